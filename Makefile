@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint test-vllm rig bench generate lock clean
+
+demo: .venv/runtime-installed
+	@exec $(BIN)/ttft demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-vllm: .venv/dev-installed rig
+	$(BIN)/pytest -m vllm -s
+
+rig: .rig/installed
+
+bench: .venv/dev-installed
+	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.spans
+
+generate: .venv/runtime-installed
+	$(BIN)/ttft generate --out .
+	$(BIN)/python -m tests.support.metrics_reference
+
+lock: .venv/dev-installed
+	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
+
+clean:
+	rm -rf .venv .rig .tools
+
+# Debian's python3 lacks ensurepip unless python3-venv is installed; its own error says so.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv .venv
+
+.venv/runtime-installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e .
+	@touch $@
+
+.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	@touch $@ .venv/runtime-installed
+
+.rig/installed: tests/rig/requirements.txt
+	$(PYTHON) -m venv .rig
+	.rig/bin/pip install -q --no-compile torch==2.13.0
+	.rig/bin/pip install -q --no-compile --no-deps -r tests/rig/requirements.txt
+	@touch $@

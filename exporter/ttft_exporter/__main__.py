@@ -1,0 +1,3 @@
+from ttft_exporter.cli import main
+
+main(prog_name="ttft")
