@@ -1,0 +1,134 @@
+"""The settings in force, as plain values. `loader` reads them from YAML."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+
+from ttft_exporter.errors import ConfigError
+from ttft_exporter.phases import Phases
+from ttft_exporter.sources.address import Address, Collector, metrics_address
+
+DEFAULT_ENGINE_URL = "http://127.0.0.1:8000"
+DEFAULT_PORT = 10076
+DEFAULT_STALL_AFTER = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    name: str = "default"
+    model: str = "*"
+    max_prompt_tokens: int | None = None
+    ttft: float = 2.0
+    target: float = 0.95
+    per_token: float | None = None
+    phases: Phases = field(default_factory=dict)
+
+    def covers(self, model: str) -> bool:
+        return model == self.model or fnmatchcase(model, self.model)
+
+    def shadows(self, later: "Budget") -> bool:
+        limit, later_limit = (b.max_prompt_tokens or math.inf for b in (self, later))
+        return self.model in ("*", later.model) and limit >= later_limit
+
+    def overruns(self, phases: Phases) -> Phases:
+        """A phase without a budget overruns by its whole time."""
+        return {p: max(seconds - self.phases.get(p, 0.0), 0.0) for p, seconds in phases.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class ModelBudgets:
+    """The budgets that one model's requests can fall under."""
+
+    sized: tuple[Budget, ...]
+    unsized: Budget
+
+    def __iter__(self) -> Iterator[Budget]:
+        return iter((*self.sized, self.unsized))
+
+    def for_prompt(self, tokens: int | None) -> Budget:
+        if tokens is not None:
+            for budget in self.sized:
+                if tokens <= (budget.max_prompt_tokens or 0):
+                    return budget
+        return self.unsized
+
+
+@dataclass(frozen=True, slots=True)
+class Engine:
+    address: Address
+    name: str
+    stall_after: float = DEFAULT_STALL_AFTER
+
+    @classmethod
+    def at(cls, url: str) -> "Engine":
+        address = metrics_address(url)
+        return cls(address, address.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    grpc: tuple[str, int] | None = None
+    http: tuple[str, int] | None = None
+    forward: Collector | None = None
+
+    def __post_init__(self) -> None:
+        to = self.forward.address if self.forward else None
+        ports = {listener[1] for listener in (self.grpc, self.http) if listener}
+        if to and to.host in ("localhost", "127.0.0.1", "::1", "0.0.0.0") and to.port in ports:
+            raise ConfigError("spans would be forwarded to the sidecar itself, for ever")
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.grpc or self.http)
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    engines: tuple[Engine, ...] = (Engine.at(DEFAULT_ENGINE_URL),)
+    # The loader sees to it that the last one covers every request.
+    budgets: tuple[Budget, ...] = (Budget(),)
+    records: Records = Records()
+
+    def budgets_for(self, model: str) -> ModelBudgets:
+        covering = [budget for budget in self.budgets if budget.covers(model)]
+        last = next(i for i, budget in enumerate(covering) if budget.max_prompt_tokens is None)
+        return ModelBudgets(tuple(covering[:last]), covering[last])
+
+    def warnings(self) -> Iterator[str]:
+        """Settings that are valid but will not do what they seem to."""
+        for index, budget in enumerate(self.budgets):
+            name = f"budget {budget.name!r}"
+            if earlier := next((b for b in self.budgets[:index] if b.shadows(budget)), None):
+                yield f"{name} never applies: {earlier.name!r} comes first and takes its requests"
+            if sum(budget.phases.values()) > budget.ttft * (1 + 1e-9):
+                yield f"the phases of {name} add up to over its TTFT, so a small one may be blamed"
+            if budget.target < 0.5:
+                yield f"{name} asks that only {budget.target:.2%} of requests meet it"
+            if budget.max_prompt_tokens and not self.records.enabled:
+                yield (
+                    f"{name} has max_prompt_tokens and cannot apply without per-request records; "
+                    "turn them on with --records.grpc 4317"
+                )
+        if self.records.forward and not self.records.enabled:
+            yield "records.forward does nothing without records.grpc or records.http"
+
+    def with_ttft(self, seconds: float) -> "Config":
+        """One TTFT budget for all requests; targets and phase budgets stay."""
+        return replace(self, budgets=tuple(replace(b, ttft=seconds) for b in self.budgets))
+
+    def with_engines(self, urls: Sequence[str]) -> "Config":
+        """Watches these instead. One that the file lists keeps its settings."""
+        listed = {str(engine.address): engine for engine in self.engines}
+        wanted = {str(engine.address): engine for engine in map(Engine.at, urls)}
+        names = [engine.name for engine in wanted.values()]
+        engines = []
+        for url, engine in wanted.items():
+            if url in listed:
+                engines.append(replace(listed[url], address=engine.address))
+            elif names.count(engine.name) > 1:  # several paths behind one proxy
+                path = engine.address.path.rstrip("/").removesuffix("/metrics")
+                engines.append(replace(engine, name=engine.name + path))
+            else:
+                engines.append(engine)
+        return replace(self, engines=tuple(engines)) if engines else self

@@ -1,0 +1,127 @@
+"""Reads and checks the config file."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ttft_exporter.config import Budget, Config, Engine, Records, units
+from ttft_exporter.config.yaml_nodes import Node, parse_yaml
+from ttft_exporter.errors import ConfigError, UnreadableError
+from ttft_exporter.phases import Phase, in_order
+from ttft_exporter.sources.address import collector_address
+from ttft_exporter.sources.files import read_lines, read_text
+
+MAX_CONFIG_BYTES = 256 << 10
+MAX_BUDGETS = 100
+_BUDGETED_PHASES = [phase.value for phase in Phase if phase is not Phase.UNATTRIBUTED]
+
+
+def load_config(path: str | None) -> Config:
+    if path is None:
+        return Config()
+    try:
+        text = read_text(read_lines(path), MAX_CONFIG_BYTES)
+    except UnreadableError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    top = parse_yaml(text, path).fields(("version", "engines", "budgets", "records"))
+    if "version" in top:
+        top["version"].scalar(_version)
+    config = Config()
+    if "engines" in top and (engines := _engines(top["engines"].items())):
+        config = replace(config, engines=engines)
+    if "budgets" in top:
+        config = replace(config, budgets=_budgets(top["budgets"].items()))
+    if "records" in top:
+        config = replace(config, records=_records(top["records"]))
+    return config
+
+
+def loopback_listener(text: str) -> tuple[str, int]:
+    return units.parse_listen_address(text, "127.0.0.1")
+
+
+def _version(text: str) -> None:
+    if text.strip() not in ("1", "1.0"):
+        raise ConfigError(f"this release reads version 1, not {text!r}")
+
+
+def _name(text: str) -> str:
+    if not text.strip() or len(text) > 200 or not text.isprintable():
+        raise ConfigError("it must be 1 to 200 printable characters")
+    return _unquoted(text)
+
+
+def _unquoted(text: str) -> str:
+    if text[:1] in ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e"):
+        raise ConfigError('these are typographic quotes; use plain ones, as in "*"')
+    return text.strip()
+
+
+_Parsers = Mapping[str, Callable[[str], Any]]
+_ENGINE: _Parsers = {"url": Engine.at, "name": _name, "stall_after": units.parse_positive_duration}
+_RECORDS: _Parsers = {
+    "grpc": loopback_listener,
+    "http": loopback_listener,
+    "forward": collector_address,
+}
+_BUDGET: _Parsers = {
+    "name": _name,
+    "model": _unquoted,
+    "max_prompt_tokens": units.parse_tokens,
+    "ttft": units.parse_positive_duration,
+    "target": units.parse_target,
+    "per_token": lambda text: units.parse_positive_duration(text, bare_limit=1),
+}
+
+
+def _values(node: Node, parsers: _Parsers) -> dict[str, Any]:
+    return {key: field.scalar(parsers[key]) for key, field in node.fields(parsers).items()}
+
+
+def _records(node: Node) -> Records:
+    values = _values(node, _RECORDS)
+    try:
+        return Records(**values)
+    except ConfigError as error:
+        raise node.error(str(error)) from None
+
+
+def _engines(nodes: Sequence[Node]) -> tuple[Engine, ...]:
+    engines: dict[str, Engine] = {}
+    urls = set()
+    for node in nodes:
+        values = _values(node, _ENGINE)
+        engine = replace(values.pop("url", Config().engines[0]), **values)
+        if engine.address in urls:
+            raise node.error(f"{engine.address} is listed twice, which would count it twice")
+        if engine.name in engines:
+            raise node.error(f"another engine is called {engine.name!r}; give each a name")
+        engines[engine.name] = engine
+        urls.add(engine.address)
+    return tuple(engines.values())
+
+
+def _budgets(nodes: Sequence[Node]) -> tuple[Budget, ...]:
+    if len(nodes) > MAX_BUDGETS:
+        raise nodes[MAX_BUDGETS].error(f"over {MAX_BUDGETS} budgets")
+    budgets: dict[str, Budget] = {}
+    for node in nodes:
+        budget = _budget(node)
+        if budget.name in budgets:
+            raise node.error(f"another budget is called {budget.name!r}; give each a name")
+        budgets[budget.name] = budget
+    if not any(b.model == "*" and b.max_prompt_tokens is None for b in budgets.values()):
+        name = "default"
+        while name in budgets:
+            name += "_rest"
+        budgets[name] = Budget(name=name)
+    return tuple(budgets.values())
+
+
+def _budget(node: Node) -> Budget:
+    fields = node.fields([*_BUDGET, "phases"])
+    phases = fields.pop("phases").fields(_BUDGETED_PHASES) if "phases" in fields else {}
+    return Budget(
+        **{key: field.scalar(_BUDGET[key]) for key, field in fields.items()},
+        phases=in_order({Phase(p): f.scalar(units.parse_duration) for p, f in phases.items()}),
+    )

@@ -1,0 +1,225 @@
+"""vLLM's metrics page, V0 and V1. Features are detected by the series present, not by version."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ttft_exporter.errors import UnreadableError
+from ttft_exporter.readings import (
+    FINISH_TIMERS,
+    LATEST_TIME,
+    Count,
+    Histogram,
+    Reading,
+    Series,
+    Timer,
+)
+from ttft_exporter.sources import exposition
+from ttft_exporter.sources.exposition import Labels, Samples, usable, without
+
+# Native, then as collectors rewrite it, then both under Ray.
+PREFIXES = ("vllm:", "vllm_", "ray_vllm:", "ray_vllm_")
+LOOKED_FOR = "vLLM's " + ", ".join(f"{prefix}*" for prefix in PREFIXES)
+
+# Where there are several names, the newest comes first and only the first one present is read.
+TIMERS = {
+    Timer.FIRST_TOKEN: ("time_to_first_token_seconds",),
+    Timer.INTER_TOKEN: ("inter_token_latency_seconds", "time_per_output_token_seconds"),
+    Timer.DURATION: ("e2e_request_latency_seconds",),
+    Timer.QUEUE: ("request_queue_time_seconds",),
+    Timer.PREFILL: ("request_prefill_time_seconds",),
+    Timer.DECODE: ("request_decode_time_seconds",),
+}
+COUNTS = {
+    Count.OUTPUT_TOKENS: ("generation_tokens_total",),
+    Count.PROMPT_TOKENS: ("prompt_tokens_total",),
+    Count.PREEMPTIONS: ("num_preemptions_total",),
+    Count.REJECTED: ("admission_rejections_total",),
+    Count.ARRIVALS: ("request_render_duration_seconds_count",),
+    Count.LOOKUPS: ("prefix_cache_queries_total", "gpu_prefix_cache_queries_total"),
+    Count.LOCAL_HITS: ("prefix_cache_hits_total", "gpu_prefix_cache_hits_total"),
+    Count.EXTERNAL_HITS: ("external_prefix_cache_hits_total",),
+    Count.FINISHED_PROMPT_TOKENS: ("request_prompt_tokens_sum",),
+    Count.FINISHED_COMPUTED_TOKENS: ("request_prefill_kv_computed_tokens_sum",),
+}
+# family: (the label that divides it, what each value counts, what any other value counts)
+DIVIDED_COUNTS: dict[str, tuple[str, dict[str, Count], Count | None]] = {
+    "request_success_total": (
+        "finished_reason",
+        {"abort": Count.ABORTED, "error": Count.ERROR},
+        Count.OK,
+    ),
+    "prompt_tokens_by_source_total": (
+        "source",
+        {
+            "local_compute": Count.COMPUTED,
+            "local_cache_hit": Count.LOCAL_CACHE,
+            "external_kv_transfer": Count.EXTERNAL_CACHE,
+        },
+        None,
+    ),
+}
+GAUGES = {
+    "waiting": ("num_requests_waiting",),
+    "running": ("num_requests_running",),
+    "kv_usage": ("kv_cache_usage_perc", "gpu_cache_usage_perc"),
+    "hit_ratio": ("gpu_prefix_cache_hit_rate",),
+}
+SLEEP, CACHE_CONFIG = "engine_sleep_state", "cache_config_info"
+CREATED = "time_to_first_token_seconds_created"
+PROCESS_START, RESPONSES = "process_start_time_seconds", "http_requests_total"
+
+# Labels that divide one scheduler's series; all others tell schedulers apart.
+DIVIDERS = frozenset({"finished_reason", "source", "reason", "request_type", "sleep_state"})
+
+_NAMES = {
+    *(
+        name + part
+        for names in TIMERS.values()
+        for name in names
+        for part in ("_bucket", "_sum", "_count")
+    ),
+    *(name for names in (*COUNTS.values(), *GAUGES.values()) for name in names),
+    *DIVIDED_COUNTS,
+    SLEEP,
+    CACHE_CONFIG,
+    CREATED,
+}
+_WANTED = {prefix + name for prefix in PREFIXES for name in _NAMES} | {PROCESS_START, RESPONSES}
+
+
+@dataclass
+class _Draft:
+    timers: dict[Timer, Histogram] = field(default_factory=dict)
+    counts: dict[Count, float] = field(default_factory=dict)
+    gauges: dict[str, float] = field(default_factory=dict)
+    broken: set[Timer] = field(default_factory=set)
+    asleep: bool = False
+
+
+def read(text: str) -> Reading | None:
+    samples = exposition.parse(text, _WANTED)
+    for prefix in PREFIXES:
+        own = {name[len(prefix) :]: v for name, v in samples.items() if name.startswith(prefix)}
+        if own and (reading := _Page(own, prefix).reading(samples, text)):
+            return reading
+    return None
+
+
+class _Page:
+    def __init__(self, samples: Samples, prefix: str) -> None:
+        self._samples, self._prefix = samples, prefix
+        self._under_ray = prefix.startswith("ray")
+        self._drafts: defaultdict[Labels, _Draft] = defaultdict(_Draft)
+        self._flawed: set[str] = set()
+
+    def reading(self, whole_page: Samples, text: str) -> Reading | None:
+        self._read_timers()
+        self._read_counts()
+        self._read_gauges()
+        if not self._drafts:
+            return None
+        self._require_first_tokens()
+        starts = _times(whole_page, PROCESS_START)
+        loads = _times(self._samples, CREATED)
+        responses = whole_page.get(RESPONSES, {})
+        declares_split = all(self._prefix + TIMERS[timer][0] in text for timer in FINISH_TIMERS)
+        return Reading(
+            engine="vllm",
+            series={key: self._series(key, d, declares_split) for key, d in self._drafts.items()},
+            # Under Ray the page's process is Ray's agent, which outlives any engine.
+            started_at=starts[0] if len(starts) == 1 and not self._under_ray else None,
+            loaded_at=min(loads, default=None),
+            responses=sum(
+                count
+                for labels, count in responses.items()
+                if ("method", "POST") in labels and usable(count)
+            ),
+            flaws=tuple(f"{self._prefix}{n} is not a usable number" for n in sorted(self._flawed)),
+        )
+
+    def _read_timers(self) -> None:
+        for timer, names in TIMERS.items():
+            name = next((n for n in names if f"{n}_count" in self._samples), names[0])
+            for labels, histogram in exposition.histograms(self._samples, name).items():
+                if histogram is None:
+                    self._flawed.add(name)
+                    self._drafts[labels].broken.add(timer)
+                else:
+                    self._drafts[labels].timers[timer] = histogram
+
+    def _read_counts(self) -> None:
+        for count, names in COUNTS.items():
+            for draft, _, value in self._values(names):
+                draft.counts[count] = draft.counts.get(count, 0) + value
+        for name, (divider, meanings, default) in DIVIDED_COUNTS.items():
+            for draft, labels, value in self._values((name,)):
+                if meaning := meanings.get(dict(labels).get(divider, ""), default):
+                    draft.counts[meaning] = draft.counts.get(meaning, 0) + value
+
+    def _read_gauges(self) -> None:
+        for gauge, names in GAUGES.items():
+            for draft, _, value in self._values(names, negative_is_off=gauge == "hit_ratio"):
+                draft.gauges[gauge] = value
+        for draft, labels, value in self._values((SLEEP,)):
+            if ("sleep_state", "awake") in labels:
+                draft.asleep = value == 0
+
+    def _values(
+        self, names: tuple[str, ...], *, negative_is_off: bool = False
+    ) -> Iterator[tuple[_Draft, Labels, float]]:
+        """A family with one bad value is left out whole: a part of it would look like a reset."""
+        name = next((name for name in names if name in self._samples), None)
+        if name is None:
+            return
+        family = self._samples[name]
+        if not all(usable(abs(v) if negative_is_off else v) for v in family.values()):
+            self._flawed.add(name)
+            return
+        for labels, value in family.items():
+            yield self._drafts[without(labels, DIVIDERS)], labels, value
+
+    def _require_first_tokens(self) -> None:
+        if any(Timer.FIRST_TOKEN in draft.timers for draft in self._drafts.values()):
+            return
+        name = self._prefix + TIMERS[Timer.FIRST_TOKEN][0]
+        if any(Timer.FIRST_TOKEN in draft.broken for draft in self._drafts.values()):
+            raise UnreadableError(f"{name} is NaN or incomplete")
+        # V0 and Ray show a histogram from its first value on; V1 has them from the start.
+        expected = not self._under_ray and any(map(_is_v1, self._drafts))
+        if expected or any(d.counts.get(Count.OUTPUT_TOKENS) for d in self._drafts.values()):
+            raise UnreadableError(f"the page lacks {name}: it is cut off or filtered")
+
+    def _series(self, key: Labels, draft: _Draft, declares_split: bool) -> Series:
+        hit_ratio = draft.gauges.get("hit_ratio")
+        caching = self._prefix_caching(key)
+        if hit_ratio is not None and hit_ratio < 0:
+            hit_ratio, caching = None, False
+        return Series(
+            model=dict(key).get("model_name", "unknown"),
+            timers=draft.timers,
+            counts=draft.counts,
+            waiting=draft.gauges.get("waiting"),
+            running=draft.gauges.get("running"),
+            kv_usage=draft.gauges.get("kv_usage"),
+            asleep=draft.asleep,
+            prefix_caching=caching,
+            lifetime_hit_ratio=hit_ratio,
+            splits=declares_split or (self._under_ray and _is_v1(key)),
+            hides_aborts=_is_v1(key),
+            broken=frozenset(draft.broken),
+        )
+
+    def _prefix_caching(self, key: Labels) -> bool | None:
+        for config in map(dict, self._samples.get(CACHE_CONFIG, {})):
+            if all(config.get(name, value) == value for name, value in key):
+                return {"True": True, "False": False}.get(config.get("enable_prefix_caching", ""))
+        return None
+
+
+def _times(samples: Samples, name: str) -> list[float]:
+    return [time for time in samples.get(name, {}).values() if 0 < time < LATEST_TIME]
+
+
+def _is_v1(key: Labels) -> bool:
+    return any(name == "engine" for name, _ in key)

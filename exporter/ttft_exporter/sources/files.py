@@ -1,0 +1,90 @@
+"""Opens text files as people really save them: gzipped, UTF-16, with a BOM or CRLF."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import Any
+
+from ttft_exporter.errors import UnreadableError
+from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
+
+MAX_LINE_CHARACTERS = 2 * MAX_PAGE_BYTES  # a recording holds a page, escaped, on each line
+_STATUS_LINE = re.compile(r"HTTP/[\d.]+ (\d{3})")
+
+
+class CutOffError(UnreadableError):
+    """The file ends before its compressed stream does."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dump:
+    text: str
+    at: float | None  # from the Date header, if it was saved with `curl -i`
+
+
+def read_lines(path: str) -> Iterator[str]:
+    """The lines of a file, or of standard input for `-`, in constant memory."""
+    try:
+        with contextlib.ExitStack() as stack:
+            raw: Any = (
+                sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+            )
+            if raw.peek(2).startswith(b"\x1f\x8b"):
+                raw = gzip.GzipFile(fileobj=raw)
+            encoding = _encoding(raw.peek(4)[:4])
+            text = io.TextIOWrapper(raw, encoding=encoding, errors="replace", newline=None)
+            while line := text.readline(MAX_LINE_CHARACTERS):
+                if len(line) == MAX_LINE_CHARACTERS:
+                    raise UnreadableError(f"a line is over {MAX_LINE_CHARACTERS >> 20} MiB long")
+                yield line
+    except EOFError:
+        raise CutOffError("the compressed file is cut off") from None
+    except (gzip.BadGzipFile, zlib.error):
+        raise CutOffError("the compressed file is damaged") from None
+    except OSError as error:
+        raise UnreadableError((error.strerror or str(error)).lower()) from None
+
+
+def read_text(lines: Iterable[str], limit: int) -> str:
+    text = io.StringIO()
+    for line in lines:
+        text.write(line)
+        if text.tell() > limit:
+            size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+            raise UnreadableError(f"it is over the limit of {size}")
+    return text.getvalue()
+
+
+def read_dump(lines: Iterable[str]) -> Dump:
+    """A saved metrics page, less any HTTP headers: one block of them for each redirect."""
+    text, status, at = read_text(lines, MAX_PAGE_BYTES), "200", None
+    while status_line := _STATUS_LINE.match(text.lstrip()):
+        headers, _, text = text.lstrip().partition("\n\n")
+        status = status_line[1]
+        if date := re.search(r"^date:(.+)$", headers, re.IGNORECASE | re.MULTILINE):
+            with contextlib.suppress(ValueError, OverflowError):
+                at = parsedate_to_datetime(date[1].strip()).timestamp()
+    if status != "200":
+        raise UnreadableError(f"it is a saved HTTP {status} answer, not a metrics page")
+    return Dump(text, at)
+
+
+def _encoding(start: bytes) -> str:
+    if start in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
+        return "utf-32"
+    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return "utf-16"
+    # Without a BOM, ASCII in UTF-16 shows as every other byte being zero.
+    if start[1::2] == b"\0\0":
+        return "utf-16-le"
+    if start[0::2] == b"\0\0":
+        return "utf-16-be"
+    return "utf-8-sig"

@@ -1,0 +1,67 @@
+"""Recordings: one JSON object per poll and line, optionally gzipped."""
+
+import gzip
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from ttft_exporter.errors import TtftError
+from ttft_exporter.readings import Poll
+from ttft_exporter.sources.json_lines import number
+
+_OPTIONAL = ("error", "took", "clock_offset")
+
+
+def is_poll(entry: Mapping[str, Any]) -> bool:
+    return "t" in entry and "status" in entry
+
+
+def poll_from(entry: Mapping[str, Any]) -> Poll:
+    """Raises ValueError, naming the key."""
+    status, body = entry.get("status"), entry.get("body") or ""
+    if status is not None and type(status) is not int:
+        raise ValueError('"status" is neither a whole number nor null')
+    if not isinstance(body, str):
+        raise ValueError('"body" is not text')
+    error = str(entry.get("error") or "")
+    return Poll(
+        at=number(entry, "t"),
+        status=status or None,
+        # JSON can spell half a surrogate pair, which no output could encode.
+        body=body if body.isascii() else body.encode(errors="replace").decode(),
+        error=error or ("" if status else "no answer"),
+        # The plain form does not say why a poll failed; a closed port is the usual reason.
+        refused=not status and bool(entry.get("refused", not error)),
+        took=number(entry, "took", 0.0),
+        clock_offset=number(entry, "clock_offset", 0.0),
+    )
+
+
+class RecordingWriter:
+    def __init__(self, stream: IO[bytes] | gzip.GzipFile) -> None:
+        self._stream = stream
+
+    def write(self, poll: Poll) -> None:
+        entry: dict[str, object] = {"t": poll.at, "status": poll.status, "body": poll.body}
+        entry |= {key: getattr(poll, key) for key in _OPTIONAL if getattr(poll, key)}
+        if poll.refused:
+            entry["refused"] = True
+        self._stream.write(json.dumps(entry).encode() + b"\n")
+        self._stream.flush()  # so that a crash loses at most this line
+
+
+@contextmanager
+def new_recording(path: Path) -> Iterator[RecordingWriter]:
+    try:
+        with path.open("xb") as file:
+            if path.suffix == ".gz":
+                with gzip.GzipFile(filename="", fileobj=file, mode="wb") as compressed:
+                    yield RecordingWriter(compressed)
+            else:
+                yield RecordingWriter(file)
+    except FileExistsError:
+        raise TtftError(f"{path} exists; a recording is never overwritten") from None
+    except OSError as error:
+        raise TtftError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,94 @@
+"""Turns an engine's trace spans into records. Only the attributes named here are ever read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+from ttft_exporter.phases import Phase
+from ttft_exporter.readings import Record
+
+TTFT = "gen_ai.latency.time_to_first_token"
+QUEUE = "gen_ai.latency.time_in_queue"
+PREFILL = "gen_ai.latency.time_in_model_prefill"
+DURATION = "gen_ai.latency.e2e"
+PROMPT_TOKENS = "gen_ai.usage.prompt_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.completion_tokens"
+MODEL = "gen_ai.response.model"  # V0 only
+NUMBERS = frozenset({TTFT, QUEUE, PREFILL, DURATION, PROMPT_TOKENS, OUTPUT_TOKENS})
+TARGET = "ttft.target"  # a resource attribute: which of several engines sent this
+
+LONGEST_SECONDS = 7 * 86400.0
+# The API server times TTFT and the engine core its parts, on different clocks.
+CLOCK_NOISE_SECONDS = 0.05
+
+
+class Skipped(StrEnum):
+    OTHER = auto()  # not a request's span
+    INVALID = auto()
+    DUPLICATE = auto()
+
+
+@dataclass(slots=True)
+class Batch:
+    """The spans of one resource."""
+
+    target: str | None = None
+    spans: list[Record | Skipped] = field(default_factory=list)
+
+
+def record_of(
+    numbers: Mapping[str, float], model: str | None, start_ns: int, trace_id: str, span_id: str
+) -> Record | Skipped:
+    ttft, duration = numbers.get(TTFT), numbers.get(DURATION)
+    if ttft is None:
+        return Skipped.OTHER
+    if duration is None or not (0 <= ttft <= duration + CLOCK_NOISE_SECONDS < LONGEST_SECONDS):
+        return Skipped.INVALID
+    phases = _phases(ttft, numbers.get(QUEUE), numbers.get(PREFILL))
+    if phases is None or not 0 < start_ns < 2**64:
+        return Skipped.INVALID
+    return Record(
+        start_ns / 1e9,
+        ttft,
+        max(duration, ttft),
+        phases,
+        _tokens(numbers.get(PROMPT_TOKENS)),
+        _tokens(numbers.get(OUTPUT_TOKENS)),
+        model[:1024] if model else None,
+        trace_id if len(trace_id) == 32 and trace_id.strip("0") else "",
+        span_id[:16],
+    )
+
+
+class Seen:
+    """Recognises a span that is sent again, among the last `size` at least."""
+
+    def __init__(self, size: int = 50_000) -> None:
+        self._size = size
+        self._newer: set[int] = set()
+        self._older: set[int] = set()
+
+    def is_repeat(self, record: Record) -> bool:
+        key = hash((record.trace_id, record.span_id, record.arrived_at))
+        if key in self._newer or key in self._older:
+            return True
+        if len(self._newer) >= self._size:
+            self._older, self._newer = self._newer, set()
+        self._newer.add(key)
+        return False
+
+
+def _phases(ttft: float, queue: float | None, prefill: float | None) -> dict[Phase, float] | None:
+    """None if they cannot be a request's, as when it ended before it was scheduled."""
+    if queue is None:
+        return {Phase.UNATTRIBUTED: ttft}
+    if prefill is None:  # V0's queue starts at arrival, so the rest is prefill
+        prefill = max(ttft - queue, 0.0)
+    if not (queue >= 0 and prefill >= 0 and queue + prefill <= ttft + CLOCK_NOISE_SECONDS):
+        return None
+    overhead = max(ttft - queue - prefill, 0.0)
+    return {Phase.OVERHEAD: overhead, Phase.QUEUE: queue, Phase.PREFILL: prefill}
+
+
+def _tokens(value: float | None) -> int | None:
+    return int(value) if value is not None and 0 <= value < 2**31 else None
