@@ -1,0 +1,144 @@
+"""Turns one scheduler's running totals into steps.
+
+Each family keeps its own baseline, which moves only on a sound value. A family that is torn, NaN
+or missing from one page is thus caught up with on a later one, and nothing is lost.
+"""
+
+from ttft_exporter.attribution.inference import HiddenAborts, TokenSources
+from ttft_exporter.attribution.split import split, unsplit
+from ttft_exporter.attribution.steps import Discard, Finished, Load, Step
+from ttft_exporter.readings import (
+    FINISH_TIMERS,
+    OUTCOMES,
+    Count,
+    Histogram,
+    Series,
+    SeriesKey,
+    Timer,
+)
+
+# A tear is gone by the next poll. Counts that still disagree after this many always will.
+TORN_POLLS = 4
+
+
+class Differ:
+    def __init__(self, key: SeriesKey, at: float, baseline: Series | None) -> None:
+        """Without a baseline, the totals count from zero."""
+        self._key = key
+        self._at = self._finished_at = at
+        self._timers = dict(baseline.timers) if baseline else {}
+        self._counts = dict(baseline.counts) if baseline else {}
+        # V0 shows a family only once it has a value, so what a young engine lacks is zero.
+        self._young = baseline is None or not (baseline.broken or _has_finished_any(baseline))
+        self._splits = baseline is not None and baseline.splits
+        self._torn_polls = self._incomplete_polls = 0
+        self._waited_for: set[Timer] = set()
+        self._aborts = HiddenAborts(baseline)
+        self._sources = TokenSources()
+
+    def step(self, series: Series, at: float, load: Load, *, last: bool = False) -> Step:
+        """`last`: no later page will come to mend a tear."""
+        start, self._at = self._at, at
+        self._splits |= series.splits
+        first_tokens = self._advance(series, Timer.FIRST_TOKEN, last)
+        inter_token = self._advance(series, Timer.INTER_TOKEN, last)
+        finished: Finished | None = None
+        discarded: dict[Discard, int] = {}
+        if self._splits and not self._has_lost_its_split(series):
+            finished, discarded, decode = self._finish(series, at, last)
+            durations = finished.durations if finished else None
+        else:
+            finished = unsplit(first_tokens, start) if first_tokens else None
+            durations = None if self._splits else self._advance(series, Timer.DURATION, last)
+            decode = inter_token.total if inter_token else None
+
+        counts = self._advance_counts(series)
+        if (aborts := self._aborts.newly_certain(series, last)) is not None:
+            counts[Count.ABORTED] = counts.get(Count.ABORTED, 0) + aborts
+        cache_estimated = self._sources.complete(counts, series.prefix_caching)
+        self._young &= not _has_finished_any(series)
+        return Step(
+            series.model,
+            self._key,
+            start,
+            at,
+            first_tokens=first_tokens,
+            inter_token=inter_token,
+            durations=durations,
+            finished=finished,
+            decode_seconds=decode,
+            discarded=discarded,
+            counts=counts,
+            load=load,
+            prefix_caching=series.prefix_caching,
+            cache_estimated=cache_estimated,
+            lacks_a_timer=self._incomplete_polls > (0 if last else TORN_POLLS),
+        )
+
+    def _has_lost_its_split(self, series: Series) -> bool:
+        """Whether a finish timer is gone for good, as when a collector filters it out."""
+        was_lost = self._incomplete_polls > TORN_POLLS
+        if all(timer in series.timers for timer in FINISH_TIMERS):
+            self._incomplete_polls = 0
+            if was_lost:  # those requests have been counted by their first tokens
+                self._timers |= {timer: series.timers[timer] for timer in FINISH_TIMERS}
+        elif series.broken or _has_finished_any(series):
+            self._incomplete_polls += 1
+        return self._incomplete_polls > TORN_POLLS
+
+    def _increase(self, series: Series, timer: Timer) -> Histogram:
+        now = series.timers[timer]
+        if timer not in self._timers:
+            self._timers[timer] = now.since(now) if self._young else now
+        return now.since(self._timers[timer])
+
+    def _advance(self, series: Series, timer: Timer, last: bool) -> Histogram | None:
+        if timer not in series.timers:
+            return None
+        increase = self._increase(series, timer)
+        least, most = increase.total_range()
+        slack = 1e-6 + 1e-9 * abs(series.timers[timer].total)
+        # The sum is updated before the buckets, and a scrape can land in between.
+        if not (least - slack <= increase.total <= most + slack or last):
+            if timer not in self._waited_for:
+                self._waited_for.add(timer)
+                return None
+        else:
+            self._waited_for.discard(timer)
+        self._timers[timer] = series.timers[timer]
+        return increase if increase.count and increase.total >= 0 else increase.since(increase)
+
+    def _finish(
+        self, series: Series, at: float, last: bool
+    ) -> tuple[Finished | None, dict[Discard, int], float | None]:
+        if not all(timer in series.timers for timer in FINISH_TIMERS):
+            return None, {}, None
+        increase = {timer: self._increase(series, timer) for timer in FINISH_TIMERS}
+        counts = {histogram.count for histogram in increase.values()}
+        # If the page agrees with itself, it is the baseline that was torn: waiting cannot help.
+        page_is_torn = len({series.observed(timer) for timer in FINISH_TIMERS}) > 1
+        if len(counts) > 1 and page_is_torn and not last and self._torn_polls < TORN_POLLS:
+            self._torn_polls += 1
+            return None, {}, None
+        self._torn_polls = 0
+        since, self._finished_at = self._finished_at, at
+        if counts != {0}:
+            self._timers |= {timer: series.timers[timer] for timer in FINISH_TIMERS}
+        outcome = split(increase, since)
+        if isinstance(outcome, Discard):
+            return None, {outcome: max(counts)}, None
+        decode = increase[Timer.DECODE]
+        return outcome, {}, max(decode.total, 0.0) * outcome.requests / max(decode.count, 1)
+
+    def _advance_counts(self, series: Series) -> dict[Count, float]:
+        counts = {}
+        for count, now in series.counts.items():
+            # An outcome's series may be made by the first request that ends that way.
+            is_new = self._young or (count in OUTCOMES and Count.OK in self._counts)
+            counts[count] = max(now - self._counts.get(count, 0 if is_new else now), 0)
+        self._counts |= series.counts
+        return counts
+
+
+def _has_finished_any(series: Series) -> bool:
+    return bool(series.observed(Timer.DURATION) or series.counts.get(Count.OK))

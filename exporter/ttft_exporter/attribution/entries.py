@@ -1,0 +1,97 @@
+"""How steps and estimated requests are entered in a tally."""
+
+from bisect import bisect_left
+
+from ttft_exporter.attribution.placement import count_over, envelope, likely_over, place
+from ttft_exporter.attribution.steps import Load, Step
+from ttft_exporter.attribution.tally import (
+    LADDERS,
+    Caveat,
+    Tally,
+    Total,
+)
+from ttft_exporter.config import Budget
+from ttft_exporter.phases import Phases
+from ttft_exporter.readings import Histogram, Timer
+
+# The head of the queue needs room for its whole prompt, so a full cache is rarely at 100%.
+KV_ROOMY, KV_FULL = 0.6, 0.85
+# Without buckets, the mean of more requests than this says nothing of their spread.
+MAX_UNBUCKETED = 10
+
+
+def enter_step(tally: Tally, step: Step) -> None:
+    """All of a step that no record could improve on."""
+    tally.counts.merge(step.counts)
+    tally.discarded.merge(step.discarded)
+    if step.first_tokens is not None:
+        _enter_timer(tally, Timer.FIRST_TOKEN, step.first_tokens)
+        if len(step.first_tokens.bounds) == 1 and step.first_tokens.count > MAX_UNBUCKETED:
+            tally.caveats.add(Caveat.NO_BUCKETS)
+    if step.inter_token is not None:
+        _enter_timer(tally, Timer.INTER_TOKEN, step.inter_token)
+    if step.durations is not None:
+        _enter_timer(tally, Timer.DURATION, step.durations)
+    if step.decode_seconds is not None:
+        tally.totals.add(Total.DECODE_SECONDS, step.decode_seconds)
+        tally.totals.add(Total.DECODED_REQUESTS, step.finished.requests if step.finished else 0)
+    caveats = {
+        Caveat.APPROXIMATE_SPLIT: step.finished and step.finished.approximate,
+        Caveat.DECODE_ESTIMATED: step.finished and step.finished.durations is None,
+        Caveat.CACHE_ESTIMATED: step.cache_estimated,
+        Caveat.LACKS_A_TIMER: step.lacks_a_timer,
+        Caveat.CACHE_OFF: step.prefix_caching is False,
+    }
+    tally.caveats |= {caveat for caveat, holds in caveats.items() if holds}
+    _enter_load(tally, step.load)
+
+
+def enter_quantiles(tally: Tally, first_tokens: Histogram, sign: int = 1) -> None:
+    """A sign of -1 takes the same estimate back."""
+    for value, requests in place(first_tokens):
+        tally.first_tokens.add(value, sign * requests)
+    for least, most, requests in envelope(first_tokens):
+        tally.first_tokens.add_range(least, most, sign * requests)
+
+
+def enter_breaches(tally: Tally, first_tokens: Histogram, budget: Budget, sign: int = 1) -> None:
+    likely = likely_over(first_tokens, budget.ttft)
+    counts = (first_tokens.count, likely, *count_over(first_tokens, budget.ttft))
+    tally.budgets[budget.name].count(*(sign * count for count in counts))
+
+
+def enter_finished(
+    tally: Tally, phases: Phases, requests: float, budget: Budget, ttft: float | None = None
+) -> None:
+    """Requests that each had these phases: their place in the tail, and their overruns."""
+    ttft = sum(phases.values()) if ttft is None else ttft
+    tally.add_finished(ttft, phases, requests)
+    if ttft > budget.ttft:
+        judged = tally.budgets[budget.name]
+        judged.slow.add(phases, requests)
+        judged.overruns.merge(budget.overruns(phases), requests)
+
+
+def _enter_timer(tally: Tally, timer: Timer, histogram: Histogram) -> None:
+    ladder = tally.timers[timer]
+    for value, requests in place(histogram):
+        ladder.counts.add(bisect_left(LADDERS[timer], value), requests)
+    ladder.total += max(histogram.total, 0.0)
+
+
+def _enter_load(tally: Tally, load: Load) -> None:
+    if load.stalled_seconds is not None:
+        tally.totals.add(Total.STALLED_SECONDS, load.stalled_seconds)
+    if load.waiting_seconds is None:
+        return
+    tally.totals.add(Total.WAITING_SECONDS, load.waiting_seconds)
+    if not (load.waiting and load.waiting_seconds):
+        return
+    if load.kv_usage is not None:
+        tally.totals.add(Total.WAITING_SECONDS_WITH_KV_KNOWN, load.waiting_seconds)
+        if load.kv_usage >= KV_FULL:
+            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_FULL, load.waiting_seconds)
+        elif load.kv_usage <= KV_ROOMY:
+            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_ROOMY, load.waiting_seconds)
+    if load.running is not None:
+        tally.waiting_by_running.add(int(load.running), load.waiting_seconds)

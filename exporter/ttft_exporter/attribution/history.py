@@ -1,0 +1,56 @@
+"""Tallies by model and slice of time, in bounded memory."""
+
+import math
+from collections import defaultdict
+
+from ttft_exporter.attribution.report import Moment
+from ttft_exporter.attribution.tally import Tally, Total
+
+MAX_SLICES = 90
+
+
+class History:
+    """With a horizon, older slices are dropped. Without, slices widen to cover any length."""
+
+    def __init__(self, width: float, horizon: float | None = None) -> None:
+        self._width, self._horizon = width, horizon
+        self._slices: dict[int, defaultdict[str, Tally]] = {}
+
+    def book(self, model: str, at: float, tally: Tally) -> None:
+        index = math.floor(at / self._width)
+        is_new = index not in self._slices
+        self._slices.setdefault(index, defaultdict(Tally))[model].merge(tally)
+        if is_new and self._horizon is None:
+            self._widen()
+
+    def forget(self, now: float) -> None:
+        """Drops what is beyond the horizon: in either direction, as the clock may be set back."""
+        if self._horizon is not None:
+            reach = self._horizon + self._width
+            for index in [i for i in self._slices if abs(now - i * self._width) > reach]:
+                del self._slices[index]
+
+    def totals(self, since: float = -math.inf) -> dict[str, Tally]:
+        totals: defaultdict[str, Tally] = defaultdict(Tally)
+        for index, models in self._slices.items():
+            if (index + 1) * self._width > since:
+                for model, tally in models.items():
+                    totals[model].merge(tally)
+        return dict(sorted(totals.items()))
+
+    def timelines(self, since: float = -math.inf) -> dict[str, list[Moment]]:
+        timelines: defaultdict[str, list[Moment]] = defaultdict(list)
+        for index, models in sorted(self._slices.items()):
+            start, end = index * self._width, (index + 1) * self._width
+            for model, tally in models.items() if end > since else ():
+                waited = tally.totals.get(Total.WAITING_SECONDS, 0.0)
+                timelines[model].append(Moment(start, end, tally.split.copy(), waited))
+        return timelines
+
+    def _widen(self) -> None:
+        while max(self._slices) - min(self._slices) >= MAX_SLICES:
+            narrow, self._slices = self._slices, {}
+            self._width *= 2
+            for index, models in narrow.items():
+                for model, tally in models.items():
+                    self._slices.setdefault(index // 2, defaultdict(Tally))[model].merge(tally)

@@ -1,0 +1,167 @@
+"""Finds the poll that counted a record's request, so that no request is counted twice.
+
+A poll's increase says how many requests fell in each bucket between two times. A record takes one
+such vacancy. A span does not say which rank served it, so a model's ranks pool theirs.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from operator import attrgetter
+from typing import Generic, NamedTuple, TypeVar
+
+from ttft_exporter.attribution.placement import Point
+from ttft_exporter.attribution.steps import Finished
+from ttft_exporter.attribution.tally import Tally
+from ttft_exporter.phases import Phase
+from ttft_exporter.readings import NO_BUCKETS, Histogram, Record
+
+# Polls are ordered by their end; a torn scrape can make a later one start this much earlier.
+_OVERLAP_SECONDS = 10.0
+# A page shows the engine as it was up to this long after the poll was sent.
+SCRAPE_SECONDS = 0.03
+
+
+class Vacancies:
+    """The part of some histograms that no record has taken."""
+
+    def __init__(self, histograms: Sequence[Histogram]) -> None:
+        self._total = sum(histogram.total for histogram in histograms)
+        self._bounds = histograms[0].bounds
+        if all(histogram.bounds == self._bounds for histogram in histograms):
+            self._counts = [sum(c) for c in zip(*(h.counts for h in histograms), strict=True)]
+        else:
+            self._bounds, self._counts = NO_BUCKETS, [sum(h.count for h in histograms)]
+
+    def has(self, values: Sequence[float]) -> bool:
+        return all(self._counts[index] >= n for index, n in self._buckets(values).items())
+
+    def take(self, values: Sequence[float]) -> None:
+        for index, count in self._buckets(values).items():
+            self._counts[index] -= count
+        self._total -= sum(values)
+
+    def _buckets(self, values: Sequence[float]) -> Mapping[int, int]:
+        if len(values) == 1:
+            return {bisect_left(self._bounds, values[0]): 1}
+        return Counter(map(bisect_left, repeat(self._bounds), values))
+
+    def left(self) -> Histogram:
+        return Histogram(self._bounds, tuple(self._counts), max(self._total, 0.0))
+
+
+class Open:
+    """Requests of one poll that wait for their records."""
+
+    def __init__(self, since: float, end: float, requests: int) -> None:
+        self.since, self.end = since, end
+        self.requests = self.vacant = requests
+        self.exact = Tally()
+        self.claimants: list[Record] = []  # not yet entered in `exact`
+
+    def has_room(self, records: Sequence[Record]) -> bool:
+        return all(vacancies.has(values) for vacancies, values in self._needs(records))
+
+    def take(self, records: Sequence[Record]) -> None:
+        for vacancies, values in self._needs(records):
+            vacancies.take(values)
+        self.vacant -= len(records)
+        self.claimants += records
+
+    def _needs(self, records: Sequence[Record]) -> Iterator[tuple[Vacancies, list[float]]]:
+        raise NotImplementedError
+
+
+class OpenFirstTokens(Open):
+    def __init__(self, since: float, end: float, ranks: Sequence[Histogram]) -> None:
+        super().__init__(since, end, sum(histogram.count for histogram in ranks))
+        self.ranks, self._vacancies = ranks, Vacancies(ranks)
+
+    def _needs(self, records: Sequence[Record]) -> Iterator[tuple[Vacancies, list[float]]]:
+        yield self._vacancies, [record.ttft for record in records]
+
+    def unclaimed(self) -> Sequence[Histogram]:
+        return self.ranks if self.vacant == self.requests else [self._vacancies.left()]
+
+
+class RankFinishes(NamedTuple):
+    finished: Finished
+    ttfts: list[Point]  # what their first tokens probably were
+
+
+class OpenFinishes(Open):
+    def __init__(self, end: float, ranks: Sequence[RankFinishes]) -> None:
+        parts = [rank.finished for rank in ranks]
+        super().__init__(min(p.since for p in parts), end, sum(p.requests for p in parts))
+        self.ranks = ranks
+        self.phases = {phase: sum(p.phases[phase] for p in parts) for phase in parts[0].phases}
+        self._durations = Vacancies([part.durations for part in parts if part.durations])
+        self.timed = [
+            (phase, Vacancies([part.histograms[phase] for part in parts]))
+            for phase in self.phases
+            if all(phase in part.histograms for part in parts)
+        ]
+
+    def has_room(self, records: Sequence[Record]) -> bool:
+        is_split = all(Phase.UNATTRIBUTED not in record.phases for record in records)
+        return is_split and super().has_room(records)
+
+    def _needs(self, records: Sequence[Record]) -> Iterator[tuple[Vacancies, list[float]]]:
+        yield self._durations, [record.duration for record in records]
+        for phase, vacancies in self.timed:
+            yield vacancies, [record.phases[phase] for record in records]
+
+    def unclaimed(self) -> Sequence[RankFinishes]:
+        if self.vacant == self.requests:
+            return self.ranks
+        claimed = self.exact.split.phases
+        phases = {p: max(total - claimed.get(p, 0.0), 0.0) for p, total in self.phases.items()}
+        histograms = {phase: vacancies.left() for phase, vacancies in self.timed}
+        return [RankFinishes(Finished(self.since, self.vacant, phases, histograms, None), [])]
+
+
+T = TypeVar("T", bound=Open)
+_END = attrgetter("end")
+
+
+class OpenPolls(Generic[T]):
+    def __init__(self) -> None:
+        self._polls: list[T] = []
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._polls)
+
+    def __len__(self) -> int:
+        return len(self._polls)
+
+    def add(self, poll: T) -> None:
+        self._polls.insert(bisect_left(self._polls, poll.end + 1e-6, key=_END), poll)
+
+    def find(self, record: Record, at: float, slack: float) -> T | None:
+        """The oldest around that time with room for the record."""
+        for index in range(bisect_left(self._polls, at - slack, key=_END), len(self._polls)):
+            poll = self._polls[index]
+            if poll.since > at + slack + _OVERLAP_SECONDS:
+                break
+            if poll.vacant and poll.since <= at + slack and poll.has_room([record]):
+                return poll
+        return None
+
+    def take_clear_cases(
+        self, records: Iterable[Record], time_of: Callable[[Record], float]
+    ) -> tuple[list[Record], list[Record]]:
+        """Gives each poll, all at once, the records from within it. Returns them, and the rest."""
+        rest, taken = sorted(records, key=time_of), []
+        for poll in self._polls:
+            start = bisect_right(rest, poll.since + SCRAPE_SECONDS, key=time_of)
+            end = bisect_right(rest, poll.end, key=time_of)
+            if start < end and poll.has_room(within := rest[start:end]):
+                poll.take(within)
+                taken += within
+                del rest[start:end]
+        return taken, rest
+
+    def remove(self, polls: Iterable[T]) -> None:
+        if gone := set(polls):
+            self._polls = [poll for poll in self._polls if poll not in gone]

@@ -1,0 +1,40 @@
+"""Dictionaries that add."""
+
+from collections.abc import Mapping
+from typing import Generic, Protocol, Self, TypeVar
+
+K = TypeVar("K")
+
+
+class Sums(dict[K, float], Generic[K]):
+    """A key that is present is known, even at 0; one that is absent is unknown."""
+
+    def add(self, key: K, amount: float) -> None:
+        self[key] = self.get(key, 0.0) + amount
+
+    def merge(self, other: Mapping[K, float], times: float = 1) -> None:
+        for key, amount in other.items():
+            self[key] = self.get(key, 0.0) + amount * times
+
+
+class _Mergeable(Protocol):
+    def merge(self, other: Self) -> None: ...
+
+
+V = TypeVar("V", bound=_Mergeable)
+
+
+class Table(dict[K, V], Generic[K, V]):
+    """Makes a missing row when it is asked for by index."""
+
+    def __init__(self, row: type[V]) -> None:
+        super().__init__()
+        self._row = row
+
+    def __missing__(self, key: K) -> V:
+        row = self[key] = self._row()
+        return row
+
+    def merge(self, other: Mapping[K, V]) -> None:
+        for key, row in other.items():
+            self[key].merge(row)
