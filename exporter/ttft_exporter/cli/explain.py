@@ -1,0 +1,134 @@
+import contextlib
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import click
+
+from ttft_exporter.attribution.report import Report
+from ttft_exporter.cli.common import (
+    DURATION,
+    LONG_DURATION,
+    config_option,
+    echo_report,
+    treat_sigterm_as_ctrl_c,
+)
+from ttft_exporter.config import Config
+from ttft_exporter.config.loader import load_config
+from ttft_exporter.errors import ConfigError, TtftError
+from ttft_exporter.explain.from_files import explain_files
+from ttft_exporter.explain.from_url import explain_url, watch_url
+from ttft_exporter.outputs.as_json import report_json
+from ttft_exporter.outputs.page import render_page
+from ttft_exporter.text import duration
+
+OVER_BUDGET = 3
+_URL = re.compile(r"\w+://|[^/]*:\d+(/|$)|(localhost|[\d.]{7,})(/|$)|\w[^/]*/(metrics|v1)/?$")
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.option("--budget", type=DURATION, help="The TTFT budget. Default: the config's, or 2s.")
+@config_option()
+@click.option(
+    "--window",
+    type=LONG_DURATION,
+    default="30s",
+    show_default=True,
+    help="How long to watch a URL.",
+)
+@click.option("--watch", is_flag=True, help="Keep watching a URL, and show the last window.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON; with --watch, one line a poll.")
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page.")
+@click.option("--fail-over-budget", is_flag=True, help="Exit 3 if over budget or stalled.")
+def explain(
+    sources: tuple[str, ...],
+    budget: float | None,
+    config_path: str | None,
+    window: float,
+    watch: bool,
+    as_json: bool,
+    html: Path | None,
+    fail_over_budget: bool,
+) -> None:
+    """Say where the time to first token went.
+
+    SOURCE is an engine's or a sidecar's URL, a saved /metrics page (two: the time between them),
+    a recording, files of spans, or - for standard input.
+    """
+    config = load_config(config_path)
+    if budget is not None:
+        config = config.with_ttft(budget)
+    own_budgets = budget is not None or config_path is not None
+    is_live = any(_is_url(source) for source in sources)
+    if is_live and sources[1:]:
+        raise ConfigError("give one URL alone; for several engines, point this at their sidecar")
+    if watch and not is_live:
+        raise ConfigError("--watch needs a URL")
+    if html and any(_is_same_file(html, source) for source in (*sources, config_path)):
+        raise ConfigError(f"--html would overwrite {html}, which is an input")
+
+    if not is_live:
+        report = explain_files(sources, config, own_budgets=own_budgets)
+    elif watch:
+        report = _watch(config.with_engines(sources), window, own_budgets, as_json, html)
+    else:
+        config = config.with_engines(sources)
+        notice = f"Watching {config.engines[0].address} for {duration(window)}; Ctrl-C ends early."
+        treat_sigterm_as_ctrl_c()
+        report = explain_url(
+            config,
+            window,
+            own_budgets=own_budgets,
+            on_first_read=lambda: _progress(notice),
+            ends_early_on=(KeyboardInterrupt,),
+        )
+    if not watch:
+        _show(report, as_json, html, indent=2)
+    if fail_over_budget and any(model.verdict.is_bad for model in report.models):
+        sys.exit(OVER_BUDGET)
+    if fail_over_budget and (not report.models or any(m.verdict.unseen for m in report.models)):
+        raise TtftError("the budget cannot be vouched for: an engine could not be read at the end")
+
+
+def _is_url(source: str) -> bool:
+    return bool(_URL.match(source.strip())) and not os.path.lexists(source)
+
+
+def _is_same_file(path: Path, other: str | None) -> bool:
+    try:
+        return other is not None and path.samefile(other)
+    except OSError:
+        return False
+
+
+def _progress(notice: str) -> None:
+    if sys.stderr.isatty():
+        click.echo(notice, err=True)
+
+
+def _watch(
+    config: Config, window: float, own_budgets: bool, as_json: bool, html: Path | None
+) -> Report:
+    treat_sigterm_as_ctrl_c()
+    report = Report(())
+    with contextlib.suppress(KeyboardInterrupt):
+        for report in watch_url(config, window, own_budgets=own_budgets):
+            if not as_json:
+                click.clear() if sys.stdout.isatty() else click.echo()
+            _show(report, as_json, html, indent=None)
+    return report
+
+
+def _show(report: Report, as_json: bool, html: Path | None, indent: int | None) -> None:
+    if as_json:
+        click.echo(json.dumps(report_json(report), indent=indent, allow_nan=False))
+    else:
+        echo_report(report)
+    if html:
+        try:
+            html.write_text(render_page(report), encoding="utf-8")
+        except OSError as error:
+            raise TtftError(f"cannot write {html}: {error.strerror}") from None

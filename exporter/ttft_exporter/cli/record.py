@@ -1,0 +1,57 @@
+import contextlib
+import math
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from ttft_exporter.attribution.tracker import reading_of
+from ttft_exporter.cli.common import LONG_DURATION, POLL_INTERVAL, treat_sigterm_as_ctrl_c
+from ttft_exporter.errors import TtftError, UnreadableError
+from ttft_exporter.explain.sidecar_source import is_sidecar_page
+from ttft_exporter.sources.address import metrics_address
+from ttft_exporter.sources.polling import Poller
+from ttft_exporter.sources.recording import new_recording
+from ttft_exporter.text import counted, printable
+
+
+@click.command()
+@click.argument("url")
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to make; a name that ends in .gz is compressed.",
+)
+@click.option("--duration", type=LONG_DURATION, help="Stop after this long. Default: at Ctrl-C.")
+@click.option(
+    "--poll-interval",
+    type=POLL_INTERVAL,
+    default="1s",
+    show_default=True,
+    help="Time between polls.",
+)
+def record(url: str, out: Path, duration: float | None, poll_interval: float) -> None:
+    """Keep an incident for a later `ttft explain`."""
+    address, polls, readings = metrics_address(url), 0, 0
+    causes: set[str] = set()
+    treat_sigterm_as_ctrl_c()
+    with new_recording(out) as recording, contextlib.suppress(KeyboardInterrupt):
+        click.echo(printable(f"Recording {address} to {out}; Ctrl-C stops."), err=True)
+        for poll in Poller(address).polls(poll_interval, threading.Event(), duration or math.inf):
+            try:
+                if not is_sidecar_page(poll.body):
+                    reading_of(poll)
+                recording.write(poll)
+                readings += 1
+            except UnreadableError as error:
+                # A page that is not metrics could hold anything, so only the cause is kept.
+                recording.write(replace(poll, body="", error=error.cause))
+                if error.cause not in causes:
+                    causes.add(error.cause)
+                    click.echo(f"No reading: {error.cause}. Still recording.", err=True)
+            polls += 1
+    if not readings:
+        raise TtftError(f"none of {counted(polls, 'poll')} of {address} gave a reading")
+    click.echo(printable(f"Wrote {counted(polls, 'poll')} to {out}."), err=True)

@@ -1,0 +1,158 @@
+"""Runs the simulated scheduler in real time behind an OpenAI-style API."""
+
+import contextlib
+import json
+import queue
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from ttft_exporter.demo.engine_metrics import EngineMetrics
+from ttft_exporter.demo.scheduler import Hardware, Request, Scheduler
+from ttft_exporter.sidecar.http_server import Handler, Server
+
+MODEL = "demo/simulated-llm"
+MAX_BODY_BYTES = 1 << 20
+WORD = " token"
+
+
+class SimulatedEngine:
+    """Like vLLM, it binds its port at once but refuses connections until it has loaded."""
+
+    def __init__(self, hardware: Hardware, load_seconds: float) -> None:
+        self.hardware, self._load_seconds = hardware, load_seconds
+        self._started_at = time.time()
+        self._arrivals: queue.SimpleQueue[Request] = queue.SimpleQueue()
+        self._tokens: dict[Request, threading.Semaphore] = {}
+        self._stopping = threading.Event()
+        self._server = _UnopenedServer(("127.0.0.1", 0), partial(_ApiHandler, self))
+        self.url = f"http://127.0.0.1:{self._server.port}"
+        self.ready = threading.Event()
+        self.metrics: EngineMetrics
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator["SimulatedEngine"]:
+        threading.Thread(target=self._run, daemon=True).start()
+        try:
+            yield self
+        finally:
+            self._stopping.set()
+            self._server.stop() if self.ready.is_set() else self._server.server_close()
+
+    def generate(self, prompt: list[str], max_tokens: int) -> Iterator[None]:
+        """Yields as each token is made. Closing it early aborts the request."""
+        request = Request(prompt, max_tokens, time.monotonic())
+        tokens = self._tokens[request] = threading.Semaphore(0)
+        self._arrivals.put(request)
+        try:
+            for _ in range(max_tokens):
+                tokens.acquire()
+                yield
+        finally:
+            request.aborted = True
+            del self._tokens[request]
+
+    def _run(self) -> None:
+        if self._stopping.wait(self._load_seconds):
+            return
+        self.metrics, scheduler = EngineMetrics(MODEL, self._started_at), Scheduler(self.hardware)
+        self._server.open()
+        self.ready.set()
+        while not self._stopping.is_set():
+            # Arrivals are taken only between steps; that wait is the engine's overhead.
+            with contextlib.suppress(queue.Empty):
+                while True:
+                    is_idle = not (scheduler.running or scheduler.waiting)
+                    scheduler.enqueue(self._arrivals.get(is_idle, 0.2), time.monotonic())
+            if scheduler.running or scheduler.waiting:
+                time.sleep(scheduler.begin_step(time.monotonic()))
+                sampled = scheduler.end_step()
+                self.metrics.observe_step(scheduler, sampled, time.monotonic())
+                for tokens in filter(None, map(self._tokens.get, sampled)):
+                    tokens.release()
+
+
+class _UnopenedServer(Server):
+    def server_activate(self) -> None:
+        pass
+
+    def open(self) -> None:
+        super().server_activate()
+        self.start()
+
+
+class _ApiHandler(Handler):
+    def __init__(self, engine: SimulatedEngine, *args: Any) -> None:
+        self._engine = engine
+        super().__init__(*args)
+
+    def do_GET(self) -> None:
+        if self.path == "/metrics":
+            self.reply(200, "text/plain; version=0.0.4", self._engine.metrics.page())
+        elif self.path == "/health":
+            self.reply(200, "text/plain", b"")
+        elif self.path == "/v1/models":
+            self._json(200, {"object": "list", "data": [{"id": MODEL, "object": "model"}]})
+        else:
+            self._json(404, {"error": {"message": "Not found"}})
+
+    def do_POST(self) -> None:
+        self.close_connection = True
+        is_chat = self.path == "/v1/chat/completions"
+        if not is_chat and self.path != "/v1/completions":
+            self._json(404, {"error": {"message": "Not found"}})
+            return
+        try:
+            prompt, max_tokens, stream = self._read_request(is_chat)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            self._json(400, {"error": {"message": f"Bad request: {error}"}})
+            return
+        head = {"id": f"cmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": MODEL}
+        tokens = self._engine.generate(prompt, max_tokens)
+        if stream:
+            self._stream(head, tokens, max_tokens, is_chat)
+            return
+        text = "".join(WORD for _ in tokens)
+        content = {"message": {"role": "assistant", "content": text}} if is_chat else {"text": text}
+        usage = {"prompt_tokens": len(prompt), "completion_tokens": max_tokens}
+        kind = "chat.completion" if is_chat else "text_completion"
+        choice = {"index": 0, "finish_reason": "length", **content}
+        self._json(200, {**head, "object": kind, "choices": [choice], "usage": usage})
+
+    def _read_request(self, is_chat: bool) -> tuple[list[str], int, bool]:
+        size = int(self.headers.get("Content-Length", "0"))
+        if not 0 < size <= MAX_BODY_BYTES:
+            raise ValueError("the body is empty or over 1 MiB")
+        body = json.loads(self.rfile.read(size))
+        text = " ".join(m["content"] for m in body["messages"]) if is_chat else body["prompt"]
+        prompt = text.split()  # a word is a token
+        max_tokens = int(body.get("max_tokens") or body.get("max_completion_tokens") or 16)
+        if not (prompt and 0 < max_tokens <= self._engine.hardware.kv_tokens - len(prompt)):
+            raise ValueError("the prompt is empty, or too long with max_tokens")
+        return prompt, max_tokens, bool(body.get("stream"))
+
+    def _stream(
+        self, head: dict[str, Any], tokens: Iterator[None], count: int, is_chat: bool
+    ) -> None:
+        def send(content: dict[str, Any], finish_reason: str | None = None) -> None:
+            kind = "chat.completion.chunk" if is_chat else "text_completion"
+            choices = [{"index": 0, "finish_reason": finish_reason, **content}]
+            event = json.dumps({**head, "object": kind, "choices": choices})
+            self.wfile.write(f"data: {event}\n\n".encode())
+
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Connection", "close")
+        self.end_headers()
+        for number, _ in enumerate(tokens, 1):
+            if is_chat and number == 1:
+                send({"delta": {"role": "assistant", "content": ""}})
+            content = {"delta": {"content": WORD}} if is_chat else {"text": WORD}
+            send(content, "length" if number == count else None)
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def _json(self, status: int, document: object) -> None:
+        self.reply(status, "application/json", json.dumps(document).encode())

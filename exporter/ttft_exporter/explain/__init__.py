@@ -1,0 +1,1 @@
+"""Builds a report from a URL or from files."""

@@ -1,0 +1,127 @@
+"""One saved metrics page covers the engine's life; two cover the time between them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ttft_exporter.attribution.accountant import Accountant
+from ttft_exporter.attribution.backlog import is_frozen
+from ttft_exporter.attribution.differ import Differ
+from ttft_exporter.attribution.lineage import continues
+from ttft_exporter.attribution.report import ModelReport, Report, now_of, report_model
+from ttft_exporter.attribution.split import unsplit
+from ttft_exporter.attribution.steps import Load, Step
+from ttft_exporter.attribution.tally import Tally
+from ttft_exporter.attribution.tracker import Progress, State, Status
+from ttft_exporter.config import Config
+from ttft_exporter.errors import TtftError, UnreadableError, naming
+from ttft_exporter.explain.sidecar_source import SidecarSource, is_sidecar_page, last_read
+from ttft_exporter.readings import Reading, Series, SeriesKey
+from ttft_exporter.sources.engines import read_page
+from ttft_exporter.sources.files import Dump
+
+Named = tuple[str, Dump]
+
+
+def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) -> Report:
+    if all(is_sidecar_page(dump.text) for _, dump in dumps):
+        return _of_sidecar(dumps, config if own_budgets else None)
+    readings = []
+    for name, dump in dumps:
+        with naming(name):
+            readings.append(read_page(dump.text))
+    times = [dump.at for _, dump in dumps]
+    earlier, later, notes = _in_order(readings, [name for name, _ in dumps])
+    if len(readings) == 2 and later is readings[0]:
+        times.reverse()
+    if earlier is None:
+        notes.append("This covers the engine's whole life; two dumps cover the time between.")
+    notes += [f"Left out: {flaw}." for reading in readings for flaw in reading.flaws]
+
+    tallies: defaultdict[str, Tally] = defaultdict(Tally)
+    accountant = Accountant(config, lambda model, _, tally: tallies[model].merge(tally))
+    steps = [_step(key, series, earlier) for key, series in later.series.items()]
+    accountant.advance(0, Progress(steps))
+    asleep = any(series.asleep for series in later.series.values())
+    frozen = _frozen_models(earlier, later)
+    gap = times[1] - times[0] if earlier and times[0] and times[1] else None
+    stalled = frozen if gap and gap >= config.engines[0].stall_after else frozenset()
+    if frozen and gap is None:
+        notes.append(
+            "Requests are in the engine and no token came between the dumps. If they were taken "
+            "over a few seconds apart, it is stalled."
+        )
+    status = Status(State.SLEEPING if asleep else State.READY, None, later, {}, stalled)
+    models = [
+        report_model(model, tally, config.budgets_for(model), now_of(model, [status]))
+        for model, tally in sorted(tallies.items())
+    ]
+    if earlier is None:
+        models = [_with_lifetime_hit_ratio(model, later.series) for model in models]
+    start = times[0] if earlier else later.started_at
+    return Report(models, start, times[-1], notes=notes)
+
+
+def _in_order(
+    readings: Sequence[Reading], names: Sequence[str]
+) -> tuple[Reading | None, Reading, list[str]]:
+    if len(readings) == 1:
+        return None, readings[0], []
+    first, second = readings
+    if continues(second, first):
+        return first, second, []
+    if first.started_at is not None and second.started_at is not None:
+        if first.started_at < second.started_at:
+            note = f"{names[1]} is from a newer process, after a restart or on another replica"
+            return None, second, [f"{note}, so {names[0]} is not subtracted."]
+        if continues(first, second):
+            return second, first, [f"{names[1]} is the earlier dump; they were read in that order."]
+    raise TtftError(
+        f"{names[1]} does not follow on from {names[0]}: they are in the wrong order, from "
+        "different engines, or have a restart between them. Give the earlier first, or one alone."
+    )
+
+
+def _frozen_models(earlier: Reading | None, later: Reading) -> frozenset[str]:
+    before = earlier.series if earlier else {}
+    return frozenset(
+        s.model for k, s in later.series.items() if k in before and is_frozen(s, before[k])
+    )
+
+
+def _step(key: SeriesKey, series: Series, earlier: Reading | None) -> Step:
+    differ = Differ(key, 0, earlier.series.get(key) if earlier else None)
+    step = differ.step(series, 0, Load(series.waiting, series.running, series.kv_usage), last=True)
+    if step.finished is None and step.first_tokens and step.first_tokens.count:
+        # No later page can mend this split, but the TTFT itself is still known.
+        return replace(step, finished=unsplit(step.first_tokens, 0))
+    return step
+
+
+def _with_lifetime_hit_ratio(
+    report: ModelReport, series: Mapping[SeriesKey, Series]
+) -> ModelReport:
+    """V0 keeps only a ratio of blocks since its start, which suits a single dump alone."""
+    ratios = [s.lifetime_hit_ratio for s in series.values() if s.model == report.model]
+    if report.hit_ratio is not None or not report.split.requests or len(ratios) != 1:
+        return report
+    estimated = [*report.estimated, "prefix_cache_hit_ratio"]
+    return (
+        report if ratios[0] is None else replace(report, hit_ratio=ratios[0], estimated=estimated)
+    )
+
+
+def _of_sidecar(dumps: Sequence[Named], config: Config | None) -> Report:
+    tallies: defaultdict[str, Tally] = defaultdict(Tally)
+    source = SidecarSource(config, lambda model, _, tally: tallies[model].merge(tally))
+    if len(dumps) == 1:
+        source.count_from_zero()
+    for name, dump in sorted(dumps, key=lambda named: last_read(named[1].text)):
+        with naming(name):
+            if not source.take(dump.text, 0):
+                raise UnreadableError("the page is cut off")
+    models = [source.report_model(model, tally) for model, tally in sorted(tallies.items())]
+    notes = ["This covers the sidecar's whole life."] if len(dumps) == 1 else []
+    if source.restarted:
+        notes.append("The later dump is from another sidecar or a restarted one; it is read whole.")
+    return Report(models, engines=source.statuses(), cold_starts=source.cold_starts, notes=notes)

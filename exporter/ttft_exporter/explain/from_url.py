@@ -1,0 +1,53 @@
+"""Watches a live engine or sidecar."""
+
+import contextlib
+import math
+import threading
+from collections.abc import Callable, Iterator
+
+from ttft_exporter.attribution.report import Report
+from ttft_exporter.config import Config
+from ttft_exporter.errors import UnreadableError, naming
+from ttft_exporter.explain.replay import Replay
+from ttft_exporter.sources.polling import Poller
+
+POLL_SECONDS = 1.0
+MIN_POLLS = 5
+GIVE_UP_SECONDS = 1.5
+
+
+def explain_url(
+    config: Config,
+    window: float,
+    *,
+    own_budgets: bool,
+    on_first_read: Callable[[], None],
+    ends_early_on: tuple[type[BaseException], ...] = (),
+) -> Report:
+    engine = config.engines[0]
+    replay = Replay(engine, config, own_budgets=own_budgets)
+    polls = Poller(engine.address).polls(_interval(window), threading.Event(), window)
+    with naming(str(engine.address)):
+        began = None
+        with contextlib.suppress(*ends_early_on):
+            for poll in polls:
+                began, had_read = began or poll.at, replay.has_read
+                replay.take(poll)
+                if replay.has_read and not had_read:
+                    on_first_read()
+                if not replay.has_read and poll.at + poll.took - began >= GIVE_UP_SECONDS:
+                    raise UnreadableError(replay.problem or "the page is cut off")
+        return replay.finish()
+
+
+def watch_url(config: Config, window: float, *, own_budgets: bool) -> Iterator[Report]:
+    """A report on the last `window` seconds after every poll, for ever."""
+    engine = config.engines[0]
+    replay = Replay(engine, config, own_budgets=own_budgets, horizon=window)
+    for poll in Poller(engine.address).polls(_interval(window), threading.Event(), math.inf):
+        replay.take(poll)
+        yield replay.report()
+
+
+def _interval(window: float) -> float:
+    return max(min(POLL_SECONDS, window / MIN_POLLS), 0.1)

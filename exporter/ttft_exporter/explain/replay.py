@@ -1,0 +1,99 @@
+"""Runs polls, live or recorded, through the same tracker and accountant as the sidecar."""
+
+import math
+from collections.abc import Iterable
+
+from ttft_exporter.attribution.accountant import Accountant, Fate
+from ttft_exporter.attribution.history import History
+from ttft_exporter.attribution.lineage import STEADY_POLLS
+from ttft_exporter.attribution.report import Report, now_of, report_model
+from ttft_exporter.attribution.starts import ColdStart
+from ttft_exporter.attribution.tracker import BALANCER, Progress, Tracker
+from ttft_exporter.config import Config, Engine
+from ttft_exporter.errors import UnreadableError
+from ttft_exporter.explain.sidecar_source import SidecarSource, is_sidecar_page
+from ttft_exporter.readings import Poll, Record
+from ttft_exporter.text import counted
+
+SLICE_SECONDS = 1.0
+
+
+class Replay:
+    def __init__(
+        self,
+        engine: Engine,
+        config: Config,
+        *,
+        own_budgets: bool = False,
+        expects_records: bool = False,
+        horizon: float | None = None,
+    ) -> None:
+        """`own_budgets`: the user gave some, so they replace those of a sidecar."""
+        self._name, self._config, self._horizon = engine.name, config, horizon
+        self._history = History(SLICE_SECONDS, horizon)
+        self._tracker = Tracker(engine.stall_after)
+        self._accountant = Accountant(config, self._history.book, expects_records=expects_records)
+        self._sidecar = SidecarSource(config if own_budgets else None, self._history.book)
+        self._cold_starts: list[ColdStart] = []
+        self._start, self._end = math.inf, -math.inf
+        self._polls = self._failed_polls = 0
+
+    @property
+    def has_read(self) -> bool:
+        return self._polls > self._failed_polls
+
+    @property
+    def problem(self) -> str | None:
+        return self._tracker.status.problem if self._tracker.status else "there are no polls"
+
+    def take(self, poll: Poll, records: Iterable[Record] = ()) -> None:
+        self._start, self._end = min(self._start, poll.at), max(self._end, poll.at)
+        self._polls += 1
+        self._history.forget(poll.at)
+        if is_sidecar_page(poll.body):
+            self._failed_polls += not self._sidecar.take(poll.body, poll.at)
+            return
+        self._account(poll.at, self._tracker.observe(poll), records)
+        self._failed_polls += not (self._tracker.status and self._tracker.status.reading)
+
+    def finish(self, records: Iterable[Record] = ()) -> Report:
+        """Raises UnreadableError if there is nothing to report."""
+        self._account(self._end, self._tracker.finish(), records)
+        self._accountant.finish()
+        # One stray page near the end looks like a balancer too, and must not cost the rest.
+        is_balancer = self.problem == BALANCER and self._polls - self._failed_polls < STEADY_POLLS
+        if not self.has_read or is_balancer:
+            raise UnreadableError(self.problem or "the page is cut off")
+        return self.report()
+
+    def report(self) -> Report:
+        since = self._end - self._horizon if self._horizon else -math.inf
+        totals = self._history.totals(since)
+        statuses = {self._name: self._tracker.status} if self._tracker.status else {}
+        starts = self._cold_starts
+        if self._sidecar.has_read:
+            models = [self._sidecar.report_model(m, tally) for m, tally in totals.items()]
+            statuses, starts = self._sidecar.statuses(), self._sidecar.cold_starts
+        else:
+            models = [
+                report_model(m, tally, self._config.budgets_for(m), now_of(m, statuses.values()))
+                for m, tally in totals.items()
+            ]
+        notes = []
+        if self._failed_polls and not self._horizon:
+            notes.append(f"{self._failed_polls:,} of {self._polls:,} polls gave no reading.")
+        if unmatched := self._accountant.fates[Fate.UNMATCHED]:
+            notes.append(f"The recording has no request for {counted(unmatched, 'span')}.")
+        return Report(
+            models,
+            max(self._start, since),
+            self._end,
+            statuses,
+            [start for start in starts if start.ready_at > since],
+            self._history.timelines(since),
+            notes,
+        )
+
+    def _account(self, now: float, progress: Progress, records: Iterable[Record]) -> None:
+        self._cold_starts += progress.cold_starts
+        self._accountant.advance(now, progress, records)

@@ -1,0 +1,1 @@
+"""Outputs show a report. They decide nothing."""

@@ -1,0 +1,118 @@
+"""The JSON form of a report. Its keys are public; one whose value is unknown is left out."""
+
+import math
+from typing import Any
+
+from ttft_exporter.attribution.report import ModelReport, Report
+from ttft_exporter.attribution.tally import Judged
+from ttft_exporter.config import Budget
+from ttft_exporter.phases import in_order
+
+VERSION = 1
+
+
+def report_json(report: Report) -> dict[str, Any]:
+    document = {
+        "version": VERSION,
+        "window": {"from": report.start, "to": report.end},
+        "models": [_model(model) for model in report.models],
+        "cold_starts": [
+            {"seconds": start.seconds, "steps": {"other": start.seconds}}
+            | ({"estimated": ["seconds"]} if start.estimated else {})
+            for start in report.cold_starts
+        ]
+        or None,
+        "engines": [
+            {"target": name, "state": status.state, "problem": status.problem}
+            for name, status in report.engines.items()
+        ]
+        or None,
+        "notes": list(report.notes) or None,
+    }
+    known: dict[str, Any] = _known(document)
+    return known
+
+
+def _model(report: ModelReport) -> dict[str, Any]:
+    phases = report.split.means() if report.split.requests else {}
+    tail, now, verdict = report.tail, report.now, report.verdict
+    return {
+        "model": report.model,
+        "vantage": "engine",
+        "fidelity": report.fidelity,
+        "requests": round(report.split.requests),
+        "exact_requests": round(report.exact_requests) or None,
+        "ttft": {"mean": sum(phases.values()) if phases else None, **report.quantiles},
+        "ttft_bounds": {name: list(bounds) for name, bounds in report.quantile_bounds.items()},
+        "phases": phases,
+        "budget": _budget(report.budget, report.judged, report.has_bounds),
+        "budgets": [_budget(*account, report.has_bounds) for account in report.budgets]
+        if report.budgets[1:]
+        else None,
+        "tail": tail
+        and {
+            "over": tail.over,
+            "requests": max(round(tail.split.requests), 1),
+            "phases": tail.split.means(),
+        },
+        "decode": {"mean": report.decode_mean, "per_token": report.per_token},
+        "prefix_cache_hit_ratio": report.hit_ratio,
+        "prefill": {
+            **report.prefill,
+            "by_size": [
+                {
+                    "up_to_tokens": size if math.isfinite(size) else None,
+                    "requests": round(row.requests),
+                    "prompt_tokens": row.tokens / row.requests,
+                    "mean": row.seconds / row.requests,
+                }
+                for size, row in report.by_prompt.items()
+            ]
+            or None,
+        },
+        "backlog": {
+            "waiting": None if now.waiting is None else round(now.waiting),
+            "running": None if now.running is None else round(now.running),
+            "longest_wait": now.longest_wait or None,
+            "kv_cache_usage": now.kv_usage,
+        },
+        "slowest": [
+            {
+                "at": record.arrived_at,
+                "ttft": record.ttft,
+                "phases": in_order(record.phases),
+                "prompt_tokens": record.prompt_tokens,
+                "trace_id": record.trace_id or None,
+            }
+            for record in report.slowest
+        ]
+        or None,
+        "estimated": list(report.estimated),
+        "verdict": {
+            "within_budget": verdict.within_budget,
+            "phase": verdict.phase,
+            "cause": verdict.cause,
+            "advice": f"{verdict.headline} {verdict.advice}",
+        },
+        "notes": list(report.notes) or None,
+    }
+
+
+def _budget(budget: Budget, judged: Judged | None, has_bounds: bool) -> dict[str, Any]:
+    stated = {"name": budget.name, "ttft": budget.ttft, "target": budget.target}
+    if judged is None:
+        return stated
+    return stated | {
+        "requests": round(judged.requests),
+        "breaches": round(judged.breaches),
+        "certain_breaches": round(judged.certain) if has_bounds else None,
+        "possible_breaches": round(judged.possible) if has_bounds else None,
+        "overruns": in_order(judged.overruns),
+    }
+
+
+def _known(value: Any) -> Any:
+    if isinstance(value, dict):
+        pairs = ((str(key), _known(item)) for key, item in value.items())
+        return {key: item for key, item in pairs if item is not None and item != {}}
+    return [_known(item) for item in value] if isinstance(value, list) else value

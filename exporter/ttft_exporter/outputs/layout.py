@@ -1,0 +1,178 @@
+"""What the terminal and the page both show, in the same words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ttft_exporter.attribution.report import ModelReport, Report
+from ttft_exporter.attribution.tally import Judged
+from ttft_exporter.config import Budget
+from ttft_exporter.phases import AREAS, Phase, Phases, in_order
+from ttft_exporter.readings import Record
+from ttft_exporter.text import counted, duration, percent
+
+# A budget this many times the longest bar is left off the scale, so the bars stay readable.
+MAX_BUDGET_TO_BAR = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    phase: Phase
+    start: float
+    seconds: float
+    budget: float | None
+
+    @property
+    def remark(self) -> str:
+        over = self.budget is not None and self.seconds > self.budget
+        return f"over its {duration(self.budget or 0)}" if over else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Waterfall:
+    title: str
+    bars: tuple[Bar, ...]
+
+    @classmethod
+    def of(cls, title: str, phases: Phases, budget: Budget) -> "Waterfall":
+        bars, start = [], 0.0
+        for phase, seconds in in_order(phases).items():
+            bars.append(Bar(phase, start, seconds, budget.phases.get(phase)))
+            start += seconds
+        return cls(title, tuple(bars))
+
+    @property
+    def total(self) -> float:
+        return sum(bar.seconds for bar in self.bars)
+
+    def against(self, budget: Budget) -> str:
+        return f"{percent(self.total / budget.ttft)} of the {duration(budget.ttft)} budget"
+
+
+def waterfalls(report: ModelReport) -> list[Waterfall]:
+    shown = []
+    if report.split.requests:
+        noun = "request" if Phase.UNATTRIBUTED in report.split.phases else "finished request"
+        title = f"Mean of {counted(report.split.requests, noun)}"
+        title += _estimate(report, "phases")
+        shown.append(Waterfall.of(title, report.split.means(), report.budget))
+    if tail := report.tail:
+        requests = counted(max(tail.split.requests, 1), "request")
+        title = f"the {requests} over budget" if tail.is_breaches else f"the slowest 5%, {requests}"
+        title = f"Mean of {title}{_estimate(report, 'tail')}"
+        shown.append(Waterfall.of(title, tail.split.means(), report.budget))
+    return shown
+
+
+def scale(totals: list[float], budget: Budget) -> float:
+    """The seconds that the full width stands for."""
+    longest = max([*totals, 1e-6])
+    return longest if budget.ttft > MAX_BUDGET_TO_BAR * longest else max(longest, budget.ttft)
+
+
+def facts(report: ModelReport) -> Iterator[tuple[str, str]]:
+    if report.quantiles:
+        quantiles = ", ".join(f"{q} {duration(value)}" for q, value in report.quantiles.items())
+        if bounds := report.quantile_bounds.get("p95"):
+            yield "TTFT", f"{quantiles} (estimates; p95 is {' to '.join(map(duration, bounds))})"
+        else:
+            yield "TTFT", quantiles + _estimate(report, "ttft.p95")
+    for budget, judged in report.budgets:
+        yield "Budget", _breaches(budget, judged, report.has_bounds)
+    if areas := _areas(report):
+        yield "By area", areas
+    if report.hit_ratio is not None:
+        estimate = _estimate(report, "prefix_cache_hit_ratio")
+        yield "Prefix cache", f"{percent(report.hit_ratio)} of prompt tokens hit{estimate}"
+    elif report.caching_off:
+        yield "Prefix cache", "off"
+    optional = {"Prefill": _prefill(report), "Decode": _decode(report), "Backlog": _now(report)}
+    yield from ((label, text) for label, text in optional.items() if text)
+    if report.exact_requests and report.split.requests:
+        share = percent(min(report.exact_requests / report.split.requests, 1))
+        yield "Records", f"{share} of finished requests are exact"
+
+
+def window(report: Report) -> str:
+    if report.start is None or report.end is None:
+        return ""
+    day = datetime.fromtimestamp(report.start, UTC).strftime("%Y-%m-%d")
+    span = duration(max(report.end - report.start, 0))
+    return f"{day} {clock(report.start)} to {clock(report.end)} UTC ({span})"
+
+
+def clock(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).strftime("%H:%M:%S")
+
+
+def cold_starts(report: Report) -> Iterator[str]:
+    for start in report.cold_starts:
+        estimate = " (estimate)" if start.estimated else ""
+        yield (
+            f"Cold start: {duration(start.seconds)}{estimate} from process start to first answer, "
+            f"ready at {clock(start.ready_at)} UTC. It is in no request's TTFT at the engine."
+        )
+
+
+def request_details(record: Record) -> str:
+    parts = [f"{phase} {duration(seconds)}" for phase, seconds in in_order(record.phases).items()]
+    if record.prompt_tokens is not None:
+        parts.append(counted(record.prompt_tokens, "prompt token"))
+    if record.trace_id:
+        parts.append(f"trace_id={record.trace_id}")
+    return ", ".join(parts)
+
+
+def _estimate(report: ModelReport, figure: str) -> str:
+    return " (estimate)" if figure in report.estimated else ""
+
+
+def _breaches(budget: Budget, judged: Judged, has_bounds: bool) -> str:
+    text = f"{round(judged.breaches):,} of {round(judged.requests):,} over {duration(budget.ttft)}"
+    if not has_bounds:
+        text += " (estimate)"
+    elif judged.certain != judged.possible:
+        text += f" (estimate; {round(judged.certain):,} to {round(judged.possible):,})"
+    return f"{budget.name}: {text}, target {budget.target * 100:g}%"
+
+
+def _areas(report: ModelReport) -> str:
+    means = report.split.means() if report.split.requests else {}
+    return ", ".join(
+        f"{area} {duration(sum(means.get(phase, 0) for phase in phases))}"
+        for area, phases in AREAS.items()
+        if means.keys() & set(phases)
+    )
+
+
+def _prefill(report: ModelReport) -> str:
+    parts = []
+    if tokens := report.prefill.get("prompt_tokens"):
+        parts.append(f"{counted(tokens, 'token')} per prompt")
+    if seconds := report.prefill.get("per_computed_token"):
+        parts.append(f"{duration(seconds * 1000)} per 1,000 computed")
+    return ", ".join(parts)
+
+
+def _decode(report: ModelReport) -> str:
+    parts = []
+    if report.per_token:
+        parts.append(f"{duration(report.per_token)} per token ({1 / report.per_token:,.0f}/s)")
+        if (limit := report.budget.per_token) and report.per_token > limit:
+            parts.append(f"over its {duration(limit)} budget")
+    if report.decode_mean is not None:
+        estimate = _estimate(report, "decode.mean")
+        parts.append(f"{duration(report.decode_mean)} per request{estimate}")
+    return ", ".join(parts)
+
+
+def _now(report: ModelReport) -> str:
+    now, parts = report.now, []
+    if now.waiting is not None:
+        oldest = f" (the oldest for about {duration(now.longest_wait)})" if now.longest_wait else ""
+        parts.append(f"{round(now.waiting):,} waiting{oldest}")
+    if now.running is not None:
+        parts.append(f"{round(now.running):,} running")
+    if now.kv_usage is not None:
+        parts.append(f"KV cache {percent(now.kv_usage)} full")
+    return ", ".join(parts)

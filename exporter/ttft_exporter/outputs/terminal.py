@@ -1,0 +1,112 @@
+"""A report as text. It carries colour codes, which click strips unless it prints to a terminal."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import click
+
+from ttft_exporter.attribution.report import ModelReport, Report
+from ttft_exporter.attribution.tracker import State
+from ttft_exporter.outputs import layout
+from ttft_exporter.outputs.layout import Waterfall
+from ttft_exporter.phases import COLOURS, Phase
+from ttft_exporter.readings import Record
+from ttft_exporter.text import duration, printable
+
+SLOWEST_SHOWN = 5
+_LABEL = 14
+
+
+@dataclass(frozen=True, slots=True)
+class Terminal:
+    columns: int = 80
+    unicode: bool = True
+
+    def render(self, report: Report) -> str:
+        head = [layout.window(report)] if layout.window(report) else []
+        for name, status in report.engines.items():
+            if status.state is not State.READY or status.problem:
+                problem = f": {status.problem}" if status.problem else ""
+                head += self._wrap(f"Engine {name} is {status.state}{problem}")
+        for line in (*layout.cold_starts(report), *report.notes):
+            head += self._wrap(line)
+        blocks = [head, *(list(self._model(model)) for model in report.models)]
+        return "\n\n".join("\n".join(block) for block in blocks if block)
+
+    def _model(self, report: ModelReport) -> Iterator[str]:
+        verdict = report.verdict
+        colour = (
+            "red"
+            if verdict.is_bad or verdict.unseen
+            else "green"
+            if verdict.within_budget
+            else None
+        )
+        yield click.style(printable(report.model), bold=True)
+        yield from (
+            click.style(line, fg=colour, bold=True) for line in self._wrap(verdict.headline)
+        )
+        yield from self._wrap(verdict.advice)
+        waterfalls = layout.waterfalls(report)
+        scale = layout.scale([waterfall.total for waterfall in waterfalls], report.budget)
+        for waterfall in waterfalls:
+            yield ""
+            yield from self._waterfall(waterfall, report, scale)
+        yield ""
+        for label, text in layout.facts(report):
+            yield from self._wrap(text, f"  {label:<{_LABEL}}")
+        if report.slowest:
+            yield "\nSlowest requests"
+            for record in report.slowest[:SLOWEST_SHOWN]:
+                yield from self._request(record, report)
+        for note in report.notes:
+            yield from self._wrap(note, "Note: ")
+
+    def _waterfall(self, waterfall: Waterfall, report: ModelReport, scale: float) -> Iterator[str]:
+        width = self._bar_width()
+        budget_at = round(report.budget.ttft / scale * width)
+        yield waterfall.title
+        for bar in waterfall.bars:
+            cells = [" "] * (width + 1)
+            if budget_at <= width:
+                cells[budget_at] = "┊" if self.unicode else ":"
+            first = min(round(bar.start / scale * width), width - 1)
+            last = round((bar.start + bar.seconds) / scale * width)
+            for index in range(first, last):
+                cells[index] = self._paint(bar.phase, "▓#" if index == budget_at else "█#")
+            if last <= first and bar.seconds >= 0.0005:
+                cells[first] = self._paint(bar.phase, "▏|")
+            amount = duration(bar.seconds)
+            yield f"  {bar.phase:<{_LABEL}}{amount:>8}  {''.join(cells)} {bar.remark}".rstrip()
+        total = f"  {'= TTFT':<{_LABEL}}{duration(waterfall.total):>8}"
+        yield f"{click.style(total, bold=True)}  {waterfall.against(report.budget)}"
+
+    def _request(self, record: Record, report: ModelReport) -> Iterator[str]:
+        waterfall = Waterfall.of("", record.phases, report.budget)
+        cells = self._bar_width() / max(report.slowest[0].ttft, 1e-6)
+        strip = "".join(
+            # Letters keep the phases apart without colour.
+            self._paint(bar.phase, bar.phase[0] * 2)
+            * (round((bar.start + bar.seconds) * cells) - round(bar.start * cells))
+            for bar in waterfall.bars
+        )
+        yield f"  {layout.clock(record.arrived_at):<{_LABEL}}{duration(record.ttft):>8}  {strip}"
+        yield from self._wrap(layout.request_details(record), "    ")
+
+    def _bar_width(self) -> int:
+        return max(min(self.columns, 110) - _LABEL - 30, 16)
+
+    def _paint(self, phase: Phase, glyphs: str) -> str:
+        red, green, blue = bytes.fromhex(COLOURS[phase][1:])
+        return click.style(glyphs[0 if self.unicode else 1], fg=(red, green, blue))
+
+    def _wrap(self, text: str, lead: str = "") -> list[str]:
+        return textwrap.wrap(
+            printable(text),
+            max(min(self.columns, 110), 40),
+            initial_indent=lead,
+            subsequent_indent=" " * len(lead),
+            break_on_hyphens=False,
+            break_long_words=False,
+        )

@@ -1,0 +1,1 @@
+"""The running sidecar: threads that poll and receive, and a server that only reads."""

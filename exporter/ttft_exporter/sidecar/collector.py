@@ -1,0 +1,80 @@
+"""Builds /metrics from the board, afresh for each scrape. It never waits for an engine."""
+
+from collections.abc import Iterable
+
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from ttft_exporter import __version__
+from ttft_exporter import catalogue as c
+from ttft_exporter.attribution.accountant import Fate
+from ttft_exporter.attribution.report import now_of
+from ttft_exporter.attribution.tally import Judged
+from ttft_exporter.attribution.tracker import State
+from ttft_exporter.outputs import series
+from ttft_exporter.outputs.series import Families
+from ttft_exporter.phases import in_order
+from ttft_exporter.readings import Timer
+from ttft_exporter.sidecar.board import Board, EngineAccount
+from ttft_exporter.sidecar.results import BatchResult, ForwardResult, Lost
+from ttft_exporter.sources.spans import Skipped
+
+ROLE = "both"
+
+
+class BoardCollector(Collector):
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    def collect(self) -> Iterable[Metric]:
+        out, board = Families(), self._board
+        out.add(c.BUILD_INFO, [__version__], 1)
+        series.add_budgets(out, board.config.budgets)
+        for name, engine in board.engines.items():
+            with board.lock:
+                _add_engine(out, name, engine)
+                self._add_models(out, name, engine)
+        if board.config.records.enabled:
+            with board.lock:
+                self._add_receiver(out)
+        return out
+
+    def _add_models(self, out: Families, name: str, engine: EngineAccount) -> None:
+        config = self._board.config
+        for model, account in engine.models.items():
+            labels, tally = (name, model, ROLE), account.tally
+            if model in engine.serving:
+                out.add(c.ENGINE_INFO, [*labels, engine.kind], 1)
+            series.add_gauges(out, labels, now_of(model, [engine.status] if engine.status else []))
+            series.add_totals(out, labels, tally)
+            for budget in config.budgets_for(model) if Timer.FIRST_TOKEN in tally.timers else ():
+                judged = account.peaks.get(budget.name, Judged())
+                series.add_judged(out, labels, budget, judged, in_order(tally.split.phases))
+            if config.records.enabled:
+                series.add_details(out, labels, tally)
+
+    def _add_receiver(self, out: Families) -> None:
+        board = self._board
+        for result in (*Fate, *Skipped, *Lost):
+            out.add(c.SPANS, [result], board.spans[result])
+        for result in BatchResult:
+            out.add(c.SPAN_BATCHES, [result], board.batches[result])
+        for result in ForwardResult if board.config.records.forward else ():
+            out.add(c.FORWARDED, [result], board.forwarded[result])
+
+
+def _add_engine(out: Families, name: str, engine: EngineAccount) -> None:
+    for state in State if engine.status else ():
+        is_present = engine.status is not None and state is engine.status.state
+        out.add(c.STATE, [name, state], int(is_present))
+    out.add(c.COLD_STARTS, [name], engine.starts)
+    out.add(c.COLD_START_SECONDS, [name], engine.start_seconds)
+    if engine.recent_starts:
+        last = engine.recent_starts[-1]
+        out.add(c.LAST_COLD_START, [name], last.seconds)
+        out.add(c.LAST_COLD_START_ESTIMATED, [name], int(last.estimated))
+        out.add(c.READY_AT, [name], last.ready_at)
+    out.add(c.POLLS, [name, "ok"], engine.good_polls)
+    out.add(c.POLLS, [name, "failed"], engine.failed_polls)
+    out.add(c.POLL_DURATION, [name], engine.poll_took)
+    out.add(c.LAST_READ, [name], engine.read_at)

@@ -1,0 +1,37 @@
+"""Receives an engine's spans over OTLP, and passes them on to the user's own collector."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from ttft_exporter.config import Records
+from ttft_exporter.sidecar.board import Board
+from ttft_exporter.sidecar.http_server import Server
+from ttft_exporter.sidecar.notices import log
+from ttft_exporter.sidecar.otlp.forwarder import Forwarder
+from ttft_exporter.sidecar.otlp.intake import Intake
+from ttft_exporter.sidecar.otlp.over_http import OtlpHandler
+from ttft_exporter.sidecar.watcher import Watcher
+
+
+@contextlib.contextmanager
+def receivers(records: Records, board: Board, watchers: Sequence[Watcher]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        forwarder = None
+        if records.forward:
+            forwarder = Forwarder(records.forward, board)
+            forwarder.start()
+            stack.callback(forwarder.stop)
+            log.info("forwarding spans to %s", records.forward)
+        intake = Intake(board, watchers, forwarder)
+        if records.http:
+            server = Server(records.http, partial(OtlpHandler, intake))
+            server.start()
+            stack.callback(server.stop)
+            log.info("receiving spans over HTTP on %s:%d", records.http[0], server.port)
+        if records.grpc:
+            from ttft_exporter.sidecar.otlp.over_grpc import grpc_receiver  # loads only when used
+
+            port = stack.enter_context(grpc_receiver(records.grpc, intake))
+            log.info("receiving spans over gRPC on %s:%d", records.grpc[0], port)
+        yield

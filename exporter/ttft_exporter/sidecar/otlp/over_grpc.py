@@ -1,0 +1,93 @@
+"""OTLP over gRPC, both ways. Messages stay bytes, so that they are forwarded unchanged."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote
+
+import grpc
+
+from ttft_exporter.errors import TtftError
+from ttft_exporter.sidecar.otlp.forwarder import TIMEOUT_SECONDS, SendError
+from ttft_exporter.sidecar.otlp.intake import MAX_MESSAGE_BYTES, TOO_LARGE, Intake, RefusedError
+from ttft_exporter.sidecar.results import BatchResult
+from ttft_exporter.sources.address import Address
+
+SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
+RECEIVE_SECONDS = 3.0
+_RETRYABLE = "CANCELLED DEADLINE_EXCEEDED ABORTED OUT_OF_RANGE UNAVAILABLE DATA_LOSS"
+
+
+@contextlib.contextmanager
+def grpc_receiver(address: tuple[str, int], intake: Intake) -> Iterator[int]:
+    def export(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        try:
+            message = _only_message(messages, context)
+            sender = unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
+            intake.accept(message, sender)
+        except RefusedError as refusal:
+            intake.note_refusal(refusal)
+            too_large = refusal.result is BatchResult.TOO_LARGE
+            code = "RESOURCE_EXHAUSTED" if too_large else "INVALID_ARGUMENT"
+            context.abort(grpc.StatusCode[code], str(refusal))
+        return b""
+
+    # Declared as a stream, which is the same on the wire: gRPC refuses an oversized unary call
+    # before any handler runs, and it could not be counted.
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+        "Export": grpc.stream_unary_rpc_method_handler(export)
+    }
+    server = grpc.server(
+        ThreadPoolExecutor(4),
+        handlers=[grpc.method_handlers_generic_handler(SERVICE, methods)],
+        options=[("grpc.max_receive_message_length", MAX_MESSAGE_BYTES), ("grpc.so_reuseport", 0)],
+    )
+    host, port = address
+    try:
+        port = server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+    except RuntimeError:
+        raise TtftError(f"cannot listen on {host}:{port}: is it in use?") from None
+    server.start()
+    try:
+        yield port
+    finally:
+        server.stop(0.2).wait()
+
+
+def _only_message(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+    # A sender that stalls must not keep one of the few threads.
+    began, watchdog = time.monotonic(), threading.Timer(RECEIVE_SECONDS, context.cancel)
+    watchdog.daemon = True
+    watchdog.start()
+    try:
+        with contextlib.suppress(grpc.RpcError, StopIteration):
+            return next(messages)
+    finally:
+        watchdog.cancel()
+    if time.monotonic() - began >= RECEIVE_SECONDS:
+        raise RefusedError(BatchResult.MALFORMED, "it never came whole")
+    raise RefusedError(BatchResult.TOO_LARGE, f"{TOO_LARGE}, or its sender gave up")
+
+
+class GrpcSender:
+    def __init__(self, address: Address) -> None:
+        options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 5000)]
+        if address.scheme == "https":
+            channel = grpc.secure_channel(address.name, grpc.ssl_channel_credentials(), options)
+        else:
+            channel = grpc.insecure_channel(address.name, options)
+        self._channel = channel
+        self._export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(
+            f"/{SERVICE}/Export"
+        )
+        self._metadata = (("authorization", a),) if (a := address.authorization) else ()
+
+    def __call__(self, message: bytes) -> None:
+        try:
+            self._export(message, timeout=TIMEOUT_SECONDS, metadata=self._metadata)
+        except grpc.RpcError as error:
+            raise SendError(
+                error.code().name, retry=error.code().name in _RETRYABLE.split()
+            ) from None

@@ -1,0 +1,116 @@
+"""One thread for each engine: polls it, takes in its records, and posts the result."""
+
+import logging
+import threading
+from collections import Counter, deque
+
+from ttft_exporter.attribution.accountant import Accountant, Fate
+from ttft_exporter.attribution.tally import Tally
+from ttft_exporter.attribution.tracker import Progress, State, Status, Tracker
+from ttft_exporter.config import Engine
+from ttft_exporter.readings import Poll, Record
+from ttft_exporter.sidecar.board import Board
+from ttft_exporter.sidecar.notices import Notices, log
+from ttft_exporter.sources.polling import Poller
+from ttft_exporter.text import duration, printable
+
+MAX_INBOX = 100_000
+FATES_JUDGED_TOGETHER = 50
+_UNMATCHED = (
+    "most spans match no polled request, so the tail is estimated and budgets by prompt size "
+    "cannot apply; are they late, on another clock, or another engine's?"
+)
+_STALLED = "requests are in it and no token is coming"
+
+
+class Watcher(threading.Thread):
+    def __init__(
+        self, engine: Engine, board: Board, interval: float, stop: threading.Event
+    ) -> None:
+        super().__init__(name=f"watch {engine.name}", daemon=True)
+        self.engine, self._board, self._interval, self._stopping = engine, board, interval, stop
+        self._inbox: deque[Record] = deque()
+        self._notices = Notices()
+        self._bookings: list[tuple[str, float, Tally]] = []
+        self._recent_fates: Counter[Fate] = Counter()
+        self._owes_recovery = True
+        self._has_failed = False
+        self._start_afresh()
+
+    def offer(self, record: Record) -> bool:
+        """Called from a receiver's thread. Returns False if there is no room."""
+        if has_room := len(self._inbox) < MAX_INBOX:
+            self._inbox.append(record)
+        return has_room
+
+    def run(self) -> None:
+        for poll in Poller(self.engine.address).polls(self._interval, self._stopping):
+            try:
+                self.take(poll)
+            except Exception:  # noqa: BLE001
+                # A page that we mishandle must cost its own data only, never the sidecar.
+                if not self._has_failed:
+                    log.exception("%s: internal error; please report it", self.engine.name)
+                self._has_failed = True
+                self._start_afresh()
+                failed = Status(State.UNREADABLE, "an internal error; see the log")
+                self._board.post(self.engine.name, poll, failed, (), ())
+
+    def take(self, poll: Poll) -> None:
+        records = [self._inbox.popleft() for _ in range(len(self._inbox))]
+        progress = self._tracker.observe(poll)
+        records_flowed = self._accountant.records_flow
+        self._accountant.advance(poll.at, progress, records)
+        status, bookings, self._bookings = self._tracker.status, self._bookings, []
+        assert status is not None
+        self._board.post(self.engine.name, poll, status, progress.cold_starts, bookings)
+        self._count_fates()
+        self._log(status, progress)
+        if records_flowed and not self._accountant.records_flow:
+            self._warn_of_no_records()
+
+    def _start_afresh(self) -> None:
+        config = self._board.config
+        self._bookings = []
+        self._tracker = Tracker(self.engine.stall_after)
+        self._accountant = Accountant(
+            config,
+            lambda model, at, tally: self._bookings.append((model, at, tally)),
+            expects_records=config.records.enabled,
+        )
+
+    def _count_fates(self) -> None:
+        while self._accountant.fates:
+            fate, spans = self._accountant.fates.popitem()
+            self._board.count(self._board.spans, fate, spans)
+            self._recent_fates[fate] += spans
+        if self._recent_fates.total() >= FATES_JUDGED_TOGETHER:
+            if self._recent_fates[Fate.UNMATCHED] > self._recent_fates[Fate.MATCHED]:
+                self._notices.say(logging.WARNING, f"{self.engine.name}: {_UNMATCHED}")
+            self._recent_fates.clear()
+
+    def _log(self, status: Status, progress: Progress) -> None:
+        name = self.engine.name
+        for start in progress.cold_starts:
+            about = "about " if start.estimated else ""
+            log.info("%s: cold start of %s%s", name, about, duration(start.seconds))
+        for step in progress.steps:
+            for reason in step.discarded:
+                message = f"{name}: left requests out of the split: the engine's sums are {reason}"
+                self._notices.say(logging.WARNING, message)
+        problem = _STALLED if status.state is State.STALLED else status.problem
+        if problem or status.state is not State.READY:
+            expected = status.state in (State.STARTING, State.SLEEPING)
+            message = f"{name} is {status.state}" + (f": {problem}" if problem else "")
+            level = logging.INFO if expected else logging.WARNING
+            self._owes_recovery |= self._notices.say(level, message)
+        elif self._owes_recovery and status.reading:
+            self._owes_recovery = False
+            models = sorted({series.model for series in status.reading.series.values()})
+            log.info("%s is ready, serving %s", name, printable(", ".join(models)))
+
+    def _warn_of_no_records(self) -> None:
+        message = f"{self.engine.name}: requests finish but no spans come, so the tail is estimated"
+        if any(budget.max_prompt_tokens for budget in self._board.config.budgets):
+            message += " and budgets with max_prompt_tokens cannot apply"
+        self._notices.say(logging.WARNING, f"{message}; `ttft check` gives the engine's flag")
