@@ -1,0 +1,111 @@
+"""A flood of spans into a sidecar held to one core, beside a plain receiver. Linux only."""
+
+import contextlib
+import itertools
+import os
+import random
+import re
+import socket
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import grpc
+
+from benchmarks.accuracy import table
+from tests.support.otlp import EXPORT, export_message, post
+from tests.support.pages import Rank, Request, page
+from tests.support.processes import free_port, running, wait_for
+from tests.support.servers import Scripted, sidecar_process
+
+RATE, BATCH, SECONDS = 10_500, 500, 180
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_mib(pid):
+    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) >> 10
+
+
+def hold_to_one_core(pid):
+    core = max(os.sched_getaffinity(0))
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread.name), {core})
+
+
+def flood(pid, send, engine=None):
+    """Each batch's requests finish as it is sent, and the engine's page counts them."""
+    chance, rank, ids = random.Random(0), Rank(), itertools.count(1)
+    requests = [
+        Request(queue=chance.expovariate(1.5), prefill=chance.uniform(0.02, 0.3), decode=0.01)
+        for _ in range(BATCH)
+    ]
+    message = export_message(requests)
+    spans = message.resource_spans[0].scope_spans[0].spans
+    hold_to_one_core(pid)
+    batches, memory = RATE * SECONDS // BATCH, []
+    began, cpu_before = time.monotonic(), cpu_seconds(pid)
+    for number in range(1, batches + 1):
+        for request in requests:
+            rank.first_token(request)
+            rank.finish(request)
+        if engine:
+            engine.answer = page(rank)
+        now = time.time()
+        for span, request in zip(spans, requests, strict=True):
+            span.span_id = next(ids).to_bytes(8)
+            span.start_time_unix_nano = int((now - request.ttft - request.decode) * 1e9)
+        send(message.SerializeToString())
+        if number % (batches // 6) == 0:
+            memory.append(resident_mib(pid))
+        time.sleep(max(began + number * BATCH / RATE - time.monotonic(), 0))
+    elapsed = time.monotonic() - began
+    return {
+        "Spans a second": f"{RATE * SECONDS / elapsed:,.0f}",
+        "Share of a core": f"{(cpu_seconds(pid) - cpu_before) / elapsed:.0%}",
+        f"MiB resident at each {SECONDS // 6} s": ", ".join(map(str, memory)),
+    }
+
+
+def sidecar_row(protocol, folder):
+    port = free_port()
+    with contextlib.ExitStack() as stack:
+        engine = stack.enter_context(Scripted(page(Rank())))
+        flags = ("--engine", engine.url, f"--records.{protocol}", port)
+        sidecar = stack.enter_context(sidecar_process(folder, *flags, interval="1s"))
+        sidecar.until(lambda seen: seen.state == "ready")
+        export = stack.enter_context(grpc.insecure_channel(f"127.0.0.1:{port}")).unary_unary(EXPORT)
+        send = export if protocol == "grpc" else lambda body: post(port, body)
+        row = flood(sidecar.process.pid, send, engine)
+        seen = sidecar.until(lambda s: s("ttft_attributed_requests_total") >= RATE * SECONDS, 60)
+    counts = (seen(f"ttft_{kind}_requests_total") for kind in ("attributed", "exact"))
+    return {
+        "Receiver": f"sidecar, {protocol}",
+        **row,
+        "Counted / exact": "{:,.0f} / {:,.0f}".format(*counts),
+    }
+
+
+def plain_row(folder):
+    port = free_port()
+    command = [sys.executable, "-m", "benchmarks.plain_receiver", port]
+    with running(command, folder / "plain.log") as process:
+        wait_for(lambda: socket.create_connection(("127.0.0.1", port))).close()
+        row = flood(process.pid, lambda body: post(port, body))
+    return {"Receiver": "plain Python, http", **row, "Counted / exact": ""}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        rows = [sidecar_row("http", folder), sidecar_row("grpc", folder), plain_row(folder)]
+    table(f"{RATE * SECONDS:,} spans in batches of {BATCH}", rows)
+
+
+if __name__ == "__main__":
+    main()

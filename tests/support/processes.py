@@ -1,0 +1,56 @@
+"""Starting real programs on loopback, waiting for them and ending them."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+TTFT = str(Path(sys.executable).with_name("ttft"))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def get(url, headers=None):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(urllib.request.Request(url, headers=headers or {}), timeout=10) as reply:
+        return reply.read().decode()
+
+
+def wait_for(condition, seconds=20, what=None):
+    """Returns the condition's first true value. A refused connection counts as 'not yet'."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError):
+            if value := condition():
+                return value
+        time.sleep(0.05)
+    raise TimeoutError(f"waited {seconds} s for {what or condition}")
+
+
+@contextlib.contextmanager
+def running(command, log, env=None):
+    """Runs a command in its own process group, which is killed on the way out."""
+    with Path(log).open("ab") as output:
+        process = subprocess.Popen(
+            [str(word) for word in command],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env=env,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

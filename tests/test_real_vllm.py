@@ -1,0 +1,243 @@
+"""The sidecar beside vLLM's own server. Each scenario is also kept for the accuracy benchmark."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import time
+import urllib.request
+from dataclasses import dataclass
+
+import pytest
+
+from benchmarks import scores
+from tests.rig.load import Ask, Load, evenly
+from tests.rig.server import MODEL, VLLM, vllm_server
+from tests.support.captures import PHASES, RIG_CAPTURES, Capture, means, tail_of
+from tests.support.otlp import flat_spans
+from tests.support.processes import TTFT, free_port, running, wait_for
+from tests.support.programs import missing
+from tests.support.servers import Scripted, prometheus_process, sidecar_process, ttft
+
+pytestmark = pytest.mark.vllm
+
+SCENARIOS = {
+    # Not a whole number a second, or the same requests would always meet the pollers' scrapes.
+    "light": (evenly(2.7, 20, prompt_tokens=300, max_tokens=10), "prefill"),
+    "prefill-bound": (evenly(0.4, 10, prompt_tokens=7000, max_tokens=3), "prefill"),
+    "queue-bound": (evenly(6, 12, max_tokens=50), "queue"),
+    "median-prefill-tail-queue": (
+        evenly(1.5, 28, prompt_tokens=1000, max_tokens=10)
+        + evenly(50, 0.4, start=10, max_tokens=50),
+        "queue",
+    ),
+    # No phase is staged: its slowest requests are whichever the machine's other work delayed.
+    "busy": (evenly(30, 8, prompt_tokens=20, max_tokens=3), None),
+}
+
+
+@dataclass
+class Rig:
+    vllm: object
+    plain: object  # a sidecar with no config and no records
+    exact: object  # one that gets the spans, and forwards them to the collector
+    collector: Scripted
+    folder: object
+
+    def spans(self):
+        return [span for seen in list(self.collector.seen) for span in flat_spans(seen.body)]
+
+    def settle(self, requests, before):
+        """Waits until both sidecars have booked that many more requests."""
+        return [
+            sidecar.until(lambda now, then=then, name=name: rise(now, then, name) >= requests, 40)
+            for sidecar, then, name in zip(
+                (self.plain, self.exact),
+                before,
+                ("ttft_attributed_requests_total", "ttft_exact_requests_total"),
+                strict=True,
+            )
+        ]
+
+
+def rise(now, then, name, **labels):
+    return now(name, **labels) - then(name, **labels)
+
+
+def split_between(now, then, seconds, requests):
+    return {p: rise(now, then, seconds, phase=p) / rise(now, then, requests) for p in PHASES}
+
+
+def flags_from_check(*arguments):
+    """Does as a user would: takes the engine's flag from what `ttft check` prints."""
+    words = ttft("check", *arguments).stdout.split()
+    at = words.index("--otlp-traces-endpoint")
+    return [words[at], words[at + 1].rstrip(",")]
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    if not VLLM.exists():
+        missing("the real-vLLM rig", "run `make test-vllm`")
+    folder, port, grpc_port = tmp_path_factory.mktemp("rig"), free_port(), free_port()
+    engine = ("--engine", f"127.0.0.1:{port}")
+    shutil.rmtree(RIG_CAPTURES, ignore_errors=True)
+    with contextlib.ExitStack() as stack:
+        collector = stack.enter_context(Scripted())
+        records = ("--records.grpc", grpc_port, "--records.forward", collector.url)
+        plain = stack.enter_context(sidecar_process(folder, *engine, interval="1s"))
+        exact = stack.enter_context(sidecar_process(folder, *engine, *records, interval="1s"))
+        plain.until(lambda seen: seen.state == "starting")
+        flags = ["--max-num-seqs", "4", "--otlp-traces-endpoint", f"grpc://127.0.0.1:{grpc_port}"]
+        vllm = stack.enter_context(vllm_server(port, folder / "vllm.log", flags))
+        for sidecar in (plain, exact):
+            sidecar.until(lambda seen: seen.state == "ready")
+        yield Rig(vllm, plain, exact, collector, folder)
+
+
+def test_the_cold_start_matches_a_stopwatch(rig):
+    seen, stopwatch = rig.plain.scrape(), rig.vllm.ready_at - rig.vllm.spawned_at
+    print(f"\ncold start {seen('ttft_last_cold_start_seconds'):.2f} s; stopwatch {stopwatch:.2f} s")
+
+    assert seen("ttft_cold_starts_total") == 1
+    # Half a poll, and up to a second by which the kernel dates a process too early.
+    assert seen("ttft_last_cold_start_seconds") == pytest.approx(stopwatch, abs=1.6)
+    assert seen("ttft_last_cold_start_estimated") == 0
+
+
+def test_check_finds_everything(rig):
+    result = ttft("check", "--engine", f"{rig.vllm.url}/v1")
+
+    assert result.returncode == 0
+    assert f"model {MODEL}" in result.stdout
+    assert "TTFT splits into overhead, queue and prefill" in result.stdout
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_the_split_matches_the_engines_own_spans(rig, name):
+    asks, guilty = SCENARIOS[name]
+    capture = Capture(RIG_CAPTURES / name)
+    capture.folder.mkdir(parents=True)
+    before, earlier_spans = [rig.plain.scrape(), rig.exact.scrape()], len(rig.spans())
+    record = [TTFT, "record", rig.vllm.url, "--out", capture.scrapes]
+    with running(record, rig.folder / "record.log") as recorder:
+        wait_for(lambda: capture.scrapes.stat().st_size > 1000)
+        completed = len(Load(rig.vllm.url, asks).wait().completed)
+        plain, exact = rig.settle(completed, before)
+        time.sleep(1.5)
+        recorder.terminate()
+        assert recorder.wait(10) == 0
+    spans = rig.spans()[earlier_spans:]
+    capture.spans.write_text("".join(json.dumps(span) + "\n" for span in spans))
+    truth = means(capture.requests)
+    allowed = max(0.01 * sum(truth.values()), 0.002)
+    totals = ("ttft_phase_seconds_total", "ttft_attributed_requests_total")
+
+    assert completed == len(asks) == len(spans)
+    for now, then in zip((plain, exact), before, strict=True):
+        assert rise(now, then, "ttft_attributed_requests_total") == completed
+        assert rise(now, then, "ttft_budget_requests_total") == completed
+    assert split_between(plain, before[0], *totals) == pytest.approx(truth, abs=allowed)
+    assert split_between(exact, before[1], *totals) == pytest.approx(truth, abs=0.001)
+    if slow := [request for request in capture.requests if request.ttft > 2]:
+        tails = ("ttft_budget_tail_phase_seconds_total", "ttft_budget_tail_requests_total")
+        true_tail = means(tail_of(slow, 2))
+        assert split_between(exact, before[1], *tails) == pytest.approx(true_tail, abs=0.001)
+        assert rise(exact, before[1], "ttft_budget_certain_breaches_total") == len(slow)
+        assert rise(plain, before[0], "ttft_budget_certain_breaches_total") <= len(slow)
+        assert rise(plain, before[0], "ttft_budget_possible_breaches_total") >= len(slow)
+    estimated, recorded = scores.from_metrics(capture), scores.with_records(capture)[0]
+    assert estimated.worst_error <= estimated.allowed_error
+    assert recorded.verdict == recorded.true_verdict
+    if guilty:
+        assert estimated.verdict == recorded.verdict == guilty
+
+
+def test_clients_that_hang_up_are_counted_and_leave_no_stall(rig):
+    before = rig.plain.scrape()
+    Load(rig.vllm.url, evenly(3, 2, max_tokens=500, hang_up_after_tokens=3)).wait()
+    time.sleep(7)
+    after = rig.plain.scrape()
+
+    assert rise(after, before, "ttft_requests_total", outcome="aborted") == 6
+    assert rise(after, before, "ttft_attributed_requests_total") == 0
+    assert after.state == "ready"
+
+
+@pytest.mark.parametrize("busy", [True, False], ids=["while decoding", "while idle"])
+def test_a_frozen_engine_is_stalled_behind_a_healthy_health(rig, busy):
+    core = rig.vllm.engine_core_pid()
+    load = Load(rig.vllm.url, [Ask(0 if busy else 3, max_tokens=200)])
+    rig.plain.until(lambda seen: seen("ttft_requests_running") == busy)
+    os.kill(core, signal.SIGSTOP)
+    try:
+        rig.plain.until(lambda seen: seen.state == "stalled", 30)
+        assert urllib.request.urlopen(f"{rig.vllm.url}/health").status == 200
+    finally:
+        os.kill(core, signal.SIGCONT)
+
+    assert len(load.wait().completed) == 1
+    rig.plain.until(lambda seen: seen.state == "ready" and not seen("ttft_requests_running"))
+
+
+def test_sleep_is_a_state_of_its_own(rig):
+    for route, state in (("sleep", "sleeping"), ("wake_up", "ready")):
+        urllib.request.urlopen(f"{rig.vllm.url}/{route}", b"")
+
+        assert rig.plain.until(lambda seen, state=state: seen.state == state)
+
+
+def test_overload_pages_from_a_real_prometheus_and_explain_blames_the_queue(rig, tmp_path):
+    assert ttft("generate", "--out", tmp_path).returncode == 0
+    rules = (tmp_path / "alerts").glob("*.rules.yml")
+    with prometheus_process(tmp_path, rig.plain, rules) as prometheus:
+        assert not prometheus.api("alerts")["alerts"]
+        began, load = time.monotonic(), Load(rig.vllm.url, evenly(6, 25, max_tokens=50))
+        rig.plain.until(lambda seen: seen("ttft_requests_waiting") >= 2, 5)
+        results = [
+            ttft("explain", url, "--window", "10s", "--json", "--fail-over-budget")
+            for url in (rig.vllm.url, rig.plain.url)
+        ]
+        load.wait()
+
+        def firing():
+            return [a for a in prometheus.api("alerts")["alerts"] if a["state"] == "firing"]
+
+        (alert,) = wait_for(firing, 150, "the alert")
+
+    description = alert["annotations"]["description"]
+    print(f"\nfired {time.monotonic() - began:.0f} s after the overload began: {description}")
+    for result in results:
+        verdict = json.loads(result.stdout)["models"][0]["verdict"]
+        assert (result.returncode, verdict["phase"], verdict["cause"]) == (3, "queue", "slots_full")
+    assert alert["labels"]["alertname"] == "TTFTBudgetBurn"
+    assert alert["labels"]["model_name"] == MODEL
+    assert "over the 2s TTFT budget" in description
+    assert "of the overrun is queue" in description
+
+
+def test_a_restart_keeps_counters_rising_and_spans_come_over_http(rig, tmp_path):
+    """Last in this file, since it ends the rig's engine."""
+    port, http_port = int(rig.vllm.url.rpartition(":")[2]), free_port()
+    config = tmp_path / "ttft.yml"
+    config.write_text(
+        f"engines: [{{url: '{rig.vllm.url}'}}]\nrecords: {{http: {http_port}}}\n"
+        "budgets: [{name: chat, max_prompt_tokens: 1000, ttft: 1s}, {name: documents, ttft: 15s}]"
+    )
+    flags, before = flags_from_check("--config", config), rig.plain.scrape()
+    with sidecar_process(tmp_path, "--config", config, interval="1s") as sized:
+        assert sized.until(lambda seen: seen.state == "ready")("ttft_cold_starts_total") == 0
+        os.killpg(rig.vllm.pid, signal.SIGKILL)
+        down = rig.plain.until(lambda seen: seen.state == "down")
+        protocol = {"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": "http/protobuf"}
+        with vllm_server(port, tmp_path / "vllm.log", flags, protocol) as vllm:
+            Load(vllm.url, [*evenly(4, 2), Ask(3, prompt_tokens=7000)]).wait()
+            judged = sized.until(lambda seen: seen("ttft_budget_requests_total") == 9, 40)
+            after = rig.plain.scrape()
+
+    assert down("ttft_requests_waiting") is None
+    assert rise(after, before, "ttft_attributed_requests_total") == 9
+    assert rise(after, before, "ttft_cold_starts_total") == 1
+    assert judged.by("ttft_budget_requests_total", "budget") == {"chat": 8, "documents": 1}
+    assert judged("ttft_budget_breaches_total") == 0
