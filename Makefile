@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS ?= accuracy spans
 
-.PHONY: demo test lint test-vllm rig bench generate lock clean
+.PHONY: demo test lint test-vllm test-deploy preview rig bench generate lock clean
 
 demo: .venv/runtime-installed
 	@exec $(BIN)/ttft demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -17,11 +18,16 @@ lint: .venv/dev-installed
 test-vllm: .venv/dev-installed rig
 	$(BIN)/pytest -m vllm -s
 
+test-deploy: .venv/dev-installed
+	$(BIN)/pytest -m deploy
+
+preview: .venv/dev-installed
+	$(BIN)/python -m tests.preview
+
 rig: .rig/installed
 
 bench: .venv/dev-installed
-	$(BIN)/python -m benchmarks.accuracy
-	$(BIN)/python -m benchmarks.spans
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 generate: .venv/runtime-installed
 	$(BIN)/ttft generate --out .

@@ -21,6 +21,7 @@ from ttft_exporter.attribution.verdict import Now
 from ttft_exporter.config import Config
 from ttft_exporter.outputs.terminal import Terminal
 from ttft_exporter.phases import Phase
+from ttft_exporter.readings import Pool
 
 DUMP = page(Rank().serve(8).serve(2, queue=3))
 HEADERS = "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\n\r\n"
@@ -85,7 +86,7 @@ def test_a_whole_path_comes_out_as_a_waterfall():
     tally = Tally()
     tally.split.add({Phase(p): s for p, s in (seconds | {"delivery": 0.15}).items()}, 1)
 
-    model = report_model("m", tally, Config().budgets_for("m"), Now())
+    model = report_model(Pool("m"), tally, Config().budgets_for("m"), Now())
     text = Terminal().render(Report([model]))
 
     rows = re.findall(r"(?m)^  ([a-z_]+) +(\S+ m?s)", text)

@@ -96,6 +96,19 @@ OUTCOMES = (Count.OK, Count.ABORTED, Count.ERROR, Count.REJECTED)
 TOKEN_SOURCES = (Count.COMPUTED, Count.LOCAL_CACHE, Count.EXTERNAL_CACHE)
 
 
+class Role(StrEnum):
+    BOTH = auto()
+    PREFILL = auto()
+    DECODE = auto()
+
+
+class Pool(NamedTuple):
+    """Engines whose requests may be added up."""
+
+    model: str
+    role: Role = Role.BOTH
+
+
 @dataclass(frozen=True, slots=True)
 class Series:
     """One scheduler's totals since it started: one model, one data-parallel rank."""
@@ -104,7 +117,9 @@ class Series:
     timers: Mapping[Timer, Histogram] = field(default_factory=dict)
     counts: Mapping[Count, float] = field(default_factory=dict)
     waiting: float | None = None
+    deferred: float | None = None  # of those waiting: for something other than capacity
     running: float | None = None
+    role: Role = Role.BOTH
     kv_usage: float | None = None
     asleep: bool = False
     prefix_caching: bool | None = None
@@ -112,6 +127,10 @@ class Series:
     splits: bool = False  # it times queue and prefill, even if it has none to show yet
     hides_aborts: bool = False  # a client that hangs up is in no finish count
     broken: frozenset[Timer] = frozenset()  # on the page, but not as numbers
+
+    @property
+    def pool(self) -> Pool:
+        return Pool(self.model, self.role)
 
     def observed(self, timer: Timer) -> int:
         return self.timers[timer].count if timer in self.timers else 0
@@ -130,6 +149,15 @@ class Reading:
     loaded_at: float | None = None
     responses: float = 0  # HTTP replies ended, whatever their outcome
     flaws: tuple[str, ...] = ()
+
+
+class Interval(NamedTuple):
+    """A span that is not a whole request's: a step of a start, or a stage of a request."""
+
+    name: str
+    start: float
+    end: float
+    trace_id: str = ""
 
 
 class Record(NamedTuple):  # several times cheaper to make than a frozen dataclass

@@ -1,5 +1,7 @@
 """Finds the real programs that tests use, and gets them from Debian's packages where it can."""
 
+import contextlib
+import fcntl
 import os
 import shutil
 import subprocess
@@ -17,22 +19,47 @@ def missing(what, how):
 
 
 def prometheus_program(name):
-    unpacked = TOOLS / "prometheus" / "usr" / "bin" / name
-    if not shutil.which(name) and not unpacked.exists():
-        _unpack("prometheus")
-    found = shutil.which(name) or shutil.which(unpacked)
-    return found or missing(name, "install Prometheus 2.42 or later and put it on PATH")
+    return debian_program("prometheus", name)
+
+
+def debian_program(package, name):
+    """From PATH, or else from that package, unpacked under .tools."""
+    unpacked = f"{TOOLS / package}/usr/bin:{TOOLS / package}/usr/sbin"
+
+    def find():
+        return shutil.which(name) or shutil.which(name, path=unpacked)
+
+    with one_installer_at_a_time():
+        if not find():
+            _unpack(package)
+    return find() or missing(name, f"install {package} and put it on PATH")
+
+
+def installed_program(name, *packages):
+    """For one that needs its libraries or its files in place, which only root can see to."""
+
+    def find():
+        return shutil.which(name, path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+
+    with one_installer_at_a_time():
+        if not find() and os.geteuid() == 0 and _run("apt-get", "update"):
+            _run("apt-get", "install", "-y", "--no-install-recommends", *packages)
+    return find()
+
+
+@contextlib.contextmanager
+def one_installer_at_a_time():
+    TOOLS.mkdir(exist_ok=True)
+    with (TOOLS / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def chromium():
-    def find():
-        names = (os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
-        return next(filter(None, map(shutil.which, filter(None, names))), None)
-
-    # Unlike Prometheus it needs dozens of libraries, so it is installed, which only root can do.
-    if not find() and os.geteuid() == 0 and _run("apt-get", "update"):
-        _run("apt-get", "install", "-y", "--no-install-recommends", "chromium", "fonts-inter")
-    return find() or missing("Chromium", "install it, or set CHROMIUM to a Chrome executable")
+    names = (os.environ.get("CHROMIUM", ""), "chromium-browser", "google-chrome")
+    found = next(filter(None, map(shutil.which, filter(None, names))), None)
+    found = found or installed_program("chromium", "chromium", "fonts-inter")
+    return found or missing("Chromium", "install it, or set CHROMIUM to a Chrome executable")
 
 
 @cache

@@ -18,7 +18,7 @@ from ttft_exporter.attribution.steps import Step
 from ttft_exporter.attribution.tally import Tally
 from ttft_exporter.attribution.tracker import Progress
 from ttft_exporter.config import Config
-from ttft_exporter.readings import Record
+from ttft_exporter.readings import Pool, Record
 
 # Steps stop waiting for records once this many requests in a row have had none. If records came
 # before they may only be sampled, so it also takes this long.
@@ -31,7 +31,7 @@ MISFIT_SECONDS = 60.0
 MAX_UNMATCHED = 30_000
 MAX_AHEAD_SECONDS = 30.0
 
-Book = Callable[[str, float, Tally], None]  # model, when it happened, what to add
+Book = Callable[[Pool, float, Tally], None]  # pool, when it happened, what to add
 
 
 class Fate(StrEnum):
@@ -42,9 +42,9 @@ class Fate(StrEnum):
 class Accountant:
     def __init__(self, config: Config, book: Book, *, expects_records: bool = False) -> None:
         self._config, self._book = config, book
-        self._ledgers: dict[str, Ledger] = {}
-        self._serving: set[str] = set()
-        self._unmatched: defaultdict[str | None, list[Record]] = defaultdict(list)  # by model
+        self._ledgers: dict[Pool, Ledger] = {}
+        self._serving: set[Pool] = set()
+        self._unmatched: defaultdict[Pool | None, list[Record]] = defaultdict(list)  # by pool
         self._blind: deque[tuple[float, float]] = deque(maxlen=8)
         self._now = self._counted_until = self._last_record_at = self._last_misfit = -math.inf
         self._unrecorded = 0
@@ -68,32 +68,40 @@ class Accountant:
             self.records_flow = False
             self._settle()
 
+    def reconfigure(self, config: Config) -> None:
+        """What waits for its records is first booked under the budgets that it was opened with."""
+        self._config = config
+        for pool, ledger in self._ledgers.items():
+            if (budgets := config.budgets_for(pool.model)) != ledger.budgets:
+                ledger.settle(self._now, everything=True)
+                ledger.budgets = budgets
+
     def finish(self) -> None:
         self._match([], final=True)
         self.records_flow = False
         self._settle()
 
     def _enter(self, end: float, steps: Iterable[Step]) -> None:
-        by_model = defaultdict(list)
+        by_pool = defaultdict(list)
         for step in steps:
-            by_model[step.model].append(step)
-        for model, of_model in by_model.items():
-            if model not in self._ledgers:
-                budgets = self._config.budgets_for(model)
-                self._ledgers[model] = Ledger(budgets, partial(self._book, model))
-            self._ledgers[model].enter(of_model, expects_records=self.records_flow)
-        self._counted_until, self._serving = end, set(by_model)
+            by_pool[step.pool].append(step)
+        for pool, of_pool in by_pool.items():
+            if pool not in self._ledgers:
+                budgets = self._config.budgets_for(pool.model)
+                self._ledgers[pool] = Ledger(budgets, partial(self._book, pool))
+            self._ledgers[pool].enter(of_pool, expects_records=self.records_flow)
+        self._counted_until, self._serving = end, set(by_pool)
 
     def _settle(self) -> None:
-        for model, ledger in list(self._ledgers.items()):
+        for pool, ledger in list(self._ledgers.items()):
             self._unrecorded += ledger.settle(self._now, everything=not self.records_flow)
-            if model not in self._serving and ledger.is_settled:
-                del self._ledgers[model]
+            if pool not in self._serving and ledger.is_settled:
+                del self._ledgers[pool]
 
     def _match(self, arrived: list[Record], *, final: bool) -> None:
-        details: defaultdict[str | None, list[Record]] = defaultdict(list)
+        details: defaultdict[Pool | None, list[Record]] = defaultdict(list)
         for record in arrived:
-            details[self._model_of(record)].append(record)
+            details[self._pool_of(record)].append(record)
         waiting, self._unmatched = self._unmatched, defaultdict(list)
         for named, records in details.items():
             waiting[named] += records
@@ -103,58 +111,59 @@ class Accountant:
                 is_last_try = (
                     final or len(rest) - index > MAX_UNMATCHED or self._is_hopeless(record)
                 )
-                model = self._claim_singly(record, named, is_last_try)
-                if model is None and not is_last_try:
+                pool = self._claim_singly(record, named, is_last_try)
+                if pool is None and not is_last_try:
                     self._unmatched[named].append(record)
                     continue
-                self.fates[Fate.UNMATCHED if model is None else Fate.MATCHED] += 1
+                self.fates[Fate.UNMATCHED if pool is None else Fate.MATCHED] += 1
                 if named is None:
-                    details[model or self._model_of(record)].append(record)
-        for model, of_model in details.items():
-            if model is not None:
-                exact_entries.enter_details(tally := Tally(), of_model)
-                self._book(model, self._now, tally)
+                    details[pool or self._pool_of(record)].append(record)
+        for pool, of_pool in details.items():
+            if pool is not None:
+                exact_entries.enter_details(tally := Tally(), of_pool)
+                self._book(pool, self._now, tally)
 
     def _is_hopeless(self, record: Record) -> bool:
         """No later poll will count it; or it is dated so far ahead that it would stay for good."""
         earliest = self._counted_until - LOOSEN_AFTER_SECONDS
         return not earliest <= record.finished_at <= self._now + MAX_AHEAD_SECONDS
 
-    def _claim_clear_cases(self, records: list[Record], model: str | None) -> list[Record]:
-        if model is None or model not in self._ledgers:
+    def _claim_clear_cases(self, records: list[Record], pool: Pool | None) -> list[Record]:
+        if pool is None or pool not in self._ledgers:
             return sorted(records, key=lambda record: record.finished_at)
-        rest = self._ledgers[model].claim_clear_cases(records)
+        rest = self._ledgers[pool].claim_clear_cases(records)
         self.fates[Fate.MATCHED] += len(records) - len(rest)
         return rest
 
-    def _claim_singly(self, record: Record, named: str | None, is_last_try: bool) -> str | None:
-        model, at = self._claim(record, named, CLOSE_SLACK), record.finished_at
-        if model is None and (is_last_try or at < self._now - LOOSEN_AFTER_SECONDS):
-            model = self._claim(record, named, LOOSE_SLACK)
-            if model or (at < self._counted_until and not self._blind_since(record)):
+    def _claim_singly(self, record: Record, named: Pool | None, is_last_try: bool) -> Pool | None:
+        pool, at = self._claim(record, named, CLOSE_SLACK), record.finished_at
+        if pool is None and (is_last_try or at < self._now - LOOSEN_AFTER_SECONDS):
+            pool = self._claim(record, named, LOOSE_SLACK)
+            if pool or (at < self._counted_until and not self._blind_since(record)):
                 self._last_misfit = at
-        return model or (self._claim_without_finish(record) if is_last_try else None)
+        return pool or (self._claim_without_finish(record) if is_last_try else None)
 
-    def _model_of(self, record: Record) -> str | None:
+    def _pool_of(self, record: Record) -> Pool | None:
         if len(self._serving) == 1:
             return next(iter(self._serving))
-        return record.model if record.model in self._serving else None
+        named = [pool for pool in self._serving if pool.model == record.model]
+        return named[0] if len(named) == 1 else None
 
-    def _claim(self, record: Record, model: str | None, slack: float) -> str | None:
-        if model not in self._ledgers:
+    def _claim(self, record: Record, pool: Pool | None, slack: float) -> Pool | None:
+        if pool not in self._ledgers:
             # A V1 span names no model. If several could have served it, it is not guessed.
             fitting = [m for m, ledger in self._ledgers.items() if ledger.has_room(record, slack)]
             if len(fitting) != 1:
                 return None
-            model = fitting[0]
-        assert model is not None
-        return model if self._ledgers[model].claim(record, slack) else None
+            pool = fitting[0]
+        assert pool is not None
+        return pool if self._ledgers[pool].claim(record, slack) else None
 
-    def _claim_without_finish(self, record: Record) -> str | None:
+    def _claim_without_finish(self, record: Record) -> Pool | None:
         """Counts a request that finished between the last poll and the end of its engine."""
-        if (model := self._model_of(record)) is None:
+        if (pool := self._pool_of(record)) is None:
             return None
-        ledger, tally = self._ledgers[model], Tally()
+        ledger, tally = self._ledgers[pool], Tally()
         # On a clock that is off, one that a poll did count would look as if it came after.
         is_timely = abs(record.finished_at - self._last_misfit) > MISFIT_SECONDS
         since = self._blind_since(record) if is_timely else None
@@ -165,8 +174,8 @@ class Accountant:
             if since is None:
                 return None
             exact_entries.enter_unpolled_finishes(tally, [record], ledger.budgets)
-        self._book(model, record.finished_at, tally)
-        return model
+        self._book(pool, record.finished_at, tally)
+        return pool
 
     def _blind_since(self, record: Record) -> float | None:
         at = record.finished_at

@@ -58,7 +58,7 @@ class Differ:
         cache_estimated = self._sources.complete(counts, series.prefix_caching)
         self._young &= not _has_finished_any(series)
         return Step(
-            series.model,
+            series.pool,
             self._key,
             start,
             at,

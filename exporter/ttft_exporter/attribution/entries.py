@@ -85,6 +85,8 @@ def _enter_load(tally: Tally, load: Load) -> None:
     if load.waiting_seconds is None:
         return
     tally.totals.add(Total.WAITING_SECONDS, load.waiting_seconds)
+    if load.deferred_seconds is not None:
+        tally.totals.add(Total.DEFERRED_SECONDS, load.deferred_seconds)
     if not (load.waiting and load.waiting_seconds):
         return
     if load.kv_usage is not None:

@@ -1,10 +1,11 @@
-"""Tallies by model and slice of time, in bounded memory."""
+"""Tallies by pool and slice of time, in bounded memory."""
 
 import math
 from collections import defaultdict
 
 from ttft_exporter.attribution.report import Moment
 from ttft_exporter.attribution.tally import Tally, Total
+from ttft_exporter.readings import Pool
 
 MAX_SLICES = 90
 
@@ -14,12 +15,12 @@ class History:
 
     def __init__(self, width: float, horizon: float | None = None) -> None:
         self._width, self._horizon = width, horizon
-        self._slices: dict[int, defaultdict[str, Tally]] = {}
+        self._slices: dict[int, defaultdict[Pool, Tally]] = {}
 
-    def book(self, model: str, at: float, tally: Tally) -> None:
+    def book(self, pool: Pool, at: float, tally: Tally) -> None:
         index = math.floor(at / self._width)
         is_new = index not in self._slices
-        self._slices.setdefault(index, defaultdict(Tally))[model].merge(tally)
+        self._slices.setdefault(index, defaultdict(Tally))[pool].merge(tally)
         if is_new and self._horizon is None:
             self._widen()
 
@@ -30,27 +31,27 @@ class History:
             for index in [i for i in self._slices if abs(now - i * self._width) > reach]:
                 del self._slices[index]
 
-    def totals(self, since: float = -math.inf) -> dict[str, Tally]:
-        totals: defaultdict[str, Tally] = defaultdict(Tally)
-        for index, models in self._slices.items():
+    def totals(self, since: float = -math.inf) -> dict[Pool, Tally]:
+        totals: defaultdict[Pool, Tally] = defaultdict(Tally)
+        for index, pools in self._slices.items():
             if (index + 1) * self._width > since:
-                for model, tally in models.items():
-                    totals[model].merge(tally)
+                for pool, tally in pools.items():
+                    totals[pool].merge(tally)
         return dict(sorted(totals.items()))
 
-    def timelines(self, since: float = -math.inf) -> dict[str, list[Moment]]:
-        timelines: defaultdict[str, list[Moment]] = defaultdict(list)
-        for index, models in sorted(self._slices.items()):
+    def timelines(self, since: float = -math.inf) -> dict[Pool, list[Moment]]:
+        timelines: defaultdict[Pool, list[Moment]] = defaultdict(list)
+        for index, pools in sorted(self._slices.items()):
             start, end = index * self._width, (index + 1) * self._width
-            for model, tally in models.items() if end > since else ():
+            for pool, tally in pools.items() if end > since else ():
                 waited = tally.totals.get(Total.WAITING_SECONDS, 0.0)
-                timelines[model].append(Moment(start, end, tally.split.copy(), waited))
+                timelines[pool].append(Moment(start, end, tally.split.copy(), waited))
         return timelines
 
     def _widen(self) -> None:
         while max(self._slices) - min(self._slices) >= MAX_SLICES:
             narrow, self._slices = self._slices, {}
             self._width *= 2
-            for index, models in narrow.items():
-                for model, tally in models.items():
-                    self._slices.setdefault(index // 2, defaultdict(Tally))[model].merge(tally)
+            for index, pools in narrow.items():
+                for pool, tally in pools.items():
+                    self._slices.setdefault(index // 2, defaultdict(Tally))[pool].merge(tally)

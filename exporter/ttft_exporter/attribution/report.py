@@ -10,7 +10,7 @@ from ttft_exporter.attribution.tracker import State, Status
 from ttft_exporter.attribution.verdict import Now, Verdict, judge
 from ttft_exporter.config import Budget, ModelBudgets
 from ttft_exporter.phases import Phase
-from ttft_exporter.readings import TOKEN_SOURCES, Count, Record, Timer
+from ttft_exporter.readings import TOKEN_SOURCES, Count, Pool, Record, Role, Timer
 from ttft_exporter.text import counted
 
 QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
@@ -33,7 +33,7 @@ class Tail:
 
 @dataclass(frozen=True, slots=True)
 class ModelReport:
-    model: str
+    pool: Pool
     split: Split
     exact_requests: float
     quantiles: Mapping[str, float]
@@ -54,6 +54,12 @@ class ModelReport:
     estimated: Sequence[str]
     verdict: Verdict
     notes: Sequence[str]
+    vantage: str = "engine"
+
+    @property
+    def title(self) -> str:
+        model, role = self.pool
+        return model if role is Role.BOTH else f"{model} ({role} pool)"
 
     @property
     def fidelity(self) -> str:
@@ -78,7 +84,7 @@ class Report:
     end: float | None = None
     engines: Mapping[str, Status] = field(default_factory=dict)
     cold_starts: Sequence[ColdStart] = ()
-    timelines: Mapping[str, Sequence[Moment]] = field(default_factory=dict)
+    timelines: Mapping[Pool, Sequence[Moment]] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
 
@@ -88,28 +94,33 @@ def absence(states: Sequence[State]) -> State | None:
     return states[0] if states and not serving else None
 
 
-def now_of(model: str, statuses: Iterable[Status]) -> Now:
-    """The model's gauges over its engines: counts add up, and the fullest KV cache stands."""
+def now_of(pool: Pool, statuses: Iterable[Status]) -> Now:
+    """The pool's gauges over its engines: counts add up, and the fullest KV cache stands."""
     statuses = list(statuses)
     series = [
         series
         for status in statuses
         for series in (status.reading.series.values() if status.reading else ())
-        if series.model == model
+        if series.pool == pool
     ]
     waiting = [s.waiting for s in series if s.waiting is not None]
     running = [s.running for s in series if s.running is not None]
+    deferred = [s.deferred for s in series if s.deferred is not None]
+    kinds = {status.reading.engine for status in statuses if status.reading}
     return Now(
         waiting=sum(waiting) if waiting else None,
         running=sum(running) if running else None,
         kv_usage=max((s.kv_usage for s in series if s.kv_usage is not None), default=None),
-        longest_wait=max((s.longest_wait.get(model, 0.0) for s in statuses), default=0.0),
-        stalled=any(model in status.stalled_models for status in statuses),
+        longest_wait=max((s.longest_wait.get(pool, 0.0) for s in statuses), default=0.0),
+        stalled=any(pool in status.stalled_pools for status in statuses),
         absent=absence([status.state for status in statuses]),
+        deferred=sum(deferred) if deferred else None,
+        role=pool.role,
+        engine=kinds.pop() if len(kinds) == 1 else None,
     )
 
 
-def report_model(model: str, tally: Tally, budgets: ModelBudgets, now: Now) -> ModelReport:
+def report_model(pool: Pool, tally: Tally, budgets: ModelBudgets, now: Now) -> ModelReport:
     placed = Caveat.NO_BUCKETS not in tally.caveats
     accounts = [(budget, tally.budgets.get(budget.name, Judged())) for budget in budgets]
     used = [(budget, judged) for budget, judged in accounts if judged.requests > 0]
@@ -140,7 +151,7 @@ def report_model(model: str, tally: Tally, budgets: ModelBudgets, now: Now) -> M
         "verdict.phase": verdict.early,
     }
     return ModelReport(
-        model=model,
+        pool=pool,
         split=tally.split,
         exact_requests=exact_requests,
         quantiles=quantiles,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from ttft_exporter.phases import Phase
-from ttft_exporter.readings import Count, Histogram, SeriesKey
+from ttft_exporter.readings import Count, Histogram, Pool, SeriesKey
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +35,12 @@ class Load:
     waiting_seconds: float | None = None
     longest_wait: float = 0.0  # estimated, of those still waiting
     stalled_seconds: float | None = None
+    deferred_seconds: float | None = None  # the part of waiting_seconds not spent on capacity
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    model: str
+    pool: Pool
     scheduler: SeriesKey
     start: float
     end: float

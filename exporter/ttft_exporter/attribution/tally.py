@@ -46,7 +46,11 @@ class Total(StrEnum):
     WAITING_SECONDS_WITH_KV_KNOWN = auto()
     WAITING_SECONDS_WITH_KV_FULL = auto()
     WAITING_SECONDS_WITH_KV_ROOMY = auto()
+    DEFERRED_SECONDS = auto()
     STALLED_SECONDS = auto()
+    # While the engine was busy and its GPUs were read; and of that, while any was throttled.
+    GPU_WATCHED_SECONDS = auto()
+    GPU_THROTTLED_SECONDS = auto()
     EXACT_REQUESTS = auto()
     EXACT_FIRST_TOKENS = auto()
 

@@ -11,7 +11,7 @@ from ttft_exporter.attribution.lineage import Lineage, Origin, Sighting, fell
 from ttft_exporter.attribution.starts import LONGEST_START_SECONDS, ColdStart, could_be_new
 from ttft_exporter.attribution.steps import Load, Step
 from ttft_exporter.errors import UnreadableError
-from ttft_exporter.readings import Poll, Reading, Series, SeriesKey
+from ttft_exporter.readings import Poll, Pool, Reading, Series, SeriesKey
 from ttft_exporter.sources.engines import read_page
 
 # A scheduler that is missing from the page for this long is forgotten.
@@ -43,9 +43,9 @@ class Status:
     state: State
     problem: str | None = None
     reading: Reading | None = None  # None unless the last poll could be used
-    # Per model: the worst of its schedulers.
-    longest_wait: dict[str, float] = field(default_factory=dict)
-    stalled_models: frozenset[str] = frozenset()
+    # Per pool: the worst of its schedulers.
+    longest_wait: dict[Pool, float] = field(default_factory=dict)
+    stalled_pools: frozenset[Pool] = frozenset()
 
 
 @dataclass(slots=True)
@@ -108,14 +108,14 @@ class Tracker:
         return State.STARTING if loading else State.DOWN
 
     def _status(self, reading: Reading, at: float) -> Status:
-        longest_wait: dict[str, float] = {}
+        longest_wait: dict[Pool, float] = {}
         stalled = set()
         for scheduler in self._schedulers.values():
             if scheduler.seen_at == at:
-                model = scheduler.series.model
-                longest_wait[model] = max(longest_wait.get(model, 0), scheduler.load.longest_wait)
+                pool = scheduler.series.pool
+                longest_wait[pool] = max(longest_wait.get(pool, 0), scheduler.load.longest_wait)
                 if scheduler.backlog.stalled or self._unanswered.stalled:
-                    stalled.add(model)
+                    stalled.add(pool)
         state = State.STALLED if stalled else State.READY
         if any(series.asleep for series in reading.series.values()):
             state, stalled = State.SLEEPING, set()

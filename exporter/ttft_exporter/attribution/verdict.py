@@ -7,7 +7,7 @@ from ttft_exporter.attribution.tally import Caveat, Judged, Split, Tally, Total
 from ttft_exporter.attribution.tracker import State
 from ttft_exporter.config import Budget
 from ttft_exporter.phases import Phase, largest
-from ttft_exporter.readings import Count, Timer
+from ttft_exporter.readings import Count, Role, Timer
 from ttft_exporter.text import counted, duration, percent
 
 # An idle engine's overhead is a few milliseconds; this much is waiting for other requests' steps.
@@ -33,6 +33,9 @@ class Now:
     longest_wait: float = 0.0
     stalled: bool = False
     absent: State | None = None  # why none of its engines is serving
+    deferred: float | None = None
+    role: Role = Role.BOTH
+    engine: str | None = None  # the kind, if all of its engines are of one
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,10 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
 from fnmatch import fnmatchcase
 
+from ttft_exporter.config.gpus import EngineGpus, Gpus
+from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.config.probes import Probe
 from ttft_exporter.errors import ConfigError
 from ttft_exporter.phases import Phases
+from ttft_exporter.readings import Role
 from ttft_exporter.sources.address import Address, Collector, metrics_address
 
 DEFAULT_ENGINE_URL = "http://127.0.0.1:8000"
@@ -54,11 +59,24 @@ class ModelBudgets:
         return self.unsized
 
 
+class Drain(StrEnum):
+    """Reads that empty a buffer in the engine, so that no other tool gets what they got."""
+
+    RECORDS = auto()
+    ITERATIONS = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Engine:
     address: Address
     name: str
     stall_after: float = DEFAULT_STALL_AFTER
+    model: str | None = None
+    serving_role: Role | None = None  # None: detected
+    drain: frozenset[Drain] = frozenset()
+    records_path: str | None = None
+    log: str | None = None
+    gpus: EngineGpus = field(default_factory=EngineGpus)
 
     @classmethod
     def at(cls, url: str) -> "Engine":
@@ -89,11 +107,17 @@ class Config:
     # The loader sees to it that the last one covers every request.
     budgets: tuple[Budget, ...] = (Budget(),)
     records: Records = Records()
+    probes: tuple[Probe, ...] = ()
+    gpus: Gpus = field(default_factory=Gpus)
+    monitoring: Monitoring = field(default_factory=Monitoring)
 
     def budgets_for(self, model: str) -> ModelBudgets:
         covering = [budget for budget in self.budgets if budget.covers(model)]
         last = next(i for i, budget in enumerate(covering) if budget.max_prompt_tokens is None)
         return ModelBudgets(tuple(covering[:last]), covering[last])
+
+    def has_records(self, engine: Engine) -> bool:
+        return self.records.enabled or bool(engine.records_path) or Drain.RECORDS in engine.drain
 
     def warnings(self) -> Iterator[str]:
         """Settings that are valid but will not do what they seem to."""
@@ -105,7 +129,7 @@ class Config:
                 yield f"the phases of {name} add up to over its TTFT, so a small one may be blamed"
             if budget.target < 0.5:
                 yield f"{name} asks that only {budget.target:.2%} of requests meet it"
-            if budget.max_prompt_tokens and not self.records.enabled:
+            if budget.max_prompt_tokens and not any(map(self.has_records, self.engines)):
                 yield (
                     f"{name} has max_prompt_tokens and cannot apply without per-request records; "
                     "turn them on with --records.grpc 4317"

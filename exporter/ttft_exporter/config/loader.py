@@ -4,10 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ttft_exporter.config import Budget, Config, Engine, Records, units
+from ttft_exporter.config import Budget, Config, Drain, Engine, Records, units
+from ttft_exporter.config.gpus import read_engine_gpus, read_gpus
+from ttft_exporter.config.monitoring import read_monitoring
+from ttft_exporter.config.probes import read_probes
 from ttft_exporter.config.yaml_nodes import Node, parse_yaml
 from ttft_exporter.errors import ConfigError, UnreadableError
 from ttft_exporter.phases import Phase, in_order
+from ttft_exporter.readings import Role
 from ttft_exporter.sources.address import collector_address
 from ttft_exporter.sources.files import read_lines, read_text
 
@@ -23,7 +27,7 @@ def load_config(path: str | None) -> Config:
         text = read_text(read_lines(path), MAX_CONFIG_BYTES)
     except UnreadableError as error:
         raise ConfigError(f"{path}: {error}") from None
-    top = parse_yaml(text, path).fields(("version", "engines", "budgets", "records"))
+    top = parse_yaml(text, path).fields(("version", "engines", "budgets", *_SECTIONS))
     if "version" in top:
         top["version"].scalar(_version)
     config = Config()
@@ -31,8 +35,11 @@ def load_config(path: str | None) -> Config:
         config = replace(config, engines=engines)
     if "budgets" in top:
         config = replace(config, budgets=_budgets(top["budgets"].items()))
-    if "records" in top:
-        config = replace(config, records=_records(top["records"]))
+    for key, read in _SECTIONS.items():
+        if key in top:
+            config = replace(config, **{key: read(top[key])})
+    if config.probes and "engines" in top and not top["engines"].items():
+        config = replace(config, engines=())
     return config
 
 
@@ -45,28 +52,28 @@ def _version(text: str) -> None:
         raise ConfigError(f"this release reads version 1, not {text!r}")
 
 
-def _name(text: str) -> str:
-    if not text.strip() or len(text) > 200 or not text.isprintable():
-        raise ConfigError("it must be 1 to 200 printable characters")
-    return _unquoted(text)
-
-
-def _unquoted(text: str) -> str:
-    if text[:1] in ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e"):
-        raise ConfigError('these are typographic quotes; use plain ones, as in "*"')
-    return text.strip()
-
-
 _Parsers = Mapping[str, Callable[[str], Any]]
-_ENGINE: _Parsers = {"url": Engine.at, "name": _name, "stall_after": units.parse_positive_duration}
+_ENGINE: _Parsers = {
+    "url": Engine.at,
+    "name": units.parse_name,
+    "stall_after": units.parse_positive_duration,
+    "model": units.parse_name,
+    "serving_role": units.one_of(Role),
+    "records_path": units.parse_text,
+    "log": units.parse_text,
+}
+_ENGINE_NODES: Mapping[str, Callable[[Node], Any]] = {
+    "drain": lambda node: frozenset(item.scalar(units.one_of(Drain)) for item in node.items()),
+    "gpus": read_engine_gpus,
+}
 _RECORDS: _Parsers = {
     "grpc": loopback_listener,
     "http": loopback_listener,
     "forward": collector_address,
 }
 _BUDGET: _Parsers = {
-    "name": _name,
-    "model": _unquoted,
+    "name": units.parse_name,
+    "model": units.parse_text,
     "max_prompt_tokens": units.parse_tokens,
     "ttft": units.parse_positive_duration,
     "target": units.parse_target,
@@ -86,11 +93,22 @@ def _records(node: Node) -> Records:
         raise node.error(str(error)) from None
 
 
+_SECTIONS: Mapping[str, Callable[[Node], Any]] = {
+    "records": _records,
+    "probes": read_probes,
+    "gpus": read_gpus,
+    "monitoring": read_monitoring,
+}
+
+
 def _engines(nodes: Sequence[Node]) -> tuple[Engine, ...]:
     engines: dict[str, Engine] = {}
     urls = set()
     for node in nodes:
-        values = _values(node, _ENGINE)
+        values = {
+            key: field.scalar(_ENGINE[key]) if key in _ENGINE else _ENGINE_NODES[key](field)
+            for key, field in node.fields([*_ENGINE, *_ENGINE_NODES]).items()
+        }
         engine = replace(values.pop("url", Config().engines[0]), **values)
         if engine.address in urls:
             raise node.error(f"{engine.address} is listed twice, which would count it twice")

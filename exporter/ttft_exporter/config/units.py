@@ -1,10 +1,14 @@
 """Durations, shares, sizes and addresses, as people type them. Each raises ConfigError."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
+from enum import StrEnum
+from typing import TypeVar
 
 from ttft_exporter.errors import ConfigError
 
+E = TypeVar("E", bound=StrEnum)
 _NUMBER = r"(?:\d{1,12}(?:\.\d{0,20})?|\.\d{1,20})"
 _UNITS = {
     spelling: Decimal(seconds)
@@ -21,6 +25,34 @@ _UNITS = {
 _PART = re.compile(rf"({_NUMBER})\s*([a-zµμ]+)\s*")
 # A bare 500 or 2000 is likelier to mean milliseconds than seconds.
 _LARGEST_BARE_SECONDS = 60
+
+
+def parse_text(text: str) -> str:
+    if text[:1] in ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e"):
+        raise ConfigError('these are typographic quotes; use plain ones, as in "*"')
+    return text.strip()
+
+
+def parse_name(text: str) -> str:
+    if not text.strip() or len(text) > 200 or not text.isprintable():
+        raise ConfigError("it must be 1 to 200 printable characters")
+    return parse_text(text)
+
+
+def parse_switch(text: str) -> bool:
+    if (typed := text.strip().lower()) not in ("true", "yes", "on", "false", "no", "off"):
+        raise ConfigError(f"{text!r} is neither true nor false")
+    return typed in ("true", "yes", "on")
+
+
+def one_of(choices: type[E]) -> Callable[[str], E]:
+    def parse(text: str) -> E:
+        try:
+            return choices(text.strip().lower())
+        except ValueError:
+            raise ConfigError(f"{text!r} is not one of: {', '.join(choices)}") from None
+
+    return parse
 
 
 def parse_duration(text: str, *, bare_limit: float = _LARGEST_BARE_SECONDS) -> float:

@@ -16,7 +16,7 @@ from ttft_exporter.attribution.tracker import Progress, State, Status
 from ttft_exporter.config import Config
 from ttft_exporter.errors import TtftError, UnreadableError, naming
 from ttft_exporter.explain.sidecar_source import SidecarSource, is_sidecar_page, last_read
-from ttft_exporter.readings import Reading, Series, SeriesKey
+from ttft_exporter.readings import Pool, Reading, Series, SeriesKey
 from ttft_exporter.sources.engines import read_page
 from ttft_exporter.sources.files import Dump
 
@@ -38,12 +38,12 @@ def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) 
         notes.append("This covers the engine's whole life; two dumps cover the time between.")
     notes += [f"Left out: {flaw}." for reading in readings for flaw in reading.flaws]
 
-    tallies: defaultdict[str, Tally] = defaultdict(Tally)
-    accountant = Accountant(config, lambda model, _, tally: tallies[model].merge(tally))
+    tallies: defaultdict[Pool, Tally] = defaultdict(Tally)
+    accountant = Accountant(config, lambda pool, _, tally: tallies[pool].merge(tally))
     steps = [_step(key, series, earlier) for key, series in later.series.items()]
     accountant.advance(0, Progress(steps))
     asleep = any(series.asleep for series in later.series.values())
-    frozen = _frozen_models(earlier, later)
+    frozen = _frozen_pools(earlier, later)
     gap = times[1] - times[0] if earlier and times[0] and times[1] else None
     stalled = frozen if gap and gap >= config.engines[0].stall_after else frozenset()
     if frozen and gap is None:
@@ -53,8 +53,8 @@ def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) 
         )
     status = Status(State.SLEEPING if asleep else State.READY, None, later, {}, stalled)
     models = [
-        report_model(model, tally, config.budgets_for(model), now_of(model, [status]))
-        for model, tally in sorted(tallies.items())
+        report_model(pool, tally, config.budgets_for(pool.model), now_of(pool, [status]))
+        for pool, tally in sorted(tallies.items())
     ]
     if earlier is None:
         models = [_with_lifetime_hit_ratio(model, later.series) for model in models]
@@ -82,10 +82,10 @@ def _in_order(
     )
 
 
-def _frozen_models(earlier: Reading | None, later: Reading) -> frozenset[str]:
+def _frozen_pools(earlier: Reading | None, later: Reading) -> frozenset[Pool]:
     before = earlier.series if earlier else {}
     return frozenset(
-        s.model for k, s in later.series.items() if k in before and is_frozen(s, before[k])
+        s.pool for k, s in later.series.items() if k in before and is_frozen(s, before[k])
     )
 
 
@@ -102,7 +102,7 @@ def _with_lifetime_hit_ratio(
     report: ModelReport, series: Mapping[SeriesKey, Series]
 ) -> ModelReport:
     """V0 keeps only a ratio of blocks since its start, which suits a single dump alone."""
-    ratios = [s.lifetime_hit_ratio for s in series.values() if s.model == report.model]
+    ratios = [s.lifetime_hit_ratio for s in series.values() if s.pool == report.pool]
     if report.hit_ratio is not None or not report.split.requests or len(ratios) != 1:
         return report
     estimated = [*report.estimated, "prefix_cache_hit_ratio"]
@@ -112,15 +112,15 @@ def _with_lifetime_hit_ratio(
 
 
 def _of_sidecar(dumps: Sequence[Named], config: Config | None) -> Report:
-    tallies: defaultdict[str, Tally] = defaultdict(Tally)
-    source = SidecarSource(config, lambda model, _, tally: tallies[model].merge(tally))
+    tallies: defaultdict[Pool, Tally] = defaultdict(Tally)
+    source = SidecarSource(config, lambda pool, _, tally: tallies[pool].merge(tally))
     if len(dumps) == 1:
         source.count_from_zero()
     for name, dump in sorted(dumps, key=lambda named: last_read(named[1].text)):
         with naming(name):
             if not source.take(dump.text, 0):
                 raise UnreadableError("the page is cut off")
-    models = [source.report_model(model, tally) for model, tally in sorted(tallies.items())]
+    models = [source.report_model(pool, tally) for pool, tally in sorted(tallies.items())]
     notes = ["This covers the sidecar's whole life."] if len(dumps) == 1 else []
     if source.restarted:
         notes.append("The later dump is from another sidecar or a restarted one; it is read whole.")

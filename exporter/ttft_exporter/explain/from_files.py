@@ -15,7 +15,7 @@ from ttft_exporter.config import Config
 from ttft_exporter.errors import ConfigError, TtftError, UnreadableError, naming
 from ttft_exporter.explain.dumps import Named, explain_dumps
 from ttft_exporter.explain.replay import SLICE_SECONDS, Replay
-from ttft_exporter.readings import Poll, Record
+from ttft_exporter.readings import Interval, Poll, Pool, Record
 from ttft_exporter.sources import json_lines, recording
 from ttft_exporter.sources.files import Dump, read_dump, read_lines
 from ttft_exporter.sources.json_lines import Entry
@@ -86,6 +86,8 @@ def _records(files: Sequence[_Entries], notes: list[str]) -> Iterator[Record]:
     for name, found in files:
         with naming(name):
             for span in (span for _, entry in found for span in json_forms.spans_in(entry)):
+                if isinstance(span, Interval):
+                    continue
                 if isinstance(span, Skipped) or seen.is_repeat(span):
                     skipped[span if isinstance(span, Skipped) else Skipped.DUPLICATE] += 1
                 else:
@@ -133,10 +135,12 @@ def _of_records(records: Iterable[Record], config: Config) -> Report:
             tally = Tally()
             exact_entries.enter_unpolled(tally, of_model, config.budgets_for(model))
             exact_entries.enter_details(tally, of_model)
-            history.book(model, second, tally)
+            history.book(Pool(model), second, tally)
     totals = history.totals()
-    models = [report_model(m, tally, config.budgets_for(m), Now()) for m, tally in totals.items()]
+    models = [
+        report_model(p, tally, config.budgets_for(p.model), Now()) for p, tally in totals.items()
+    ]
     notes = []
-    if UNKNOWN_MODEL in totals and any(budget.model != "*" for budget in config.budgets):
+    if Pool(UNKNOWN_MODEL) in totals and any(budget.model != "*" for budget in config.budgets):
         notes.append("These spans name no model, so budgets for particular models cannot apply.")
     return Report(models, start, end, timelines=history.timelines(), notes=notes)

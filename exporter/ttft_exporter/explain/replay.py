@@ -72,12 +72,14 @@ class Replay:
         statuses = {self._name: self._tracker.status} if self._tracker.status else {}
         starts = self._cold_starts
         if self._sidecar.has_read:
-            models = [self._sidecar.report_model(m, tally) for m, tally in totals.items()]
+            models = [self._sidecar.report_model(p, tally) for p, tally in totals.items()]
             statuses, starts = self._sidecar.statuses(), self._sidecar.cold_starts
         else:
             models = [
-                report_model(m, tally, self._config.budgets_for(m), now_of(m, statuses.values()))
-                for m, tally in totals.items()
+                report_model(
+                    p, tally, self._config.budgets_for(p.model), now_of(p, statuses.values())
+                )
+                for p, tally in totals.items()
             ]
         notes = []
         if self._failed_polls and not self._horizon:

@@ -27,7 +27,7 @@ from ttft_exporter.config import Budget, Config, ModelBudgets
 from ttft_exporter.errors import UnreadableError
 from ttft_exporter.outputs.series import COUNTS, bound_label
 from ttft_exporter.phases import Phase
-from ttft_exporter.readings import OUTCOMES, TOKEN_SOURCES, Histogram
+from ttft_exporter.readings import OUTCOMES, TOKEN_SOURCES, Histogram, Pool, Role
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.exposition import Samples
 
@@ -59,6 +59,17 @@ class _View:
 
     def where(self, **labels: str) -> "_View":
         return _View(self._samples, **self._labels, **labels)
+
+    def of(self, pool: Pool) -> "_View":
+        return self.where(model_name=pool.model, serving_role=pool.role)
+
+    def pools(self) -> list[Pool]:
+        judged = self.where(vantage="engine")
+        return [
+            Pool(model, role)
+            for role in Role
+            for model in judged.where(serving_role=role).by(c.BUDGET_REQUESTS, "model_name")
+        ]
 
     def _matching(self, metric: c.Metric) -> Iterator[tuple[dict[str, str], float]]:
         for labels, value in self._samples.get(metric.name, {}).items():
@@ -124,9 +135,8 @@ class SidecarSource:
             # Gauges speak for the time since the last page only if that was short.
             is_stalled = now.where(state=State.STALLED).get(c.STATE) or 0
             stalled = elapsed * is_stalled if 0 < elapsed <= GAUGES_HOLD_SECONDS else None
-            for model in now.by(c.BUDGET_REQUESTS, "model_name"):
-                of_model = (now.where(model_name=model), added.where(model_name=model))
-                self._book(model, at, self._tally(model, *of_model, stalled))
+            for pool in now.pools():
+                self._book(pool, at, self._tally(pool, now.of(pool), added.of(pool), stalled))
         return True
 
     def statuses(self) -> dict[str, Status]:
@@ -137,8 +147,9 @@ class SidecarSource:
             if present
         }
 
-    def report_model(self, model: str, tally: Tally) -> ModelReport:
-        view = _View(self._page, model_name=model)
+    def report_model(self, pool: Pool, tally: Tally) -> ModelReport:
+        view = _View(self._page).of(pool)
+        kinds = list(view.by(c.ENGINE_INFO, "engine"))
         targets = view.by(c.ENGINE_INFO, "target")
         states = [status.state for name, status in self.statuses().items() if name in targets]
         now = Now(
@@ -148,8 +159,11 @@ class SidecarSource:
             view.largest(c.LONGEST_WAIT) or 0.0,
             stalled=State.STALLED in states,
             absent=absence(states),
+            deferred=view.get(c.DEFERRED),
+            role=pool.role,
+            engine=kinds[0] if len(kinds) == 1 else None,
         )
-        return report_model(model, tally, self._budgets(model), now)
+        return report_model(pool, tally, self._budgets(pool.model), now)
 
     def _budgets(self, model: str) -> ModelBudgets:
         if self._config:
@@ -163,9 +177,9 @@ class SidecarSource:
                 budgets.append(Budget(name, model, None, ttft, target, per_token, phases))
         return ModelBudgets(tuple(budgets[:-1]), budgets[-1] if budgets else Budget())
 
-    def _tally(self, model: str, now: _View, added: _View, stalled: float | None) -> Tally:
-        tally, budgets = Tally(), self._budgets(model)
-        step = _step(model, now, added, stalled)
+    def _tally(self, pool: Pool, now: _View, added: _View, stalled: float | None) -> Tally:
+        tally, budgets = Tally(), self._budgets(pool.model)
+        step = _step(pool, now, added, stalled)
         entries.enter_step(tally, step)
         tally.split = added.split(c.ATTRIBUTED, c.PHASE_SECONDS)
         tally.totals.add(Total.DECODED_REQUESTS, tally.split.requests)
@@ -199,7 +213,7 @@ def _increase(page: Samples, earlier: Samples) -> Samples | None:
     return increase
 
 
-def _step(model: str, now: _View, added: _View, stalled: float | None) -> Step:
+def _step(pool: Pool, now: _View, added: _View, stalled: float | None) -> Step:
     named = added.by(c.REQUESTS, "outcome") | added.by(c.PROMPT_TOKENS, "source")
     counts = {count: named[count] for count in (*OUTCOMES, *TOKEN_SOURCES) if count in named}
     counts |= {n: value for n, m in COUNTS.items() if (value := added.get(m)) is not None}
@@ -207,7 +221,7 @@ def _step(model: str, now: _View, added: _View, stalled: float | None) -> Step:
     gauges = [None if stalled is None else now.get(m) for m in (c.WAITING, c.RUNNING, c.KV_USAGE)]
     waiting, running, kv_usage = gauges
     return Step(
-        model,
+        pool,
         (),
         0,
         0,
@@ -217,7 +231,12 @@ def _step(model: str, now: _View, added: _View, stalled: float | None) -> Step:
         discarded={reason: round(discarded.get(reason, 0)) for reason in Discard},
         counts=counts,
         load=Load(
-            waiting, running, kv_usage, added.get(c.WAITING_SECONDS), stalled_seconds=stalled
+            waiting,
+            running,
+            kv_usage,
+            added.get(c.WAITING_SECONDS),
+            stalled_seconds=stalled,
+            deferred_seconds=added.get(c.DEFERRED_SECONDS),
         ),
     )
 

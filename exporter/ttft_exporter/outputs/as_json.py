@@ -6,6 +6,7 @@ from typing import Any
 from ttft_exporter.attribution.report import ModelReport, Report
 from ttft_exporter.attribution.tally import Judged
 from ttft_exporter.config import Budget
+from ttft_exporter.outputs.starts import start_json
 from ttft_exporter.phases import in_order
 
 VERSION = 1
@@ -16,12 +17,7 @@ def report_json(report: Report) -> dict[str, Any]:
         "version": VERSION,
         "window": {"from": report.start, "to": report.end},
         "models": [_model(model) for model in report.models],
-        "cold_starts": [
-            {"seconds": start.seconds, "steps": {"other": start.seconds}}
-            | ({"estimated": ["seconds"]} if start.estimated else {})
-            for start in report.cold_starts
-        ]
-        or None,
+        "cold_starts": [start_json(start) for start in report.cold_starts] or None,
         "engines": [
             {"target": name, "state": status.state, "problem": status.problem}
             for name, status in report.engines.items()
@@ -37,8 +33,9 @@ def _model(report: ModelReport) -> dict[str, Any]:
     phases = report.split.means() if report.split.requests else {}
     tail, now, verdict = report.tail, report.now, report.verdict
     return {
-        "model": report.model,
-        "vantage": "engine",
+        "model": report.pool.model,
+        "serving_role": report.pool.role,
+        "vantage": report.vantage,
         "fidelity": report.fidelity,
         "requests": round(report.split.requests),
         "exact_requests": round(report.exact_requests) or None,
@@ -72,6 +69,7 @@ def _model(report: ModelReport) -> dict[str, Any]:
         },
         "backlog": {
             "waiting": None if now.waiting is None else round(now.waiting),
+            "deferred": None if now.deferred is None else round(now.deferred),
             "running": None if now.running is None else round(now.running),
             "longest_wait": now.longest_wait or None,
             "kv_cache_usage": now.kv_usage,

@@ -105,15 +105,6 @@ def clock(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%H:%M:%S")
 
 
-def cold_starts(report: Report) -> Iterator[str]:
-    for start in report.cold_starts:
-        estimate = " (estimate)" if start.estimated else ""
-        yield (
-            f"Cold start: {duration(start.seconds)}{estimate} from process start to first answer, "
-            f"ready at {clock(start.ready_at)} UTC. It is in no request's TTFT at the engine."
-        )
-
-
 def request_details(record: Record) -> str:
     parts = [f"{phase} {duration(seconds)}" for phase, seconds in in_order(record.phases).items()]
     if record.prompt_tokens is not None:

@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from ttft_exporter.attribution.report import ModelReport, Report
 from ttft_exporter.attribution.tracker import State
-from ttft_exporter.outputs import layout
+from ttft_exporter.outputs import layout, starts
 from ttft_exporter.outputs.layout import Bar, Waterfall
 from ttft_exporter.outputs.timeline import timeline
 from ttft_exporter.phases import COLOURS
@@ -50,20 +50,20 @@ def _engines(report: Report) -> Iterator[str]:
         )
         problem = f": {_text(status.problem)}" if status.problem else ""
         yield f'<p>Engine {_text(name)} is <b class="{mood}">{status.state}</b>{problem}</p>'
-    for line in (*layout.cold_starts(report), *report.notes):
+    for line in (*starts.cold_starts(report), *report.notes):
         yield f'<p class="faint">{_text(line)}</p>'
 
 
 def _model(report: ModelReport, whole: Report) -> Iterator[str]:
     verdict = report.verdict
     mood = "bad" if verdict.is_bad or verdict.unseen else "good" if verdict.within_budget else ""
-    yield f"<section><h2>{_text(report.model)}</h2>"
+    yield f"<section><h2>{_text(report.title)}</h2>"
     yield f'<p class="headline {mood}">{_text(verdict.headline)}</p><p>{_text(verdict.advice)}</p>'
     waterfalls = layout.waterfalls(report)
     scale = layout.scale([waterfall.total for waterfall in waterfalls], report.budget)
     for waterfall in waterfalls:
         yield from _waterfall(waterfall, report, scale)
-    moments = whole.timelines.get(report.model)
+    moments = whole.timelines.get(report.pool)
     if moments and whole.start is not None and whole.end is not None:
         yield timeline(moments, whole.start, whole.end, report.budget)
     yield "<dl>"

@@ -42,8 +42,11 @@ COUNTS = {
     Count.FINISHED_PROMPT_TOKENS: c.FINISHED_PROMPT_TOKENS,
     Count.FINISHED_COMPUTED_TOKENS: c.FINISHED_COMPUTED_TOKENS,
 }
-TOTALS = {Total.DECODE_SECONDS: c.DECODE_SECONDS, Total.WAITING_SECONDS: c.WAITING_SECONDS}
-VANTAGE = "engine"
+TOTALS = {
+    Total.DECODE_SECONDS: c.DECODE_SECONDS,
+    Total.WAITING_SECONDS: c.WAITING_SECONDS,
+    Total.DEFERRED_SECONDS: c.DEFERRED_SECONDS,
+}
 
 Labels = Sequence[str]
 
@@ -116,9 +119,14 @@ def add_totals(out: Families, labels: Labels, tally: Tally) -> None:
 
 
 def add_judged(
-    out: Families, labels: Labels, budget: Budget, judged: Judged, phases: Iterable[Phase]
+    out: Families,
+    labels: Labels,
+    budget: Budget,
+    judged: Judged,
+    phases: Iterable[Phase],
+    vantage: str = "engine",
 ) -> None:
-    labels = [*labels, budget.name, VANTAGE]
+    labels = [*labels, budget.name, vantage]
     out.add(c.BUDGET_REQUESTS, labels, judged.requests)
     out.add(c.BREACHES, labels, judged.breaches)
     out.add(c.CERTAIN_BREACHES, labels, judged.certain)
@@ -143,6 +151,7 @@ def add_details(out: Families, labels: Labels, tally: Tally) -> None:
 
 def add_gauges(out: Families, labels: Labels, now: Now) -> None:
     out.add(c.WAITING, labels, now.waiting)
+    out.add(c.DEFERRED, labels, now.deferred)
     out.add(c.RUNNING, labels, now.running)
     out.add(c.KV_USAGE, labels, now.kv_usage)
     out.add(c.LONGEST_WAIT, labels, None if now.waiting is None else now.longest_wait)

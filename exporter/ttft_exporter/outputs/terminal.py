@@ -8,7 +8,7 @@ import click
 
 from ttft_exporter.attribution.report import ModelReport, Report
 from ttft_exporter.attribution.tracker import State
-from ttft_exporter.outputs import layout
+from ttft_exporter.outputs import layout, starts
 from ttft_exporter.outputs.layout import Waterfall
 from ttft_exporter.phases import COLOURS, Phase
 from ttft_exporter.readings import Record
@@ -29,7 +29,7 @@ class Terminal:
             if status.state is not State.READY or status.problem:
                 problem = f": {status.problem}" if status.problem else ""
                 head += self._wrap(f"Engine {name} is {status.state}{problem}")
-        for line in (*layout.cold_starts(report), *report.notes):
+        for line in (*starts.cold_starts(report), *report.notes):
             head += self._wrap(line)
         blocks = [head, *(list(self._model(model)) for model in report.models)]
         return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -43,7 +43,7 @@ class Terminal:
             if verdict.within_budget
             else None
         )
-        yield click.style(printable(report.model), bold=True)
+        yield click.style(printable(report.title), bold=True)
         yield from (
             click.style(line, fg=colour, bold=True) for line in self._wrap(verdict.headline)
         )

@@ -9,8 +9,10 @@ from functools import partial
 
 from ttft_exporter.config import Config
 from ttft_exporter.sidecar.board import Board
+from ttft_exporter.sidecar.gpus import watch_gpus
 from ttft_exporter.sidecar.http_server import Server
 from ttft_exporter.sidecar.notices import log
+from ttft_exporter.sidecar.prober import run_probes
 from ttft_exporter.sidecar.watcher import Watcher
 from ttft_exporter.sidecar.web import WebHandler, registry_for
 
@@ -43,6 +45,8 @@ def sidecar(config: Config, listen: tuple[str, int], interval: float) -> Iterato
             log.warning("%s", warning)
         for watcher in watchers:
             watcher.start()
+        watch_gpus(board, stop)
+        run_probes(board, stop)
         web.start()
         stack.callback(web.stop)
         yield Sidecar(board, web.port)

@@ -1,24 +1,27 @@
 """What the sidecar knows. Pollers post to it, and the web server reads it, under one short lock."""
 
 import threading
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ttft_exporter.attribution.history import History
 from ttft_exporter.attribution.report import Report, now_of, report_model
-from ttft_exporter.attribution.starts import ColdStart
 from ttft_exporter.attribution.tally import Judged, Tally
 from ttft_exporter.attribution.tracker import FORGET_AFTER_SECONDS, Status
-from ttft_exporter.config import Config
-from ttft_exporter.readings import Poll
+from ttft_exporter.config import Config, Engine
+from ttft_exporter.outputs.series import Families
+from ttft_exporter.readings import Poll, Pool, Role
+from ttft_exporter.sidecar.start_watch import StartWatch
 
 HISTORY_SECONDS = 900.0
 SLICE_SECONDS = 10.0
 
+Booking = tuple[Pool, float, Tally]
+
 
 @dataclass(slots=True)
-class ModelAccount:
+class PoolAccount:
     tally: Tally = field(default_factory=Tally)
     # Records can correct an estimate downwards, but a counter must not fall: it waits instead.
     peaks: defaultdict[str, Judged] = field(default_factory=lambda: defaultdict(Judged))
@@ -40,15 +43,13 @@ class ModelAccount:
 
 @dataclass(slots=True)
 class EngineAccount:
+    engine: Engine
+    starts: StartWatch
     status: Status | None = None
     kind: str = ""
-    serving: frozenset[str] = frozenset()
-    models: defaultdict[str, ModelAccount] = field(
-        default_factory=lambda: defaultdict(ModelAccount)
-    )
-    recent_starts: deque[ColdStart] = field(default_factory=lambda: deque(maxlen=10))
-    starts: int = 0
-    start_seconds: float = 0.0
+    serving: frozenset[Pool] = frozenset()
+    pools: defaultdict[Pool, PoolAccount] = field(default_factory=lambda: defaultdict(PoolAccount))
+    sources_up: Mapping[str, bool] = field(default_factory=dict)
     good_polls: int = 0
     failed_polls: int = 0
     poll_took: float | None = None
@@ -57,60 +58,78 @@ class EngineAccount:
 
 class Board:
     def __init__(self, config: Config, started_at: float) -> None:
-        self.config, self._started_at = config, started_at
+        self.config = config  # a reload replaces it whole
+        self._started_at = started_at
         self.lock = threading.Lock()
-        self.engines = {engine.name: EngineAccount() for engine in config.engines}
+        self.engines: dict[str, EngineAccount] = {}
         self.spans: Counter[str] = Counter()
         self.batches: Counter[str] = Counter()
         self.forwarded: Counter[str] = Counter()
+        # Other parts of the sidecar add to /metrics and the page. They are called without the lock.
+        self.collectors: list[Callable[[Families], None]] = []
+        self.reporters: list[Callable[[Report], Report]] = []
         self._history = History(SLICE_SECONDS, HISTORY_SECONDS)
+
+    def open_account(self, engine: Engine) -> EngineAccount:
+        """It takes the place of any of the same name."""
+        account = EngineAccount(engine, StartWatch(engine))
+        if engine.model:  # so that an engine that never answers is still some model's
+            account.serving = frozenset({Pool(engine.model, engine.serving_role or Role.BOTH)})
+        with self.lock:
+            self.engines[engine.name] = account
+        return account
+
+    def close_account(self, account: EngineAccount) -> None:
+        with self.lock:
+            if self.engines.get(account.engine.name) is account:
+                del self.engines[account.engine.name]
 
     def count(self, counter: Counter[str], result: str, amount: int = 1) -> None:
         with self.lock:
             counter[result] += amount
 
     def post(
-        self,
-        name: str,
-        poll: Poll,
-        status: Status,
-        cold_starts: Iterable[ColdStart],
-        bookings: Iterable[tuple[str, float, Tally]],
+        self, account: EngineAccount, poll: Poll, status: Status, bookings: Iterable[Booking]
     ) -> None:
         """All that one poll brought, at once, so that no scrape sees half of it."""
         with self.lock:
-            engine = self.engines[name]
-            engine.status, engine.poll_took = status, poll.took
-            for start in cold_starts:
-                engine.recent_starts.append(start)
-                engine.starts += 1
-                engine.start_seconds += start.seconds
-            for model, at, tally in bookings:
-                engine.models[model].add(tally)
-                self._history.book(model, at, tally)
+            account.status, account.poll_took = status, poll.took
+            self._book(account, bookings)
             self._history.forget(poll.at)
             if status.reading is None:
-                engine.failed_polls += 1
+                account.failed_polls += 1
                 return
-            engine.good_polls += 1
-            engine.read_at, engine.kind = poll.at, status.reading.engine
-            engine.serving = frozenset(series.model for series in status.reading.series.values())
-            for model in engine.serving:
-                engine.models[model].seen_at = poll.at
-            for model, account in list(engine.models.items()):
-                if poll.at - account.seen_at > FORGET_AFTER_SECONDS:
-                    del engine.models[model]
+            account.good_polls += 1
+            account.read_at, account.kind = poll.at, status.reading.engine
+            account.serving = frozenset(series.pool for series in status.reading.series.values())
+            for pool in account.serving:
+                account.pools[pool].seen_at = poll.at
+            for pool, of_pool in list(account.pools.items()):
+                if poll.at - of_pool.seen_at > FORGET_AFTER_SECONDS:
+                    del account.pools[pool]
+
+    def book(self, account: EngineAccount, at: float, tally: Tally) -> None:
+        """Adds what was seen beside an engine, such as on its GPUs, to each pool that it serves."""
+        with self.lock:
+            self._book(account, [(pool, at, tally) for pool in account.serving])
+
+    def _book(self, account: EngineAccount, bookings: Iterable[Booking]) -> None:
+        for pool, at, tally in bookings:
+            account.pools[pool].add(tally)
+            self._history.book(pool, at, tally)
 
     def report(self, now: float, seconds: float) -> Report:
         since = now - seconds
         with self.lock:
             totals, timelines = self._history.totals(since), self._history.timelines(since)
-            statuses = {name: e.status for name, e in self.engines.items() if e.status}
-            serving = {name: engine.serving for name, engine in self.engines.items()}
-            starts = [s for e in self.engines.values() for s in e.recent_starts]
+            accounts = dict(self.engines)
+            statuses = {name: e.status for name, e in accounts.items() if e.status}
         models = []
-        for model, tally in totals.items():
-            gauges = now_of(model, (s for name, s in statuses.items() if model in serving[name]))
-            models.append(report_model(model, tally, self.config.budgets_for(model), gauges))
-        starts = [start for start in starts if start.ready_at > since]
-        return Report(models, max(since, self._started_at), now, statuses, starts, timelines)
+        for pool, tally in totals.items():
+            gauges = now_of(pool, (s for n, s in statuses.items() if pool in accounts[n].serving))
+            models.append(report_model(pool, tally, self.config.budgets_for(pool.model), gauges))
+        starts = [s for e in accounts.values() for s in e.starts.recent() if s.ready_at > since]
+        report = Report(models, max(since, self._started_at), now, statuses, starts, timelines)
+        for add_to in self.reporters:
+            report = add_to(report)
+        return report

@@ -19,8 +19,6 @@ from ttft_exporter.sidecar.board import Board, EngineAccount
 from ttft_exporter.sidecar.results import BatchResult, ForwardResult, Lost
 from ttft_exporter.sources.spans import Skipped
 
-ROLE = "both"
-
 
 class BoardCollector(Collector):
     def __init__(self, board: Board) -> None:
@@ -30,27 +28,30 @@ class BoardCollector(Collector):
         out, board = Families(), self._board
         out.add(c.BUILD_INFO, [__version__], 1)
         series.add_budgets(out, board.config.budgets)
-        for name, engine in board.engines.items():
+        for name, engine in list(board.engines.items()):
+            engine.starts.collect(out)
             with board.lock:
                 _add_engine(out, name, engine)
                 self._add_models(out, name, engine)
         if board.config.records.enabled:
             with board.lock:
                 self._add_receiver(out)
+        for collect in board.collectors:
+            collect(out)
         return out
 
     def _add_models(self, out: Families, name: str, engine: EngineAccount) -> None:
         config = self._board.config
-        for model, account in engine.models.items():
-            labels, tally = (name, model, ROLE), account.tally
-            if model in engine.serving:
-                out.add(c.ENGINE_INFO, [*labels, engine.kind], 1)
-            series.add_gauges(out, labels, now_of(model, [engine.status] if engine.status else []))
+        for pool, account in engine.pools.items():
+            labels, tally = (name, *pool), account.tally
+            series.add_gauges(out, labels, now_of(pool, [engine.status] if engine.status else []))
             series.add_totals(out, labels, tally)
-            for budget in config.budgets_for(model) if Timer.FIRST_TOKEN in tally.timers else ():
+            for budget in (
+                config.budgets_for(pool.model) if Timer.FIRST_TOKEN in tally.timers else ()
+            ):
                 judged = account.peaks.get(budget.name, Judged())
                 series.add_judged(out, labels, budget, judged, in_order(tally.split.phases))
-            if config.records.enabled:
+            if config.has_records(engine.engine):
                 series.add_details(out, labels, tally)
 
     def _add_receiver(self, out: Families) -> None:
@@ -67,13 +68,10 @@ def _add_engine(out: Families, name: str, engine: EngineAccount) -> None:
     for state in State if engine.status else ():
         is_present = engine.status is not None and state is engine.status.state
         out.add(c.STATE, [name, state], int(is_present))
-    out.add(c.COLD_STARTS, [name], engine.starts)
-    out.add(c.COLD_START_SECONDS, [name], engine.start_seconds)
-    if engine.recent_starts:
-        last = engine.recent_starts[-1]
-        out.add(c.LAST_COLD_START, [name], last.seconds)
-        out.add(c.LAST_COLD_START_ESTIMATED, [name], int(last.estimated))
-        out.add(c.READY_AT, [name], last.ready_at)
+    for pool in engine.serving:
+        out.add(c.ENGINE_INFO, [name, *pool, engine.kind], 1)
+    for source, is_up in engine.sources_up.items():
+        out.add(c.SOURCE_UP, [name, source], int(is_up))
     out.add(c.POLLS, [name, "ok"], engine.good_polls)
     out.add(c.POLLS, [name, "failed"], engine.failed_polls)
     out.add(c.POLL_DURATION, [name], engine.poll_took)

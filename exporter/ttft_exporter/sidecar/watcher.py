@@ -5,14 +5,13 @@ import threading
 from collections import Counter, deque
 
 from ttft_exporter.attribution.accountant import Accountant, Fate
-from ttft_exporter.attribution.tally import Tally
 from ttft_exporter.attribution.tracker import Progress, State, Status, Tracker
-from ttft_exporter.config import Engine
-from ttft_exporter.readings import Poll, Record
-from ttft_exporter.sidecar.board import Board
+from ttft_exporter.config import Config, Engine
+from ttft_exporter.readings import Interval, Poll, Record
+from ttft_exporter.sidecar.board import Board, Booking
 from ttft_exporter.sidecar.notices import Notices, log
 from ttft_exporter.sources.polling import Poller
-from ttft_exporter.text import duration, printable
+from ttft_exporter.text import printable
 
 MAX_INBOX = 100_000
 FATES_JUDGED_TOGETHER = 50
@@ -24,26 +23,39 @@ _STALLED = "requests are in it and no token is coming"
 
 
 class Watcher(threading.Thread):
+    _config: Config
+    _tracker: Tracker
+    _accountant: Accountant
+
     def __init__(
         self, engine: Engine, board: Board, interval: float, stop: threading.Event
     ) -> None:
         super().__init__(name=f"watch {engine.name}", daemon=True)
         self.engine, self._board, self._interval, self._stopping = engine, board, interval, stop
-        self._inbox: deque[Record] = deque()
+        self._account = board.open_account(engine)
+        self._inbox: deque[Record | Interval] = deque()
         self._notices = Notices()
-        self._bookings: list[tuple[str, float, Tally]] = []
+        self._bookings: list[Booking] = []
         self._recent_fates: Counter[Fate] = Counter()
         self._owes_recovery = True
         self._has_failed = False
         self._start_afresh()
 
-    def offer(self, record: Record) -> bool:
+    def offer(self, record: Record | Interval) -> bool:
         """Called from a receiver's thread. Returns False if there is no room."""
         if has_room := len(self._inbox) < MAX_INBOX:
             self._inbox.append(record)
         return has_room
 
     def run(self) -> None:
+        """Until `stop` is set; the engine's series then vanish."""
+        try:
+            self._watch()
+        finally:
+            self._account.starts.close()
+        self._board.close_account(self._account)
+
+    def _watch(self) -> None:
         for poll in Poller(self.engine.address).polls(self._interval, self._stopping):
             try:
                 self.take(poll)
@@ -54,29 +66,35 @@ class Watcher(threading.Thread):
                 self._has_failed = True
                 self._start_afresh()
                 failed = Status(State.UNREADABLE, "an internal error; see the log")
-                self._board.post(self.engine.name, poll, failed, (), ())
+                self._board.post(self._account, poll, failed, ())
 
     def take(self, poll: Poll) -> None:
-        records = [self._inbox.popleft() for _ in range(len(self._inbox))]
+        spans = [self._inbox.popleft() for _ in range(len(self._inbox))]
+        records = [span for span in spans if isinstance(span, Record)]
+        intervals = [span for span in spans if isinstance(span, Interval)]
+        if self._config is not self._board.config:
+            self._config = self._board.config
+            self._accountant.reconfigure(self._config)
         progress = self._tracker.observe(poll)
         records_flowed = self._accountant.records_flow
         self._accountant.advance(poll.at, progress, records)
         status, bookings, self._bookings = self._tracker.status, self._bookings, []
         assert status is not None
-        self._board.post(self.engine.name, poll, status, progress.cold_starts, bookings)
+        self._account.starts.observe(poll, status, progress, intervals)
+        self._board.post(self._account, poll, status, bookings)
         self._count_fates()
         self._log(status, progress)
         if records_flowed and not self._accountant.records_flow:
             self._warn_of_no_records()
 
     def _start_afresh(self) -> None:
-        config = self._board.config
+        config = self._config = self._board.config
         self._bookings = []
         self._tracker = Tracker(self.engine.stall_after)
         self._accountant = Accountant(
             config,
-            lambda model, at, tally: self._bookings.append((model, at, tally)),
-            expects_records=config.records.enabled,
+            lambda pool, at, tally: self._bookings.append((pool, at, tally)),
+            expects_records=config.has_records(self.engine),
         )
 
     def _count_fates(self) -> None:
@@ -91,9 +109,6 @@ class Watcher(threading.Thread):
 
     def _log(self, status: Status, progress: Progress) -> None:
         name = self.engine.name
-        for start in progress.cold_starts:
-            about = "about " if start.estimated else ""
-            log.info("%s: cold start of %s%s", name, about, duration(start.seconds))
         for step in progress.steps:
             for reason in step.discarded:
                 message = f"{name}: left requests out of the split: the engine's sums are {reason}"

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ttft_exporter.errors import UnreadableError
+from ttft_exporter.readings import Interval
 from ttft_exporter.sidecar.board import Board
 from ttft_exporter.sidecar.notices import Notices
 from ttft_exporter.sidecar.otlp.forwarder import Forwarder
@@ -58,6 +59,8 @@ class Intake:
                 results[span] += 1
             elif watcher is None:
                 results[Lost.UNASSIGNED] += 1
+            elif isinstance(span, Interval):
+                results[Skipped.OTHER if watcher.offer(span) else Lost.DROPPED] += 1
             elif self._seen.is_repeat(span):
                 results[Skipped.DUPLICATE] += 1
             elif not watcher.offer(span):

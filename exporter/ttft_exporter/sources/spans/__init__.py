@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from ttft_exporter.phases import Phase
-from ttft_exporter.readings import Record
+from ttft_exporter.readings import Interval, Record
+from ttft_exporter.sources.startup.spans import NAMES as STARTUP_NAMES
 
 TTFT = "gen_ai.latency.time_to_first_token"
 QUEUE = "gen_ai.latency.time_in_queue"
@@ -28,12 +29,15 @@ class Skipped(StrEnum):
     DUPLICATE = auto()
 
 
+Span = Record | Interval | Skipped
+
+
 @dataclass(slots=True)
 class Batch:
     """The spans of one resource."""
 
     target: str | None = None
-    spans: list[Record | Skipped] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
 
 
 def record_of(
@@ -58,6 +62,12 @@ def record_of(
         trace_id if len(trace_id) == 32 and trace_id.strip("0") else "",
         span_id[:16],
     )
+
+
+def interval_of(name: str, start_ns: int, end_ns: int, trace_id: str) -> Interval | Skipped:
+    if name not in STARTUP_NAMES or not 0 < start_ns <= end_ns < 2**64:
+        return Skipped.OTHER
+    return Interval(name, start_ns / 1e9, end_ns / 1e9, trace_id[:32])
 
 
 class Seen:

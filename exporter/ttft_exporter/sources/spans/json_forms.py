@@ -5,15 +5,14 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ttft_exporter.readings import Record
-from ttft_exporter.sources.spans import MODEL, NUMBERS, Skipped, record_of
+from ttft_exporter.sources.spans import MODEL, NUMBERS, TTFT, Span, interval_of, record_of
 
 
 def holds_spans(entry: Mapping[str, Any]) -> bool:
     return any(_get(entry, *names) is not None for names in (_RESOURCES, _START))
 
 
-def spans_in(entry: Mapping[str, Any]) -> Iterator[Record | Skipped]:
+def spans_in(entry: Mapping[str, Any]) -> Iterator[Span]:
     resources = _get(entry, *_RESOURCES)
     if resources is None:
         yield _record(entry)
@@ -27,17 +26,20 @@ _RESOURCES = ("resourceSpans", "resource_spans")
 _START = ("startTimeUnixNano", "start_time_unix_nano")
 
 
-def _record(span: Mapping[str, Any]) -> Record | Skipped:
+def _record(span: Mapping[str, Any]) -> Span:
     attributes = span.get("attributes")
     if not isinstance(attributes, dict):
         attributes = {str(a.get("key")): _unwrapped(a.get("value")) for a in _objects(attributes)}
-    start = _number(_get(span, *_START))
+    start, trace_id = _nanoseconds(_get(span, *_START)), _hex(_get(span, "traceId", "trace_id"))
+    if TTFT not in attributes:
+        end = _nanoseconds(_get(span, "endTimeUnixNano", "end_time_unix_nano"))
+        return interval_of(str(span.get("name")), start, end, trace_id)
     model = attributes.get(MODEL)
     return record_of(
         {key: _number(attributes[key]) for key in NUMBERS if key in attributes},
         model.encode(errors="replace").decode() if isinstance(model, str) else None,
-        int(start) if math.isfinite(start) else 0,
-        _hex(_get(span, "traceId", "trace_id")),
+        start,
+        trace_id,
         _hex(_get(span, "spanId", "span_id")),
     )
 
@@ -60,6 +62,10 @@ def _number(value: Any) -> float:
         return float(value)  # OTLP/JSON writes 64-bit integers as text
     except (TypeError, ValueError, OverflowError):
         return math.nan
+
+
+def _nanoseconds(value: Any) -> int:
+    return int(number) if math.isfinite(number := _number(value)) else 0
 
 
 def _hex(identifier: Any) -> str:

@@ -16,8 +16,16 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
 from ttft_exporter.errors import UnreadableError
-from ttft_exporter.readings import Record
-from ttft_exporter.sources.spans import MODEL, NUMBERS, TARGET, Batch, Skipped, record_of
+from ttft_exporter.sources.spans import (
+    MODEL,
+    NUMBERS,
+    TARGET,
+    TTFT,
+    Batch,
+    Span,
+    interval_of,
+    record_of,
+)
 
 MAX_SPANS_PER_MESSAGE = 100_000
 
@@ -30,7 +38,9 @@ _SCHEMA: dict[str, dict[int, tuple[str, Any]]] = {
     "Span": {
         1: ("trace_id", Field.TYPE_BYTES),
         2: ("span_id", Field.TYPE_BYTES),
+        5: ("name", Field.TYPE_BYTES),
         7: ("start_time_unix_nano", Field.TYPE_FIXED64),
+        8: ("end_time_unix_nano", Field.TYPE_FIXED64),
         9: ("attributes", dict),
     },
     "AnyValue": {  # and field 4, a double, which _number reads itself
@@ -91,12 +101,14 @@ def _spend(room: int, parts: int) -> int:
     return room - parts
 
 
-def _record(encoded: bytes) -> Record | Skipped:
+def _record(encoded: bytes) -> Span:
     span = _Span.FromString(encoded)
-    attributes = span.attributes
+    attributes, start = span.attributes, span.start_time_unix_nano
+    if TTFT not in attributes:
+        name = span.name[:100].decode(errors="replace")
+        return interval_of(name, start, span.end_time_unix_nano, span.trace_id.hex())
     numbers = {key: _number(attributes[key]) for key in NUMBERS if key in attributes}
     model = _text(attributes[MODEL]) if MODEL in attributes else None
-    start = span.start_time_unix_nano
     return record_of(numbers, model, start, span.trace_id.hex(), span.span_id.hex())
 
 

@@ -1,40 +1,8 @@
-"""Every exported metric. The exporter, the generators and the reference take names from here."""
+"""An engine's requests and state."""
 
-from dataclasses import dataclass
-from typing import Literal
+from ttft_exporter.catalogue.metric import ENGINE, JUDGED, MODEL, section
 
-ENGINE = ("target",)
-MODEL = ("target", "model_name", "serving_role")
-JUDGED = (*MODEL, "budget", "vantage")
-
-Kind = Literal["counter", "gauge", "histogram"]
-
-
-@dataclass(frozen=True, slots=True)
-class Metric:
-    name: str
-    kind: Kind
-    labels: tuple[str, ...]
-    help: str
-
-    def __str__(self) -> str:
-        return self.name
-
-
-SECTIONS: dict[str, list[Metric]] = {}
-
-
-def _section(title: str) -> None:
-    SECTIONS[title] = []
-
-
-def _define(name: str, kind: Kind, labels: tuple[str, ...], help_text: str) -> Metric:
-    metric = Metric(f"ttft_{name}", kind, labels, help_text)
-    SECTIONS[next(reversed(SECTIONS))].append(metric)
-    return metric
-
-
-_section("TTFT and its phases")
+_define = section("TTFT and its phases")
 FIRST_TOKEN = _define(
     "first_token_seconds",
     "histogram",
@@ -79,7 +47,7 @@ PHASE_DURATION = _define(
     "Each phase of each request that has a record.",
 )
 
-_section("Budgets")
+_define = section("Budgets")
 BUDGET_REQUESTS = _define(
     "budget_requests_total",
     "counter",
@@ -130,7 +98,7 @@ BUDGET_PER_TOKEN = _define(
     "budget_per_token_seconds", "gauge", ("budget",), "The budget for each later token."
 )
 
-_section("Prefill and the prefix cache")
+_define = section("Prefill and the prefix cache")
 PROMPT_TOKENS = _define(
     "prompt_tokens_total",
     "counter",
@@ -169,7 +137,7 @@ SIZED_TOKENS = _define(
     "The prompt tokens of those requests.",
 )
 
-_section("Decode")
+_define = section("Decode")
 DECODE_SECONDS = _define(
     "decode_seconds_total",
     "counter",
@@ -194,7 +162,7 @@ REQUEST_DURATION = _define(
     "are estimates.",
 )
 
-_section("Traffic and backlog")
+_define = section("Traffic and backlog")
 REQUESTS = _define(
     "requests_total",
     "counter",
@@ -210,6 +178,16 @@ WAITING_SECONDS = _define(
     MODEL,
     "Time spent in the queue, as it passes: the waiting gauge summed over polls. It includes "
     "clients that give up.",
+)
+DEFERRED = _define(
+    "requests_deferred",
+    "gauge",
+    MODEL,
+    "Those of the waiting requests that wait for something other than this engine's capacity, "
+    "such as KV from another pool.",
+)
+DEFERRED_SECONDS = _define(
+    "deferred_seconds_total", "counter", MODEL, "Their part of ttft_waiting_seconds_total."
 )
 LONGEST_WAIT = _define(
     "longest_wait_seconds",
@@ -230,7 +208,7 @@ PREEMPTIONS = _define(
     "Times that a running request was put back for want of KV blocks (num_preemptions_total).",
 )
 
-_section("Engine state and cold starts")
+_define = section("Engine state")
 STATE = _define(
     "engine_state",
     "gauge",
@@ -242,58 +220,4 @@ ENGINE_INFO = _define(
     "gauge",
     (*MODEL, "engine"),
     "1 for each model that the target serves, or last served. Joins a target's series to a model.",
-)
-COLD_STARTS = _define("cold_starts_total", "counter", ENGINE, "Starts seen and timed.")
-COLD_START_SECONDS = _define(
-    "cold_start_seconds_total",
-    "counter",
-    ENGINE,
-    "Their time, from the engine's process start to its first answer.",
-)
-LAST_COLD_START = _define("last_cold_start_seconds", "gauge", ENGINE, "The last start's time.")
-LAST_COLD_START_ESTIMATED = _define(
-    "last_cold_start_estimated",
-    "gauge",
-    ENGINE,
-    "1 if that is an estimate, as when it is timed from the first refused poll.",
-)
-READY_AT = _define(
-    "engine_ready_timestamp_seconds", "gauge", ENGINE, "When the last start that was seen ended."
-)
-
-_section("The sidecar itself")
-BUILD_INFO = _define("exporter_build_info", "gauge", ("version",), "Always 1.")
-POLLS = _define(
-    "exporter_polls_total", "counter", (*ENGINE, "result"), "Polls of the engine: ok or failed."
-)
-POLL_DURATION = _define(
-    "exporter_poll_duration_seconds", "gauge", ENGINE, "How long the last poll took."
-)
-LAST_READ = _define(
-    "exporter_last_read_timestamp_seconds", "gauge", ENGINE, "When a poll last gave a reading."
-)
-DISCARDED = _define(
-    "exporter_discarded_requests_total",
-    "counter",
-    (*MODEL, "reason"),
-    "Finished requests left out of the split because the engine's sums were torn or poisoned.",
-)
-SPANS = _define(
-    "exporter_spans_total",
-    "counter",
-    ("result",),
-    "Spans received: matched to a polled request, unmatched, duplicate, invalid, other (not a "
-    "request's), unassigned (to any engine) or dropped (too many at once).",
-)
-SPAN_BATCHES = _define(
-    "exporter_span_batches_total",
-    "counter",
-    ("result",),
-    "OTLP requests: accepted, malformed, too_large or unsupported.",
-)
-FORWARDED = _define(
-    "exporter_forwarded_batches_total",
-    "counter",
-    ("result",),
-    "OTLP requests for the collector: sent or dropped.",
 )

@@ -1,0 +1,28 @@
+"""The client's vantage. A probe's `target` is its name."""
+
+from ttft_exporter.catalogue.metric import section
+
+PROBE = ("target", "model_name", "location")
+
+_define = section("Probes")
+PROBE_FIRST_TOKEN = _define(
+    "probe_first_token_seconds",
+    "histogram",
+    PROBE,
+    "From before DNS to the first real token at the client.",
+)
+PROBE_PHASE_SECONDS = _define(
+    "probe_phase_seconds_total",
+    "counter",
+    (*PROBE, "phase"),
+    "The sum of ttft_probe_first_token_seconds by phase. Divide by that histogram's count.",
+)
+PROBE_REQUESTS = _define(
+    "probe_requests_total",
+    "counter",
+    (*PROBE, "outcome"),
+    "Probes by how they ended: ok, error, rejected, timeout, rate_limited or unauthorized.",
+)
+PROBE_BUFFERED = _define(
+    "probe_buffered_total", "counter", PROBE, "Probes whose stream a proxy held back."
+)

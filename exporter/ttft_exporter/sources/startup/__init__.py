@@ -1,0 +1,1 @@
+"""What an engine says of its own start: in its log, its spans and its endpoints."""
