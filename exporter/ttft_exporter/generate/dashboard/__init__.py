@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ttft_exporter import catalogue as c
+from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate import queries as q
 from ttft_exporter.generate.queries import RANGE, RATE
 from ttft_exporter.phases import COLOURS, Phase
@@ -23,6 +24,11 @@ UID = "ttft-budget"
 ENGINE_PHASES = (Phase.OVERHEAD, Phase.QUEUE, Phase.PREFILL, Phase.UNATTRIBUTED)
 _SOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
 _NEUTRAL = {"mode": "fixed", "fixedColor": "text"}
+
+
+def dashboards(monitoring: Monitoring) -> dict[str, dict[str, Any]]:
+    """Each dashboard's JSON by its UID."""
+    return {UID: budget_dashboard()}
 
 
 def budget_dashboard() -> dict[str, Any]:
