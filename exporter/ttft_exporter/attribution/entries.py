@@ -87,13 +87,15 @@ def _enter_load(tally: Tally, load: Load) -> None:
     tally.totals.add(Total.WAITING_SECONDS, load.waiting_seconds)
     if load.deferred_seconds is not None:
         tally.totals.add(Total.DEFERRED_SECONDS, load.deferred_seconds)
-    if not (load.waiting and load.waiting_seconds):
+    # Only a wait for this engine says what this engine is short of.
+    waited = max(load.waiting_seconds - (load.deferred_seconds or 0), 0.0)
+    if not (load.waiting and waited):
         return
     if load.kv_usage is not None:
-        tally.totals.add(Total.WAITING_SECONDS_WITH_KV_KNOWN, load.waiting_seconds)
+        tally.totals.add(Total.WAITING_SECONDS_WITH_KV_KNOWN, waited)
         if load.kv_usage >= KV_FULL:
-            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_FULL, load.waiting_seconds)
+            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_FULL, waited)
         elif load.kv_usage <= KV_ROOMY:
-            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_ROOMY, load.waiting_seconds)
+            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_ROOMY, waited)
     if load.running is not None:
-        tally.waiting_by_running.add(int(load.running), load.waiting_seconds)
+        tally.waiting_by_running.add(int(load.running), waited)

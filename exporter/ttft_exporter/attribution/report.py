@@ -59,6 +59,8 @@ class ModelReport:
     @property
     def title(self) -> str:
         model, role = self.pool
+        if self.vantage != "engine":
+            return f"{model} (seen by the {self.vantage})"
         return model if role is Role.BOTH else f"{model} ({role} pool)"
 
     @property
@@ -120,7 +122,9 @@ def now_of(pool: Pool, statuses: Iterable[Status]) -> Now:
     )
 
 
-def report_model(pool: Pool, tally: Tally, budgets: ModelBudgets, now: Now) -> ModelReport:
+def report_model(
+    pool: Pool, tally: Tally, budgets: ModelBudgets, now: Now, vantage: str = "engine"
+) -> ModelReport:
     placed = Caveat.NO_BUCKETS not in tally.caveats
     accounts = [(budget, tally.budgets.get(budget.name, Judged())) for budget in budgets]
     used = [(budget, judged) for budget, judged in accounts if judged.requests > 0]
@@ -131,7 +135,7 @@ def report_model(pool: Pool, tally: Tally, budgets: ModelBudgets, now: Now) -> M
         if placed and (value := tally.first_tokens.estimate(share)) is not None
     }
     tail = _tail(tally, budget, judged, quantiles.get("p95")) if placed else None
-    verdict = judge(tally, budget, judged, tail.split if tail else None, now)
+    verdict = judge(tally, budget, judged, tail.split if tail else None, now, vantage)
     decoded = tally.totals.get(Total.DECODED_REQUESTS)
     decode_mean = tally.totals[Total.DECODE_SECONDS] / decoded if decoded else None
     hit_ratio = _hit_ratio(tally)
@@ -142,7 +146,7 @@ def report_model(pool: Pool, tally: Tally, budgets: ModelBudgets, now: Now) -> M
     estimated = {
         "ttft.mean": approximate,
         **{f"ttft.{name}": not placed_exactly for name in quantiles},
-        "phases": approximate,
+        "phases": approximate or (tally.split.requests and Caveat.SPLIT_ESTIMATED in tally.caveats),
         "budget.breaches": used and placed and not placed_exactly,
         "tail": tail and not _is_exact(tail, tally),
         "decode.mean": decode_mean is not None and Caveat.DECODE_ESTIMATED in tally.caveats,
@@ -177,6 +181,7 @@ def report_model(pool: Pool, tally: Tally, budgets: ModelBudgets, now: Now) -> M
         estimated=[name for name, is_estimate in estimated.items() if is_estimate],
         verdict=verdict,
         notes=_notes(tally, budgets),
+        vantage=vantage,
     )
 
 
@@ -200,6 +205,7 @@ def _tail(tally: Tally, budget: Budget, judged: Judged, p95: float | None) -> Ta
 
 def _is_exact(tail: Tail, tally: Tally) -> bool:
     all_exact = tally.totals.get(Total.EXACT_REQUESTS, 0) >= tally.split.requests
+    all_exact &= Caveat.SPLIT_ESTIMATED not in tally.caveats
     return all_exact and (tail.is_breaches or Caveat.FROM_SIDECAR not in tally.caveats)
 
 
@@ -254,4 +260,4 @@ def _notes(tally: Tally, budgets: ModelBudgets) -> list[str]:
             "Budgets with max_prompt_tokens cannot apply without per-request records; every "
             f"request was judged by {budgets.unsized.name!r}."
         )
-    return notes
+    return [*notes, *sorted(tally.notes)]

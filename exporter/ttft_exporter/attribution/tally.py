@@ -57,6 +57,7 @@ class Total(StrEnum):
 
 class Caveat(StrEnum):
     APPROXIMATE_SPLIT = auto()
+    SPLIT_ESTIMATED = auto()  # the total is known, but not exactly how it divides
     NO_BUCKETS = auto()
     CACHE_ESTIMATED = auto()
     CACHE_OFF = auto()
@@ -154,6 +155,7 @@ class Tally:
         self.totals: Sums[Total] = Sums()
         self.discarded: Sums[Discard] = Sums()
         self.caveats: set[Caveat] = set()
+        self.notes: set[str] = set()  # whole sentences
         self.timers: Table[Timer, Ladder] = Table(Ladder)
         self.budgets: Table[str, Judged] = Table(Judged)
         self.waiting_by_running: Sums[int] = Sums()
@@ -183,6 +185,7 @@ class Tally:
         self.totals.merge(other.totals)
         self.discarded.merge(other.discarded)
         self.caveats |= other.caveats
+        self.notes |= other.notes
         self.timers.merge(other.timers)
         self.budgets.merge(other.budgets)
         self.waiting_by_running.merge(other.waiting_by_running)

@@ -3,6 +3,13 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from ttft_exporter.attribution.advice import PHASE_ADVICE as PHASE_ADVICE
+from ttft_exporter.attribution.advice import (
+    QUEUE_NOT_FOR_CAPACITY,
+    QUEUE_WITH_TRANSFER,
+    UNSPLIT_AT_THE_CLIENT,
+    slots_setting,
+)
 from ttft_exporter.attribution.tally import Caveat, Judged, Split, Tally, Total
 from ttft_exporter.attribution.tracker import State
 from ttft_exporter.config import Budget
@@ -61,7 +68,7 @@ _CAUSES = {
     ),
     Cause.SLOTS_FULL: (
         "Requests waited while the running count sat at {slots} and the KV cache had room. "
-        "Raise --max-num-seqs or add replicas."
+        "Raise {setting} or add replicas."
     ),
     Cause.LONG_STEPS: (
         "Long prompts fill the engine's steps and other requests wait for them; overhead is "
@@ -70,17 +77,6 @@ _CAUSES = {
     Cause.STALL: (
         "The engine stalled for {stalled}: requests were in it and no token came, which is "
         "hidden queueing. Look in its log for a hang, a pause or a compilation."
-    ),
-}
-PHASE_ADVICE = {
-    Phase.QUEUE: "Requests arrive faster than the engine starts them. Add replicas or shed load.",
-    Phase.PREFILL: (
-        "Computing the prompt is slow. Shorten prompts, put their shared part first so that the "
-        "prefix cache hits, or add compute."
-    ),
-    Phase.OVERHEAD: (
-        "The time went outside the engine's named phases. When large, that is mostly hidden "
-        "queueing behind other requests' steps; when small, the API server and tokenising."
     ),
 }
 _UNSEEN = (State.STARTING, State.DOWN, State.UNREADABLE)
@@ -98,7 +94,14 @@ def within(budget: Budget, breaches: float, requests: float) -> bool:
     return breaches <= (1 - budget.target) * requests + 1e-9
 
 
-def judge(tally: Tally, budget: Budget, judged: Judged, tail: Split | None, now: Now) -> Verdict:
+def judge(
+    tally: Tally,
+    budget: Budget,
+    judged: Judged,
+    tail: Split | None,
+    now: Now,
+    vantage: str = "engine",
+) -> Verdict:
     known = judged.requests > 0 and Caveat.NO_BUCKETS not in tally.caveats
     holds = within(budget, judged.breaches, judged.requests) if known else None
     if now.stalled:
@@ -115,8 +118,10 @@ def judge(tally: Tally, budget: Budget, judged: Judged, tail: Split | None, now:
         elif not in_doubt:
             advice += " The budget holds." if now.absent else " The budget holds; nothing to do."
     elif phase:
-        cause = _cause(tally, phase, tail)
-        advice += f" {_advice(tally, phase, cause)}"
+        cause = _cause(tally, phase, tail, now) if vantage == "engine" else None
+        advice += f" {_advice(tally, phase, cause, now)}"
+    elif vantage == "client" and judged.slow.requests:
+        advice += f" {UNSPLIT_AT_THE_CLIENT}"
     if now.absent:
         headline = f"The engine is {now.absent}. {headline}"
         advice = f"{_ABSENT[now.absent]} {advice}"
@@ -157,6 +162,8 @@ def _blame(
     overdue = now.longest_wait > budget.ttft and not (finished or now.absent)
     if overdue or (judged.breaches - finished > finished and _unfinished_ones_queued(tally)):
         finding = "Most slow requests did not finish in time to be split, but they queued."
+        if now.role is Role.DECODE and _mostly_deferred(tally, now):
+            return Phase.KV_TRANSFER, finding.replace("queued", "waited for their KV"), True
         return Phase.QUEUE, finding, True
     if finished:
         phase, finding = _largest(judged.overruns, "the overrun")
@@ -182,16 +189,36 @@ def _largest(seconds: dict[Phase, float], of: str) -> tuple[Phase | None, str]:
 
 
 def _unfinished_ones_queued(tally: Tally) -> bool:
-    waited = tally.totals.get(Total.WAITING_SECONDS, 0) - tally.split.phases.get(Phase.QUEUE, 0)
+    split = sum(tally.split.phases.get(phase, 0) for phase in (Phase.QUEUE, Phase.KV_TRANSFER))
+    waited = tally.totals.get(Total.WAITING_SECONDS, 0) - split
     unsplit = tally.timers[Timer.FIRST_TOKEN].total - sum(tally.split.phases.values())
+    # An engine that splits nothing books its requests at the first token, so none is unfinished.
     return (
-        waited > 0 and waited >= MOSTLY * unsplit and Phase.UNATTRIBUTED not in tally.split.phases
+        waited > 0
+        and waited >= MOSTLY * unsplit
+        and set(tally.split.phases) != {Phase.UNATTRIBUTED}
     )
 
 
-def _cause(tally: Tally, phase: Phase, tail: Split | None) -> Cause | None:
+def _mostly_deferred(tally: Tally, now: Now) -> bool:
+    """Whether most of the waiting was for something other than this pool's capacity."""
+    if waited := tally.totals.get(Total.WAITING_SECONDS):
+        return tally.totals.get(Total.DEFERRED_SECONDS, 0) > waited / 2
+    return (now.deferred or 0) > (now.waiting or 0) / 2
+
+
+def _queue_hides_transfer(tally: Tally, now: Now) -> bool:
+    return (
+        now.role is Role.DECODE
+        and Phase.KV_TRANSFER not in tally.split.phases
+        and Total.DEFERRED_SECONDS not in tally.totals
+    )
+
+
+def _cause(tally: Tally, phase: Phase, tail: Split | None, now: Now) -> Cause | None:
     if phase is Phase.QUEUE:
-        return _queue_cause(tally)
+        in_doubt = _mostly_deferred(tally, now) or _queue_hides_transfer(tally, now)
+        return None if in_doubt else _queue_cause(tally)
     means = tail.means() if tail else {}
     stalled = tally.totals.get(Total.STALLED_SECONDS)
     if stalled and stalled >= means.get(phase, 0):
@@ -229,8 +256,14 @@ def _slots(tally: Tally) -> int | None:
     return ceiling if ceiling and near >= MOSTLY * sum(waits.values()) else None
 
 
-def _advice(tally: Tally, phase: Phase, cause: Cause | None) -> str:
+def _advice(tally: Tally, phase: Phase, cause: Cause | None, now: Now) -> str:
+    if phase is Phase.QUEUE and _queue_hides_transfer(tally, now):
+        return QUEUE_WITH_TRANSFER
+    if phase is Phase.QUEUE and _mostly_deferred(tally, now):
+        return QUEUE_NOT_FOR_CAPACITY
     if cause is None:
         return PHASE_ADVICE.get(phase, "")
     stalled = duration(tally.totals.get(Total.STALLED_SECONDS, 0))
-    return _CAUSES[cause].format(slots=_slots(tally), stalled=stalled)
+    return _CAUSES[cause].format(
+        slots=_slots(tally), stalled=stalled, setting=slots_setting(now.engine)
+    )
