@@ -3,6 +3,7 @@ import contextlib
 import pytest
 from hypothesis import settings
 
+from tests.rig.shared import running_rig
 from tests.support.servers import Scripted, sidecar_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -34,3 +35,20 @@ def save(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture(scope="session")
+def rig(tmp_path_factory):
+    """For tests marked `vllm`. Each leaves the engine idle and ready."""
+    with running_rig(tmp_path_factory.mktemp("rig")) as rig:
+        yield rig
+
+
+@pytest.fixture
+def rig_to_end(rig):
+    """For the one test that kills the rig's engine, which therefore runs last."""
+    return rig
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "rig_to_end" in item.fixturenames)

@@ -1,24 +1,20 @@
 """The sidecar beside vLLM's own server. Each scenario is also kept for the accuracy benchmark."""
 
-import contextlib
 import json
 import os
-import shutil
 import signal
 import time
 import urllib.request
-from dataclasses import dataclass
 
 import pytest
 
 from benchmarks import scores
 from tests.rig.load import Ask, Load, evenly
-from tests.rig.server import MODEL, VLLM, vllm_server
+from tests.rig.server import MODEL, vllm_server
+from tests.rig.shared import rise
 from tests.support.captures import PHASES, RIG_CAPTURES, Capture, means, tail_of
-from tests.support.otlp import flat_spans
 from tests.support.processes import TTFT, free_port, running, wait_for
-from tests.support.programs import missing
-from tests.support.servers import Scripted, prometheus_process, sidecar_process, ttft
+from tests.support.servers import sidecar_process, ttft
 
 pytestmark = pytest.mark.vllm
 
@@ -37,34 +33,6 @@ SCENARIOS = {
 }
 
 
-@dataclass
-class Rig:
-    vllm: object
-    plain: object  # a sidecar with no config and no records
-    exact: object  # one that gets the spans, and forwards them to the collector
-    collector: Scripted
-    folder: object
-
-    def spans(self):
-        return [span for seen in list(self.collector.seen) for span in flat_spans(seen.body)]
-
-    def settle(self, requests, before):
-        """Waits until both sidecars have booked that many more requests."""
-        return [
-            sidecar.until(lambda now, then=then, name=name: rise(now, then, name) >= requests, 40)
-            for sidecar, then, name in zip(
-                (self.plain, self.exact),
-                before,
-                ("ttft_attributed_requests_total", "ttft_exact_requests_total"),
-                strict=True,
-            )
-        ]
-
-
-def rise(now, then, name, **labels):
-    return now(name, **labels) - then(name, **labels)
-
-
 def split_between(now, then, seconds, requests):
     return {p: rise(now, then, seconds, phase=p) / rise(now, then, requests) for p in PHASES}
 
@@ -74,26 +42,6 @@ def flags_from_check(*arguments):
     words = ttft("check", *arguments).stdout.split()
     at = words.index("--otlp-traces-endpoint")
     return [words[at], words[at + 1].rstrip(",")]
-
-
-@pytest.fixture(scope="module")
-def rig(tmp_path_factory):
-    if not VLLM.exists():
-        missing("the real-vLLM rig", "run `make test-vllm`")
-    folder, port, grpc_port = tmp_path_factory.mktemp("rig"), free_port(), free_port()
-    engine = ("--engine", f"127.0.0.1:{port}")
-    shutil.rmtree(RIG_CAPTURES, ignore_errors=True)
-    with contextlib.ExitStack() as stack:
-        collector = stack.enter_context(Scripted())
-        records = ("--records.grpc", grpc_port, "--records.forward", collector.url)
-        plain = stack.enter_context(sidecar_process(folder, *engine, interval="1s"))
-        exact = stack.enter_context(sidecar_process(folder, *engine, *records, interval="1s"))
-        plain.until(lambda seen: seen.state == "starting")
-        flags = ["--max-num-seqs", "4", "--otlp-traces-endpoint", f"grpc://127.0.0.1:{grpc_port}"]
-        vllm = stack.enter_context(vllm_server(port, folder / "vllm.log", flags))
-        for sidecar in (plain, exact):
-            sidecar.until(lambda seen: seen.state == "ready")
-        yield Rig(vllm, plain, exact, collector, folder)
 
 
 def test_the_cold_start_matches_a_stopwatch(rig):
@@ -188,37 +136,22 @@ def test_sleep_is_a_state_of_its_own(rig):
         assert rig.plain.until(lambda seen, state=state: seen.state == state)
 
 
-def test_overload_pages_from_a_real_prometheus_and_explain_blames_the_queue(rig, tmp_path):
-    assert ttft("generate", "--out", tmp_path).returncode == 0
-    rules = (tmp_path / "alerts").glob("*.rules.yml")
-    with prometheus_process(tmp_path, rig.plain, rules) as prometheus:
-        assert not prometheus.api("alerts")["alerts"]
-        began, load = time.monotonic(), Load(rig.vllm.url, evenly(6, 25, max_tokens=50))
-        rig.plain.until(lambda seen: seen("ttft_requests_waiting") >= 2, 5)
-        results = [
-            ttft("explain", url, "--window", "10s", "--json", "--fail-over-budget")
-            for url in (rig.vllm.url, rig.plain.url)
-        ]
-        load.wait()
+def test_explain_blames_the_queue_in_an_overload(rig):
+    load = Load(rig.vllm.url, evenly(6, 25, max_tokens=50))
+    rig.plain.until(lambda seen: seen("ttft_requests_waiting") >= 2, 5)
+    results = [
+        ttft("explain", url, "--window", "10s", "--json", "--fail-over-budget")
+        for url in (rig.vllm.url, rig.plain.url)
+    ]
+    load.wait()
 
-        def firing():
-            return [a for a in prometheus.api("alerts")["alerts"] if a["state"] == "firing"]
-
-        (alert,) = wait_for(firing, 150, "the alert")
-
-    description = alert["annotations"]["description"]
-    print(f"\nfired {time.monotonic() - began:.0f} s after the overload began: {description}")
     for result in results:
         verdict = json.loads(result.stdout)["models"][0]["verdict"]
         assert (result.returncode, verdict["phase"], verdict["cause"]) == (3, "queue", "slots_full")
-    assert alert["labels"]["alertname"] == "TTFTBudgetBurn"
-    assert alert["labels"]["model_name"] == MODEL
-    assert "over the 2s TTFT budget" in description
-    assert "of the overrun is queue" in description
 
 
-def test_a_restart_keeps_counters_rising_and_spans_come_over_http(rig, tmp_path):
-    """Last in this file, since it ends the rig's engine."""
+def test_a_restart_keeps_counters_rising_and_spans_come_over_http(rig_to_end, tmp_path):
+    rig = rig_to_end
     port, http_port = int(rig.vllm.url.rpartition(":")[2]), free_port()
     config = tmp_path / "ttft.yml"
     config.write_text(

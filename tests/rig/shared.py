@@ -1,0 +1,60 @@
+"""The one running vLLM that every live test shares, and the sidecars beside it."""
+
+import contextlib
+import shutil
+from dataclasses import dataclass
+
+from tests.rig.server import VLLM, vllm_server
+from tests.support.captures import RIG_CAPTURES
+from tests.support.otlp import flat_spans
+from tests.support.processes import free_port
+from tests.support.programs import missing
+from tests.support.servers import Scripted, sidecar_process
+
+
+@dataclass
+class Rig:
+    vllm: object
+    plain: object  # a sidecar with no config and no records
+    exact: object  # one that gets the spans, and forwards them to the collector
+    collector: Scripted
+    folder: object
+
+    def spans(self):
+        return [span for seen in list(self.collector.seen) for span in flat_spans(seen.body)]
+
+    def settle(self, requests, before):
+        """Waits until both sidecars have booked that many more requests."""
+        return [
+            sidecar.until(lambda now, then=then, name=name: rise(now, then, name) >= requests, 40)
+            for sidecar, then, name in zip(
+                (self.plain, self.exact),
+                before,
+                ("ttft_attributed_requests_total", "ttft_exact_requests_total"),
+                strict=True,
+            )
+        ]
+
+
+def rise(now, then, name, **labels):
+    return now(name, **labels) - then(name, **labels)
+
+
+@contextlib.contextmanager
+def running_rig(folder):
+    if not VLLM.exists():
+        missing("the real-vLLM rig", "run `make test-vllm`")
+    port, grpc_port = free_port(), free_port()
+    engine = ("--engine", f"127.0.0.1:{port}")
+    shutil.rmtree(RIG_CAPTURES, ignore_errors=True)
+    with contextlib.ExitStack() as stack:
+        collector = stack.enter_context(Scripted())
+        records = ("--records.grpc", grpc_port, "--records.forward", collector.url)
+        plain = stack.enter_context(sidecar_process(folder, *engine, interval="1s"))
+        exact = stack.enter_context(sidecar_process(folder, *engine, *records, interval="1s"))
+        plain.until(lambda seen: seen.state == "starting")
+        flags = ["--max-num-seqs", "4", "--otlp-traces-endpoint", f"grpc://127.0.0.1:{grpc_port}"]
+        vllm = stack.enter_context(vllm_server(port, folder / "vllm.log", flags))
+        for sidecar in (plain, exact):
+            sidecar.until(lambda seen: seen.state == "ready")
+        yield Rig(vllm, plain, exact, collector, folder)
