@@ -1,9 +1,7 @@
 import contextlib
-import logging
 import re
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,13 +10,17 @@ import click
 from ttft_exporter.cli.common import POLL_INTERVAL, Parsed, config_option, treat_sigterm_as_ctrl_c
 from ttft_exporter.config import DEFAULT_ENGINE_URL, DEFAULT_PORT
 from ttft_exporter.config.loader import load_config, loopback_listener
-from ttft_exporter.config.units import parse_listen_address
+from ttft_exporter.config.overrides import Overrides
+from ttft_exporter.config.units import one_of, parse_listen_address, parse_name
+from ttft_exporter.errors import ConfigError
+from ttft_exporter.readings import Role
 from ttft_exporter.sidecar.app import sidecar
-from ttft_exporter.sources.address import Collector, collector_address
+from ttft_exporter.sidecar.logs import set_up_logging
+from ttft_exporter.sources.address import collector_address
 
 
 def _flag(name: str, variable: str, **settings: Any) -> Callable[[Any], Any]:
-    envvar = "TTFT" + re.sub(r"[-.]+", "_", name).upper()
+    envvar = "TTFT" + re.sub(r"[-.]+", "_", name.partition("/")[0]).upper()
     return click.option(
         name, variable, envvar=envvar, show_envvar=True, show_default=True, **settings
     )
@@ -32,7 +34,52 @@ def _flag(name: str, variable: str, **settings: Any) -> Callable[[Any], Any]:
     metavar="URL",
     help=f"An engine to watch; repeat for more. Default: the config's, or {DEFAULT_ENGINE_URL}.",
 )
+@_flag(
+    "--engine.model",
+    "model",
+    type=Parsed("name", parse_name),
+    help="The model's name, for an engine that does not say or has not answered yet.",
+)
+@_flag(
+    "--engine.serving-role",
+    "serving_role",
+    type=Parsed("both|prefill|decode", one_of(Role)),
+    help="The engine's part in disaggregated serving. Default: detected.",
+)
+@_flag("--engine.log", "log", metavar="FILE|-", help="The engine's log, for a start's steps.")
+@_flag(
+    "--engine.records-path",
+    "records_path",
+    metavar="PATH",
+    help="Where the engine writes its per-request records.",
+)
+@_flag(
+    "--engine.gpus-file",
+    "gpus_file",
+    metavar="FILE",
+    help="A file that lists the UUIDs of the engine's GPUs.",
+)
+@_flag(
+    "--engine.dns",
+    "dns",
+    is_flag=True,
+    default=None,
+    help="Watch every address of the engine's host name, such as a headless Service's.",
+)
+@_flag("--gpus/--no-gpus", "gpus", default=None, help="Read GPUs through NVML. Default: if found.")
 @config_option(envvar="TTFT_CONFIG", show_envvar=True)
+@_flag(
+    "--config.fallback",
+    "fallback",
+    is_flag=True,
+    help="If the config is bad or missing at the start, run on defaults instead of exiting.",
+)
+@_flag(
+    "--web.config.file",
+    "web_config",
+    metavar="FILE",
+    help="TLS and basic auth, in the format of Prometheus's exporter-toolkit.",
+)
 @_flag(
     "--web.listen-address",
     "listen",
@@ -66,31 +113,37 @@ def _flag(name: str, variable: str, **settings: Any) -> Callable[[Any], Any]:
     default="info",
     help="The least serious messages to log.",
 )
+@_flag(
+    "--log.format",
+    "log_format",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    default="text",
+    help="The form of each line of the log.",
+)
 def serve(
     urls: tuple[str, ...],
     config_path: str | None,
+    fallback: bool,
+    web_config: str | None,
     listen: tuple[str, int],
     interval: float,
-    grpc: tuple[str, int] | None,
-    http: tuple[str, int] | None,
-    forward: Collector | None,
     level: str,
+    log_format: str,
+    **flags: Any,
 ) -> None:
     """Run the sidecar: /metrics, /-/healthy and a live page at /."""
-    logging.basicConfig(level=level.upper(), format="%(asctime)s %(levelname)s %(message)s")
+    set_up_logging(level, as_json=log_format == "json")
     # TTFT_ENGINE may list several, with spaces or commas.
     listed = [url for given in urls for url in re.split(r",(?=[^@]*$|\w+://)", given) if url]
-    config = load_config(config_path).with_engines(listed)
-    records = config.records
-    records = replace(
-        records,
-        grpc=grpc or records.grpc,
-        http=http or records.http,
-        forward=forward or records.forward,
-    )
+    overrides = Overrides(tuple(listed), **flags)
+    if web_config:
+        raise ConfigError("--web.config.file is not read yet")
+    try:
+        config = overrides.over(load_config(config_path))
+    except ConfigError:
+        if not fallback:
+            raise
+        config = overrides.over(load_config(None))
     treat_sigterm_as_ctrl_c()
-    with (
-        contextlib.suppress(KeyboardInterrupt),
-        sidecar(replace(config, records=records), listen, interval),
-    ):
+    with contextlib.suppress(KeyboardInterrupt), sidecar(config, listen, interval):
         threading.Event().wait()

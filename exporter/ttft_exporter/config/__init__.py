@@ -77,6 +77,7 @@ class Engine:
     records_path: str | None = None
     log: str | None = None
     gpus: EngineGpus = field(default_factory=EngineGpus)
+    dns: bool = False  # it stands for every address of its host name
 
     @classmethod
     def at(cls, url: str) -> "Engine":
@@ -143,16 +144,21 @@ class Config:
 
     def with_engines(self, urls: Sequence[str]) -> "Config":
         """Watches these instead. One that the file lists keeps its settings."""
-        listed = {str(engine.address): engine for engine in self.engines}
-        wanted = {str(engine.address): engine for engine in map(Engine.at, urls)}
+        listed = {engine.address.server: engine for engine in self.engines}
+        wanted = {engine.address.server: engine for engine in map(Engine.at, urls)}
         names = [engine.name for engine in wanted.values()]
         engines = []
-        for url, engine in wanted.items():
-            if url in listed:
-                engines.append(replace(listed[url], address=engine.address))
+        for server, engine in wanted.items():
+            if known := listed.get(server):
+                address = replace(
+                    engine.address,
+                    query=engine.address.query or known.address.query,
+                    authorization=engine.address.authorization or known.address.authorization,
+                    credentials=known.address.credentials,
+                )
+                engines.append(replace(known, address=address))
             elif names.count(engine.name) > 1:  # several paths behind one proxy
-                path = engine.address.path.rstrip("/").removesuffix("/metrics")
-                engines.append(replace(engine, name=engine.name + path))
+                engines.append(replace(engine, name=engine.name + engine.address.root))
             else:
                 engines.append(engine)
         return replace(self, engines=tuple(engines)) if engines else self

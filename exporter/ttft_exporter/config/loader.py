@@ -12,7 +12,7 @@ from ttft_exporter.config.yaml_nodes import Node, parse_yaml
 from ttft_exporter.errors import ConfigError, UnreadableError
 from ttft_exporter.phases import Phase, in_order
 from ttft_exporter.readings import Role
-from ttft_exporter.sources.address import collector_address
+from ttft_exporter.sources.address import Credentials, collector_address
 from ttft_exporter.sources.files import read_lines, read_text
 
 MAX_CONFIG_BYTES = 256 << 10
@@ -59,12 +59,13 @@ _ENGINE: _Parsers = {
     "stall_after": units.parse_positive_duration,
     "model": units.parse_name,
     "serving_role": units.one_of(Role),
-    "records_path": units.parse_text,
-    "log": units.parse_text,
+    "dns": units.parse_switch,
 }
+_CREDENTIALS = ("bearer_token_file", "ca_file", "cert_file", "key_file")
 _ENGINE_NODES: Mapping[str, Callable[[Node], Any]] = {
     "drain": lambda node: frozenset(item.scalar(units.one_of(Drain)) for item in node.items()),
     "gpus": read_engine_gpus,
+    **dict.fromkeys(("records_path", "log", *_CREDENTIALS), Node.path),
 }
 _RECORDS: _Parsers = {
     "grpc": loopback_listener,
@@ -105,18 +106,30 @@ def _engines(nodes: Sequence[Node]) -> tuple[Engine, ...]:
     engines: dict[str, Engine] = {}
     urls = set()
     for node in nodes:
-        values = {
-            key: field.scalar(_ENGINE[key]) if key in _ENGINE else _ENGINE_NODES[key](field)
-            for key, field in node.fields([*_ENGINE, *_ENGINE_NODES]).items()
-        }
-        engine = replace(values.pop("url", Config().engines[0]), **values)
-        if engine.address in urls:
+        engine = _engine(node)
+        if engine.address.server in urls:
             raise node.error(f"{engine.address} is listed twice, which would count it twice")
         if engine.name in engines:
             raise node.error(f"another engine is called {engine.name!r}; give each a name")
         engines[engine.name] = engine
-        urls.add(engine.address)
+        urls.add(engine.address.server)
     return tuple(engines.values())
+
+
+def _engine(node: Node) -> Engine:
+    values = {
+        key: field.scalar(_ENGINE[key]) if key in _ENGINE else _ENGINE_NODES[key](field)
+        for key, field in node.fields([*_ENGINE, *_ENGINE_NODES]).items()
+    }
+    engine: Engine = values.pop("url", Config().engines[0])
+    files = Credentials(**{key: values.pop(key) for key in _CREDENTIALS if key in values})
+    if bool(files.cert_file) != bool(files.key_file):
+        raise node.error("cert_file and key_file go together; they may name the same file")
+    if (files.ca_file or files.cert_file) and engine.address.scheme != "https":
+        raise node.error("ca_file and cert_file need a url that starts with https://")
+    if files.bearer_token_file and engine.address.authorization:
+        raise node.error("it has both bearer_token_file and a user in its url; keep one")
+    return replace(engine, address=replace(engine.address, credentials=files), **values)
 
 
 def _budgets(nodes: Sequence[Node]) -> tuple[Budget, ...]:

@@ -39,6 +39,12 @@ def parse_name(text: str) -> str:
     return parse_text(text)
 
 
+def parse_path(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise ConfigError("it must be the path of a file")
+    return parse_text(text)
+
+
 def parse_switch(text: str) -> bool:
     if (typed := text.strip().lower()) not in ("true", "yes", "on", "false", "no", "off"):
         raise ConfigError(f"{text!r} is neither true nor false")

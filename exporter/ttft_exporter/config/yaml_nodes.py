@@ -6,10 +6,12 @@ It also keeps scalars as they were typed: a model called `1.10` or `no` stays th
 import difflib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import yaml
 
+from ttft_exporter.config.units import parse_path
 from ttft_exporter.errors import ConfigError
 
 T = TypeVar("T")
@@ -38,6 +40,11 @@ class Node:
             return parse(self.value.value)
         except ConfigError as error:
             raise self.error(str(error)) from None
+
+    def path(self) -> str:
+        """A relative one is taken from the folder of the file that names it."""
+        typed = self.scalar(parse_path)
+        return typed if typed == "-" else str(Path(self.file).parent / typed)
 
     def items(self) -> list["Node"]:
         if self._is_empty():

@@ -11,7 +11,18 @@ OTLP_GRPC_PORT = 4317
 
 # What people copy from a client's settings or a curl command.
 _API_PATH = re.compile(r"/(v1(/(models|completions|chat/completions|responses))?|health)$")
+_PAGE_PATH = re.compile(r"(/prometheus|/v1)?/metrics/*$")
 _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f.]*:[0-9a-f:.]*(%\w+)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    """Files, not their contents: they are read again when they rotate."""
+
+    bearer_token_file: str | None = None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +33,22 @@ class Address:
     path: str
     query: str = field(default="", repr=False)  # may hold a token
     authorization: str | None = field(default=None, repr=False)
+    credentials: Credentials = Credentials()
+    server_name: str | None = None  # the DNS name that led to `host`, which a certificate has
+
+    @property
+    def root(self) -> str:
+        """The path under which an engine of any kind has its pages."""
+        return _PAGE_PATH.sub("", self.path).rstrip("/")
 
     @property
     def name(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def server(self) -> str:
+        """The same for all of one engine's pages."""
+        return f"{self.scheme}://{self.name}{self.root}"
 
     def __str__(self) -> str:
         """Safe to log."""
@@ -63,7 +86,9 @@ def parse_url(url: str) -> Address:
 def metrics_address(url: str) -> Address:
     address = parse_url(url)
     path = address.path
-    if not path.rstrip("/").endswith("/metrics"):
+    if path.rstrip("/").endswith("/perf_metrics"):  # reading that would empty it
+        path = path.rstrip("/").removesuffix("/perf_metrics") + "/prometheus/metrics"
+    elif not _PAGE_PATH.search(path):
         path = _API_PATH.sub("", path.rstrip("/")) + "/metrics"
     return replace(address, path=path)
 
