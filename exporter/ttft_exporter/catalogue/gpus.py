@@ -1,6 +1,6 @@
 """GPUs, from NVML. `gpu` is the UUID; `target` is empty for one not known to be an engine's."""
 
-from ttft_exporter.catalogue.metric import section
+from ttft_exporter.catalogue.metric import MODEL, section
 
 GPU = ("target", "gpu")
 
@@ -13,7 +13,15 @@ GPU_INFO = _define(
     "gpu_info",
     "gauge",
     (*GPU, "name", "driver", "known_by"),
-    "Always 1. `known_by` says how the GPU was found to be the target's.",
+    "Always 1. `known_by` says how the GPU was found to be the target's: config, file, process, "
+    "device_file, or unknown.",
+)
+GPU_MIG_INFO = _define(
+    "gpu_mig_info",
+    "gauge",
+    (*GPU, "parent"),
+    "Always 1. This `gpu` is a MIG instance: it has its own memory, and shares all else with "
+    "`parent`.",
 )
 GPU_UTILIZATION = _define(
     "gpu_utilization_ratio",
@@ -38,7 +46,19 @@ GPU_THROTTLED = _define(
     "counter",
     (*GPU, "reason"),
     "Time with clocks held down: power_cap, sw_thermal, hw_thermal, power_brake or "
-    "sync_boost. Reasons can overlap.",
+    "sync_boost. Reasons can overlap, and power_cap is normal under load.",
+)
+GPU_WATCHED = _define(
+    "gpu_watched_seconds_total",
+    "counter",
+    MODEL,
+    "Time in which the engine was busy and its GPUs' clocks were sampled.",
+)
+GPU_SLOWED = _define(
+    "gpu_slowed_seconds_total",
+    "counter",
+    MODEL,
+    "Of that, the time in which throttling markedly slowed any of them. An estimate from samples.",
 )
 GPU_ECC_ERRORS = _define(
     "gpu_ecc_errors_total", "counter", (*GPU, "kind"), "ECC errors, corrected or uncorrected."
@@ -52,4 +72,10 @@ GPU_XID_ERRORS = _define(
 GPU_PCIE_WIDTH = _define("gpu_pcie_link_width", "gauge", GPU, "PCIe lanes in use.")
 GPU_PCIE_MAX_WIDTH = _define(
     "gpu_pcie_link_width_max", "gauge", GPU, "The most that this GPU and slot allow."
+)
+GPU_PCIE_GENERATION = _define(
+    "gpu_pcie_link_generation", "gauge", GPU, "The PCIe generation in use. An idle GPU lowers it."
+)
+GPU_PCIE_MAX_GENERATION = _define(
+    "gpu_pcie_link_generation_max", "gauge", GPU, "The highest that this GPU and slot allow."
 )
