@@ -22,8 +22,7 @@ def generate(config_path: str | None, out: Path) -> None:
 
     They read budgets from the sidecar's metrics, so a changed budget needs no new files.
     """
-    load_config(config_path)
-    for name, text in generated_files().items():
+    for name, text in generated_files(load_config(config_path).monitoring).items():
         path = out / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

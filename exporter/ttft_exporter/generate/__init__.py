@@ -4,25 +4,37 @@ import json
 
 import yaml
 
-from ttft_exporter.generate.dashboard import budget_dashboard
-from ttft_exporter.generate.rules import budget_rules
+from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.generate.dashboard import dashboards
+from ttft_exporter.generate.rules import rule_files
 
-_HEADER = "# Made by `ttft generate`; changes here are lost when it runs again.\n"
+HEADER = "# Made by `ttft generate`; changes here are lost when it runs again.\n"
 
 
-def generated_files() -> dict[str, str]:
+def generated_files(monitoring: Monitoring) -> dict[str, str]:
     """Each file's text by its path. The output is the same, byte for byte, on every run."""
-    rules = yaml.dump(budget_rules(), Dumper=_BlockDumper, sort_keys=False, width=1000)
+    rules = rule_files(monitoring)
     return {
-        "dashboards/ttft-budget.json": json.dumps(budget_dashboard(), indent=2, sort_keys=True)
-        + "\n",
-        "alerts/ttft-budget.rules.yml": _HEADER + rules,
+        **{
+            f"dashboards/{uid}.json": json.dumps(dashboard, indent=2, sort_keys=True) + "\n"
+            for uid, dashboard in dashboards(monitoring).items()
+        },
+        **{f"alerts/{stem}.rules.yml": _yaml({"groups": groups}) for stem, groups in rules.items()},
     }
+
+
+def _yaml(content: object) -> str:
+    return HEADER + yaml.dump(content, Dumper=_BlockDumper, sort_keys=False, width=1000)
 
 
 class _BlockDumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+        style = "|" if "\n" in data else None
+        return self.represent_scalar("tag:yaml.org,2002:str", str(data), style)
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
 
 
 _BlockDumper.add_representer(str, _BlockDumper.represent_str)
+_BlockDumper.add_multi_representer(str, _BlockDumper.represent_str)

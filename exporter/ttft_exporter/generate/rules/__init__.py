@@ -1,0 +1,35 @@
+"""Recording and alerting rules. They hold no budget: that is read from the sidecar's metrics."""
+
+from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.generate.rules import backlog, budget, gateways, guilt, kubernetes, overview
+from ttft_exporter.generate.rules.promql import FAST_SECONDS, SLOW_SECONDS, Group, Scope, group
+
+
+def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
+    """The groups of each file, by its stem."""
+    s = Scope(monitoring)
+    # A group runs in order, so that a page rests on this evaluation's figures and not the last's.
+    paging = [
+        *backlog.replicas(s),
+        *backlog.queue(s),
+        *budget.rates(s),
+        *budget.burn(),
+        *guilt.split(s),
+        *guilt.queue_cause(s),
+        *guilt.guilty_phase(s),
+    ]
+    files = {
+        "ttft-budget": [group("budget", FAST_SECONDS, paging)],
+        "ttft-overview": [
+            group("error-budget", SLOW_SECONDS, budget.error_budget(s)),
+            group("overview", SLOW_SECONDS, overview.overview(s)),
+            group("quantiles", SLOW_SECONDS, overview.quantiles(s)),
+        ],
+        "ttft-kubernetes": [
+            group("kubernetes", SLOW_SECONDS, kubernetes.pod_starts(s) + kubernetes.workloads(s))
+        ],
+    }
+    if monitoring.gateways:
+        rules = gateways.vantage(s) + gateways.phases(s)
+        files["ttft-gateways"] = [group("gateways", FAST_SECONDS, rules)]
+    return files

@@ -1,0 +1,115 @@
+"""The guilty phase, and a queue's cause where the evidence singles one out, as `explain` judges."""
+
+from ttft_exporter import catalogue as c
+from ttft_exporter.attribution.entries import KV_FULL, KV_ROOMY
+from ttft_exporter.attribution.verdict import (
+    LONG_STEP_SECONDS,
+    MOSTLY,
+    PREEMPTIONS_PER_REQUEST,
+    Cause,
+)
+from ttft_exporter.generate.rules import names as n
+from ttft_exporter.generate.rules.promql import (
+    Rule,
+    Scope,
+    block,
+    by,
+    either,
+    labelled,
+    on,
+    over_time,
+    per,
+    record,
+)
+from ttft_exporter.phases import Phase
+
+
+def split(s: Scope) -> list[Rule]:
+    whole = f"sum without (phase) ({n.OVERRUN})"
+    return [
+        record(n.ATTRIBUTED_RATE, s.rate(c.ATTRIBUTED, s.pool)),
+        record(n.PHASE_RATE, s.rate(c.PHASE_SECONDS, (*s.pool, "phase"))),
+        record(n.PHASE_MEAN, per(n.PHASE_RATE, n.ATTRIBUTED_RATE, "phase")),
+        record(n.PREEMPTION_RATE, s.rate(c.PREEMPTIONS, s.pool)),
+        record(n.SLOW_RATE, s.rate(c.SLOW_REQUESTS, s.judged)),
+        record(n.OVERRUN, s.rate(c.OVERRUN, (*s.judged, "phase"))),
+        record(n.OVERRUN_SHARE, per(n.OVERRUN, whole, "phase")),
+    ]
+
+
+def guilty_phase(s: Scope) -> list[Rule]:
+    """`basis` says what the phase rests on."""
+    breaches = f"avg_over_time({n.CERTAIN_RATE}[5m])"
+    # The split comes at the finish, so it can trail an incident by a whole decode.
+    early = f"{long_queue(s)}\nunless 2 * {n.SLOW_RATE} > {breaches}"
+    largest = f"topk {by(*s.judged)} (1, {n.OVERRUN_SHARE} > 0)"
+    unsplit = labelled(n.BUDGET, phase=Phase.UNATTRIBUTED)
+    sources = [
+        labelled(block(early), phase=Phase.QUEUE, basis="backlog"),
+        labelled(f"{largest} unless {unsplit}", basis="overrun"),
+    ]
+    if s.monitoring.gateways:
+        # A gateway has no tail of its own, so only a phase that is most of the mean is named.
+        mostly = (
+            f"{n.GATEWAY_PHASE_MEAN} >= ignoring (phase) group_left () {MOSTLY} * {n.GATEWAY_MEAN}"
+        )
+        slow = f'{breaches} > 0 and {n.BUDGET}{{vantage="gateway"}}'
+        joined = f"({slow})\n* {on(*s.model)} group_left (phase)\n({mostly})"
+        sources.append(labelled(joined, basis="mean"))
+    first = f"\nor {on(*s.judged)}\n".join(sources)
+    return [record(n.GUILTY, f"group {by(*s.judged, 'phase', 'basis')} {block(first)}")]
+
+
+def long_queue(s: Scope) -> str:
+    """The budgets that the queue alone breaks."""
+    return (
+        f'{n.BUDGET}{{vantage="engine"}} < {on(*s.pool)} group_left () {n.QUEUE_WAIT}\n'
+        f"and {on(*s.pool)} {n.BACKLOG} > 0"
+    )
+
+
+def queue_cause(s: Scope) -> list[Rule]:
+    kv, running = s.raw(c.KV_USAGE), s.raw(c.RUNNING)
+    ceiling = f"max_over_time({running}[5m])"
+    # The gauge is read after a step's finishes and before their slots are filled again.
+    at_ceiling = f"{running} >= {ceiling} - 1 or {running} >= 0.9 * {ceiling}"
+    # With a replica idling meanwhile it is the routing, or a slow replica, rather than the slots.
+    idle_peer = (
+        f"min {by(*s.pool)} ({running} and {n.REPLICA_BACKLOG} == 0)"
+        f" < max {by(*s.pool)} ({running}) / 2"
+    )
+    signs = {
+        "kv_known": kv,
+        "kv_full": f"{kv} >= {KV_FULL}",
+        "kv_roomy": f"{kv} <= {KV_ROOMY}",
+        "slots_full": f"({at_ceiling}) and {running} > 0\nunless {on(*s.pool)} {idle_peer}",
+    }
+    by_sign = either(
+        *(
+            labelled(f"sum {by(*s.pool)} ({n.REPLICA_BACKLOG} and {block(where)})", sign=sign)
+            for sign, where in signs.items()
+        )
+    )
+
+    def mostly(sign: str) -> str:
+        part, whole = (
+            over_time(f'{n.BACKLOG_BY_SIGN}{{sign="{x}"}}', "5m") for x in (sign, "kv_known")
+        )
+        return f"{part} / ignoring (sign) ({whole} > 0) >= {MOSTLY}"
+
+    served = f"avg_over_time({n.FIRST_TOKEN_RATE}[5m])"
+    preempting = f"({n.PREEMPTION_RATE} > 0) >= {PREEMPTIONS_PER_REQUEST} * {served}"
+    stalled = f'present_over_time({n.REPLICAS}{{state="stalled"}}[5m])'
+    clear = f"\nunless {on(*s.pool)} ({preempting} or {stalled})"
+    waited = over_time(f'{n.BACKLOG_BY_SIGN}{{sign="kv_known"}}', "5m")
+    long_steps = f'{n.PHASE_MEAN}{{phase="{Phase.OVERHEAD}"}} >= {LONG_STEP_SECONDS}'
+    causes = {
+        Cause.KV_CACHE_FULL: f"{mostly('kv_full')}\nor ({preempting} unless {mostly('kv_roomy')})",
+        Cause.LONG_STEPS: f"{long_steps}\nand {on(*s.pool)} {waited} > 0{clear}",
+        Cause.SLOTS_FULL: f"{mostly('slots_full')}\nand {mostly('kv_roomy')}{clear}",
+    }
+    first = f"\nor {on(*s.pool)}\n".join(labelled(block(q), cause=x) for x, q in causes.items())
+    return [
+        record(n.BACKLOG_BY_SIGN, by_sign),
+        record(n.QUEUE_CAUSE, f"group {by(*s.pool, 'cause')} {block(first)}"),
+    ]
