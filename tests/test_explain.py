@@ -68,7 +68,14 @@ def test_the_json_has_its_promised_shape(save):
         >= {"name": "default", "ttft": 2, "requests": 12, "breaches": 3}.items()
     )
     assert (model["tail"]["over"], model["tail"]["requests"]) == (2, 3)
-    assert model["estimated"] == ["ttft.p50", "ttft.p95", "ttft.p99", "budget.breaches", "tail"]
+    assert model["estimated"] == [
+        "ttft.p50",
+        "ttft.p95",
+        "ttft.p99",
+        "budget.breaches",
+        "tail",
+        "what_if",
+    ]
     assert (model["verdict"]["within_budget"], model["verdict"]["phase"]) == (False, "queue")
 
 

@@ -78,7 +78,9 @@ def test_a_queues_cause_is_named_only_on_evidence(kv, overhead, cause):
     rank = Rank().set(running=8, waiting=5, kv=kv)
 
     found = verdict(
-        each_second(*(page(rank.serve(2, queue=4, overhead=overhead)) for _ in range(9)))
+        each_second(
+            *(page(rank.serve(2, queue=4, overhead=overhead, prefill=0.3)) for _ in range(9))
+        )
     )
 
     assert (found.phase, found.cause) == ("queue", cause)

@@ -72,6 +72,29 @@ def enter_finished(
         judged.overruns.merge(budget.overruns(phases), requests)
 
 
+def enter_replica(tally: Tally, name: str) -> None:
+    """Marks a finished tally as one replica's, so that it can be compared with its peers."""
+    tally.replicas[name] = tally.workload()
+
+
+def enter_pressure(tally: Tally, load: Load) -> None:
+    """Only a wait for this engine says what this engine is short of."""
+    waited = max((load.waiting_seconds or 0) - (load.deferred_seconds or 0), 0.0)
+    if load.running is not None:  # with no wait too, which shows how many can run
+        tally.waiting_by_running.add(int(load.running), waited if load.waiting else 0.0)
+    if not (load.waiting and load.waiting_seconds and waited):
+        return
+    depth = load.waiting * waited / load.waiting_seconds
+    tally.totals.add(Total.CAPACITY_WAIT_SECONDS, waited)
+    tally.totals.add(Total.CAPACITY_WAIT_BY_DEPTH, waited * depth)
+    if load.kv_usage is not None:
+        tally.totals.add(Total.WAITING_SECONDS_WITH_KV_KNOWN, waited)
+        if load.kv_usage >= KV_FULL:
+            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_FULL, waited)
+        elif load.kv_usage <= KV_ROOMY:
+            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_ROOMY, waited)
+
+
 def _enter_timer(tally: Tally, timer: Timer, histogram: Histogram) -> None:
     ladder = tally.timers[timer]
     for value, requests in place(histogram):
@@ -87,15 +110,4 @@ def _enter_load(tally: Tally, load: Load) -> None:
     tally.totals.add(Total.WAITING_SECONDS, load.waiting_seconds)
     if load.deferred_seconds is not None:
         tally.totals.add(Total.DEFERRED_SECONDS, load.deferred_seconds)
-    # Only a wait for this engine says what this engine is short of.
-    waited = max(load.waiting_seconds - (load.deferred_seconds or 0), 0.0)
-    if not (load.waiting and waited):
-        return
-    if load.kv_usage is not None:
-        tally.totals.add(Total.WAITING_SECONDS_WITH_KV_KNOWN, waited)
-        if load.kv_usage >= KV_FULL:
-            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_FULL, waited)
-        elif load.kv_usage <= KV_ROOMY:
-            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_ROOMY, waited)
-    if load.running is not None:
-        tally.waiting_by_running.add(int(load.running), waited)
+    enter_pressure(tally, load)

@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ttft_exporter.attribution.changes import is_preempting
+from ttft_exporter.attribution.course import Course, find_incident
 from ttft_exporter.attribution.starts import ColdStart
 from ttft_exporter.attribution.steps import Discard
 from ttft_exporter.attribution.tally import Caveat, Judged, Prefills, Split, Tally, Total
 from ttft_exporter.attribution.tracker import State, Status
 from ttft_exporter.attribution.verdict import Now, Verdict, judge
+from ttft_exporter.attribution.what_if import WhatIf, what_if
 from ttft_exporter.config import Budget, ModelBudgets
-from ttft_exporter.phases import Phase
+from ttft_exporter.phases import Phase, Phases
 from ttft_exporter.readings import TOKEN_SOURCES, Count, Pool, Record, Role, Timer
 from ttft_exporter.text import counted
 
@@ -55,13 +58,25 @@ class ModelReport:
     verdict: Verdict
     notes: Sequence[str]
     vantage: str = "engine"
+    what_if: WhatIf = field(default_factory=WhatIf)
+    worst_stretch: tuple[float, float] | None = None  # where most breaches are, if not all over
+    labels: Mapping[str, str] = field(default_factory=dict)  # that keep it apart in a fleet
+    whole_path: Phases | None = None
+    coverage: float | None = None  # the share of the window for which there is data
+    period_share: float | None = None  # the window's length over the error budget's period
+
+    @property
+    def error_budget_spent(self) -> float | None:
+        """Of the window's own: above 1, the budget did not hold."""
+        return _burn((self.budget, self.judged)) if self.judged and self.judged.requests else None
 
     @property
     def title(self) -> str:
         model, role = self.pool
-        if self.vantage != "engine":
-            return f"{model} (seen by the {self.vantage})"
-        return model if role is Role.BOTH else f"{model} ({role} pool)"
+        details = [f"{name}={value}" for name, value in self.labels.items()]
+        details += [] if role is Role.BOTH else [f"{role} pool"]
+        details += [] if self.vantage == "engine" else [f"seen by the {self.vantage}"]
+        return f"{model} ({', '.join(details)})" if details else model
 
     @property
     def fidelity(self) -> str:
@@ -123,7 +138,12 @@ def now_of(pool: Pool, statuses: Iterable[Status]) -> Now:
 
 
 def report_model(
-    pool: Pool, tally: Tally, budgets: ModelBudgets, now: Now, vantage: str = "engine"
+    pool: Pool,
+    tally: Tally,
+    budgets: ModelBudgets,
+    now: Now,
+    vantage: str = "engine",
+    course: Course | None = None,
 ) -> ModelReport:
     placed = Caveat.NO_BUCKETS not in tally.caveats
     accounts = [(budget, tally.budgets.get(budget.name, Judged())) for budget in budgets]
@@ -135,7 +155,9 @@ def report_model(
         if placed and (value := tally.first_tokens.estimate(share)) is not None
     }
     tail = _tail(tally, budget, judged, quantiles.get("p95")) if placed else None
-    verdict = judge(tally, budget, judged, tail.split if tail else None, now, vantage)
+    incident = find_incident(tally, course or Course(), budget.ttft)
+    start, end = incident.during.start, incident.during.end
+    verdict = judge(tally, budget, judged, tail.split if tail else None, now, incident, vantage)
     decoded = tally.totals.get(Total.DECODED_REQUESTS)
     decode_mean = tally.totals[Total.DECODE_SECONDS] / decoded if decoded else None
     hit_ratio = _hit_ratio(tally)
@@ -143,6 +165,9 @@ def report_model(
     first_tokens = tally.first_tokens.count
     placed_exactly = tally.totals.get(Total.EXACT_FIRST_TOKENS, 0) >= first_tokens
     approximate = tally.split.requests and Caveat.APPROXIMATE_SPLIT in tally.caveats
+    remedies = what_if(
+        tally.split, tail.split if tail else None, judged, None if verdict.early else verdict.phase
+    )
     estimated = {
         "ttft.mean": approximate,
         **{f"ttft.{name}": not placed_exactly for name in quantiles},
@@ -153,6 +178,7 @@ def report_model(
         "prefix_cache_hit_ratio": hit_ratio is not None and Caveat.CACHE_ESTIMATED in tally.caveats,
         "backlog.longest_wait": now.longest_wait,
         "verdict.phase": verdict.early,
+        "what_if": remedies != WhatIf(),
     }
     return ModelReport(
         pool=pool,
@@ -182,6 +208,8 @@ def report_model(
         verdict=verdict,
         notes=_notes(tally, budgets),
         vantage=vantage,
+        what_if=remedies,
+        worst_stretch=(start, end) if start and end and incident.is_part_of_window else None,
     )
 
 
@@ -249,6 +277,11 @@ def _notes(tally: Tally, budgets: ModelBudgets) -> list[str]:
         notes.append(
             "Some TTFT is unattributed: the page's queue, prefill, decode or end-to-end histogram "
             "is filtered out, cut off or not a number."
+        )
+    if _hit_ratio(tally) and is_preempting(tally.workload()):
+        notes.append(
+            "Recomputing a preempted request can count as prefix cache hits, so this hit ratio is "
+            "no sign that prefill got cheaper."
         )
     if aborted := tally.counts.get(Count.ABORTED):
         notes.append(

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from ttft_exporter.attribution.quantiles import Quantiles, fine_bin
 from ttft_exporter.attribution.steps import Discard
 from ttft_exporter.attribution.sums import Sums, Table
+from ttft_exporter.attribution.workload import Work, Workload
 from ttft_exporter.phases import Phase, Phases
 from ttft_exporter.readings import Count, Record, Timer
 
@@ -47,6 +48,10 @@ class Total(StrEnum):
     WAITING_SECONDS_WITH_KV_FULL = auto()
     WAITING_SECONDS_WITH_KV_ROOMY = auto()
     DEFERRED_SECONDS = auto()
+    # Waiting less deferred; and the same with each second weighted by the queue's length.
+    CAPACITY_WAIT_SECONDS = auto()
+    CAPACITY_WAIT_BY_DEPTH = auto()
+    STARTING_SECONDS = auto()
     STALLED_SECONDS = auto()
     # While the engine was busy and its GPUs were read; and of that, while any was throttled.
     GPU_WATCHED_SECONDS = auto()
@@ -159,6 +164,7 @@ class Tally:
         self.timers: Table[Timer, Ladder] = Table(Ladder)
         self.budgets: Table[str, Judged] = Table(Judged)
         self.waiting_by_running: Sums[int] = Sums()
+        self.replicas: Table[str, Workload] = Table(Workload)
         self.first_tokens = Quantiles()
         # Finished requests: all, by fine bin of TTFT, and by the highest threshold they passed.
         self.split = Split()
@@ -189,6 +195,7 @@ class Tally:
         self.timers.merge(other.timers)
         self.budgets.merge(other.budgets)
         self.waiting_by_running.merge(other.waiting_by_running)
+        self.replicas.merge(other.replicas)
         self.first_tokens.merge(other.first_tokens)
         self.split.merge(other.split)
         self.by_ttft.merge(other.by_ttft)
@@ -197,6 +204,30 @@ class Tally:
         self.by_prompt.merge(other.by_prompt)
         for record in other.slowest:
             self.keep_if_slow(record)
+
+    def workload(self) -> Workload:
+        first_tokens = self.timers.get(Timer.FIRST_TOKEN, Ladder())
+        hits = [
+            self.counts[c] for c in (Count.LOCAL_CACHE, Count.EXTERNAL_CACHE) if c in self.counts
+        ]
+        known = {
+            Work.JUDGED: sum(judged.requests for judged in self.budgets.values()),
+            Work.BREACHES: sum(judged.breaches for judged in self.budgets.values()),
+            Work.REQUESTS: first_tokens.count,
+            Work.TTFT_SECONDS: first_tokens.total,
+            Work.COMPUTED_TOKENS: self.counts.get(Count.COMPUTED),
+            Work.CACHED_TOKENS: sum(hits) if hits else None,
+            Work.OUTPUT_TOKENS: self.counts.get(Count.OUTPUT_TOKENS),
+            Work.PREEMPTIONS: self.counts.get(Count.PREEMPTIONS),
+            Work.FINISHED: self.split.requests,
+            Work.FINISHED_COMPUTED_TOKENS: self.counts.get(Count.FINISHED_COMPUTED_TOKENS),
+            Work.PREFILL_SECONDS: self.split.phases.get(Phase.PREFILL),
+            Work.STALLED_SECONDS: self.totals.get(Total.STALLED_SECONDS),
+            Work.STARTING_SECONDS: self.totals.get(Total.STARTING_SECONDS),
+            Work.GPU_WATCHED_SECONDS: self.totals.get(Total.GPU_WATCHED_SECONDS),
+            Work.GPU_THROTTLED_SECONDS: self.totals.get(Total.GPU_THROTTLED_SECONDS),
+        }
+        return Workload({work: amount for work, amount in known.items() if amount is not None})
 
     def slowest_share(self, share: float) -> Split:
         """The split of the slowest finished requests: this share of them, and at least one."""

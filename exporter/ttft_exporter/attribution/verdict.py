@@ -1,48 +1,20 @@
 """Names the guilty phase, its cause where the evidence singles one out, and what to do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum, auto
 
 from ttft_exporter.attribution.advice import PHASE_ADVICE as PHASE_ADVICE
-from ttft_exporter.attribution.advice import (
-    QUEUE_NOT_FOR_CAPACITY,
-    QUEUE_WITH_TRANSFER,
-    UNSPLIT_AT_THE_CLIENT,
-    slots_setting,
-)
+from ttft_exporter.attribution.advice import UNSPLIT_AT_THE_CLIENT, Cause
+from ttft_exporter.attribution.causes import diagnose
+from ttft_exporter.attribution.course import Incident
+from ttft_exporter.attribution.now import Now as Now
+from ttft_exporter.attribution.pressure import MOSTLY, mostly_deferred
 from ttft_exporter.attribution.tally import Caveat, Judged, Split, Tally, Total
 from ttft_exporter.attribution.tracker import State
 from ttft_exporter.config import Budget
 from ttft_exporter.phases import Phase, largest
-from ttft_exporter.readings import Count, Role, Timer
+from ttft_exporter.readings import Role, Timer
 from ttft_exporter.text import counted, duration, percent
-
-# An idle engine's overhead is a few milliseconds; this much is waiting for other requests' steps.
-LONG_STEP_SECONDS = 0.2
-PREEMPTIONS_PER_REQUEST = 0.05
-MOSTLY = 0.7
-
-
-class Cause(StrEnum):
-    KV_CACHE_FULL = auto()
-    SLOTS_FULL = auto()
-    LONG_STEPS = auto()
-    STALL = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class Now:
-    """One model's gauges at the end of the window."""
-
-    waiting: float | None = None
-    running: float | None = None
-    kv_usage: float | None = None
-    longest_wait: float = 0.0
-    stalled: bool = False
-    absent: State | None = None  # why none of its engines is serving
-    deferred: float | None = None
-    role: Role = Role.BOTH
-    engine: str | None = None  # the kind, if all of its engines are of one
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,30 +27,13 @@ class Verdict:
     early: bool = False  # the phase rests on the backlog: the slow requests have not finished
     stalled: bool = False
     unseen: bool = False  # its engines cannot be read now
+    evidence: Sequence[str] = ()
 
     @property
     def is_bad(self) -> bool:
         return self.within_budget is False or self.stalled
 
 
-_CAUSES = {
-    Cause.KV_CACHE_FULL: (
-        "The KV cache is full, so new requests cannot start. Add replicas or KV memory, or "
-        "shorten contexts; more slots will not help."
-    ),
-    Cause.SLOTS_FULL: (
-        "Requests waited while the running count sat at {slots} and the KV cache had room. "
-        "Raise {setting} or add replicas."
-    ),
-    Cause.LONG_STEPS: (
-        "Long prompts fill the engine's steps and other requests wait for them; overhead is "
-        "mostly that hidden queueing. Send long prompts elsewhere, shorten them, or add replicas."
-    ),
-    Cause.STALL: (
-        "The engine stalled for {stalled}: requests were in it and no token came, which is "
-        "hidden queueing. Look in its log for a hang, a pause or a compilation."
-    ),
-}
 _UNSEEN = (State.STARTING, State.DOWN, State.UNREADABLE)
 _ABSENT = {
     **dict.fromkeys(_UNSEEN, "Nothing is known of requests since it was last read."),
@@ -100,6 +55,7 @@ def judge(
     judged: Judged,
     tail: Split | None,
     now: Now,
+    incident: Incident,
     vantage: str = "engine",
 ) -> Verdict:
     known = judged.requests > 0 and Caveat.NO_BUCKETS not in tally.caveats
@@ -111,21 +67,30 @@ def judge(
     )
     headline = _headline(tally, budget, judged, holds, in_doubt, now)
     phase, advice, early = _blame(tally, budget, judged, tail, now)
-    cause = None
+    cause, evidence = None, list[str]()
     if phase and holds and not (early or judged.slow.requests or judged.breaches):
         if now.waiting:
             advice += f" The budget holds so far, with {counted(now.waiting, 'request')} waiting."
         elif not in_doubt:
             advice += " The budget holds." if now.absent else " The budget holds; nothing to do."
     elif phase:
-        cause = _cause(tally, phase, tail, now) if vantage == "engine" else None
-        advice += f" {_advice(tally, phase, cause, now)}"
+        found = diagnose(phase, tally, None if early else tail, now, incident)
+        cause, evidence, advice = found.cause, list(found.evidence), f"{advice} {found.advice}"
     elif vantage == "client" and judged.slow.requests:
         advice += f" {UNSPLIT_AT_THE_CLIENT}"
     if now.absent:
         headline = f"The engine is {now.absent}. {headline}"
         advice = f"{_ABSENT[now.absent]} {advice}"
-    return Verdict(holds, headline, advice, phase, cause, early, unseen=now.absent in _UNSEEN)
+    return Verdict(
+        holds,
+        headline,
+        advice,
+        phase,
+        cause,
+        early,
+        unseen=now.absent in _UNSEEN,
+        evidence=evidence,
+    )
 
 
 def _headline(
@@ -162,7 +127,7 @@ def _blame(
     overdue = now.longest_wait > budget.ttft and not (finished or now.absent)
     if overdue or (judged.breaches - finished > finished and _unfinished_ones_queued(tally)):
         finding = "Most slow requests did not finish in time to be split, but they queued."
-        if now.role is Role.DECODE and _mostly_deferred(tally, now):
+        if now.role is Role.DECODE and mostly_deferred(tally, now):
             return Phase.KV_TRANSFER, finding.replace("queued", "waited for their KV"), True
         return Phase.QUEUE, finding, True
     if finished:
@@ -197,73 +162,4 @@ def _unfinished_ones_queued(tally: Tally) -> bool:
         waited > 0
         and waited >= MOSTLY * unsplit
         and set(tally.split.phases) != {Phase.UNATTRIBUTED}
-    )
-
-
-def _mostly_deferred(tally: Tally, now: Now) -> bool:
-    """Whether most of the waiting was for something other than this pool's capacity."""
-    if waited := tally.totals.get(Total.WAITING_SECONDS):
-        return tally.totals.get(Total.DEFERRED_SECONDS, 0) > waited / 2
-    return (now.deferred or 0) > (now.waiting or 0) / 2
-
-
-def _queue_hides_transfer(tally: Tally, now: Now) -> bool:
-    return (
-        now.role is Role.DECODE
-        and Phase.KV_TRANSFER not in tally.split.phases
-        and Total.DEFERRED_SECONDS not in tally.totals
-    )
-
-
-def _cause(tally: Tally, phase: Phase, tail: Split | None, now: Now) -> Cause | None:
-    if phase is Phase.QUEUE:
-        in_doubt = _mostly_deferred(tally, now) or _queue_hides_transfer(tally, now)
-        return None if in_doubt else _queue_cause(tally)
-    means = tail.means() if tail else {}
-    stalled = tally.totals.get(Total.STALLED_SECONDS)
-    if stalled and stalled >= means.get(phase, 0):
-        return Cause.STALL
-    # Without polls a stall cannot be ruled out. And no step is much longer than a prefill.
-    overhead, prefill = means.get(Phase.OVERHEAD, 0), means.get(Phase.PREFILL, 0)
-    if phase is Phase.OVERHEAD and stalled == 0 and LONG_STEP_SECONDS <= overhead <= 4 * prefill:
-        return Cause.LONG_STEPS
-    return None
-
-
-def _queue_cause(tally: Tally) -> Cause | None:
-    requests = max(tally.timers[Timer.FIRST_TOKEN].count, 1)
-    preempting = tally.counts.get(Count.PREEMPTIONS, 0) >= PREEMPTIONS_PER_REQUEST * requests
-    watched = tally.totals.get(Total.WAITING_SECONDS_WITH_KV_KNOWN, 0)
-    kv_full = tally.totals.get(Total.WAITING_SECONDS_WITH_KV_FULL, 0)
-    kv_roomy = tally.totals.get(Total.WAITING_SECONDS_WITH_KV_ROOMY, 0)
-    had_room = kv_roomy >= MOSTLY * watched > 0
-    if kv_full >= MOSTLY * watched > 0 or (preempting and not had_room):
-        return Cause.KV_CACHE_FULL
-    if preempting or not watched or tally.totals.get(Total.STALLED_SECONDS):
-        return None
-    # Long steps show as overhead. While prompts fill every step, more slots would not help.
-    if tally.split.phases.get(Phase.OVERHEAD, 0) >= LONG_STEP_SECONDS * tally.split.requests > 0:
-        return Cause.LONG_STEPS
-    return Cause.SLOTS_FULL if had_room and _slots(tally) else None
-
-
-def _slots(tally: Tally) -> int | None:
-    """The running count's ceiling, if that is about where it stood while requests waited."""
-    waits = tally.waiting_by_running
-    ceiling = max(waits, default=0)
-    # The gauge is read after a step's finishes and before their slots are filled again.
-    near = sum(s for running, s in waits.items() if running >= min(ceiling - 1, 0.9 * ceiling))
-    return ceiling if ceiling and near >= MOSTLY * sum(waits.values()) else None
-
-
-def _advice(tally: Tally, phase: Phase, cause: Cause | None, now: Now) -> str:
-    if phase is Phase.QUEUE and _queue_hides_transfer(tally, now):
-        return QUEUE_WITH_TRANSFER
-    if phase is Phase.QUEUE and _mostly_deferred(tally, now):
-        return QUEUE_NOT_FOR_CAPACITY
-    if cause is None:
-        return PHASE_ADVICE.get(phase, "")
-    stalled = duration(tally.totals.get(Total.STALLED_SECONDS, 0))
-    return _CAUSES[cause].format(
-        slots=_slots(tally), stalled=stalled, setting=slots_setting(now.engine)
     )

@@ -32,9 +32,11 @@ def report_json(report: Report) -> dict[str, Any]:
 def _model(report: ModelReport) -> dict[str, Any]:
     phases = report.split.means() if report.split.requests else {}
     tail, now, verdict = report.tail, report.now, report.verdict
+    met, saved = report.what_if.phase_met_budget, report.what_if.faster_gpu_saves
     return {
         "model": report.pool.model,
         "serving_role": report.pool.role,
+        "labels": dict(report.labels),
         "vantage": report.vantage,
         "fidelity": report.fidelity,
         "requests": round(report.split.requests),
@@ -42,6 +44,7 @@ def _model(report: ModelReport) -> dict[str, Any]:
         "ttft": {"mean": sum(phases.values()) if phases else None, **report.quantiles},
         "ttft_bounds": {name: list(bounds) for name, bounds in report.quantile_bounds.items()},
         "phases": phases,
+        "whole_path": dict(report.whole_path or {}),
         "budget": _budget(report.budget, report.judged, report.has_bounds),
         "budgets": [_budget(*account, report.has_bounds) for account in report.budgets]
         if report.budgets[1:]
@@ -85,15 +88,28 @@ def _model(report: ModelReport) -> dict[str, Any]:
             for record in report.slowest
         ]
         or None,
+        "error_budget_spent": _error_budget(report),
+        "coverage": report.coverage,
+        "worst_stretch": dict(zip(("from", "to"), report.worst_stretch or (), strict=False)),
+        "what_if": {
+            "phase_met_budget": met._asdict() if met else None,
+            "faster_gpu_saves": saved._asdict() if saved else None,
+        },
         "estimated": list(report.estimated),
         "verdict": {
             "within_budget": verdict.within_budget,
             "phase": verdict.phase,
             "cause": verdict.cause,
             "advice": f"{verdict.headline} {verdict.advice}",
+            "evidence": list(verdict.evidence) or None,
         },
         "notes": list(report.notes) or None,
     }
+
+
+def _error_budget(report: ModelReport) -> dict[str, float] | None:
+    spent, share = report.error_budget_spent, report.period_share
+    return None if spent is None or share is None else {"window": spent, "period": spent * share}
 
 
 def _budget(budget: Budget, judged: Judged | None, has_bounds: bool) -> dict[str, Any]:

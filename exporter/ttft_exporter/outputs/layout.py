@@ -13,6 +13,7 @@ from ttft_exporter.text import counted, duration, percent
 
 # A budget this many times the longest bar is left off the scale, so the bars stay readable.
 MAX_BUDGET_TO_BAR = 8
+DAY = 86400
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +62,9 @@ def waterfalls(report: ModelReport) -> list[Waterfall]:
         title = f"the {requests} over budget" if tail.is_breaches else f"the slowest 5%, {requests}"
         title = f"Mean of {title}{_estimate(report, 'tail')}"
         shown.append(Waterfall.of(title, tail.split.means(), report.budget))
+    if report.whole_path:
+        title = "Whole path: the probes' means around the engine's (estimate)"
+        shown.append(Waterfall.of(title, report.whole_path, report.budget))
     return shown
 
 
@@ -71,6 +75,12 @@ def scale(totals: list[float], budget: Budget) -> float:
 
 
 def facts(report: ModelReport) -> Iterator[tuple[str, str]]:
+    reasons = {
+        "Evidence": " ".join(report.verdict.evidence),
+        "Worst stretch": _span(*report.worst_stretch) if report.worst_stretch else "",
+        "What if": " ".join(_what_ifs(report)),
+    }
+    yield from ((label, text) for label, text in reasons.items() if text)
     if report.quantiles:
         quantiles = ", ".join(f"{q} {duration(value)}" for q, value in report.quantiles.items())
         if bounds := report.quantile_bounds.get("p95"):
@@ -79,6 +89,11 @@ def facts(report: ModelReport) -> Iterator[tuple[str, str]]:
             yield "TTFT", quantiles + _estimate(report, "ttft.p95")
     for budget, judged in report.budgets:
         yield "Budget", _breaches(budget, judged, report.has_bounds)
+    if (spent := report.error_budget_spent) is not None and report.period_share:
+        of_period = f"{percent(spent * report.period_share)} of the period's at this traffic"
+        yield "Error budget", f"spent {percent(spent)} of this window's, {of_period}"
+    if report.coverage is not None:
+        yield "Coverage", f"data for {percent(report.coverage)} of the window"
     if areas := _areas(report):
         yield "By area", areas
     if report.hit_ratio is not None:
@@ -94,11 +109,7 @@ def facts(report: ModelReport) -> Iterator[tuple[str, str]]:
 
 
 def window(report: Report) -> str:
-    if report.start is None or report.end is None:
-        return ""
-    day = datetime.fromtimestamp(report.start, UTC).strftime("%Y-%m-%d")
-    span = duration(max(report.end - report.start, 0))
-    return f"{day} {clock(report.start)} to {clock(report.end)} UTC ({span})"
+    return "" if report.start is None or report.end is None else _span(report.start, report.end)
 
 
 def clock(at: float) -> str:
@@ -112,6 +123,29 @@ def request_details(record: Record) -> str:
     if record.trace_id:
         parts.append(f"trace_id={record.trace_id}")
     return ", ".join(parts)
+
+
+def _span(start: float, end: float) -> str:
+    first, last = (datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d ") for at in (start, end))
+    seconds = max(end - start, 0)
+    length = f"{seconds / DAY:.3g} days" if seconds >= 2 * DAY else duration(seconds)
+    return f"{first}{clock(start)} to {'' if last == first else last}{clock(end)} UTC ({length})"
+
+
+def _what_ifs(report: ModelReport) -> Iterator[str]:
+    phase, tail = report.verdict.phase, report.tail
+    met, saved = report.what_if.phase_met_budget, report.what_if.faster_gpu_saves
+    if phase and tail and met and met.tail is not None:
+        limit = report.budget.phases.get(phase)
+        condition = f"With {phase} within its {duration(limit)}" if limit else f"With no {phase}"
+        yield (
+            f"{condition}, requests over budget would take about {duration(met.tail)}, not "
+            f"{duration(sum(tail.split.means().values()))}."
+        )
+    if saved:
+        whom = "them" if met else "the slowest requests"
+        whom, seconds = (whom, saved.tail) if saved.tail else ("a request", saved.mean)
+        yield f"A GPU twice as fast at prefill would save {whom} {duration(seconds)} directly."
 
 
 def _estimate(report: ModelReport, figure: str) -> str:

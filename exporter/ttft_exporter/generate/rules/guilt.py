@@ -1,13 +1,11 @@
 """The guilty phase, and a queue's cause where the evidence singles one out, as `explain` judges."""
 
 from ttft_exporter import catalogue as c
+from ttft_exporter.attribution.advice import Cause
+from ttft_exporter.attribution.causes import LONG_STEP_SECONDS
+from ttft_exporter.attribution.changes import PREEMPTIONS_PER_REQUEST
 from ttft_exporter.attribution.entries import KV_FULL, KV_ROOMY
-from ttft_exporter.attribution.verdict import (
-    LONG_STEP_SECONDS,
-    MOSTLY,
-    PREEMPTIONS_PER_REQUEST,
-    Cause,
-)
+from ttft_exporter.attribution.pressure import MOSTLY
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
     Rule,
