@@ -129,7 +129,7 @@ def test_bad_http_bodies_get_the_protocols_errors_and_are_counted(receive):
         assert status == expected
         assert Status.FromString(reply).message
     counted = setup.sidecar.scrape().by("ttft_exporter_span_batches_total", "result")
-    assert counted == {"accepted": 0, "malformed": 4, "too_large": 3, "unsupported": 3}
+    assert counted == {"accepted": 0, "malformed": 4, "too_large": 3, "unsupported": 3, "busy": 0}
 
 
 def test_a_gzip_stream_of_several_members_is_read_whole(receive):

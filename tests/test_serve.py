@@ -223,5 +223,5 @@ def test_what_is_not_used_is_not_imported(serve, start_sidecar, flags, unwanted)
 
     imported = {line.rpartition("|")[2].strip() for line in sidecar.log.splitlines()}
 
-    assert "prometheus_client" in imported
-    assert not imported & {*unwanted, "grafana_foundation_sdk"}
+    assert "click" in imported
+    assert not imported & {*unwanted, "grafana_foundation_sdk", "prometheus_client", "bcrypt"}

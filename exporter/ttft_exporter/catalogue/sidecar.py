@@ -1,6 +1,6 @@
 """The sidecar's own health."""
 
-from ttft_exporter.catalogue.metric import ENGINE, MODEL, section
+from ttft_exporter.catalogue.metric import ENGINE, MODEL, Metric, section
 
 _define = section("The sidecar itself")
 BUILD_INFO = _define("exporter_build_info", "gauge", ("version",), "Always 1.")
@@ -30,7 +30,7 @@ SPAN_BATCHES = _define(
     "exporter_span_batches_total",
     "counter",
     ("result",),
-    "OTLP requests: accepted, malformed, too_large or unsupported.",
+    "OTLP requests: accepted, malformed, too_large, unsupported or busy (asked to come again).",
 )
 FORWARDED = _define(
     "exporter_forwarded_batches_total",
@@ -48,8 +48,18 @@ CONFIG_OK = _define(
     "exporter_config_last_reload_successful",
     "gauge",
     (),
-    "0 while the config file is bad, so that the last good one, or the defaults, are in force.",
+    "0 while the config or the web config is bad; the last good one, or the defaults, apply.",
 )
 WORKER_RESTARTS = _define(
     "exporter_worker_restarts_total", "counter", (), "Threads that died and were started again."
+)
+
+# Every Prometheus client's own, under their usual names.
+PROCESS = (
+    PROCESS_CPU := Metric("process_cpu_seconds_total", "counter", (), "CPU time used."),
+    PROCESS_RESIDENT := Metric("process_resident_memory_bytes", "gauge", (), "Resident memory."),
+    PROCESS_VIRTUAL := Metric("process_virtual_memory_bytes", "gauge", (), "Virtual memory."),
+    PROCESS_STARTED := Metric("process_start_time_seconds", "gauge", (), "When it started."),
+    PROCESS_FDS := Metric("process_open_fds", "gauge", (), "Open file descriptors."),
+    PROCESS_MAX_FDS := Metric("process_max_fds", "gauge", (), "The limit on file descriptors."),
 )

@@ -6,14 +6,15 @@ import signal
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ttft_exporter.attribution.report import Report
 from ttft_exporter.config.units import parse_positive_duration
 from ttft_exporter.errors import ConfigError
-from ttft_exporter.outputs.terminal import Terminal
+
+if TYPE_CHECKING:
+    from ttft_exporter.attribution.report import Report
 
 MIN_POLL_SECONDS = 0.01
 
@@ -53,7 +54,9 @@ def treat_sigterm_as_ctrl_c() -> None:
         signal.signal(number, signal.default_int_handler)
 
 
-def echo_report(report: Report) -> None:
+def echo_report(report: "Report") -> None:
+    from ttft_exporter.outputs.terminal import Terminal  # `serve` never needs it
+
     unicode = (sys.stdout.encoding or "").lower().startswith("utf")
     terminal = Terminal(shutil.get_terminal_size((100, 24)).columns, unicode)
     click.echo(terminal.render(report), color=False if os.environ.get("NO_COLOR") else None)

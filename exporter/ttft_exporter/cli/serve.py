@@ -1,21 +1,22 @@
-import contextlib
+import os
 import re
-import threading
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import click
 
-from ttft_exporter.cli.common import POLL_INTERVAL, Parsed, config_option, treat_sigterm_as_ctrl_c
+from ttft_exporter.cli.common import POLL_INTERVAL, Parsed, config_option
 from ttft_exporter.config import DEFAULT_ENGINE_URL, DEFAULT_PORT
-from ttft_exporter.config.loader import load_config, loopback_listener
+from ttft_exporter.config.loader import loopback_listener
 from ttft_exporter.config.overrides import Overrides
 from ttft_exporter.config.units import one_of, parse_listen_address, parse_name
-from ttft_exporter.errors import ConfigError
+from ttft_exporter.errors import TtftError
 from ttft_exporter.readings import Role
-from ttft_exporter.sidecar.app import sidecar
 from ttft_exporter.sidecar.logs import set_up_logging
+from ttft_exporter.sidecar.notices import log
+from ttft_exporter.sidecar.signals import Signals
 from ttft_exporter.sources.address import collector_address
 
 
@@ -132,18 +133,18 @@ def serve(
     **flags: Any,
 ) -> None:
     """Run the sidecar: /metrics, /-/healthy and a live page at /."""
+    signals = Signals()  # before the slow imports: SIGTERM may come at once
     set_up_logging(level, as_json=log_format == "json")
+    from ttft_exporter.sidecar.daemon import Options, run
+
     # TTFT_ENGINE may list several, with spaces or commas.
     listed = [url for given in urls for url in re.split(r",(?=[^@]*$|\w+://)", given) if url]
     overrides = Overrides(tuple(listed), **flags)
-    if web_config:
-        raise ConfigError("--web.config.file is not read yet")
     try:
-        config = overrides.over(load_config(config_path))
-    except ConfigError:
-        if not fallback:
+        run(Options(overrides, config_path, web_config, fallback, listen, interval), signals)
+    except TtftError as error:
+        if log_format != "json":
             raise
-        config = overrides.over(load_config(None))
-    treat_sigterm_as_ctrl_c()
-    with contextlib.suppress(KeyboardInterrupt), sidecar(config, listen, interval):
-        threading.Event().wait()
+        log.error("%s", error)
+        sys.exit(error.exit_code)
+    os._exit(0)  # Python's own exit would wait for threads, and some may hang

@@ -135,6 +135,9 @@ class Config:
                     f"{name} has max_prompt_tokens and cannot apply without per-request records; "
                     "turn them on with --records.grpc 4317"
                 )
+        for engine in self.engines:
+            if engine.dns and (engine.log or engine.records_path):
+                yield f"{engine.name} stands for many pods, so its log and records_path are unused"
         if self.records.forward and not self.records.enabled:
             yield "records.forward does nothing without records.grpc or records.http"
 

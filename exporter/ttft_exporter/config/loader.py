@@ -23,11 +23,7 @@ _BUDGETED_PHASES = [phase.value for phase in Phase if phase is not Phase.UNATTRI
 def load_config(path: str | None) -> Config:
     if path is None:
         return Config()
-    try:
-        text = read_text(read_lines(path), MAX_CONFIG_BYTES)
-    except UnreadableError as error:
-        raise ConfigError(f"{path}: {error}") from None
-    top = parse_yaml(text, path).fields(("version", "engines", "budgets", *_SECTIONS))
+    top = read_yaml(path).fields(("version", "engines", "budgets", *_SECTIONS))
     if "version" in top:
         top["version"].scalar(_version)
     config = Config()
@@ -41,6 +37,13 @@ def load_config(path: str | None) -> Config:
     if config.probes and "engines" in top and not top["engines"].items():
         config = replace(config, engines=())
     return config
+
+
+def read_yaml(path: str) -> Node:
+    try:
+        return parse_yaml(read_text(read_lines(path), MAX_CONFIG_BYTES), path)
+    except UnreadableError as error:
+        raise ConfigError(f"{path}: {error}") from None
 
 
 def loopback_listener(text: str) -> tuple[str, int]:

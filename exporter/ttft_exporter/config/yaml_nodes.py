@@ -56,14 +56,18 @@ class Node:
             for index, item in enumerate(self.value.value)
         ]
 
-    def fields(self, known: Collection[str]) -> dict[str, "Node"]:
+    def fields(self, known: Collection[str] | None) -> dict[str, "Node"]:
+        """With None, any key is allowed."""
         return self._fields(known, iter(range(MAX_MERGES)))
 
-    def _fields(self, known: Collection[str], merges_left: Iterator[int]) -> dict[str, "Node"]:
+    def _fields(
+        self, known: Collection[str] | None, merges_left: Iterator[int]
+    ) -> dict[str, "Node"]:
         if self._is_empty():
             return {}
         if not isinstance(self.value, yaml.MappingNode):
-            raise self.error(f"expected 'key: value' lines, with keys from: {', '.join(known)}")
+            keys = f", with keys from: {', '.join(known)}" if known else ""
+            raise self.error(f"expected 'key: value' lines{keys}")
         inherited: dict[str, Node] = {}
         own: dict[str, Node] = {}
         for key, value in self.value.value:
@@ -76,8 +80,10 @@ class Node:
                     inherited = merged | inherited
                 continue
             name = key.value if isinstance(key, yaml.ScalarNode) else "?"
-            node = Node(self.file, f"{self.key}.{name}".lstrip("."), line, value)
-            if name not in known:
+            # In `{url:http://user:password@host}`, which lacks a space, all of it is the key.
+            shown = name.partition(":")[0][:100]
+            node = Node(self.file, f"{self.key}.{shown}".lstrip("."), line, value)
+            if known is not None and name not in known:
                 raise node.error(_unknown_key(name, known))
             if name in own:
                 raise node.error(f"it is set twice, first on line {own[name].line}")
@@ -111,7 +117,9 @@ def parse_yaml(text: str, file: str) -> Node:
 
 
 def _unknown_key(name: str, known: Collection[str]) -> str:
-    nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.5)
+    if ":" in name:
+        return "the colon after a key needs a space after it"
+    nearest = difflib.get_close_matches(name[:100].lower(), known, n=1, cutoff=0.5)
     if nearest:
         return f"unknown key; did you mean {nearest[0]!r}?"
     return f"unknown key; the keys here are: {', '.join(known)}"

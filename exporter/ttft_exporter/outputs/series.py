@@ -1,16 +1,7 @@
 """One model's tally as Prometheus series."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
-
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
-from prometheus_client.samples import Exemplar
-from prometheus_client.utils import floatToGoString
+from collections.abc import Iterable
+from functools import cache
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.attribution.steps import Discard
@@ -28,6 +19,8 @@ from ttft_exporter.attribution.tally import (
 )
 from ttft_exporter.attribution.verdict import Now
 from ttft_exporter.config import Budget
+from ttft_exporter.outputs.families import Families as Families
+from ttft_exporter.outputs.families import Labels as Labels
 from ttft_exporter.phases import Phase, in_order
 from ttft_exporter.readings import OUTCOMES, TOKEN_SOURCES, Count, Timer
 
@@ -48,50 +41,10 @@ TOTALS = {
     Total.DEFERRED_SECONDS: c.DEFERRED_SECONDS,
 }
 
-Labels = Sequence[str]
 
-
+@cache
 def bound_label(bound: float) -> str:
     return f"{bound:g}".replace("inf", "+Inf")
-
-
-class Families:
-    """One scrape's metrics. A value of None is unknown and makes no series."""
-
-    def __init__(self) -> None:
-        self._values: dict[c.Metric, CounterMetricFamily | GaugeMetricFamily] = {}
-        self._histograms: dict[c.Metric, HistogramMetricFamily] = {}
-
-    def __iter__(self) -> Iterator[Metric]:
-        for metric in itertools.chain(*c.SECTIONS.values()):
-            if family := self._values.get(metric) or self._histograms.get(metric):
-                yield family
-
-    def add(self, metric: c.Metric, labels: Labels, value: float | None) -> None:
-        if value is None:
-            return
-        if metric not in self._values:
-            kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
-            self._values[metric] = kind(metric.name, metric.help, labels=metric.labels)
-        self._values[metric].add_metric([str(label) for label in labels], value)
-
-    def add_histogram(
-        self, metric: c.Metric, labels: Labels, bounds: Sequence[float], ladder: Ladder
-    ) -> None:
-        if metric not in self._histograms:
-            family = HistogramMetricFamily(metric.name, metric.help, labels=metric.labels)
-            self._histograms[metric] = family
-        buckets: list[tuple[str, float] | tuple[str, float, Exemplar]] = []
-        below = 0.0
-        for index, bound in enumerate(bounds):
-            below += ladder.counts.get(index, 0)
-            le = floatToGoString(bound)  # type: ignore[no-untyped-call]
-            if seen := ladder.exemplars.get(index):
-                exemplar = Exemplar({"trace_id": seen.trace_id}, seen.value, seen.at)
-                buckets.append((le, below, exemplar))
-            else:
-                buckets.append((le, below))
-        self._histograms[metric].add_metric([str(x) for x in labels], buckets, ladder.total)
 
 
 def add_budgets(out: Families, budgets: Iterable[Budget]) -> None:

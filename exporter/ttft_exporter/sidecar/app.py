@@ -1,52 +1,123 @@
-"""Starts and stops the sidecar's parts."""
+"""Starts the sidecar's parts, keeps them running, and stops them."""
 
 import contextlib
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
-from ttft_exporter.config import Config
+from ttft_exporter import catalogue as c
+from ttft_exporter.config import Config, Records
+from ttft_exporter.errors import TtftError
+from ttft_exporter.outputs.series import Families
 from ttft_exporter.sidecar.board import Board
+from ttft_exporter.sidecar.fleet import Fleet
 from ttft_exporter.sidecar.gpus import watch_gpus
-from ttft_exporter.sidecar.http_server import Server
+from ttft_exporter.sidecar.http_server import MAX_CONNECTIONS, Server
 from ttft_exporter.sidecar.notices import log
 from ttft_exporter.sidecar.prober import run_probes
-from ttft_exporter.sidecar.watcher import Watcher
-from ttft_exporter.sidecar.web import WebHandler, registry_for
+from ttft_exporter.sidecar.process import collect_process
+from ttft_exporter.sidecar.web import Site, WebHandler
+from ttft_exporter.sidecar.workers import Start, Worker, stop_all
+
+if TYPE_CHECKING:
+    from ttft_exporter.sidecar.gate import Gate
+
+# Long, since a restart of the container is a harsh cure.
+UNHEALTHY_AFTER_SECONDS = 600.0
+_TEND_EVERY_SECONDS = 1.0
+_BEGIN_SECONDS, _STOP_SECONDS = 0.2, 0.3
 
 
-@dataclass(frozen=True, slots=True)
 class Sidecar:
-    board: Board
-    port: int
+    port: int  # once it runs
+
+    def __init__(self, interval: float) -> None:
+        self.board, self._interval = Board(Config(engines=()), time.time()), interval
+        self._stop, self._wake = threading.Event(), threading.Event()
+        self._has_begun = threading.Event()
+        self._fleet = Fleet(self.board, interval, self._wake.set)
+        self._supervisor = threading.Thread(target=self._supervise, name="supervise", daemon=True)
+        self._workers: list[Worker] = []
+        self._restarts = 0
+        self._receivers = contextlib.ExitStack()
+        self.board.collectors += [self._collect, self._fleet.collect, collect_process]
+        self.keep("the GPU reader", lambda stop: watch_gpus(self.board, stop, interval))
+        self.keep("the prober", partial(run_probes, self.board))
+
+    def keep(self, name: str, start: Start) -> None:
+        self._workers.append(Worker(name, start, self.board))
+
+    def apply(self, config: Config) -> None:
+        """Puts a config in force; or raises TtftError, and the old one stays."""
+        old = self.board.config
+        if config == old:
+            return
+        if config.records != old.records:
+            try:
+                self._receive(config.records)
+            except TtftError:
+                self._receive(old.records)
+                raise
+        self.board.config = config
+        self._wake.set()
+        for warning in config.warnings():
+            log.warning("%s", warning)
+
+    @contextlib.contextmanager
+    def running(self, listen: tuple[str, int], gate: "Gate | None" = None) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._receivers.close)
+            site = Site(self.board, self._trouble)
+            web = Server(listen, partial(WebHandler, site, gate), MAX_CONNECTIONS)
+            stack.callback(web.stop)
+            self.port = web.port
+            log.info("listening on %s:%d", listen[0], web.port)
+            self._supervisor.start()
+            stack.callback(self._stop_workers)
+            self._has_begun.wait(_BEGIN_SECONDS)  # so that the first scrape has every part
+            web.start()
+            yield
+
+    def _receive(self, records: Records) -> None:
+        self._receivers.close()
+        if records.enabled:
+            from ttft_exporter.sidecar.otlp import receivers  # protobuf loads only when used
+
+            self._receivers.enter_context(receivers(records, self.board, self._fleet.watchers))
+
+    def _supervise(self) -> None:
+        while not self._stop.is_set():
+            self._fleet.tend(self._stop)
+            for worker in (*self._fleet.workers(), *self._workers):
+                if not self._stop.is_set():
+                    self._restarts += worker.keep_running()
+            self._has_begun.set()
+            self._wake.wait(_TEND_EVERY_SECONDS)
+            self._wake.clear()
+
+    def _stop_workers(self) -> None:
+        self._stop.set()
+        self._wake.set()
+        self._supervisor.join(_STOP_SECONDS)
+        stop_all([*self._fleet.workers(), *self._workers], _STOP_SECONDS)
+
+    def _trouble(self) -> str | None:
+        if not self._supervisor.is_alive():
+            return "the thread that restarts the others has died"
+        if self._fleet.longest_silence() > UNHEALTHY_AFTER_SECONDS:
+            return "a poller is stuck"
+        return None
+
+    def _collect(self, out: Families) -> None:
+        out.add(c.WORKER_RESTARTS, [], self._restarts)
 
 
 @contextlib.contextmanager
 def sidecar(config: Config, listen: tuple[str, int], interval: float) -> Iterator[Sidecar]:
-    board, stop = Board(config, time.time()), threading.Event()
-    watchers = [Watcher(engine, board, interval, stop) for engine in config.engines]
-
-    def is_healthy() -> bool:
-        return all(watcher.is_alive() for watcher in watchers)
-
-    with contextlib.ExitStack() as stack:
-        stack.callback(stop.set)
-        web = stack.enter_context(
-            Server(listen, partial(WebHandler, board, registry_for(board), is_healthy))
-        )
-        if config.records.enabled:
-            from ttft_exporter.sidecar.otlp import receivers  # protobuf loads only when used
-
-            stack.enter_context(receivers(config.records, board, watchers))
-        log.info("listening on %s:%d", listen[0], web.port)
-        for warning in config.warnings():
-            log.warning("%s", warning)
-        for watcher in watchers:
-            watcher.start()
-        watch_gpus(board, stop)
-        run_probes(board, stop)
-        web.start()
-        stack.callback(web.stop)
-        yield Sidecar(board, web.port)
+    """One with a fixed config."""
+    running = Sidecar(interval)
+    running.apply(config)
+    with running.running(listen):
+        yield running

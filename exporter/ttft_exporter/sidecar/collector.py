@@ -1,9 +1,6 @@
 """Builds /metrics from the board, afresh for each scrape. It never waits for an engine."""
 
-from collections.abc import Iterable
-
-from prometheus_client.core import Metric
-from prometheus_client.registry import Collector
+from collections.abc import Callable
 
 from ttft_exporter import __version__
 from ttft_exporter import catalogue as c
@@ -16,20 +13,21 @@ from ttft_exporter.outputs.series import Families
 from ttft_exporter.phases import in_order
 from ttft_exporter.readings import Timer
 from ttft_exporter.sidecar.board import Board, EngineAccount
+from ttft_exporter.sidecar.notices import Notices
 from ttft_exporter.sidecar.results import BatchResult, ForwardResult, Lost
 from ttft_exporter.sources.spans import Skipped
 
 
-class BoardCollector(Collector):
+class BoardCollector:
     def __init__(self, board: Board) -> None:
-        self._board = board
+        self._board, self._notices = board, Notices()
 
-    def collect(self) -> Iterable[Metric]:
+    def collect(self) -> Families:
         out, board = Families(), self._board
         out.add(c.BUILD_INFO, [__version__], 1)
         series.add_budgets(out, board.config.budgets)
         for name, engine in list(board.engines.items()):
-            engine.starts.collect(out)
+            self._add_part(out, engine.starts.collect)
             with board.lock:
                 _add_engine(out, name, engine)
                 self._add_models(out, name, engine)
@@ -37,8 +35,14 @@ class BoardCollector(Collector):
             with board.lock:
                 self._add_receiver(out)
         for collect in board.collectors:
-            collect(out)
+            self._add_part(out, collect)
         return out
+
+    def _add_part(self, out: Families, collect: Callable[[Families], None]) -> None:
+        try:
+            collect(out)
+        except Exception:  # noqa: BLE001 - it must cost its own series only
+            self._notices.report("collecting metrics")
 
     def _add_models(self, out: Families, name: str, engine: EngineAccount) -> None:
         config = self._board.config

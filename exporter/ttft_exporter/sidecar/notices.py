@@ -15,7 +15,11 @@ class Notices:
     def __init__(self) -> None:
         self._said_at: dict[str, float] = {}
 
-    def say(self, level: int, message: str) -> bool:
+    def report(self, doing: str) -> None:
+        """Logs the exception being handled, which is a fault of ours."""
+        self.say(logging.ERROR, f"internal error while {doing}; please report it", traceback=True)
+
+    def say(self, level: int, message: str, *, traceback: bool = False) -> bool:
         """Returns whether it was logged."""
         now = time.monotonic()
         said_at = self._said_at.get(message)
@@ -28,5 +32,5 @@ class Notices:
             return False
         if said_at is not None and now - said_at < REPEAT_AFTER_SECONDS:
             return False
-        log.log(level, "%s", printable(message))
+        log.log(level, "%s", printable(message), exc_info=traceback)
         return True

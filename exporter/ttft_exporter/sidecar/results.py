@@ -8,6 +8,7 @@ class BatchResult(StrEnum):
     MALFORMED = auto()
     TOO_LARGE = auto()
     UNSUPPORTED = auto()
+    BUSY = auto()
 
 
 class Lost(StrEnum):

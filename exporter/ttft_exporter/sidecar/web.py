@@ -1,66 +1,129 @@
-"""The sidecar's routes."""
+"""The sidecar's routes. None takes an address, so no caller can choose what is fetched."""
 
-import gzip
+import re
+import threading
 import time
-from collections.abc import Callable
-from typing import Any
+import zlib
+from collections.abc import Callable, Hashable
+from http import HTTPStatus
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qs
 
-from prometheus_client import CollectorRegistry, ProcessCollector
-from prometheus_client.exposition import choose_encoder, gzip_accepted
-
-from ttft_exporter.outputs.page import render_page
+from ttft_exporter.outputs.families import OPENMETRICS_TYPE, TEXT_TYPE, LabelTexts
 from ttft_exporter.sidecar.board import HISTORY_SECONDS, Board
 from ttft_exporter.sidecar.collector import BoardCollector
-from ttft_exporter.sidecar.http_server import Handler
+from ttft_exporter.sidecar.http_server import IDLE_SECONDS, TEXT, Client, Handler, Server
+
+if TYPE_CHECKING:
+    from ttft_exporter.sidecar.gate import Gate
 
 WINDOWS = {"1m": 60.0, "5m": 300.0, "15m": HISTORY_SECONDS}
 DEFAULT_WINDOW = "15m"
-_TEXT = "text/plain; charset=utf-8"
+_GZIP = re.compile(r"(^|,)\s*gzip\s*(,|$|;(?!\s*q=0\.?0*\s*(,|$)))", re.IGNORECASE)
 
 
-def registry_for(board: Board) -> CollectorRegistry:
-    registry = CollectorRegistry(auto_describe=False)
-    registry.register(BoardCollector(board))
-    ProcessCollector(registry=registry)
-    return registry
+class Site:
+    """Makes the bodies."""
+
+    def __init__(self, board: Board, trouble: Callable[[], str | None]) -> None:
+        self.trouble = trouble
+        self._board, self._collector, self._labels = board, BoardCollector(board), LabelTexts()
+        self._scrapes, self._pages = _OneAtATime(), _OneAtATime()
+
+    def metrics(self, openmetrics: bool, gzipped: bool) -> bytes:
+        def make() -> bytes:
+            self._labels = LabelTexts(self._labels)
+            text = self._collector.collect().text(self._labels, openmetrics=openmetrics)
+            body = text.encode(errors="replace")
+            return zlib.compress(body, 1, wbits=31) if gzipped else body
+
+        return self._scrapes.make((openmetrics, gzipped), make)
+
+    def page(self, window: str) -> bytes:
+        def make() -> bytes:
+            from ttft_exporter.outputs.page import render_page  # most sidecars never show it
+
+            links = {name: None if name == window else f"?window={name}" for name in WINDOWS}
+            report = self._board.report(time.time(), WINDOWS[window])
+            return render_page(report, links | {"metrics": "metrics"}).encode(errors="replace")
+
+        return self._pages.make(window, make)
+
+
+class _OneAtATime:
+    """Callers that wait together share one body, begun after they asked: it is never stale."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last: dict[Hashable, tuple[float, bytes]] = {}
+
+    def make(self, form: Hashable, make: Callable[[], bytes]) -> bytes:
+        asked_at = time.perf_counter()
+        with self._lock:
+            if form not in self._last or self._last[form][0] <= asked_at:
+                self._last[form] = time.perf_counter(), make()
+            return self._last[form][1]
 
 
 class WebHandler(Handler):
-    def __init__(
-        self, board: Board, registry: CollectorRegistry, is_healthy: Callable[[], bool], *args: Any
-    ) -> None:
-        self._board, self._registry, self._is_healthy = board, registry, is_healthy
-        super().__init__(*args)
+    def __init__(self, site: Site, gate: "Gate | None", client: Client, server: Server) -> None:
+        self._site, self._gate = site, gate
+        super().__init__(client, server)
+
+    def setup(self) -> None:
+        if self._gate:
+            self.request.settimeout(IDLE_SECONDS)
+            self.request = self._gate.secure(self.request)
+        super().setup()
+
+    def finish(self) -> None:
+        super().finish()
+        if self.request is not self.client.socket:
+            self.request.close()
 
     def do_GET(self) -> None:
+        self.client.waited_for_since = None
+        if self.headers.get("Content-Length", "0") != "0" or "Transfer-Encoding" in self.headers:
+            self.close_connection = True  # or its body would be read as the next request
         path, _, query = self.path.partition("?")
-        if path in ("/metrics", "/metrics/"):
-            self._metrics()
-        elif path == "/-/healthy":
+        authorization = self.headers.get("Authorization", "")
+        if path == "/-/healthy":
             # Of this process only: an engine's trouble must never take the pod out of service.
-            healthy = self._is_healthy()
-            self.reply(200 if healthy else 503, _TEXT, b"ok\n" if healthy else b"a poller died\n")
+            # Open to all, since a kubelet has neither a password nor a certificate.
+            trouble = self._site.trouble()
+            self._say(HTTPStatus.SERVICE_UNAVAILABLE if trouble else HTTPStatus.OK, trouble or "ok")
+        elif self._gate and (refusal := self._gate.refusal(self.request, authorization)):
+            self._say(*refusal)
+        elif path in ("/metrics", "/metrics/"):
+            self._metrics()
         elif path == "/":
             self._page(parse_qs(query).get("window", [DEFAULT_WINDOW])[0])
         else:
-            self.reply(404, _TEXT, b"Not found. There are /, /metrics and /-/healthy.\n")
+            self._say(HTTPStatus.NOT_FOUND, "Not found. There are /, /metrics and /-/healthy.")
 
     def do_HEAD(self) -> None:
         self.do_GET()
 
     def _metrics(self) -> None:
-        encode, kind = choose_encoder(self.headers.get("Accept", ""))
-        body, headers = encode(self._registry), {}
-        if gzip_accepted(self.headers.get("Accept-Encoding", "")):
-            body, headers = gzip.compress(body, 1), {"Content-Encoding": "gzip"}
-        self.reply(200, kind, body, headers)
+        openmetrics = "application/openmetrics-text" in self.headers.get("Accept", "")
+        gzipped = bool(_GZIP.search(self.headers.get("Accept-Encoding", "")[:256]))
+        body = self._site.metrics(openmetrics, gzipped)
+        kind = OPENMETRICS_TYPE if openmetrics else TEXT_TYPE
+        self._send(HTTPStatus.OK, kind, body, {"Content-Encoding": "gzip"} if gzipped else {})
 
     def _page(self, window: str) -> None:
-        if window not in WINDOWS:
-            self.reply(400, _TEXT, f"window is one of {', '.join(WINDOWS)}\n".encode())
-            return
-        links = {name: None if name == window else f"?window={name}" for name in WINDOWS}
-        report = self._board.report(time.time(), WINDOWS[window])
-        page = render_page(report, links | {"metrics": "metrics"})
-        self.reply(200, "text/html; charset=utf-8", page.encode(), {"Cache-Control": "no-store"})
+        if window in WINDOWS:
+            page, headers = self._site.page(window), {"Cache-Control": "no-store"}
+            self._send(HTTPStatus.OK, "text/html; charset=utf-8", page, headers)
+        else:
+            self._say(HTTPStatus.BAD_REQUEST, f"window is one of {', '.join(WINDOWS)}")
+
+    def _say(self, status: HTTPStatus, text: str) -> None:
+        challenge = {"WWW-Authenticate": 'Basic realm="ttft", charset="UTF-8"'}
+        headers = challenge if status is HTTPStatus.UNAUTHORIZED else {}
+        self._send(status, TEXT, f"{text}\n".encode(), headers)
+
+    def _send(self, status: HTTPStatus, kind: str, body: bytes, headers: dict[str, str]) -> None:
+        self.reply(
+            status.value, kind, body, {**(self._gate.headers if self._gate else {}), **headers}
+        )

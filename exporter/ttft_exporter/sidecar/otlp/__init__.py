@@ -1,21 +1,23 @@
 """Receives an engine's spans over OTLP, and passes them on to the user's own collector."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from ttft_exporter.config import Records
 from ttft_exporter.sidecar.board import Board
-from ttft_exporter.sidecar.http_server import Server
+from ttft_exporter.sidecar.http_server import MAX_CONNECTIONS, Server
 from ttft_exporter.sidecar.notices import log
 from ttft_exporter.sidecar.otlp.forwarder import Forwarder
 from ttft_exporter.sidecar.otlp.intake import Intake
-from ttft_exporter.sidecar.otlp.over_http import OtlpHandler
+from ttft_exporter.sidecar.otlp.over_http import OtlpHandler, Room
 from ttft_exporter.sidecar.watcher import Watcher
 
 
 @contextlib.contextmanager
-def receivers(records: Records, board: Board, watchers: Sequence[Watcher]) -> Iterator[None]:
+def receivers(
+    records: Records, board: Board, watchers: Callable[[], Sequence[Watcher]]
+) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         forwarder = None
         if records.forward:
@@ -25,7 +27,7 @@ def receivers(records: Records, board: Board, watchers: Sequence[Watcher]) -> It
             log.info("forwarding spans to %s", records.forward)
         intake = Intake(board, watchers, forwarder)
         if records.http:
-            server = Server(records.http, partial(OtlpHandler, intake))
+            server = Server(records.http, partial(OtlpHandler, intake, Room()), MAX_CONNECTIONS)
             server.start()
             stack.callback(server.stop)
             log.info("receiving spans over HTTP on %s:%d", records.http[0], server.port)

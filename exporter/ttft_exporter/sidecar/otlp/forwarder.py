@@ -74,6 +74,9 @@ class Forwarder(threading.Thread):
                 self._notices.say(logging.WARNING, warning)
                 if pause is None or not error.retry or self._stopping.wait(pause):
                     break
+            except Exception:  # noqa: BLE001 - it must cost this message only, not the thread
+                self._notices.report("forwarding spans")
+                break
             else:
                 return ForwardResult.SENT
         return ForwardResult.DROPPED

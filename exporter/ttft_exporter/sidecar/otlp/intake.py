@@ -3,13 +3,14 @@
 import logging
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ttft_exporter.errors import UnreadableError
 from ttft_exporter.readings import Interval
 from ttft_exporter.sidecar.board import Board
 from ttft_exporter.sidecar.notices import Notices
 from ttft_exporter.sidecar.otlp.forwarder import Forwarder
+from ttft_exporter.sidecar.otlp.wire import check_fields
 from ttft_exporter.sidecar.results import BatchResult, Lost
 from ttft_exporter.sidecar.watcher import Watcher
 from ttft_exporter.sources.spans import TARGET, Batch, Seen, Skipped, protobuf
@@ -26,7 +27,7 @@ class RefusedError(Exception):
 
 class Intake:
     def __init__(
-        self, board: Board, watchers: Sequence[Watcher], forwarder: Forwarder | None
+        self, board: Board, watchers: Callable[[], Sequence[Watcher]], forwarder: Forwarder | None
     ) -> None:
         self._board, self._watchers, self._forwarder = board, watchers, forwarder
         self._seen, self._notices = Seen(), Notices()
@@ -37,6 +38,7 @@ class Intake:
         results: Counter[str] = Counter()
         with self._lock:
             try:
+                check_fields(message)
                 batches = protobuf.decode(message)
             except UnreadableError as error:
                 raise RefusedError(BatchResult.MALFORMED, str(error)) from None
@@ -73,7 +75,7 @@ class Intake:
             )
 
     def _watcher_for(self, target: str | None, sender: str) -> Watcher | None:
-        found = self._watchers
+        found = self._watchers()
         if target:
             found = [watcher for watcher in found if watcher.engine.name == target]
         elif len(found) > 1:

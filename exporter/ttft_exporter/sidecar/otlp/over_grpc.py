@@ -18,6 +18,16 @@ from ttft_exporter.sources.address import Address
 SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 RECEIVE_SECONDS = 3.0
 _RETRYABLE = "CANCELLED DEADLINE_EXCEEDED ABORTED OUT_OF_RANGE UNAVAILABLE DATA_LOSS"
+MAX_CALLS = 256
+_SERVER_OPTIONS = {
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+    "grpc.so_reuseport": 0,
+    "grpc.http2.bdp_probe": 0,  # or a call that waits for a thread could buffer megabytes
+    # Idle clients must not take all of the process's descriptors, which /metrics needs too.
+    "grpc.max_allowed_incoming_connections": 512,
+    "grpc.server_handshake_timeout_ms": 5000,
+    "grpc.max_connection_idle_ms": 120_000,
+}
 
 
 @contextlib.contextmanager
@@ -42,7 +52,8 @@ def grpc_receiver(address: tuple[str, int], intake: Intake) -> Iterator[int]:
     server = grpc.server(
         ThreadPoolExecutor(4),
         handlers=[grpc.method_handlers_generic_handler(SERVICE, methods)],
-        options=[("grpc.max_receive_message_length", MAX_MESSAGE_BYTES), ("grpc.so_reuseport", 0)],
+        options=list(_SERVER_OPTIONS.items()),
+        maximum_concurrent_rpcs=MAX_CALLS,
     )
     host, port = address
     try:

@@ -1,0 +1,79 @@
+"""The sidecar as a process of its own: with files to follow and signals to obey."""
+
+import gc
+import sys
+from dataclasses import dataclass, replace
+
+from ttft_exporter.config import Config, Records
+from ttft_exporter.config.loader import load_config
+from ttft_exporter.config.overrides import Overrides
+from ttft_exporter.errors import ConfigError, TtftError
+from ttft_exporter.sidecar.app import Sidecar
+from ttft_exporter.sidecar.notices import log
+from ttft_exporter.sidecar.reload import Reloadable, Reloader
+from ttft_exporter.sidecar.signals import Signals
+from ttft_exporter.sidecar.workers import in_a_thread
+from ttft_exporter.text import printable
+
+# After each system call a scrape waits this long for each busy thread. Python's default is 5 ms.
+SWITCH_SECONDS = 0.0005
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    overrides: Overrides
+    config_path: str | None
+    web_config_path: str | None
+    fallback: bool
+    listen: tuple[str, int]
+    interval: float
+
+
+def run(options: Options, signals: Signals) -> None:
+    """Until it is told to stop."""
+    sidecar, gate, reloadables = Sidecar(options.interval), None, []
+    if options.web_config_path:
+        from ttft_exporter.sidecar.gate import Gate  # loads only when used
+
+        gate = Gate(options.web_config_path)
+        reloadables.append(Reloadable(gate.path, gate.load, gate.files))
+        try:
+            reloadables[-1].load()
+        except TtftError as error:
+            _fall_back(options, error, "only /-/healthy answers")
+    reloadables.append(_follow_config(options, sidecar))
+    reloader = Reloader(reloadables)
+    sidecar.keep("the reloader", in_a_thread("reload", reloader.run))
+    sidecar.board.collectors.append(reloader.collect)
+    signals.on_hangup = reloader.ask
+    sys.setswitchinterval(SWITCH_SECONDS)
+    gc.freeze()  # a full collection stops every thread, and need not visit the modules
+    with sidecar.running(options.listen, gate):
+        signals.stop.wait()
+
+
+def _follow_config(options: Options, sidecar: Sidecar) -> Reloadable:
+    path = options.config_path
+
+    def read(path: str | None) -> Config:
+        return options.overrides.over(load_config(path))
+
+    reloadable = Reloadable(path, lambda: sidecar.apply(read(path)), lambda: [path])
+    try:
+        reloadable.load()
+    except TtftError as error:
+        is_file_bad = isinstance(error, ConfigError)  # or else a port for spans is taken
+        lost = "the defaults are in force" if is_file_bad else "no spans are received"
+        _fall_back(options, error, lost)
+        config = read(None if is_file_bad else path)
+        try:
+            sidecar.apply(config)
+        except TtftError:
+            sidecar.apply(replace(config, records=Records()))
+    return reloadable
+
+
+def _fall_back(options: Options, error: TtftError, meanwhile: str) -> None:
+    if not options.fallback:
+        raise error
+    log.error("%s; until that is mended, %s", printable(str(error)), meanwhile)
