@@ -62,6 +62,7 @@ class ModelReport:
     worst_stretch: tuple[float, float] | None = None  # where most breaches are, if not all over
     labels: Mapping[str, str] = field(default_factory=dict)  # that keep it apart in a fleet
     whole_path: Phases | None = None
+    timeline: Sequence["Moment"] = ()  # where its pool alone does not tell it from others
     coverage: float | None = None  # the share of the window for which there is data
     period_share: float | None = None  # the window's length over the error budget's period
 

@@ -18,7 +18,7 @@ def stitched(models: Sequence[ModelReport]) -> list[ModelReport]:
 def _with_whole_path(client: ModelReport, models: Sequence[ModelReport]) -> ModelReport:
     engines = [m for m in models if m.vantage == "engine" and m.pool.model == client.pool.model]
     # A prober often runs elsewhere than the engines do.
-    engines = [m for m in engines if m.labels == client.labels] or engines
+    engines = [m for m in engines if m.labels.items() <= client.labels.items()] or engines
     # Prefill and decode pools time overlapping parts of one request, so they are never added.
     if [m.pool.role for m in engines] != [Role.BOTH]:
         return client

@@ -3,9 +3,11 @@ import json
 import os
 import re
 import sys
+import time
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from ttft_exporter.attribution.report import Report
 from ttft_exporter.cli.common import (
@@ -19,9 +21,12 @@ from ttft_exporter.config import Config
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.errors import ConfigError, TtftError
 from ttft_exporter.explain.from_files import explain_files
+from ttft_exporter.explain.from_prometheus import explain_prometheus
 from ttft_exporter.explain.from_url import explain_url, watch_url
+from ttft_exporter.explain.times import parse_window
 from ttft_exporter.outputs.as_json import report_json
 from ttft_exporter.outputs.page import render_page
+from ttft_exporter.sources.prometheus import prometheus_address
 from ttft_exporter.text import duration
 
 OVER_BUDGET = 3
@@ -29,7 +34,18 @@ _URL = re.compile(r"\w+://|[^/]*:\d+(/|$)|(localhost|[\d.]{7,})(/|$)|\w[^/]*/(me
 
 
 @click.command()
-@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@click.option("--prometheus", metavar="URL", help="Ask this Prometheus about all of its sidecars.")
+@click.option(
+    "--from",
+    "since",
+    metavar="TIME",
+    help="Such as 7d or 'yesterday 22:00'. Default: an hour before --to.",
+)
+@click.option("--to", "until", metavar="TIME", help="Default: now.")
+@click.option(
+    "--prometheus.bearer-token-file", "token_file", metavar="FILE", help="A token for --prometheus."
+)
 @click.option("--budget", type=DURATION, help="The TTFT budget. Default: the config's, or 2s.")
 @config_option()
 @click.option(
@@ -45,6 +61,10 @@ _URL = re.compile(r"\w+://|[^/]*:\d+(/|$)|(localhost|[\d.]{7,})(/|$)|\w[^/]*/(me
 @click.option("--fail-over-budget", is_flag=True, help="Exit 3 if over budget or stalled.")
 def explain(
     sources: tuple[str, ...],
+    prometheus: str | None,
+    since: str | None,
+    until: str | None,
+    token_file: str | None,
     budget: float | None,
     config_path: str | None,
     window: float,
@@ -56,21 +76,28 @@ def explain(
     """Say where the time to first token went.
 
     SOURCE is an engine's or a sidecar's URL, a saved /metrics page (two: the time between them),
-    a recording, files of spans, or - for standard input.
+    a recording, files of spans, or - for standard input. Or give --prometheus instead.
     """
+    _check_source(sources, prometheus, (since, until, token_file))
     config = load_config(config_path)
     if budget is not None:
         config = config.with_ttft(budget)
     own_budgets = budget is not None or config_path is not None
     is_live = any(_is_url(source) for source in sources)
-    if is_live and sources[1:]:
-        raise ConfigError("give one URL alone; for several engines, point this at their sidecar")
     if watch and not is_live:
-        raise ConfigError("--watch needs a URL")
-    if html and any(_is_same_file(html, source) for source in (*sources, config_path)):
+        raise ConfigError("--watch needs an engine's or a sidecar's URL")
+    if html and any(_is_same_file(html, source) for source in (*sources, config_path, token_file)):
         raise ConfigError(f"--html would overwrite {html}, which is an input")
 
-    if not is_live:
+    if prometheus is not None:
+        address, window_ends = (
+            prometheus_address(prometheus, token_file),
+            parse_window(since, until, time.time()),
+        )
+        _progress(f"Asking {address}.")
+        # The config is needed for its `monitoring`, so only --budget overrules the sidecars.
+        report = explain_prometheus(address, config, *window_ends, own_budgets=budget is not None)
+    elif not is_live:
         report = explain_files(sources, config, own_budgets=own_budgets)
     elif watch:
         report = _watch(config.with_engines(sources), window, own_budgets, as_json, html)
@@ -87,9 +114,30 @@ def explain(
         )
     if not watch:
         _show(report, as_json, html, indent=2)
-    if fail_over_budget and any(model.verdict.is_bad for model in report.models):
+    if fail_over_budget:
+        _fail_over_budget(report)
+
+
+def _check_source(
+    sources: tuple[str, ...], prometheus: str | None, its_options: tuple[str | None, ...]
+) -> None:
+    if prometheus is None and any(option is not None for option in its_options):
+        raise ConfigError("--from, --to and --prometheus.bearer-token-file need --prometheus URL")
+    if prometheus is None and not sources:
+        raise ConfigError("give a SOURCE, such as an engine's URL or a file, or --prometheus URL")
+    if prometheus is not None and sources:
+        raise ConfigError("--prometheus takes no SOURCE; does a time with a space need quotes?")
+    window = click.get_current_context().get_parameter_source("window")
+    if prometheus is not None and window is not ParameterSource.DEFAULT:
+        raise ConfigError("--window is for watching a URL; with --prometheus, give --from")
+    if sources[1:] and any(map(_is_url, sources)):
+        raise ConfigError("give one URL alone; for several engines, point this at their sidecar")
+
+
+def _fail_over_budget(report: Report) -> None:
+    if any(model.verdict.is_bad for model in report.models):
         sys.exit(OVER_BUDGET)
-    if fail_over_budget and (not report.models or any(m.verdict.unseen for m in report.models)):
+    if not report.models or any(model.verdict.unseen for model in report.models):
         raise TtftError("the budget cannot be vouched for: an engine could not be read at the end")
 
 

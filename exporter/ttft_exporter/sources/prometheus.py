@@ -1,0 +1,126 @@
+"""Asks Prometheus's HTTP API, which VictoriaMetrics, Thanos and Mimir have too."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from http import HTTPStatus
+from http.client import HTTPException
+from typing import Any
+from urllib.parse import urlencode
+
+from ttft_exporter.errors import ConfigError, UnreadableError
+from ttft_exporter.sources.address import Address, Credentials, parse_url
+from ttft_exporter.sources.http_client import HttpClient, Reply
+from ttft_exporter.text import printable
+
+TIMEOUT_SECONDS = 150.0  # Prometheus gives up first, at 2 minutes, and says why
+MAX_REPLY_BYTES = 256 << 20
+MAX_MESSAGE = 300
+
+# What people copy from a browser or a curl command.
+_PAGE = re.compile(r"/(graph|query|alerts|targets|vmui(/.*)?|api/v1(/query(_range)?)?)$")
+_HINTS = {
+    401: "it wants credentials: a user and password in the URL, or --prometheus.bearer-token-file",
+    403: "access is refused",
+    404: "there is no query API here; is the port right, and any path prefix?",
+}
+
+Point = tuple[Mapping[str, str], int, float]  # labels, place on the grid, value
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    """Evenly spaced instants. Milliseconds, so that the server's rounding cannot drop the last."""
+
+    last_ms: int
+    step_ms: int
+    points: int
+
+    @property
+    def step(self) -> float:
+        return self.step_ms / 1000
+
+    def time(self, index: int) -> float:
+        return (self.last_ms - (self.points - 1 - index) * self.step_ms) / 1000
+
+
+def prometheus_address(url: str, bearer_token_file: str | None = None) -> Address:
+    address = parse_url(url)
+    # Such a password would be read as a port and a path, and shown in messages.
+    if "@" in re.sub(r"^[^/?#]*|[?&][\w.]+=[^&]*", "", url.split("://", 1)[-1]):
+        raise ConfigError("the URL has an @ after its host; percent-encode a password's /, ? and #")
+    path, is_page = _PAGE.subn("", address.path.rstrip("/"))
+    query = "" if is_page else address.query
+    return replace(address, path=path, query=query, credentials=Credentials(bearer_token_file))
+
+
+class Prometheus:
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._client = HttpClient(address, TIMEOUT_SECONDS, MAX_REPLY_BYTES)
+        self.warnings: set[str] = set()
+
+    def close(self) -> None:
+        self._client.close()
+
+    def ask(self, query: str, grid: Grid) -> list[Point]:
+        """Raises UnreadableError."""
+        form = {
+            "query": query,
+            "start": f"{grid.time(0):.3f}",
+            "end": f"{grid.time(grid.points - 1):.3f}",
+            "step": f"{grid.step_ms}ms",
+            "nocache": 1,  # or VictoriaMetrics moves the instants to multiples of the step
+        }
+        path = f"{self._address.path}/api/v1/query_range"
+        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        try:
+            reply = self._client.request("POST", path, headers, urlencode(form).encode())
+        except TimeoutError:
+            raise UnreadableError(f"no answer within {TIMEOUT_SECONDS:g} s") from None
+        except OSError as error:
+            raise UnreadableError(error.strerror or str(error)) from None
+        except HTTPException:
+            raise UnreadableError("its answer is cut off or not HTTP; is it https?") from None
+        answer = _answer(reply)
+        try:
+            self.warnings |= {_quoted(warning) for warning in answer.get("warnings") or ()}
+            self.warnings |= {"its answer is partial"} if answer.get("isPartial") else set()
+            return list(_points(answer["data"]["result"], grid))
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+            raise UnreadableError("its answer is not that of Prometheus's query API") from None
+
+
+def _answer(reply: Reply) -> dict[str, Any]:
+    try:
+        answer = json.loads(reply.body)
+    except (ValueError, RecursionError):
+        answer = None
+    if reply.status not in _HINTS and isinstance(answer, dict) and answer.get("status") == "error":
+        raise UnreadableError(
+            f"it refused a query: {_quoted(answer.get('error'))}. A shorter window or a "
+            "monitoring.selector asks for less"
+        )
+    if reply.status != HTTPStatus.OK:
+        hint = "redirects are not followed" if 300 <= reply.status < 400 else None
+        hint = _HINTS.get(reply.status, hint)
+        raise UnreadableError(f"it answers HTTP {reply.status}" + (f" ({hint})" if hint else ""))
+    if not isinstance(answer, dict):
+        raise UnreadableError("its answer is not JSON; is this a login page, or not Prometheus?")
+    return answer
+
+
+def _points(result: Any, grid: Grid) -> Iterator[Point]:
+    first = grid.time(0)
+    for series in result:
+        labels = {name: str(value) for name, value in series["metric"].items()}
+        for at, value in series["values"]:
+            if 0 <= (index := round((at - first) / grid.step)) < grid.points:
+                yield labels, index, float(value)
+
+
+def _quoted(message: object) -> str:
+    """The end of it: VictoriaMetrics repeats the whole query before it gives the reason."""
+    text = re.sub(r"://[^/@\s]*@", "://", str(message))
+    return printable(text if len(text) <= MAX_MESSAGE else f"...{text[-MAX_MESSAGE:]}")
