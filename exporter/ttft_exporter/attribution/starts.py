@@ -1,8 +1,11 @@
 """Cold starts as seen from outside: from the engine's process start to its first answer."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from ttft_exporter.readings import Poll, Reading, Series, Timer
+from ttft_exporter.sources.startup import Evidence, StartStep
 
 # The kernel gives a process's start against a boot time in whole seconds.
 START_TIME_SLACK = 2.0
@@ -17,11 +20,40 @@ FEW_REQUESTS = 20
 NEW_ENGINE_SLACK_SECONDS = 15.0
 
 
+class Since(Enum):
+    """What a start is timed from."""
+
+    PROCESS = auto()
+    REFUSAL = auto()
+    LOG = auto()
+    SPANS = auto()
+    UNKNOWN = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class ColdStart:
     seconds: float
     ready_at: float
     estimated: bool
+    since: Since = Since.PROCESS
+    target: str = ""  # which engine or log, where there may be several
+    on_log_clock: bool = False  # `ready_at` is in a zone, and perhaps a year, that we do not know
+    evidence: Evidence = field(default_factory=Evidence)
+    known_steps: Mapping[StartStep, float] = field(default_factory=dict)
+    penalty: float | None = None  # the first requests' extra TTFT; no part of `seconds`
+
+    @property
+    def steps(self) -> Mapping[StartStep, float]:
+        """They add up to `seconds`."""
+        return self.known_steps or {StartStep.OTHER: self.seconds}
+
+
+@dataclass(frozen=True, slots=True)
+class Starting:
+    """A start that is in progress."""
+
+    since: float
+    step: StartStep | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +97,7 @@ def judge_start(
     if started_at is None or is_stale or started_at > poll.at + poll.took + START_TIME_SLACK:
         refused_since = outage.refused_since if outage else None
         if looks_new and watched_closely and refused_since is not None and poll.at > refused_since:
-            return True, ColdStart(poll.at - refused_since, poll.at, estimated=True)
+            return True, ColdStart(poll.at - refused_since, poll.at, estimated=True, since=Since.REFUSAL)
         return looks_new and previous is not None, None
 
     loaded_at = _loaded_at(reading, poll)

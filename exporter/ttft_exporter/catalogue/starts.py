@@ -30,13 +30,13 @@ COLD_START_STEP_SECONDS = _define(
     "cold_start_step_seconds_total",
     "counter",
     (*ENGINE, "step"),
-    "ttft_cold_start_seconds_total by step.",
+    "ttft_cold_start_seconds_total by step. It follows by up to 30 s where spans are awaited.",
 )
 COLD_START_PENALTY = _define(
     "last_cold_start_penalty_seconds",
     "gauge",
     ENGINE,
-    "An estimate of the extra TTFT that the first requests after the last start had.",
+    "An estimate of the extra TTFT of each slow first request after the last start.",
 )
 STARTING_SINCE = _define(
     "engine_starting_timestamp_seconds",
@@ -51,7 +51,7 @@ FAILED_STARTS = _define(
     "failed_starts_total",
     "counter",
     ENGINE,
-    "Starts that gave way to another without ever answering: a crash loop.",
+    "Starts that failed, or gave way to another without ever answering. From the log or spans.",
 )
 WAKES = _define("wakes_total", "counter", ENGINE, "Wakes from sleep mode that were timed.")
 WAKE_SECONDS = _define("wake_seconds_total", "counter", ENGINE, "Their time.")

@@ -5,12 +5,13 @@ from html import escape
 from importlib.resources import files
 
 from ttft_exporter.attribution.report import ModelReport, Report
+from ttft_exporter.attribution.starts import ColdStart
 from ttft_exporter.attribution.tracker import State
 from ttft_exporter.outputs import layout, starts
 from ttft_exporter.outputs.layout import Bar, Waterfall
 from ttft_exporter.outputs.timeline import timeline
-from ttft_exporter.phases import COLOURS
-from ttft_exporter.text import duration, printable
+from ttft_exporter.phases import COLOURS, Phase
+from ttft_exporter.text import duration, percent, printable
 
 REFRESH_SECONDS = 5
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -35,6 +36,7 @@ def render_page(report: Report, links: Mapping[str, str | None] | None = None) -
 <nav>{navigation}</nav></header>
 {"".join(_engines(report))}
 {"".join(line for model in report.models for line in _model(model, report))}
+{"".join(line for start in starts.shown(report.cold_starts)[0] for line in _start(start))}
 </body></html>
 """
 
@@ -50,7 +52,7 @@ def _engines(report: Report) -> Iterator[str]:
         )
         problem = f": {_text(status.problem)}" if status.problem else ""
         yield f'<p>Engine {_text(name)} is <b class="{mood}">{status.state}</b>{problem}</p>'
-    for line in (*starts.cold_starts(report), *report.notes):
+    for line in (*report.notes, *starts.shown(report.cold_starts)[1]):
         yield f'<p class="faint">{_text(line)}</p>'
 
 
@@ -72,6 +74,17 @@ def _model(report: ModelReport, whole: Report) -> Iterator[str]:
     if report.slowest:
         yield from _slowest(report)
     yield from (f'<p class="faint">{_text(note)}</p>' for note in report.notes)
+    yield "</section>"
+
+
+def _start(start: ColdStart) -> Iterator[str]:
+    yield f'<section><h2>{_text(starts.headline(start))}</h2><table class="steps">'
+    for bar in starts.bars(start):
+        drawn = _bar(f"{bar.step}: {percent(bar.width)}", bar.start, bar.width, Phase.COLD_START)
+        yield _row(bar.step, bar.seconds, f'<div class="track">{drawn}</div>')
+    yield "</table>"
+    yield from (f"<p>{_text(line)}</p>" for line in starts.advice(start))
+    yield from (f'<p class="faint">{_text(line)}</p>' for line in starts.remarks(start))
     yield "</section>"
 
 
@@ -104,12 +117,15 @@ def _row(label: str, seconds: float, content: str, kind: str = "") -> str:
 
 
 def _track(bars: tuple[Bar, ...], report: ModelReport, scale: float) -> str:
-    drawn = "".join(
-        f'<div class="bar" title="{bar.phase}" style="left:{bar.start / scale:.2%};'
-        f'width:{bar.seconds / scale:.2%};background:{COLOURS[bar.phase]}"></div>'
-        for bar in bars
-    )
+    drawn = "".join(_bar(b.phase, b.start / scale, b.seconds / scale, b.phase) for b in bars)
     if report.budget.ttft <= scale:
         left = report.budget.ttft / scale
         drawn += f'<div class="limit" title="budget" style="left:{left:.2%}"></div>'
     return f'<div class="track">{drawn}</div>'
+
+
+def _bar(title: str, left: float, width: float, phase: Phase) -> str:
+    return (
+        f'<div class="bar" title="{escape(title)}" style="left:{left:.2%};'
+        f'width:{width:.2%};background:{COLOURS[phase]}"></div>'
+    )

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import click
 
 from ttft_exporter.attribution.report import ModelReport, Report
+from ttft_exporter.attribution.starts import ColdStart
 from ttft_exporter.attribution.tracker import State
 from ttft_exporter.outputs import layout, starts
 from ttft_exporter.outputs.layout import Waterfall
 from ttft_exporter.phases import COLOURS, Phase
 from ttft_exporter.readings import Record
-from ttft_exporter.text import duration, printable
+from ttft_exporter.text import duration, percent, printable
 
 SLOWEST_SHOWN = 5
 _LABEL = 14
@@ -29,9 +30,11 @@ class Terminal:
             if status.state is not State.READY or status.problem:
                 problem = f": {status.problem}" if status.problem else ""
                 head += self._wrap(f"Engine {name} is {status.state}{problem}")
-        for line in (*starts.cold_starts(report), *report.notes):
+        cold_starts, left_out = starts.shown(report.cold_starts)
+        for line in (*report.notes, *left_out):
             head += self._wrap(line)
         blocks = [head, *(list(self._model(model)) for model in report.models)]
+        blocks += [list(self._start(start)) for start in cold_starts]
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
     def _model(self, report: ModelReport) -> Iterator[str]:
@@ -62,6 +65,18 @@ class Terminal:
                 yield from self._request(record, report)
         for note in report.notes:
             yield from self._wrap(note, "Note: ")
+
+    def _start(self, start: ColdStart) -> Iterator[str]:
+        yield from (click.style(line, bold=True) for line in self._wrap(starts.headline(start)))
+        width = self._bar_width()
+        for bar in starts.bars(start):
+            first = min(round(bar.start * width), width - 1)
+            cells = round((bar.start + bar.width) * width) - first
+            drawn = self._paint(Phase.COLD_START, "█#" if cells > 0 else "▏|") * max(cells, 1)
+            amount = f"{duration(bar.seconds):>8} {percent(bar.width):>6}"
+            yield f"  {bar.step:<{_LABEL}}{amount}  {' ' * first}{drawn}"
+        for line in (*starts.advice(start), *starts.remarks(start)):
+            yield from self._wrap(line)
 
     def _waterfall(self, waterfall: Waterfall, report: ModelReport, scale: float) -> Iterator[str]:
         width = self._bar_width()

@@ -3,6 +3,7 @@
 import os
 import select
 import stat
+import time
 
 MAX_LINE_BYTES = 1 << 20
 MAX_BYTES_PER_CALL = 1 << 20
@@ -13,7 +14,8 @@ _MARK_BYTES = 256
 class Follower:
     """`path` may also be a named pipe, or `-` for standard input.
 
-    `from_end` skips what the file holds at the first call. One that appears later is read whole.
+    `from_end` skips what the file holds at the first call, but for its last `look_back` bytes.
+    One that appears later is read whole.
     """
 
     def __init__(
@@ -21,10 +23,11 @@ class Follower:
         path: str | os.PathLike[str],
         *,
         from_end: bool = False,
+        look_back: int = 0,
         max_line_bytes: int = MAX_LINE_BYTES,
         max_bytes_per_call: int = MAX_BYTES_PER_CALL,
     ) -> None:
-        self._path, self._from_end = os.fspath(path), from_end
+        self._path, self._from_end, self._look_back = os.fspath(path), from_end, look_back
         self._max_line, self._max_per_call = max_line_bytes, max_bytes_per_call
         self._fd: int | None = None
         self._position, self._mark = 0, b""
@@ -51,6 +54,17 @@ class Follower:
             self.problem = (error.strerror or str(error)).lower()
         return lines
 
+    def wait(self, seconds: float) -> None:
+        """Until a pipe has more, or for that long. It is for a thread that only drains a pipe."""
+        if self._fd is not None and not stat.S_ISREG(os.fstat(self._fd).st_mode):
+            readable = select.poll()
+            readable.register(self._fd, select.POLLIN)
+            events = readable.poll()
+            if stat.S_ISCHR(os.fstat(self._fd).st_mode) or not events[0][1] & select.POLLIN:
+                time.sleep(seconds)  # it has no writer, or is /dev/null, and would wake us at once
+        else:
+            time.sleep(seconds)
+
     def close(self) -> None:
         if self._fd is not None:
             os.close(self._fd)
@@ -63,9 +77,10 @@ class Follower:
     def _open(self, from_end: bool) -> int:
         fd = os.dup(0) if self._path == "-" else os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)
         status = os.fstat(fd)
-        if from_end and stat.S_ISREG(status.st_mode) and status.st_size:
-            self._position = status.st_size
-            self._mark = os.pread(fd, _MARK_BYTES, max(status.st_size - _MARK_BYTES, 0))
+        if from_end and stat.S_ISREG(status.st_mode) and status.st_size > self._look_back:
+            self._position = status.st_size - self._look_back
+            length = min(_MARK_BYTES, self._position)
+            self._mark = os.pread(fd, length, self._position - length)
             self._skipping = not self._mark.endswith(b"\n")
         return fd
 

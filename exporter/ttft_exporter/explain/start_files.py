@@ -1,0 +1,151 @@
+"""The starts in saved logs and spans, joined with those that a recording timed."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from ttft_exporter.attribution.logged_starts import answered_at, from_log, with_log
+from ttft_exporter.attribution.report import Report
+from ttft_exporter.attribution.span_starts import spans_of
+from ttft_exporter.attribution.start_steps import explained, timed_steps
+from ttft_exporter.attribution.starts import ColdStart, Since
+from ttft_exporter.attribution.wakes import Wakes, wake_notes
+from ttft_exporter.errors import UnreadableError, naming
+from ttft_exporter.readings import Interval
+from ttft_exporter.sources.files import CutOffError
+from ttft_exporter.sources.startup import spans
+from ttft_exporter.sources.startup.log import LogReader
+from ttft_exporter.sources.startup.log_lines import plain_lines, stream_of, zone_between
+from ttft_exporter.sources.startup.log_start import LogStart
+from ttft_exporter.text import counted, duration
+
+Log = tuple[str, Iterator[str]]  # a file's name, and its lines
+
+MAX_STREAMS = 500
+MOST_FAILURES_SHOWN = 5
+# A log's ready line and the first answered poll are of one start if they are this close.
+SAME_START_SECONDS = 30.0
+WIDEST_ZONE_SECONDS = 14 * 3600 + SAME_START_SECONDS
+_ADD_TIMES = "save it with `kubectl logs --timestamps` or `docker logs -t`"
+
+
+def with_starts(report: Report, logs: Sequence[Log], intervals: Sequence[Interval]) -> Report:
+    starts, notes = list(report.cold_starts), list(report.notes)
+    for name, lines in logs:
+        with naming(name):
+            readers = _read(lines, report.end or time.time(), name, notes)
+            for stream, reader in readers.items():
+                target = stream if len(readers) > 1 else name if logs[1:] else ""
+                _join_log(starts, reader, target)
+                notes += _unfinished(reader, target or name) + _wakes(reader)
+            is_alone = not (report.models or intervals or logs[1:])
+            if not readers and is_alone:
+                raise UnreadableError("it is a log, but no start of vLLM, SGLang or TensorRT-LLM is in it")
+            if not readers:
+                notes.append(f"{name}: no start is in this log.")
+    notes += _join_spans(starts, spans.attempts(intervals))
+    if logs or intervals:
+        starts.sort(key=lambda start: start.ready_at)
+    return replace(report, cold_starts=starts, notes=notes)
+
+
+def _read(lines: Iterable[str], near: float, name: str, notes: list[str]) -> dict[str, LogReader]:
+    """One reader for each container that writes to the log, less those that tell of nothing."""
+    readers: dict[str, LogReader] = {}
+    stream = ""
+    try:
+        for line_number, line in enumerate(lines, 1):
+            for piece in plain_lines(line):
+                stream = stream_of(piece) or stream
+                if stream not in readers:
+                    if len(readers) == MAX_STREAMS:
+                        raise UnreadableError(f"over {MAX_STREAMS} containers write to it")
+                    readers[stream] = LogReader(near)
+                readers[stream].take(piece, line_number)
+    except CutOffError as error:
+        notes.append(f"{name}: {error}; what comes before that was read.")
+    return {stream: r for stream, r in readers.items() if r.starts or r.sleep.wake_calls}
+
+
+def _join_log(starts: list[ColdStart], reader: LogReader, target: str) -> None:
+    for logged in reader.starts:
+        if not logged.is_ready:
+            continue
+        until = answered_at(logged)
+        index = None if until is None else _same_start(starts, until, zoned=reader.clock.zoned)
+        if index is not None:
+            starts[index] = with_log(starts[index], logged, until)
+        elif start := from_log(logged, logged.ready_at, zoned=reader.clock.zoned):
+            starts.append(replace(start, target=target))
+
+
+def _same_start(starts: Sequence[ColdStart], ready_at: float, *, zoned: bool) -> int | None:
+    apart = {}
+    for index, start in enumerate(starts):
+        zone = 0 if zoned else zone_between(start.ready_at, ready_at)
+        seconds = abs(start.ready_at - ready_at - zone)
+        is_free = start.since is not Since.LOG and start.evidence.since_loading is None
+        if is_free and seconds < SAME_START_SECONDS and abs(zone) < WIDEST_ZONE_SECONDS:
+            apart[index] = (bool(zone), seconds)
+    return min(apart, key=apart.__getitem__, default=None)
+
+
+def _join_spans(starts: list[ColdStart], attempts: list[list[Interval]]) -> list[str]:
+    for index, start in enumerate(starts):
+        zones = [0.0]
+        if start.on_log_clock:
+            zones += [zone_between(spans.extent(a)[1], start.ready_at) for a in attempts]
+        for zone in zones:
+            moved = replace(start, ready_at=start.ready_at + zone, on_log_clock=False)
+            if abs(zone) < WIDEST_ZONE_SECONDS and (own := spans_of(moved, attempts)):
+                attempts.remove(own)
+                starts[index] = explained(moved, spans.evidence_of(own, moved.ready_at))
+                break
+    for attempt in filter(spans.is_whole, attempts):
+        began_at, ended_at = spans.extent(attempt)
+        start = ColdStart(ended_at - began_at, ended_at, estimated=True, since=Since.SPANS)
+        starts.append(explained(start, spans.evidence_of(attempt, ended_at)))
+    partial = sum(not spans.is_whole(attempt) for attempt in attempts)
+    return [f"The spans of {counted(partial, 'start')} stop before its end."] if partial else []
+
+
+def _unfinished(reader: LogReader, name: str) -> list[str]:
+    starts = list(reader.starts)
+    unfinished = [start for start in starts if not start.is_ready]
+    notes = []
+    failed = [s for s in unfinished if s is not starts[-1] or s.failed_on_line]
+    if failed[1:]:
+        notes.append(f"{name}: {counted(len(failed), 'start')} failed: a crash loop, not a slow start.")
+    for start in unfinished[-MOST_FAILURES_SHOWN:]:
+        notes.append(f"{name}: {_fate(start, is_last=start is starts[-1])}")
+    for start in starts:
+        if start.is_ready and start.ready_at is None:
+            steps = timed_steps(start.evidence(None))
+            known = "".join(f"; {step} took {duration(s)}" for step, s in steps.items())
+            notes.append(f"{name}: a start finished, but the log has no times{known}. To time it, {_ADD_TIMES}.")
+        elif start.is_cut:
+            notes.append(f"{name}: the log begins in the midst of a start, which took longer than shown.")
+        elif start.engine == "tensorrt-llm" and start.is_ready and not reader.clock.zoned:
+            notes.append(f"{name}: TensorRT-LLM stamps neither its imports nor its last lines; {_ADD_TIMES}.")
+    return list(dict.fromkeys(notes))
+
+
+def _fate(logged: LogStart, *, is_last: bool) -> str:
+    if logged.failed_on_line:
+        how = f"it failed (line {logged.failed_on_line:,})"
+    else:
+        how = "the log ends" if is_last else "another began"
+    so_far = from_log(logged, logged.last_at, zoned=False)
+    after = f" after {duration(so_far.seconds)}" if so_far else ""
+    cause = f", and {logged.cause}" if logged.cause else ""
+    text = f"the start on line {logged.line_number:,} never finished: {how}{after}"
+    steps = [f"{step} {duration(s)}" for step, s in so_far.steps.items() if s] if so_far else []
+    return f"{text} in step {logged.step}{cause}." + (f" Until then: {', '.join(steps)}." if steps else "")
+
+
+def _wakes(reader: LogReader) -> list[str]:
+    wakes = Wakes()
+    wakes.start_over()
+    # The log may begin while the engine sleeps.
+    wakes.observe(reader.sleep._replace(sleeps=max(reader.sleep.sleeps, 1)), asleep=False)
+    return wake_notes(wakes.count, wakes.seconds)

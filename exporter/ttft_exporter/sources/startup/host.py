@@ -1,0 +1,30 @@
+"""Corrects the process start time of an engine that shares our kernel."""
+
+import ipaddress
+import re
+import time
+from pathlib import Path
+
+_TICKS_PER_SECOND = 100
+
+
+def dated_early_by(host: str, started_at: float) -> float:
+    """A process start time is ticks since boot plus the boot time, cut down to a whole second."""
+    ticks = started_at * _TICKS_PER_SECOND
+    if not _is_this_machine(host) or abs(ticks - round(ticks)) > 0.001:
+        return 0.0
+    try:
+        stated = re.search(r"^btime (\d+)$", Path("/proc/stat").read_text(), re.MULTILINE)
+        booted_at = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    except (OSError, AttributeError):  # not Linux
+        return 0.0
+    cut = booted_at - int(stated[1]) if stated else 0.0
+    return cut if 0 < cut < 1 else 0.0
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
