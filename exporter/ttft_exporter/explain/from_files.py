@@ -1,68 +1,94 @@
-"""Tells what each file is from its content, and explains them together."""
+"""Opens each file by its kind, and explains them together."""
 
+import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import click
 
 from ttft_exporter.attribution.report import Report
 from ttft_exporter.config import Config
 from ttft_exporter.errors import ConfigError, UnreadableError, naming
 from ttft_exporter.explain.dumps import Named, explain_dumps
-from ttft_exporter.explain.record_files import (
-    LOOK_AHEAD,
-    Entries,
-    explain_records,
-    open_json,
-    read_records,
-)
+from ttft_exporter.explain.in_order import by_finish
+from ttft_exporter.explain.kinds import Kind, recognise
+from ttft_exporter.explain.record_files import Entries, explain_records, open_json, read_records
 from ttft_exporter.explain.replay import Replay
-from ttft_exporter.readings import Poll, Record
+from ttft_exporter.explain.start_files import Log, with_starts
+from ttft_exporter.readings import Interval, Poll, Record
 from ttft_exporter.sources import recording
-from ttft_exporter.sources.files import Dump, read_dump, read_lines
+from ttft_exporter.sources.files import read_dump, read_lines
 from ttft_exporter.sources.json_lines import Entry
 from ttft_exporter.text import counted
 
+# Less is read before a bar could be noticed.
+PROGRESS_FROM_BYTES = 1 << 20
+
+
+@dataclass(slots=True)
+class _Files:
+    dumps: list[Named] = field(default_factory=list)
+    recordings: list[Entries] = field(default_factory=list)
+    spans: list[Entries] = field(default_factory=list)
+    logs: list[Log] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, name: str, lines: Iterator[str]) -> None:
+        kind, lines = recognise(lines)
+        if kind is Kind.DUMP:
+            self.dumps.append((name, read_dump(lines)))
+        elif kind is Kind.LOG:
+            self.logs.append((name, lines))
+        else:
+            is_recording, entries = open_json(lines, name, self.notes)
+            (self.recordings if is_recording else self.spans).append((name, entries))
+
 
 def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) -> Report:
-    notes: list[str] = []
-    dumps: list[Named] = []
-    recordings: list[Entries] = []
-    span_files: list[Entries] = []
+    files = _Files()
+    with _progress_bar(paths) as on_read:
+        for path in paths:
+            name = "standard input" if path == "-" else path
+            with naming(name):
+                files.add(name, read_lines(path))
+        intervals: list[Interval] = []
+        report = _of_requests(files, intervals, config, own_budgets)
+        report = with_starts(report, files.logs, intervals)
+    return replace(report, notes=[*report.notes, *files.notes])
+
+
+@contextlib.contextmanager
+def _progress_bar(paths: Sequence[str]) -> Iterator[Callable[[int], None] | None]:
+    size = 0
     for path in paths:
-        name = "standard input" if path == "-" else path
-        with naming(name):
-            opened = _open(path, name, notes)
-            if not isinstance(opened, tuple):
-                dumps.append((name, opened))
-            else:
-                (recordings if opened[0] else span_files).append((name, opened[1]))
-    if (dumps and (recordings or span_files)) or dumps[2:] or recordings[1:]:
-        raise ConfigError("give one or two dumps, or one recording, or spans with or without one")
-    records = read_records(span_files, notes, [])
+        with contextlib.suppress(OSError, ValueError):
+            size += Path(path).stat().st_size
+    if size < PROGRESS_FROM_BYTES or not sys.stderr.isatty():
+        yield None
+        return
+    with click.progressbar(length=size, label="Reading", file=sys.stderr) as bar:
+        yield bar.update
+
+
+def _of_requests(
+    files: _Files, intervals: list[Interval], config: Config, own_budgets: bool
+) -> Report:
+    dumps, recordings = files.dumps, files.recordings
+    if (dumps and (recordings or files.spans)) or dumps[2:] or recordings[1:]:
+        raise ConfigError(
+            "give one or two dumps, or one recording, or spans with or without one; "
+            "logs go with any of these"
+        )
     if dumps:
-        report = explain_dumps(dumps, config, own_budgets=own_budgets)
-    elif recordings:
-        report = _of_recording(*recordings[0], records, config, own_budgets)
-    else:
-        report = explain_records(records, config)
-    return replace(report, notes=[*report.notes, *notes])
-
-
-def _open(path: str, name: str, notes: list[str]) -> Dump | tuple[bool, Iterator[Entry]]:
-    """A dump, or whether it is a recording and its entries."""
-    lines, head, filled = read_lines(path), [], []
-    for line in itertools.islice(lines, LOOK_AHEAD):
-        head.append(line)
-        filled += line.split()[:1]
-        # The second line too, since `tail -c` or log rotation may have cut the first.
-        if len(filled) == 2 or (filled and filled[0].startswith(("{", "["))):
-            break
-    lines = itertools.chain(head, lines)
-    if not filled:
-        raise UnreadableError("it is empty")
-    if not (filled[0].startswith(("{", "[")) or filled[-1].startswith('{"')):
-        return read_dump(lines)
-    return open_json(lines, name, notes)
+        return explain_dumps(dumps, config, own_budgets=own_budgets)
+    records = read_records(files.spans, files.notes, intervals)
+    if recordings:
+        return _of_recording(*recordings[0], records, config, own_budgets)
+    first = next(records, None)
+    return Report(()) if first is None else explain_records(itertools.chain([first], records), config)
 
 
 def _polls(found: Iterator[Entry]) -> Iterator[Poll]:
@@ -76,20 +102,23 @@ def _polls(found: Iterator[Entry]) -> Iterator[Poll]:
 def _of_recording(
     name: str, found: Iterator[Entry], records: Iterable[Record], config: Config, own_budgets: bool
 ) -> Report:
-    to_come = sorted(records, key=lambda record: -record.finished_at)
+    to_come = by_finish(records)
+    record = next(to_come, None)
     engine = replace(config.engines[0], name=name)
-    replay = Replay(engine, config, own_budgets=own_budgets, expects_records=bool(to_come))
-    outside, first_poll_at = 0, None
+    replay = Replay(engine, config, own_budgets=own_budgets, expects_records=record is not None)
+    outside = 0
     with naming(name):
-        for poll in _polls(found):
+        for index, poll in enumerate(_polls(found)):
             due = []
-            while to_come and to_come[-1].finished_at - poll.clock_offset <= poll.at + poll.took:
-                due.append(to_come.pop())
-            if first_poll_at is None:
-                first_poll_at, outside, due = poll.at, len(due), []
+            while record and record.finished_at - poll.clock_offset <= poll.at + poll.took:
+                if index:
+                    due.append(record)
+                else:
+                    outside += 1
+                record = next(to_come, None)
             replay.take(poll, due)
         report = replay.finish()
-    if outside := outside + len(to_come):
+    if outside := outside + (record is not None) + sum(1 for _ in to_come):
         note = f"Left out {counted(outside, 'span')} from before or after the recording."
         report = replace(report, notes=[*report.notes, note])
     return report

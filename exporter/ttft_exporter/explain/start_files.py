@@ -31,9 +31,10 @@ _ADD_TIMES = "save it with `kubectl logs --timestamps` or `docker logs -t`"
 
 def with_starts(report: Report, logs: Sequence[Log], intervals: Sequence[Interval]) -> Report:
     starts, notes = list(report.cold_starts), list(report.notes)
+    near = report.end or (intervals[0].end if intervals else time.time())
     for name, lines in logs:
         with naming(name):
-            readers = _read(lines, report.end or time.time(), name, notes)
+            readers = _read(lines, near, name, notes)
             for stream, reader in readers.items():
                 target = stream if len(readers) > 1 else name if logs[1:] else ""
                 _join_log(starts, reader, target)

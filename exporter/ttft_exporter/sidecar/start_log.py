@@ -42,6 +42,8 @@ class StartLog:
     def read(self, now: float, *, answers: bool) -> int:
         """Takes in what is new. Returns how many starts were found to have failed."""
         lines, is_backlog, self._has_read = self._feed.lines(now), not self._has_read, True
+        if self._feed.began_anew:
+            self._reader.begin_anew(now)
         for line, heard_at in lines:
             for piece in plain_lines(line):
                 self._reader.take(piece, heard_at=heard_at)
@@ -76,6 +78,7 @@ class StartLog:
         return with_log(start, attempt.logged, self._reader.clock.now(now) if until is None else until)
 
     def answered(self) -> None:
+        self._reader.note_serving()
         if self._attempt:
             self._attempt.is_over = True
 

@@ -1,7 +1,6 @@
 """Follows one engine's starts, and exports them."""
 
 import http.client
-import threading
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from typing import TYPE_CHECKING

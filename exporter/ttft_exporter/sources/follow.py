@@ -34,11 +34,12 @@ class Follower:
         self._partial, self._skipping = b"", False
         self.problem: str | None = None  # why the last call could not read
         self.behind = False  # whether the last call may have left some for the next
+        self.began_anew = False  # whether the last call found the file emptied
         self.too_long = 0  # lines dropped so far
 
     def lines(self) -> list[str]:
         """The whole lines written since the last call, without their line ends."""
-        self.problem, self.behind = None, False
+        self.problem, self.behind, self.began_anew = None, False, False
         from_end, self._from_end = self._from_end, False
         lines: list[str] = []
         try:
@@ -95,6 +96,7 @@ class Follower:
             return self._split(self._read_pipe(fd))
         if os.pread(fd, len(self._mark), self._position - len(self._mark)) != self._mark:
             self._rewind()
+            self.began_anew = True
         data = os.pread(fd, self._max_per_call, self._position)
         self._position += len(data)
         self._mark = (self._mark + data[-_MARK_BYTES:])[-_MARK_BYTES:]

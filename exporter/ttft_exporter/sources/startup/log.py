@@ -32,7 +32,7 @@ class LogReader:
     def take(self, line: str, line_number: int = 0, heard_at: float | None = None) -> None:
         """`line` is one of `plain_lines`. `heard_at` is for a log that is being followed."""
         if marks.SERVING.search(line):
-            self._is_head, self._prelude_at = False, None
+            self.note_serving()
             return
         opener = _opener(line)
         is_banner = bool(marks.CONTAINER_BANNER.search(line))
@@ -46,11 +46,20 @@ class LogReader:
         self._track_prelude(at, is_prelude)
         if opener and self._is_new(*opener, at):
             self._begin(opener[0], at, line_number)
-        elif self._is_head and (engine := _engine_of(line)):
+        elif self._is_head and not self._open and (engine := _engine_of(line)):
             self._begin(engine, at, line_number).is_cut = True
         if start := self._open:
             self._continue(start, line, at, line_number)
         self._take_sleep(line)
+
+    def begin_anew(self, heard_at: float) -> None:
+        """The log was made or emptied, as a new process's shell does before anything else."""
+        self._is_head = True
+        self._prelude_at = self._last_at = self.clock.read("", heard_at)
+
+    def note_serving(self) -> None:
+        """So no line until now is the next start's."""
+        self._is_head, self._prelude_at = False, None
 
     def _continue(self, start: LogStart, line: str, at: float | None, line_number: int) -> None:
         if start.is_ready:
@@ -63,7 +72,7 @@ class LogReader:
         before = (start.step, start.failed_on_line)
         start.take(line, at, line_number)
         if (start.step, start.failed_on_line) != before or start.is_ready:
-            self._prelude_at = None  # it was one of this start's workers
+            self._is_head, self._prelude_at = False, None  # those lines were this start's
         if start.is_ready and "Starting vLLM" not in line:
             self._open = None
 

@@ -25,6 +25,7 @@ class LogFeed:
             path, from_end=True, look_back=LOOK_BACK_BYTES, max_bytes_per_call=LOOK_BACK_BYTES
         )
         self._pipe: deque[Heard] | None = None
+        self.began_anew = False  # the last call found a file that was just made, or emptied
         self._find_pipe()
 
     @property
@@ -41,7 +42,10 @@ class LogFeed:
         if is_first:
             with contextlib.suppress(OSError):
                 now = min(now, Path(self._path).stat().st_mtime)
-        return [(line, now) for line in self._follower.lines()]
+        was_missing = self.problem is not None
+        lines = [(line, now) for line in self._follower.lines()]
+        self.began_anew = self._follower.began_anew or (was_missing and not self.problem)
+        return lines
 
     def close(self) -> None:
         self._follower.close()
