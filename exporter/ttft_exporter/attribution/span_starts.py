@@ -54,6 +54,9 @@ class SpanStarts:
         return spans.evidence_of(of_start, start.ready_at) if of_start else None
 
     def starting(self) -> Starting | None:
-        if not self._attempts or (began_at := spans.extent(self._attempts[-1])[0]) < self._answered_at:
+        if (
+            not self._attempts
+            or (began_at := spans.extent(self._attempts[-1])[0]) < self._answered_at
+        ):
             return None
         return Starting(began_at, spans.step_after(self._attempts[-1]))

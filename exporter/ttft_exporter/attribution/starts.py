@@ -97,7 +97,9 @@ def judge_start(
     if started_at is None or is_stale or started_at > poll.at + poll.took + START_TIME_SLACK:
         refused_since = outage.refused_since if outage else None
         if looks_new and watched_closely and refused_since is not None and poll.at > refused_since:
-            return True, ColdStart(poll.at - refused_since, poll.at, estimated=True, since=Since.REFUSAL)
+            return True, ColdStart(
+                poll.at - refused_since, poll.at, estimated=True, since=Since.REFUSAL
+            )
         return looks_new and previous is not None, None
 
     loaded_at = _loaded_at(reading, poll)

@@ -49,7 +49,7 @@ class _Files:
 
 def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) -> Report:
     files = _Files()
-    with _progress_bar(paths) as on_read:
+    with _progress_bar(paths):
         for path in paths:
             name = "standard input" if path == "-" else path
             with naming(name):
@@ -88,7 +88,9 @@ def _of_requests(
     if recordings:
         return _of_recording(*recordings[0], records, config, own_budgets)
     first = next(records, None)
-    return Report(()) if first is None else explain_records(itertools.chain([first], records), config)
+    return (
+        Report(()) if first is None else explain_records(itertools.chain([first], records), config)
+    )
 
 
 def _polls(found: Iterator[Entry]) -> Iterator[Poll]:

@@ -28,7 +28,9 @@ class SidecarStarts:
         for labels in page.get(c.COLD_STARTS.name, {}):
             target = dict(labels).get("target", "")
             start = _last_start(page, target)
-            if start and ((target, start.ready_at) in self._starts or at - start.ready_at < RECENT_SECONDS):
+            if start and (
+                (target, start.ready_at) in self._starts or at - start.ready_at < RECENT_SECONDS
+            ):
                 self._starts[target, start.ready_at] = start
             self.notes += _progress(page, target, at)
 

@@ -41,7 +41,9 @@ def with_starts(report: Report, logs: Sequence[Log], intervals: Sequence[Interva
                 notes += _unfinished(reader, target or name) + _wakes(reader)
             is_alone = not (report.models or intervals or logs[1:])
             if not readers and is_alone:
-                raise UnreadableError("it is a log, but no start of vLLM, SGLang or TensorRT-LLM is in it")
+                raise UnreadableError(
+                    "it is a log, but no start of vLLM, SGLang or TensorRT-LLM is in it"
+                )
             if not readers:
                 notes.append(f"{name}: no start is in this log.")
     notes += _join_spans(starts, spans.attempts(intervals))
@@ -116,18 +118,27 @@ def _unfinished(reader: LogReader, name: str) -> list[str]:
     notes = []
     failed = [s for s in unfinished if s is not starts[-1] or s.failed_on_line]
     if failed[1:]:
-        notes.append(f"{name}: {counted(len(failed), 'start')} failed: a crash loop, not a slow start.")
+        notes.append(
+            f"{name}: {counted(len(failed), 'start')} failed: a crash loop, not a slow start."
+        )
     for start in unfinished[-MOST_FAILURES_SHOWN:]:
         notes.append(f"{name}: {_fate(start, is_last=start is starts[-1])}")
     for start in starts:
         if start.is_ready and start.ready_at is None:
             steps = timed_steps(start.evidence(None))
             known = "".join(f"; {step} took {duration(s)}" for step, s in steps.items())
-            notes.append(f"{name}: a start finished, but the log has no times{known}. To time it, {_ADD_TIMES}.")
+            notes.append(
+                f"{name}: a start finished, but the log has no times{known}. "
+                f"To time it, {_ADD_TIMES}."
+            )
         elif start.is_cut:
-            notes.append(f"{name}: the log begins in the midst of a start, which took longer than shown.")
+            notes.append(
+                f"{name}: the log begins in the midst of a start, which took longer than shown."
+            )
         elif start.engine == "tensorrt-llm" and start.is_ready and not reader.clock.zoned:
-            notes.append(f"{name}: TensorRT-LLM stamps neither its imports nor its last lines; {_ADD_TIMES}.")
+            notes.append(
+                f"{name}: TensorRT-LLM stamps neither its imports nor its last lines; {_ADD_TIMES}."
+            )
     return list(dict.fromkeys(notes))
 
 
@@ -141,7 +152,9 @@ def _fate(logged: LogStart, *, is_last: bool) -> str:
     cause = f", and {logged.cause}" if logged.cause else ""
     text = f"the start on line {logged.line_number:,} never finished: {how}{after}"
     steps = [f"{step} {duration(s)}" for step, s in so_far.steps.items() if s] if so_far else []
-    return f"{text} in step {logged.step}{cause}." + (f" Until then: {', '.join(steps)}." if steps else "")
+    return f"{text} in step {logged.step}{cause}." + (
+        f" Until then: {', '.join(steps)}." if steps else ""
+    )
 
 
 def _wakes(reader: LogReader) -> list[str]:

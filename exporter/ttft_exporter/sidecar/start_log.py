@@ -75,7 +75,9 @@ class StartLog:
         if attempt is None or attempt.is_over or self._is_stale(attempt, now):
             return start
         until = answered_at(attempt.logged)
-        return with_log(start, attempt.logged, self._reader.clock.now(now) if until is None else until)
+        return with_log(
+            start, attempt.logged, self._reader.clock.now(now) if until is None else until
+        )
 
     def answered(self) -> None:
         self._reader.note_serving()

@@ -85,7 +85,9 @@ def stamp_of(line: str, near: float) -> Stamp | None:
         times = []
         for year in years:
             with contextlib.suppress(ValueError):
-                times += [datetime.fromisoformat(f"{year}-{rest}").timestamp()] * (2000 < year < 2600)
+                times += [datetime.fromisoformat(f"{year}-{rest}").timestamp()] * (
+                    2000 < year < 2600
+                )
         if times:
             zoned = bool(fields.get("zone"))
             return Stamp(min(times, key=lambda at: abs(at - near)), zoned, -1 if zoned else form)

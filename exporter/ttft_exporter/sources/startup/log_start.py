@@ -73,7 +73,9 @@ class LogStart:
             part = Part.EARLY_DOWNLOAD if self._loading_at is None else Part.DOWNLOAD
             if seconds and not (part is Part.DOWNLOAD and self.step is not StartStep.WEIGHTS):
                 self._timer(part, "").add(seconds, at, is_named=False)
-        self.cause = self.cause or next((c for c, sign in CAUSES.items() if sign.search(line)), None)
+        self.cause = self.cause or next(
+            (c for c, sign in CAUSES.items() if sign.search(line)), None
+        )
 
     def parts(self) -> dict[Part, float]:
         """Ranks work side by side, so each part takes as long as its slowest."""

@@ -12,7 +12,12 @@ _PARTS = {
     Part.COMPILE: ("Dynamo bytecode transform", "Inductor compilation", "Compile graph"),
     Part.GRAPH_CAPTURE: ("Capture model",),
 }
-_WHOLE, _EXECUTOR, _WORKER, _DEVICE = "Overall Loading", "Executor init", "Worker init", "Init device"
+_WHOLE, _EXECUTOR, _WORKER, _DEVICE = (
+    "Overall Loading",
+    "Executor init",
+    "Worker init",
+    "Init device",
+)
 _OUTER = (_WHOLE, "EngineCoreProc init", _EXECUTOR)
 
 # Only spans of these names are kept.
@@ -25,7 +30,9 @@ def attempts(spans: Iterable[Interval]) -> list[list[Interval]]:
     busy_until, has_executor = 0.0, False
     for span in sorted({s for s in spans if s.name in NAMES}, key=lambda s: (s.start, -s.end)):
         is_outer = span.name in _OUTER
-        begins_anew = span.start > busy_until and has_executor and (is_outer or span.name == _WORKER)
+        begins_anew = (
+            span.start > busy_until and has_executor and (is_outer or span.name == _WORKER)
+        )
         if not found or begins_anew:
             found.append([])
             has_executor = False
