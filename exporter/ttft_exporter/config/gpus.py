@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from ttft_exporter.config import units
 from ttft_exporter.config.yaml_nodes import Node
+from ttft_exporter.errors import ConfigError
+from ttft_exporter.sources.gpu.uuids import uuids_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,8 +20,26 @@ class EngineGpus:
 
 
 def read_gpus(node: Node) -> Gpus:
-    raise node.error("gpus is not read yet")
+    fields = node.fields(["enabled"])
+    return Gpus(fields["enabled"].scalar(units.parse_switch)) if fields else Gpus()
 
 
 def read_engine_gpus(node: Node) -> EngineGpus:
-    raise node.error("gpus is not read yet")
+    fields = node.fields(["uuids", "file"])
+    items = fields["uuids"].items() if "uuids" in fields else []
+    return EngineGpus(
+        tuple(dict.fromkeys(item.scalar(_parse_uuid) for item in items)),
+        fields["file"].scalar(units.parse_text) if "file" in fields else None,
+    )
+
+
+def _parse_uuid(text: str) -> str:
+    typed = units.parse_text(text)
+    if typed.isdecimal():
+        raise ConfigError("an index can change at a reboot; give the UUID from `nvidia-smi -L`")
+    found = uuids_in(typed)
+    if not found or found[0].lower() != typed.lower():
+        raise ConfigError(
+            f"{text!r} is not one whole UUID; `nvidia-smi -L` prints them, from GPU- or MIG- on"
+        )
+    return found[0]

@@ -1,12 +1,27 @@
-"""Reads NVML in the background, and exports the last snapshot."""
+"""Starts the watch on the GPUs. Its code is loaded off the main thread, and only if wanted."""
 
 import threading
 
 from ttft_exporter.sidecar.board import Board
 
+LONGEST_TICK_SECONDS = 1.0
+TICKS_PER_READ = 5
+
 
 def watch_gpus(
-    board: Board, stop: threading.Event, interval: float = 1.0
+    board: Board, stop: threading.Event, interval: float = LONGEST_TICK_SECONDS
 ) -> list[threading.Thread]:
     """Starts its threads and returns them. They follow `board.config` as it is reloaded."""
-    return []
+    tick = min(interval, LONGEST_TICK_SECONDS)
+
+    def run() -> None:
+        while not board.config.gpus.enabled:
+            if stop.wait(TICKS_PER_READ * tick):
+                return
+        from ttft_exporter.sidecar.gpu_watch import GpuWatch
+
+        GpuWatch(board, tick, TICKS_PER_READ * tick).run(stop)
+
+    thread = threading.Thread(target=run, name="gpus", daemon=True)
+    thread.start()
+    return [thread]

@@ -1,0 +1,1 @@
+"""GPUs, through NVML. pynvml is imported only where there is a driver."""

@@ -1,0 +1,129 @@
+"""Reads the GPUs within a time limit, whatever state the driver is in."""
+
+import contextlib
+import ctypes
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ttft_exporter.sources.gpu.calls import Calls, HungError
+from ttft_exporter.sources.gpu.readings import (
+    Clocks,
+    Gpu,
+    GpuError,
+    Identity,
+    NoLibraryError,
+    Snapshot,
+    UnexplainedError,
+)
+
+if TYPE_CHECKING:
+    from ttft_exporter.sources.gpu.device import Device
+    from ttft_exporter.sources.gpu.session import Session
+
+LIBRARY = "libnvidia-ml.so.1"
+# As NVIDIA's device plugin has them.
+APPLICATION_XIDS = frozenset({13, 31, 43, 45, 68, 109})
+FAULTS = ("gpu", "application")
+_OUT_OF_REACH = (
+    "it gives an unknown error. That need not be the hardware: a container can lose its devices, "
+    "as after `systemctl daemon-reload` on the host, and then only its restart helps"
+)
+
+
+def fault_of(xid: int) -> str:
+    return FAULTS[xid in APPLICATION_XIDS]
+
+
+class GpuSource:
+    """For one thread. `on_xid` is called from others, with a UUID and the XID's number."""
+
+    def __init__(self, on_xid: Callable[[str, int], None] = lambda uuid, xid: None) -> None:
+        self._on_xid = on_xid
+        self._calls = Calls()
+        self._session: Session | None = None
+        self._seen: dict[str, Identity] = {}
+        self._xids: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def read(self) -> Snapshot:
+        try:
+            snapshot = self._read()
+        except UnexplainedError:
+            snapshot = Snapshot(GpuError(_OUT_OF_REACH))
+        except GpuError as error:
+            snapshot = Snapshot(error)
+        # Starting over could cost the GPUs that work, so it is done only when none does.
+        if not snapshot.has_values and not isinstance(snapshot.failure, HungError):
+            self.close()
+        return snapshot
+
+    def clocks(self, uuids: Collection[str]) -> dict[str, Clocks]:
+        wanted = {d: d.identity.uuid for d in self._devices() if d.identity}
+        answers = self._calls.each({d: d.clocks for d, uuid in wanted.items() if uuid in uuids})
+        return {wanted[d]: clocks for d, clocks in answers.items() if isinstance(clocks, Clocks)}
+
+    def pids(self) -> dict[str, frozenset[int]]:
+        """By UUID. They may be the host's and not this container's."""
+        answers = self._calls.each({device: device.pids for device in self._devices()}).values()
+        return {u: pids for a in answers if not isinstance(a, GpuError) for u, pids in a.items()}
+
+    def close(self) -> None:
+        """Lets go of the driver, unless a call is still inside it."""
+        if self._session and not self._calls.any_hangs:
+            session, self._session = self._session, None
+            with contextlib.suppress(HungError):
+                self._calls.one(LIBRARY, session.close)
+
+    def _devices(self) -> "list[Device]":
+        return self._session.devices if self._session else []
+
+    def _open(self) -> "Session":
+        # Kept here and not returned alone: a start that is too slow for one read serves the next.
+        if self._session is None:
+            try:
+                ctypes.CDLL(LIBRARY)
+            except OSError as error:
+                if LIBRARY in str(error) and "No such file" in str(error):
+                    raise NoLibraryError(f"there is no NVIDIA driver here ({LIBRARY})") from None
+                raise GpuError(f"its library does not load: {error}") from None
+            from ttft_exporter.sources.gpu.session import Session  # pynvml takes 6 MiB
+
+            self._session = Session(self._count_xid)
+        self._session.count_devices()
+        return self._session
+
+    def _count_xid(self, uuid: str, xid: int) -> None:
+        self._xids[uuid][fault_of(xid)] += 1
+        self._on_xid(uuid, xid)
+
+    def _read(self) -> Snapshot:
+        session = self._calls.one(LIBRARY, self._open)
+        answers = self._calls.each({device: device.read for device in session.devices})
+        for kind in (UnexplainedError, HungError):
+            if answers and all(isinstance(answer, kind) for answer in answers.values()):
+                raise next(a for a in answers.values() if isinstance(a, kind))
+        gpus: dict[str, Gpu] = {}
+        problems = []
+        for device, answer in answers.items():
+            if isinstance(answer, GpuError):
+                name = device.identity.uuid if device.identity else f"GPU {device.index}"
+                problems.append(f"{name} cannot be read: {answer}")
+                continue
+            gpus |= {gpu.identity.uuid: gpu for gpu in answer}
+            if device.hears_xids:
+                uuid = answer[0].identity.uuid
+                counts = {fault: self._xids[uuid][fault] for fault in FAULTS}
+                gpus[uuid] = replace(answer[0], xid_errors=counts)
+        self._seen |= {d.identity.uuid: d.identity for d in answers if d.identity}
+        return Snapshot(None, session.driver, self._absent(gpus) | gpus, tuple(problems))
+
+    def _absent(self, present: dict[str, Gpu]) -> dict[str, Gpu]:
+        """Those seen before are down, but for instances that a working GPU no longer has."""
+        self._seen = {u: seen for u, seen in self._seen.items() if seen.parent not in present}
+        self._seen |= {uuid: gpu.identity for uuid, gpu in present.items()}
+        return {
+            uuid: Gpu(identity, up=False, xid_errors=dict(self._xids.get(uuid, {})))
+            for uuid, identity in self._seen.items()
+            if uuid not in present
+        }
