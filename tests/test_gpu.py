@@ -63,7 +63,11 @@ def without(*starts):
     return {key: value for key, value in WHOLE_GPU.items() if not key.startswith(starts)}
 
 
-def gpu_names(seen):
+def names_of(seen):
+    return {s.labels["gpu"]: s.labels["name"] for s in seen.samples if s.name == "ttft_gpu_info"}
+
+
+def gpu_metrics(seen):
     return {s.name for s in seen.samples if s.name.startswith("ttft_gpu_")}
 
 
@@ -101,7 +105,8 @@ def test_every_value_comes_in_base_units_and_passes_promtool(start, nvml):
     seen = start(nvml).until(is_up)
 
     assert series_of(seen, 0) == WHOLE_GPU
-    assert seen("ttft_gpu_info", target="", name="Stand-in", driver="580.65.06", known_by="unknown")
+    assert seen("ttft_gpu_info", target="", driver="580.65.06", known_by="unknown")
+    assert names_of(seen) == {uuid(0): "Stand-in"}
     lint = [prometheus_program("promtool"), "check", "metrics"]
     done = subprocess.run(lint, input=seen.text, text=True, capture_output=True)
     assert "ttft_gpu" not in done.stdout + done.stderr
@@ -146,7 +151,7 @@ def test_devices_that_vanish_mid_run_cost_only_gpu_series_and_blame_no_hardware(
     sidecar.until(lambda seen: is_up(seen) and seen.state == "ready")
 
     nvml.set(NVML, all=n.UNKNOWN)
-    sidecar.until(lambda seen: gpu_names(seen) == {"ttft_gpu_nvml_up"})
+    sidecar.until(lambda seen: gpu_metrics(seen) == {"ttft_gpu_nvml_up"})
     wait_for(lambda: sidecar.log.count("stand-in: init") >= 3)
     rank.serve(5)
 
@@ -166,7 +171,7 @@ def test_unknown_errors_from_every_gpu_are_the_sources_though_constants_still_co
     for device in (0, 1):
         nvml.set(device, all=n.UNKNOWN, nvmlDeviceGetMaxClockInfo=0, nvmlDeviceGetUUID=0)
 
-    assert gpu_names(sidecar.until(is_down)) == {"ttft_gpu_nvml_up"}
+    assert gpu_metrics(sidecar.until(is_down)) == {"ttft_gpu_nvml_up"}
 
 
 def test_a_lost_gpu_is_down_with_its_last_xid_while_the_other_is_still_read(start, nvml):
@@ -211,7 +216,7 @@ def test_a_hung_nvml_leaves_metrics_answering_serves_nothing_stale_and_recovers(
     rank.serve(3)
 
     sidecar.until(lambda seen: seen("ttft_first_token_seconds_count") == 3)
-    assert gpu_names(sidecar.until(is_down)) == {"ttft_gpu_nvml_up"}
+    assert gpu_metrics(sidecar.until(is_down)) == {"ttft_gpu_nvml_up"}
     nvml.set(NVML, all=None)
     sidecar.until(lambda seen: series_of(seen, 0) == WHOLE_GPU)
     assert sidecar.log.count("NVML cannot be read: a call has not returned") == 1
@@ -245,10 +250,11 @@ def test_values_expire_by_themselves_if_their_reader_stops(monkeypatch):
     monkeypatch.setattr(gpu_watch.GpuSource, "read", lambda _: Snapshot(gpus={uuid(0): gpu}))
     board, stop = Board(Config(engines=()), 0), threading.Event()
     monkeypatch.setattr(stop, "wait", lambda _: stop.set())
-    gpu_watch.GpuWatch(board, 1, 5).run(stop)
+    watch = gpu_watch.GpuWatch(board, 1, 5)
+    watch.run(stop)
 
     def scrape():
-        board.collectors[0](out := Families())
+        watch.collect(out := Families())
         return {sample.name: sample.value for family in out for sample in family.samples}
 
     assert scrape()["ttft_gpu_power_watts"] == 5
@@ -263,7 +269,7 @@ def test_with_no_driver_pynvml_stays_unloaded_until_one_comes(start, tmp_path):
     nvml.env["PYTHONPROFILEIMPORTTIME"] = "1"
     sidecar = start(nvml)
 
-    assert gpu_names(sidecar.until(is_down)) == {"ttft_gpu_nvml_up"}
+    assert gpu_metrics(sidecar.until(is_down)) == {"ttft_gpu_nvml_up"}
     assert "pynvml" not in sidecar.log
 
     nvml.set(NVML, nvmlInitWithFlags=n.MISMATCH).install()
@@ -279,7 +285,7 @@ def test_switched_off_nvml_is_never_touched(start, nvml, save):
 
     seen = sidecar.until(lambda seen: (seen("ttft_exporter_polls_total") or 0) > 10)
 
-    assert not gpu_names(seen)
+    assert not gpu_metrics(seen)
     assert "stand-in" not in sidecar.log
 
 
@@ -325,7 +331,8 @@ def test_a_real_gpu_reads_as_nvidia_smi_has_it(start_sidecar, serve):
         assert rows
         seen = sidecar.scrape()
         for gpu, name, driver, mig, *values in rows:
-            assert seen("ttft_gpu_info", gpu=gpu, name=name, driver=driver)
+            assert seen("ttft_gpu_info", gpu=gpu, driver=driver)
+            assert names_of(seen)[gpu] == name
             for (metric, factor, margin), value in zip(compared.values(), values, strict=True):
                 ours = seen(f"ttft_gpu_{metric}", gpu=gpu)
                 if value.startswith(("[", "N/A")) or (mig == "Enabled" and "memory" in metric):
@@ -336,5 +343,7 @@ def test_a_real_gpu_reads_as_nvidia_smi_has_it(start_sidecar, serve):
                     yield gpu, metric, ours, value
 
     # The two are not read at one instant, so a GPU under a changing load gets several tries.
-    tries = (list(differences()) for _ in range(10))
-    assert min(tries, key=len) == []
+    deadline = time.monotonic() + 10
+    while (found := list(differences())) and time.monotonic() < deadline:
+        time.sleep(0.25)
+    assert found == []

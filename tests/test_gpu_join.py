@@ -1,6 +1,5 @@
 """Whose GPU it is, and when its throttling counts against an engine."""
 
-import json
 import sys
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from tests.support import nvml as n
 from tests.support.nvml import NVML, StandIn, minor, uuid
 from tests.support.pages import Rank, page
 from tests.support.processes import free_port, get, running, wait_for
-from tests.support.servers import send, ttft
+from tests.support.servers import send
 from ttft_exporter.config import Engine
 from ttft_exporter.config.gpus import EngineGpus
 from ttft_exporter.config.loader import load_config

@@ -1,6 +1,6 @@
 """A process that looks from outside like an engine on GPUs: a server, with a worker's worker.
 
-    python gpu_engine.py PORT PAGE LIBRARY PID_FILE [DEVICE_FILE]...
+python gpu_engine.py PORT PAGE LIBRARY PID_FILE [DEVICE_FILE]...
 """
 
 import mmap

@@ -42,7 +42,6 @@ class GpuWatch:
         self._has_failed = False
 
     def run(self, stop: threading.Event) -> None:
-        self._board.collectors.append(self._collect)
         while not stop.is_set():
             try:
                 self._round(stop)
@@ -84,7 +83,7 @@ class GpuWatch:
         self._retry_after = min(2 * seconds, LONGEST_RETRY_SECONDS)
         return seconds
 
-    def _collect(self, out: Families) -> None:
+    def collect(self, out: Families) -> None:
         board, published = self._board, self._published
         if published is None or not board.config.gpus.enabled:
             return

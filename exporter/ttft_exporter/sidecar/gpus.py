@@ -13,15 +13,19 @@ def watch_gpus(
 ) -> list[threading.Thread]:
     """Starts its threads and returns them. They follow `board.config` as it is reloaded."""
     tick = min(interval, LONGEST_TICK_SECONDS)
+    watch = None
 
     def run() -> None:
+        nonlocal watch
         while not board.config.gpus.enabled:
             if stop.wait(TICKS_PER_READ * tick):
                 return
         from ttft_exporter.sidecar.gpu_watch import GpuWatch
 
-        GpuWatch(board, tick, TICKS_PER_READ * tick).run(stop)
+        watch = GpuWatch(board, tick, TICKS_PER_READ * tick)
+        watch.run(stop)
 
+    board.collectors.append(lambda out: watch.collect(out) if watch else None)
     thread = threading.Thread(target=run, name="gpus", daemon=True)
     thread.start()
     return [thread]

@@ -93,6 +93,8 @@ class Queries:
         for way in ways:
             try:
                 answer = way(self._handle)
+            except UnicodeDecodeError:  # some drivers give a name that is not text
+                failure = nv.NVMLError(nv.NVML_ERROR_NOT_SUPPORTED)
             except nv.NVMLError as error:
                 if error.value in _LOST:
                     raise explained(error) from None

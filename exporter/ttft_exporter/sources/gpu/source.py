@@ -44,6 +44,7 @@ class GpuSource:
         self._calls = Calls()
         self._session: Session | None = None
         self._seen: dict[str, Identity] = {}
+        self._last_at: dict[int, str] = {}
         self._xids: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def read(self) -> Snapshot:
@@ -105,9 +106,13 @@ class GpuSource:
                 raise next(a for a in answers.values() if isinstance(a, kind))
         gpus: dict[str, Gpu] = {}
         problems = []
+        identities = {device.index: device.identity for device in answers if device.identity}
+        self._seen |= {identity.uuid: identity for identity in identities.values()}
+        self._last_at |= {index: identity.uuid for index, identity in identities.items()}
         for device, answer in answers.items():
             if isinstance(answer, GpuError):
-                name = device.identity.uuid if device.identity else f"GPU {device.index}"
+                # A lost GPU no longer gives its UUID.
+                name = self._last_at.get(device.index, f"GPU {device.index}")
                 problems.append(f"{name} cannot be read: {answer}")
                 continue
             gpus |= {gpu.identity.uuid: gpu for gpu in answer}
@@ -115,7 +120,6 @@ class GpuSource:
                 uuid = answer[0].identity.uuid
                 counts = {fault: self._xids[uuid][fault] for fault in FAULTS}
                 gpus[uuid] = replace(answer[0], xid_errors=counts)
-        self._seen |= {d.identity.uuid: d.identity for d in answers if d.identity}
         return Snapshot(None, session.driver, self._absent(gpus) | gpus, tuple(problems))
 
     def _absent(self, present: dict[str, Gpu]) -> dict[str, Gpu]:
