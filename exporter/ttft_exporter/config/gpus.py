@@ -29,7 +29,7 @@ def read_engine_gpus(node: Node) -> EngineGpus:
     items = fields["uuids"].items() if "uuids" in fields else []
     return EngineGpus(
         tuple(dict.fromkeys(item.scalar(_parse_uuid) for item in items)),
-        fields["file"].scalar(units.parse_text) if "file" in fields else None,
+        fields["file"].path() if "file" in fields else None,
     )
 
 

@@ -8,9 +8,7 @@ LONGEST_TICK_SECONDS = 1.0
 TICKS_PER_READ = 5
 
 
-def watch_gpus(
-    board: Board, stop: threading.Event, interval: float = LONGEST_TICK_SECONDS
-) -> list[threading.Thread]:
+def watch_gpus(board: Board, stop: threading.Event, interval: float) -> list[threading.Thread]:
     """Starts its threads and returns them. They follow `board.config` as it is reloaded."""
     tick = min(interval, LONGEST_TICK_SECONDS)
     watch = None
