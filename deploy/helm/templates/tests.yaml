@@ -1,0 +1,12 @@
+{{- range include "ttft.workloads" . | fromJsonArray }}
+{{- $args := list "check" "--config=/etc/ttft/config.yaml" }}
+---
+apiVersion: v1
+kind: Pod
+{{ include "ttft.metadata" (dict "root" $ "name" (print .name "-test") "namespace" .namespace) }}
+  annotations:
+    helm.sh/hook: test
+spec:
+  restartPolicy: Never
+  {{- include "ttft.podSpec" (dict "root" $ "name" .name "container" (dict "args" $args)) | nindent 2 }}
+{{- end }}

@@ -1,0 +1,18 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../worker]
+nameSuffix: -prefill
+labels:
+  - {pairs: {pool: prefill}, includeSelectors: true}
+patches:
+  - patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: vllm}
+      spec:
+        template:
+          spec:
+            initContainers:
+              - name: ttft
+                env:
+                  - {name: TTFT_ENGINE_SERVING_ROLE, value: prefill}
