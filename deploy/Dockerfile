@@ -9,7 +9,11 @@ RUN python3 -m venv --without-pip /opt/ttft \
 
 FROM ${BASE}
 COPY --from=build /opt/ttft /opt/ttft
-ENV PATH=/opt/ttft/bin:$PATH PYTHONDONTWRITEBYTECODE=1
+ENV PATH=/opt/ttft/bin:$PATH MALLOC_ARENA_MAX=2
+# Slim images lack the standard library's bytecode, and a read-only root could never gain it.
+# These imports write only the part that is used.
+RUN PYTHONDONTWRITEBYTECODE= python3 -c \
+    "import ttft_exporter.cli.serve, ttft_exporter.sidecar.app, ttft_exporter.sidecar.otlp"
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 65532:65532
 EXPOSE 10076

@@ -4,8 +4,6 @@
 {{- $probe := dict "httpGet" (dict "path" "/-/healthy" "port" "ttft") "timeoutSeconds" 5 }}
 {{- with $.Values.webConfigFile }}
   {{- $args = append $args (print "--web.config.file=" .) }}
-  {{- /* The kubelet has no password and no client certificate. */}}
-  {{- $probe = dict "tcpSocket" (dict "port" "ttft") }}
 {{- end }}
 {{- $ports := list (dict "name" "ttft" "containerPort" 10076) }}
 {{- $_ := set $it "container" (dict "args" $args "ports" $ports "livenessProbe" $probe "readinessProbe" $probe) }}

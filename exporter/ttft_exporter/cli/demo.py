@@ -3,13 +3,16 @@ import logging
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 
 import click
 
-from ttft_exporter.cli.common import echo_report, treat_sigterm_as_ctrl_c
+from ttft_exporter.cli.common import Parsed, echo_report, treat_sigterm_as_ctrl_c
 from ttft_exporter.config import DEFAULT_PORT, Config
+from ttft_exporter.config.units import parse_listen_address
 from ttft_exporter.demo.engine import SimulatedEngine
 from ttft_exporter.demo.load import Load
+from ttft_exporter.demo.monitoring import LOOPBACK, Monitoring
 from ttft_exporter.demo.scheduler import Hardware
 from ttft_exporter.errors import TtftError
 from ttft_exporter.explain.from_url import explain_url
@@ -18,24 +21,40 @@ from ttft_exporter.sidecar.app import sidecar
 LOAD_SECONDS = 4.0
 CALM_RATE, RUSH_RATE = 2.5, 10.0  # requests a second; the engine can serve about 5.5
 CALM_SECONDS, RUSH_SECONDS = 8.0, 13.0
+LONG_CALM_SECONDS, LONG_RUSH_SECONDS = 45.0, 300.0  # after the tour; long enough for a page
 
 
 @click.command()
 @click.option("--once", is_flag=True, help="Exit after the tour, instead of at Ctrl-C.")
-def demo(once: bool) -> None:
-    """Tour a cold start, a healthy spell and a queue incident on a simulated engine."""
+@click.option(
+    "--web.listen-address",
+    "listen",
+    type=Parsed("host:port", partial(parse_listen_address, default_host="")),
+    help=f"Where to serve /metrics and the page. Default: 127.0.0.1:{DEFAULT_PORT} or a free port.",
+)
+def demo(once: bool, listen: tuple[str, int] | None) -> None:
+    """Tour a cold start, a healthy spell and a queue incident on a simulated engine.
+
+    Prometheus and Alertmanager are started too, if they are on PATH.
+    """
     logging.basicConfig(level=logging.ERROR)
     treat_sigterm_as_ctrl_c()
-    # Everything is a thread of this process, so nothing can outlive it.
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         engine = stack.enter_context(SimulatedEngine(Hardware(), LOAD_SECONDS).running())
         config = Config().with_engines([engine.url])
         try:
-            running = stack.enter_context(sidecar(config, ("127.0.0.1", DEFAULT_PORT), 1.0))
-        except TtftError:  # the usual port is taken
-            running = stack.enter_context(sidecar(config, ("127.0.0.1", 0), 1.0))
-        page = f"http://127.0.0.1:{running.port}/"
+            running = stack.enter_context(sidecar(config, listen or (LOOPBACK, DEFAULT_PORT), 1.0))
+        except TtftError:
+            if listen:
+                raise
+            running = stack.enter_context(sidecar(config, (LOOPBACK, 0), 1.0))
+        host = listen[0] if listen and listen[0] not in ("", "0.0.0.0", "::") else LOOPBACK
+        address = f"[{host}]:{running.port}" if ":" in host else f"{host}:{running.port}"
+        page = f"http://{address}/"
         click.echo(f"Simulated engine: {engine.url}\nSidecar, with a live page: {page}")
+        monitoring = Monitoring(on_page=_show_page)
+        if not once:
+            stack.enter_context(monitoring.running(address))
 
         _announce("1/3  Cold start: the engine loads its model, and its port is closed.")
         while not (report := running.board.report(time.time(), 60)).cold_starts:
@@ -48,13 +67,24 @@ def demo(once: bool) -> None:
         _announce(f"3/3  A queue incident: {RUSH_RATE:g} requests a second for {RUSH_SECONDS:g} s.")
         _explain_under_load(config, load, RUSH_RATE, RUSH_SECONDS)
         if not once:
-            click.echo(f"\nTraffic is calm again; watch the queue drain at {page}. Ctrl-C stops.")
+            click.echo("\n" + "\n".join(monitoring.describe()))
+            click.echo(
+                f"\nTraffic is calm again; watch the queue drain at {page}.\n"
+                f"A longer incident begins in {LONG_CALM_SECONDS:g} s. Ctrl-C stops."
+            )
             while True:
-                load.send(CALM_RATE, CALM_SECONDS)
+                load.send(CALM_RATE, LONG_CALM_SECONDS)
+                load.send(RUSH_RATE, LONG_RUSH_SECONDS)
+                load.send(CALM_RATE, LONG_RUSH_SECONDS)
 
 
 def _announce(title: str) -> None:
     click.secho(f"\n{title}", bold=True, reverse=True)
+
+
+def _show_page(name: str, description: str) -> None:
+    _announce(f"Page from Alertmanager: {name}")
+    click.echo(description)
 
 
 def _explain_under_load(config: Config, load: Load, rate: float, seconds: float) -> None:

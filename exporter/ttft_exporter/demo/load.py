@@ -12,12 +12,14 @@ from ttft_exporter.sources.address import parse_url
 from ttft_exporter.sources.http_client import HttpClient
 
 SYSTEM_PROMPT = " ".join(f"rule{number}" for number in range(400))
+MAX_IN_FLIGHT = 80  # so that a long incident has a steady queue, not an endless one
 
 
 class Load:
     def __init__(self, url: str) -> None:
         self._address = parse_url(url)
         self._random = random.Random(1)
+        self._clients = threading.Semaphore(MAX_IN_FLIGHT)
 
     def send(self, per_second: float, seconds: float) -> None:
         """Starts requests at about this rate, whether or not the earlier ones have ended."""
@@ -34,7 +36,8 @@ class Load:
                 "max_tokens": self._random.randint(40, 60),
                 "stream": True,
             }
-            threading.Thread(target=self._ask, args=(request,), daemon=True).start()
+            if self._clients.acquire(blocking=False):
+                threading.Thread(target=self._ask, args=(request,), daemon=True).start()
             time.sleep(self._random.uniform(0.5, 1.5) / per_second)
 
     def _ask(self, request: object) -> None:
@@ -42,3 +45,4 @@ class Load:
         headers = {"Content-Type": "application/json"}
         with contextlib.closing(client), contextlib.suppress(OSError, http.client.HTTPException):
             client.request("POST", "/v1/chat/completions", headers, json.dumps(request).encode())
+        self._clients.release()

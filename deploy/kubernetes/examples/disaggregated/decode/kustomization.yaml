@@ -5,6 +5,11 @@ nameSuffix: -decode
 labels:
   - {pairs: {pool: decode}, includeSelectors: true}
 patches:
+  - target: {name: vllm}
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: '--kv-transfer-config={"kv_connector": "NixlConnector", "kv_role": "kv_consumer"}'
   - patch: |
       apiVersion: apps/v1
       kind: Deployment

@@ -5,6 +5,11 @@ nameSuffix: -prefill
 labels:
   - {pairs: {pool: prefill}, includeSelectors: true}
 patches:
+  - target: {name: vllm}
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: '--kv-transfer-config={"kv_connector": "NixlConnector", "kv_role": "kv_producer"}'
   - patch: |
       apiVersion: apps/v1
       kind: Deployment

@@ -5,9 +5,6 @@ patches:
   - target: {name: vllm}
     patch: |
       - op: add
-        path: /spec/template/spec/containers/0/args/-
-        value: '--kv-transfer-config={"kv_connector": "NixlConnector", "kv_role": "kv_both"}'
-      - op: add
         path: /spec/template/spec/containers/0/env/-
         value:
           name: VLLM_NIXL_SIDE_CHANNEL_HOST

@@ -1,0 +1,3 @@
+services:
+  ttft:
+    command: [demo, "--web.listen-address=:10076"]

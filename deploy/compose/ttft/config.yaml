@@ -1,0 +1,2 @@
+budgets:
+  - {name: default, ttft: 2s, target: 95%}
