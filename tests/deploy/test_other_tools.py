@@ -1,4 +1,4 @@
-"""The compose stack, the systemd unit, the workflows and KEDA's queries, each read by a real tool."""
+"""The compose stack, the systemd unit, the workflows and KEDA's queries, in real tools."""
 
 import json
 import os

@@ -68,7 +68,7 @@ def test_rules_and_dashboards_pass_through_a_packaged_chart_untouched(tmp_path):
 
     files = sorted(ROOT.glob("alerts/*.rules.yml"))
     assert [rule["spec"] for rule in rules] == [yaml.safe_load(p.read_text()) for p in files]
-    assert "{{ $labels" in json.dumps(rules)
+    assert "$labels." in json.dumps(rules)
     assert {
         name: json.loads(text) for item in dashboards for name, text in item["data"].items()
     } == {path.name: json.loads(path.read_text()) for path in ROOT.glob("dashboards/*.json")}
@@ -120,7 +120,7 @@ def test_a_changed_budget_changes_only_config_maps(everything):
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
-        ({"image": {}}, "Set image.repository"),
+        ({"image": {}, "engines": [LLAMA]}, "Set image.repository"),
         ({"engine": [LLAMA]}, "'engine' not allowed"),
         ({"engines": [{"name": "llama", "selector": {}}]}, "/engines/0/selector"),
         ({"engines": [LLAMA | {"name": "Llama 3"}]}, "/engines/0/name"),

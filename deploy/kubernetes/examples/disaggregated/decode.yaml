@@ -1,0 +1,40 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: decode
+  labels: {ttft-exporter: sidecar}
+spec:
+  selector:
+    matchLabels: {app: decode}
+  template:
+    metadata:
+      labels: {app: decode}
+    spec:
+      enableServiceLinks: false
+      initContainers:
+        - name: ttft # the components fill in the rest
+          env:
+            - {name: TTFT_ENGINE_SERVING_ROLE, value: decode}
+      containers:
+        - name: engine
+          image: vllm/vllm-openai:v0.35.0
+          command: [vllm, serve]
+          args:
+            - Qwen/Qwen2.5-0.5B-Instruct
+            - --otlp-traces-endpoint=http://127.0.0.1:4318/v1/traces
+            - '--kv-transfer-config={"kv_connector": "NixlConnector", "kv_role": "kv_consumer"}'
+          env:
+            - {name: OTEL_EXPORTER_OTLP_TRACES_PROTOCOL, value: http/protobuf}
+            - name: VLLM_NIXL_SIDE_CHANNEL_HOST
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          ports:
+            - {name: http, containerPort: 8000}
+          readinessProbe:
+            httpGet: {path: /health, port: http}
+          resources:
+            limits: {nvidia.com/gpu: 1}
+          volumeMounts:
+            - {name: shm, mountPath: /dev/shm}
+      volumes:
+        - name: shm
+          emptyDir: {medium: Memory}
