@@ -54,7 +54,7 @@ def test_the_tour_gives_three_verdicts_and_ctrl_c_leaves_nothing(tmp_path, env):
         urls = dict(re.findall(r"^(Prometheus|Alertmanager): (http://127.0.0.1:\d+)/$", text, re.M))
         prometheus = Prometheus(urls["Prometheus"])
         wait_for(lambda: prometheus.query("ttft_budget_breaches_total > 0"), 60)
-        assert "TTFTBudgetBurn" in json.dumps(prometheus.api("rules"))
+        assert "ttft-budget.rules.yml" in json.dumps(prometheus.api("rules"))
         assert urls["Alertmanager"] in json.dumps(prometheus.api("alertmanagers"))
         alert = {"labels": {"alertname": "Slow", "severity": "critical"}}
         alert["annotations"] = {"description": "llama \x1b[2J is slow"}

@@ -117,6 +117,16 @@ def test_a_changed_budget_changes_only_config_maps(everything):
     assert {item["kind"] for item in changed if item not in everything} == {"ConfigMap"}
 
 
+def test_handing_an_engine_to_its_sidecars_restarts_the_watcher_without_it():
+    other = {"name": "qwen", "selector": {"app": "qwen"}}
+    (before,), (after,) = (
+        of_kind(rendered({"engines": [LLAMA | {"sidecar": on}, other]}), "Deployment")
+        for on in (False, True)
+    )
+
+    assert before["spec"]["template"] != after["spec"]["template"]
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [

@@ -24,7 +24,10 @@ spec:
     metadata:
       labels:
         {{- include "ttft.podLabels" $it | nindent 8 }}
-      annotations: {{ toJson $.Values.podAnnotations }}
+      {{- /* A restart drops an engine at once, before its sidecars are scraped; a reload would lag. */}}
+      {{- $names := list }}
+      {{- range .watches }}{{ $names = append $names .name }}{{ end }}
+      annotations: {{ merge (dict "ttft-engines" (join "," $names)) $.Values.podAnnotations | toJson }}
     spec:
       {{- include "ttft.podSpec" $it | nindent 6 }}
 {{- end }}
