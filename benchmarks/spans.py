@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import random
-import re
 import socket
 import sys
 import tempfile
@@ -14,12 +13,13 @@ from pathlib import Path
 import grpc
 
 from benchmarks.accuracy import table
+from tests.support.clients import status_of
 from tests.support.otlp import EXPORT, export_message, post
 from tests.support.pages import Rank, Request, page
 from tests.support.processes import free_port, running, wait_for
 from tests.support.servers import Scripted, sidecar_process
 
-RATE, BATCH, SECONDS = 10_500, 500, 180
+RATE, BATCH, SECONDS = 10_500, 500, 90
 
 
 def cpu_seconds(pid):
@@ -28,7 +28,7 @@ def cpu_seconds(pid):
 
 
 def resident_mib(pid):
-    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) >> 10
+    return status_of(pid, "VmRSS") >> 10
 
 
 def hold_to_one_core(pid):
@@ -38,7 +38,7 @@ def hold_to_one_core(pid):
             os.sched_setaffinity(int(thread.name), {core})
 
 
-def flood(pid, send, engine=None):
+def flood(pid, send, engine=None, seconds=SECONDS):
     """Each batch's requests finish as it is sent, and the engine's page counts them."""
     chance, rank, ids = random.Random(0), Rank(), itertools.count(1)
     requests = [
@@ -48,7 +48,7 @@ def flood(pid, send, engine=None):
     message = export_message(requests)
     spans = message.resource_spans[0].scope_spans[0].spans
     hold_to_one_core(pid)
-    batches, memory = RATE * SECONDS // BATCH, []
+    batches, memory = RATE * seconds // BATCH, []
     began, cpu_before = time.monotonic(), cpu_seconds(pid)
     for number in range(1, batches + 1):
         for request in requests:
@@ -66,13 +66,15 @@ def flood(pid, send, engine=None):
         time.sleep(max(began + number * BATCH / RATE - time.monotonic(), 0))
     elapsed = time.monotonic() - began
     return {
-        "Spans a second": f"{RATE * SECONDS / elapsed:,.0f}",
+        "Spans a second": f"{RATE * seconds / elapsed:,.0f}",
         "Share of a core": f"{(cpu_seconds(pid) - cpu_before) / elapsed:.0%}",
-        f"MiB resident at each {SECONDS // 6} s": ", ".join(map(str, memory)),
+        f"MiB resident at each {seconds // 6} s": ", ".join(map(str, memory)),
     }
 
 
-def sidecar_row(protocol, folder):
+@contextlib.contextmanager
+def receiving_sidecar(protocol, folder):
+    """Yields the sidecar, a function that sends it a message, and its engine."""
     port = free_port()
     with contextlib.ExitStack() as stack:
         engine = stack.enter_context(Scripted(page(Rank())))
@@ -80,7 +82,11 @@ def sidecar_row(protocol, folder):
         sidecar = stack.enter_context(sidecar_process(folder, *flags, interval="1s"))
         sidecar.until(lambda seen: seen.state == "ready")
         export = stack.enter_context(grpc.insecure_channel(f"127.0.0.1:{port}")).unary_unary(EXPORT)
-        send = export if protocol == "grpc" else lambda body: post(port, body)
+        yield sidecar, export if protocol == "grpc" else lambda body: post(port, body), engine
+
+
+def sidecar_row(protocol, folder):
+    with receiving_sidecar(protocol, folder) as (sidecar, send, engine):
         row = flood(sidecar.process.pid, send, engine)
         seen = sidecar.until(lambda s: s("ttft_attributed_requests_total") >= RATE * SECONDS, 60)
     counts = (seen(f"ttft_{kind}_requests_total") for kind in ("attributed", "exact"))

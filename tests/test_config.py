@@ -102,6 +102,11 @@ def test_targets(load, typed):
         ("engines:\n- url: ftp://a", ":2: engines[0].url: the URL must start with http"),
         ("engines:\n- url: a:1\n- {url: 'a:1/v1', name: b}", "is listed twice"),
         ("records: {http: 4318, forward: 'localhost:4318'}", "to the sidecar itself"),
+        ("engines:\n- {url: 'https://a', cert_file: c}", "cert_file and key_file go together"),
+        ("engines:\n- {url: a, ca_file: c}", "need a url that starts with https://"),
+        ("engines:\n- {url: 'u:p@a', bearer_token_file: t}", "keep one"),
+        ("engines:\n- {url:a}", "engines[0].url: the colon after a key needs a space"),
+        ("engines:\n- dns: maybe", "neither true nor false"),
         ("version: 1\n---\nversion: 1", ":3: a second YAML document"),
         ("[" * 500, "nested over 20 levels"),
         ("&a {<<: *a}", "over 20 merges"),
@@ -117,7 +122,11 @@ def test_an_error_names_the_file_the_line_and_the_key(load, text, message):
 
 
 def test_no_error_repeats_a_password(load):
-    for text in ("engines:\n- url: http://u:hunter2@a:port", "engines: [{url: 'u:hunter2@a' x"):
+    for text in (
+        "engines:\n- url: http://u:hunter2@a:port",
+        "engines: [{url: 'u:hunter2@a' x",
+        "engines: [{url:http://u:hunter2@a}]",
+    ):
         with pytest.raises(ConfigError) as error:
             load(text)
 
@@ -178,3 +187,23 @@ def test_urls_as_people_type_them(typed, address):
 )
 def test_collector_urls(typed, meaning):
     assert str(collector_address(typed)) == meaning
+
+
+@pytest.mark.parametrize("root", ["", "/llama"])
+@pytest.mark.parametrize(
+    "page", ["", "/v1", "/metrics/", "/prometheus/metrics", "/v1/metrics", "/perf_metrics"]
+)
+def test_each_of_an_engines_pages_has_the_same_root(root, page):
+    address = metrics_address(f"host:8000{root}{page}")
+
+    assert address.root == root
+    assert "perf_metrics" not in address.path  # a read empties it
+
+
+def test_an_engine_named_by_a_flag_keeps_its_credentials_from_the_file(load, tmp_path):
+    config = load("engines: [{url: 'a:1', name: chat, bearer_token_file: token}]")
+
+    same, other = config.with_engines(["a:1/prometheus/metrics", "a:2"]).engines
+
+    assert (same.name, same.address.credentials.bearer_token_file) == ("chat", f"{tmp_path}/token")
+    assert other.address.credentials.bearer_token_file is None

@@ -16,6 +16,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
+from tests.support.clients import field
 from tests.support.otlp import EXPORT, attributes_of, export_body, post
 from tests.support.pages import Rank, Request, page
 from tests.support.processes import free_port, get, wait_for
@@ -143,12 +144,6 @@ def test_a_gzip_stream_of_several_members_is_read_whole(receive):
 
 def test_a_flood_of_tiny_spans_is_refused_before_they_are_decoded():
     spans = b"\x12\x01\xff" * 200_000  # each would be refused as malformed if it were decoded
-
-    def field(number, content):
-        size = len(content)  # three bytes of varint are enough here
-        return (
-            bytes([number << 3 | 2, size & 127 | 128, size >> 7 & 127 | 128, size >> 14]) + content
-        )
 
     with pytest.raises(UnreadableError, match="over 100,000 spans"):
         protobuf.decode(field(1, field(2, spans)))

@@ -7,10 +7,15 @@ from pathlib import Path
 import click
 
 from ttft_exporter.attribution.tracker import reading_of
-from ttft_exporter.cli.common import LONG_DURATION, POLL_INTERVAL, treat_sigterm_as_ctrl_c
+from ttft_exporter.cli.common import (
+    LONG_DURATION,
+    POLL_INTERVAL,
+    config_option,
+    treat_sigterm_as_ctrl_c,
+)
+from ttft_exporter.config.loader import load_config
 from ttft_exporter.errors import TtftError, UnreadableError
 from ttft_exporter.explain.sidecar_source import is_sidecar_page
-from ttft_exporter.sources.address import metrics_address
 from ttft_exporter.sources.polling import Poller
 from ttft_exporter.sources.recording import new_recording
 from ttft_exporter.text import counted, printable
@@ -32,9 +37,13 @@ from ttft_exporter.text import counted, printable
     show_default=True,
     help="Time between polls.",
 )
-def record(url: str, out: Path, duration: float | None, poll_interval: float) -> None:
+@config_option(help="A config file that has this engine's credentials.")
+def record(
+    url: str, out: Path, duration: float | None, poll_interval: float, config_path: str | None
+) -> None:
     """Keep an incident for a later `ttft explain`."""
-    address, polls, readings = metrics_address(url), 0, 0
+    address = load_config(config_path).with_engines([url]).engines[0].address
+    polls, readings = 0, 0
     causes: set[str] = set()
     treat_sigterm_as_ctrl_c()
     with new_recording(out) as recording, contextlib.suppress(KeyboardInterrupt):
