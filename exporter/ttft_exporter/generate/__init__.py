@@ -6,25 +6,44 @@ import yaml
 
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate.dashboard import dashboards
-from ttft_exporter.generate.rules import rule_files
+from ttft_exporter.generate.rules import alertmanager, rule_files
+from ttft_exporter.generate.rules.alert import RUNBOOKS, runbooks
+from ttft_exporter.generate.rules.promql import Group, Scope
 
-HEADER = "# Made by `ttft generate`; changes here are lost when it runs again.\n"
+NOTICE = "Made by `ttft generate`; changes here are lost when it runs again."
 
 
 def generated_files(monitoring: Monitoring) -> dict[str, str]:
     """Each file's text by its path. The output is the same, byte for byte, on every run."""
-    rules = rule_files(monitoring)
+    rules, scope = rule_files(monitoring), Scope(monitoring)
+    template = alertmanager.template(scope)
     return {
         **{
             f"dashboards/{uid}.json": json.dumps(dashboard, indent=2, sort_keys=True) + "\n"
             for uid, dashboard in dashboards(monitoring).items()
         },
         **{f"alerts/{stem}.rules.yml": _yaml({"groups": groups}) for stem, groups in rules.items()},
+        "alerts/prometheusrule.yaml": _yaml(_for_operator(rules)),
+        "alerts/alertmanager.yml": _yaml(alertmanager.routing(scope)),
+        f"alerts/{alertmanager.TEMPLATE_FILE}": "{{/* " + NOTICE + " */}}\n" + template,
+        RUNBOOKS: f"<!-- {NOTICE} -->\n{runbooks()}",
+    }
+
+
+def _for_operator(rules: dict[str, list[Group]]) -> dict[str, object]:
+    return {
+        "apiVersion": "monitoring.coreos.com/v1",
+        "kind": "PrometheusRule",
+        "metadata": {
+            "name": "ttft-exporter",
+            "labels": {"app.kubernetes.io/name": "ttft-exporter"},
+        },
+        "spec": {"groups": [group for groups in rules.values() for group in groups]},
     }
 
 
 def _yaml(content: object) -> str:
-    return HEADER + yaml.dump(content, Dumper=_BlockDumper, sort_keys=False, width=1000)
+    return f"# {NOTICE}\n" + yaml.dump(content, Dumper=_BlockDumper, sort_keys=False, width=1000)
 
 
 class _BlockDumper(yaml.SafeDumper):

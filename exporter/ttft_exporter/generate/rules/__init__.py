@@ -2,7 +2,11 @@
 
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate.rules import backlog, budget, gateways, guilt, kubernetes, overview
+from ttft_exporter.generate.rules.alert import PAGE, TICKET
+from ttft_exporter.generate.rules.pages import pages
+from ttft_exporter.generate.rules.platform_warnings import platform_warnings
 from ttft_exporter.generate.rules.promql import FAST_SECONDS, SLOW_SECONDS, Group, Scope, group
+from ttft_exporter.generate.rules.service_warnings import service_warnings
 
 
 def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
@@ -17,13 +21,19 @@ def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
         *guilt.split(s),
         *guilt.queue_cause(s),
         *guilt.guilty_phase(s),
+        *(alert.rule(s, PAGE) for alert in pages(s)),
     ]
+    warnings = {"service-warnings": service_warnings(s), "platform-warnings": platform_warnings(s)}
     files = {
         "ttft-budget": [group("budget", FAST_SECONDS, paging)],
         "ttft-overview": [
             group("error-budget", SLOW_SECONDS, budget.error_budget(s)),
             group("overview", SLOW_SECONDS, overview.overview(s)),
             group("quantiles", SLOW_SECONDS, overview.quantiles(s)),
+        ],
+        "ttft-warnings": [
+            group(name, SLOW_SECONDS, [alert.rule(s, TICKET) for alert in alerts])
+            for name, alerts in warnings.items()
         ],
         "ttft-kubernetes": [
             group("kubernetes", SLOW_SECONDS, kubernetes.pod_starts(s) + kubernetes.workloads(s))

@@ -2,7 +2,7 @@
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.attribution.advice import Cause
-from ttft_exporter.attribution.causes import LONG_STEP_SECONDS
+from ttft_exporter.attribution.causes import FEW_SLOTS, LONG_STEP_SECONDS
 from ttft_exporter.attribution.changes import PREEMPTIONS_PER_REQUEST
 from ttft_exporter.attribution.entries import KV_FULL, KV_ROOMY
 from ttft_exporter.attribution.pressure import MOSTLY
@@ -39,7 +39,7 @@ def guilty_phase(s: Scope) -> list[Rule]:
     """`basis` says what the phase rests on."""
     breaches = f"avg_over_time({n.CERTAIN_RATE}[5m])"
     # The split comes at the finish, so it can trail an incident by a whole decode.
-    early = f"{long_queue(s)}\nunless 2 * {n.SLOW_RATE} > {breaches}"
+    early = f"{long_queue(s)}\nunless (2 * {n.SLOW_RATE} > {breaches} and {n.JUDGED_RATE} > 0)"
     largest = f"topk {by(*s.judged)} (1, {n.OVERRUN_SHARE} > 0)"
     unsplit = labelled(n.BUDGET, phase=Phase.UNATTRIBUTED)
     sources = [
@@ -58,12 +58,17 @@ def guilty_phase(s: Scope) -> list[Rule]:
     return [record(n.GUILTY, f"group {by(*s.judged, 'phase', 'basis')} {block(first)}")]
 
 
-def long_queue(s: Scope) -> str:
+def long_queue(s: Scope, least: int = 1) -> str:
     """The budgets that the queue alone breaks."""
     return (
         f'{n.BUDGET}{{vantage="engine"}} < {on(*s.pool)} group_left () {n.QUEUE_WAIT}\n'
-        f"and {on(*s.pool)} {n.BACKLOG} > 0"
+        f"and {on(*s.pool)} {n.BACKLOG} >= {least}"
     )
+
+
+def preempting() -> str:
+    served = f"avg_over_time({n.FIRST_TOKEN_RATE}[5m])"
+    return f"({n.PREEMPTION_RATE} > 0) >= {PREEMPTIONS_PER_REQUEST} * {served}"
 
 
 def queue_cause(s: Scope) -> list[Rule]:
@@ -95,16 +100,27 @@ def queue_cause(s: Scope) -> list[Rule]:
         )
         return f"{part} / ignoring (sign) ({whole} > 0) >= {MOSTLY}"
 
-    served = f"avg_over_time({n.FIRST_TOKEN_RATE}[5m])"
-    preempting = f"({n.PREEMPTION_RATE} > 0) >= {PREEMPTIONS_PER_REQUEST} * {served}"
     stalled = f'present_over_time({n.REPLICAS}{{state="stalled"}}[5m])'
-    clear = f"\nunless {on(*s.pool)} ({preempting} or {stalled})"
+    clear = f"\nunless {on(*s.pool)} ({preempting()} or {stalled})"
     waited = over_time(f'{n.BACKLOG_BY_SIGN}{{sign="kv_known"}}', "5m")
-    long_steps = f'{n.PHASE_MEAN}{{phase="{Phase.OVERHEAD}"}} >= {LONG_STEP_SECONDS}'
+    overhead, prefill = (f'{{phase="{phase}"}}' for phase in (Phase.OVERHEAD, Phase.PREFILL))
+    # No step is much longer than a prefill.
+    long_steps = (
+        f"{n.PHASE_MEAN}{overhead} >= {LONG_STEP_SECONDS}\n"
+        f"<= ignoring (phase) 4 * {n.PHASE_MEAN}{prefill}"
+    )
+    # A running count this low can look like a limit when it is only a few long prompts.
+    only_prefilling = (
+        f"{n.PHASE_RATE}{prefill} >= {on(*s.pool)} {MOSTLY} * count {by(*s.pool)} ({running})\n"
+        f"and {on(*s.pool)} max {by(*s.pool)} ({ceiling}) < {FEW_SLOTS}"
+    )
+    slots = f"{mostly('slots_full')}\nand {mostly('kv_roomy')}{clear}"
     causes = {
-        Cause.KV_CACHE_FULL: f"{mostly('kv_full')}\nor ({preempting} unless {mostly('kv_roomy')})",
+        Cause.KV_CACHE_FULL: either(
+            mostly("kv_full"), f"{preempting()} unless {mostly('kv_roomy')}"
+        ),
         Cause.LONG_STEPS: f"{long_steps}\nand {on(*s.pool)} {waited} > 0{clear}",
-        Cause.SLOTS_FULL: f"{mostly('slots_full')}\nand {mostly('kv_roomy')}{clear}",
+        Cause.SLOTS_FULL: f"{slots}\nunless {on(*s.pool)} {block(only_prefilling)}",
     }
     first = f"\nor {on(*s.pool)}\n".join(labelled(block(q), cause=x) for x, q in causes.items())
     return [

@@ -46,11 +46,11 @@ class Scope:
     def recent_rate(self, metric: c.Metric | str, labels: tuple[str, ...]) -> str:
         return f"sum {by(*labels)} {block(last_minute(self.raw(metric)))}"
 
-    def of_budget(self, gauge: str) -> str:
+    def of_budget(self, gauge: str, judged: c.Metric = c.BUDGET_REQUESTS) -> str:
         """Each sidecar's own budget, put on the models that it judges."""
         extra = [name for name in c.BUDGET_REQUESTS.labels if name not in c.BUDGET.labels]
         joined = f"ignoring ({', '.join(extra)}) group_left ()"
-        return f"0 * {self.raw(c.BUDGET_REQUESTS)}\n+ {joined}\n{gauge}"
+        return f"0 * {self.raw(judged)}\n+ {joined}\n{gauge}"
 
 
 def last_minute(series: str) -> str:

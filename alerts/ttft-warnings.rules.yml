@@ -1,0 +1,316 @@
+# Made by `ttft generate`; changes here are lost when it runs again.
+groups:
+- name: ttft-service-warnings
+  interval: 60s
+  rules:
+  - alert: TTFTBudgetSlowBurn
+    expr: |-
+      (
+        (model:ttft_budget_certain_breaches_per_requests:ratio_rate1d > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate1d > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+        and (model:ttft_budget_certain_breaches_per_requests:ratio_rate2h > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate2h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+        and sum_over_time(model:ttft_budget_certain_breaches:increase5m[1d]) / 5 >= 9.5
+      )
+      or
+      (
+        (model:ttft_budget_certain_breaches_per_requests:ratio_rate3d > 1 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate3d > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+        and (model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > 1 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+        and sum_over_time(model:ttft_budget_certain_breaches:increase5m[3d]) / 5 >= 9.5
+      )
+    for: 1h
+    labels:
+      severity: warning
+    annotations:
+      summary: The TTFT error budget is being spent faster than it lasts.
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: at least {{ $value | humanizePercentage }} of requests have been over the {{ $labels.budget }} TTFT budget for hours, as seen from the {{ $labels.vantage }}.'
+      action: Find the hours and the phase that spent the budget, then plan capacity for them.
+      runbook: alerts/runbooks.md#ttftbudgetslowburn
+  - alert: TTFTPhaseOverBudget
+    expr: |-
+      (
+        (
+          (label_replace(model:ttft_phase_seconds:mean5m and on (cluster, namespace, model_name, serving_role) 300 * model:ttft_attributed_requests:rate5m >= 10, "vantage", "engine", "", ""))
+          or
+          (
+            label_replace((
+              sum by (cluster, namespace, model_name, phase) (rate(ttft_probe_phase_seconds_total{phase=~"network|gateway|cold_start|delivery"}[5m]))
+              / ignoring (phase) group_left ()
+              (sum by (cluster, namespace, model_name) (rate(ttft_probe_first_token_seconds_count[5m])) > 0)
+            ), "vantage", "client", "", "")
+          )
+        )
+        > on (cluster, namespace, model_name, vantage, phase) group_left ()
+        max by (cluster, namespace, model_name, vantage, phase) (
+          max by (cluster, namespace, model_name, serving_role, vantage, phase) (
+            max by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (
+              0 * ttft_budget_overrun_seconds_total
+              + ignoring (target, model_name, serving_role, vantage) group_left ()
+              ttft_budget_phase_seconds
+            )
+          )
+          and (
+            count by (cluster, namespace, model_name, serving_role, vantage, phase) (
+              max by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (
+                0 * ttft_budget_overrun_seconds_total
+                + ignoring (target, model_name, serving_role, vantage) group_left ()
+                ttft_budget_phase_seconds
+              )
+            )
+            == ignoring (phase) group_left () count by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
+          )
+        )
+      )
+      or
+      (
+        label_replace((
+          model:ttft_gateway_phase_seconds:mean5m{phase="gateway"}
+          > on (cluster, namespace, model_name) group_left ()
+          max by (cluster, namespace, model_name) (
+            0 * ttft_budget_requests_total
+            + ignoring (target, model_name, serving_role, vantage) group_left ()
+            max without (phase) (ttft_budget_phase_seconds{phase="gateway"})
+          )
+        ), "vantage", "gateway", "", "")
+      )
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A phase of TTFT is over its own budget on average.
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $labels.phase }} takes {{ $value | humanizeDuration }} on average, which is over its budget.'
+      action: Follow the phase's row under TTFTBudgetBurn, or move budget between the phases.
+      runbook: alerts/runbooks.md#ttftphaseoverbudget
+  - alert: TTFTCacheHitRatioFalling
+    expr: |-
+      model:ttft_cached_tokens_per_prompt_tokens:ratio_rate5m < (
+        sum by (cluster, namespace, model_name, serving_role) (sum_over_time(model:ttft_prompt_tokens:rate5m{source!="computed"}[1d]))
+        /
+        (sum by (cluster, namespace, model_name, serving_role) (sum_over_time(model:ttft_prompt_tokens:rate5m[1d])) > 0) >= 0.2
+      ) / 2
+      and 300 * model:ttft_attributed_requests:rate5m >= 10
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: The prefix cache's hit ratio is under half its usual.
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
+      action: Look for a change that put a time, an id or a user's name at the start of the prompt, and for routing that no longer follows prefixes.
+      runbook: alerts/runbooks.md#ttftcachehitratiofalling
+  - alert: TTFTKVCachePressure
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role) (
+        ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]))
+        or
+        (avg_over_time(model:ttft_backlog_requests:sum[5m]) >= 1 and on (cluster, namespace, model_name, serving_role) model:ttft_queue_cause:info{cause="kv_cache_full"})
+      )
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: The KV cache is too small for the load.
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: requests are being preempted, or are waiting while the KV cache is full.'
+      action: Add replicas or KV memory, or cap the context and output lengths.
+      runbook: alerts/runbooks.md#ttftkvcachepressure
+  - alert: TTFTReplicaSlow
+    expr: |-
+      rate(ttft_first_token_seconds_sum[5m]) / rate(ttft_first_token_seconds_count[5m])
+      > 3 * (sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_sum[5m])) - on (cluster, namespace, model_name, serving_role) group_right () rate(ttft_first_token_seconds_sum[5m])) / (sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_count[5m])) - on (cluster, namespace, model_name, serving_role) group_right () rate(ttft_first_token_seconds_count[5m]))
+      and rate(ttft_first_token_seconds_sum[5m]) / rate(ttft_first_token_seconds_count[5m]) > on (cluster, namespace, model_name, serving_role) group_left () min by (cluster, namespace, model_name, serving_role) (model:ttft_budget_seconds:max{vantage="engine"}) / 4
+      and 300 * rate(ttft_first_token_seconds_count[5m]) >= 10
+      and 300 * (sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_count[5m])) - on (cluster, namespace, model_name, serving_role) group_right () rate(ttft_first_token_seconds_count[5m])) >= 10
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: One replica is much slower to the first token than its peers.
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} has a mean TTFT of {{ $value | humanizeDuration }}, over 3 times its peers''.'
+      action: If it gets more load than its peers, fix the routing. If not, check its GPU and node, and replace it.
+      runbook: alerts/runbooks.md#ttftreplicaslow
+  - alert: TTFTDecodeSlow
+    expr: |-
+      model:ttft_inter_token_seconds:mean5m > max by (cluster, namespace, model_name, serving_role) (
+        0 * ttft_budget_requests_total
+        + ignoring (target, model_name, serving_role, vantage) group_left ()
+        ttft_budget_per_token_seconds
+      )
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: Tokens after the first come more slowly than their budget allows.
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: the mean time between tokens is {{ $value | humanizeDuration }}, which is over its budget.'
+      action: Add replicas, or lower the limit on running requests.
+      runbook: alerts/runbooks.md#ttftdecodeslow
+  - alert: TTFTRequestsFailing
+    expr: |-
+      (
+        model:ttft_requests:rate5m{outcome=~"error|rejected|timeout"}
+        / ignoring (outcome) group_left ()
+        (sum by (cluster, namespace, model_name, serving_role) (model:ttft_requests:rate5m) > 0) > 0.05
+        and 300 * model:ttft_requests:rate5m{outcome=~"error|rejected|timeout"} >= 10
+      )
+      or
+      (
+        model:ttft_requests:rate5m{outcome=~"aborted"}
+        / ignoring (outcome) group_left ()
+        (sum by (cluster, namespace, model_name, serving_role) (model:ttft_requests:rate5m) > 0) > 0.25
+        and 300 * model:ttft_requests:rate5m{outcome=~"aborted"} >= 10
+      )
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: Requests end in errors, are rejected, or are given up by their clients.
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value | humanizePercentage }} of requests end as {{ $labels.outcome }}. TTFT does not count those that had no first token.'
+      action: For errors and rejections, read the engine's log. For aborts, compare the queue with the clients' timeout.
+      runbook: alerts/runbooks.md#ttftrequestsfailing
+  - alert: TTFTProbeFailing
+    expr: |-
+      sum without (outcome) (increase(ttft_probe_requests_total{outcome!="ok"}[15m]))
+      /
+      (sum without (outcome) (increase(ttft_probe_requests_total[15m])) > 0) > 0.5
+      and sum without (outcome) (increase(ttft_probe_requests_total{outcome!="ok"}[15m])) >= 2.5
+    for: 2m
+    labels:
+      severity: warning
+    annotations:
+      summary: Most probes get no first token.
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value | humanizePercentage }} of the probe {{ $labels.target }}''s requests failed in 15 minutes{{ with $labels.location }}, from {{ . }}{{ end }}.'
+      action: Run `ttft probe` by hand, with `--direct` to tell the gateway from the engine.
+      runbook: alerts/runbooks.md#ttftprobefailing
+- name: ttft-platform-warnings
+  interval: 60s
+  rules:
+  - alert: TTFTColdStartSlow
+    expr: time() - ttft_engine_starting_timestamp_seconds > 600
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: An engine has been starting for over ten minutes.
+      description: '{{ $labels.target }} at {{ or $labels.pod $labels.instance }} has been starting for {{ $value | humanizeDuration }}.'
+      action: Find the step that it is in. Cache the weights for a download, and keep the compile cache for a compilation.
+      runbook: alerts/runbooks.md#ttftcoldstartslow
+  - alert: TTFTEngineCrashLooping
+    expr: round(increase(ttft_cold_starts_total[30m]) + increase(ttft_failed_starts_total[30m]) or increase(ttft_cold_starts_total[30m]) or increase(ttft_failed_starts_total[30m])) >= 3
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: An engine keeps starting again.
+      description: '{{ $labels.target }} at {{ or $labels.pod $labels.instance }} has started {{ $value }} times in 30 minutes.'
+      action: Read the end of the previous log. The usual causes are too little GPU or host memory, a bad flag and a missing model.
+      runbook: alerts/runbooks.md#ttftenginecrashlooping
+  - alert: TTFTPodWaitingForGPU
+    expr: |-
+      group by (cluster, namespace, pod) (kube_pod_status_unschedulable == 1)
+      and on (cluster, namespace, pod) kube_pod_container_resource_requests{resource=~".*(gpu|_mig_).*"} > 0
+      and on (cluster, namespace, pod) (
+        (
+          topk by (cluster, namespace, pod) (1, group by (cluster, namespace, pod, workload) (
+            (label_replace(kube_pod_owner{owner_kind="ReplicaSet"}, "workload", "$1", "owner_name", "(.+)-[^-]+"))
+            or
+            (label_replace(kube_pod_owner{owner_kind="StatefulSet"}, "workload", "$1", "owner_name", "(.+)"))
+          ))
+          and on (cluster, namespace, workload) workload:ttft_engine:info
+        )
+        or
+        (group by (cluster, namespace, pod) ({__name__=~"kube_pod_(init_)?container_resource_requests", container=~"ttft.*"}))
+      )
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: An engine's pod asks for a GPU and fits on no node.
+      description: '{{ $labels.pod }} asks for a GPU and has not been scheduled for 10 minutes.'
+      action: 'Free or add a GPU node, and check the autoscaler and its quota. For a rollout, set `maxSurge: 0`.'
+      runbook: alerts/runbooks.md#ttftpodwaitingforgpu
+  - alert: TTFTGPUThrottled
+    expr: |-
+      rate(ttft_gpu_slowed_seconds_total[10m])
+      /
+      (rate(ttft_gpu_watched_seconds_total[10m]) > 0) >= 0.5
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: Throttling slows an engine's GPU for most of its busy time.
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: a GPU of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is throttled for about {{ $value | humanizePercentage }} of its busy time.'
+      action: Move the replica to another node, then check this one's cooling and power limit.
+      runbook: alerts/runbooks.md#ttftgputhrottled
+  - alert: TTFTGPUErrors
+    expr: |-
+      (label_replace(sum without (kind) (increase(ttft_gpu_ecc_errors_total{target!="", kind="uncorrected"}[1h])) > 0, "problem", "ecc", "", ""))
+      or
+      (label_replace(sum without (fault) (increase(ttft_gpu_xid_errors_total{target!="", fault="gpu"}[1h])) > 0, "problem", "xid", "", ""))
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: An engine's GPU has reported a hardware error.
+      description: '{{ $labels.gpu }} of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} had {{ if eq $labels.problem "ecc" }}an uncorrected ECC error{{ else }}an XID error{{ end }} in the last hour.'
+      action: Drain the node, then have the GPU reset or replaced.
+      runbook: alerts/runbooks.md#ttftgpuerrors
+  - alert: TTFTSidecarBlind
+    expr: group without (state, engine) (replica:ttft_engine_state:info{state=~"unreadable|down"})
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: A sidecar cannot read its engine.
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is down or gives no usable metrics, so it is not judged.'
+      action: Read the cause on the sidecar's page, then fix the engine or its address.
+      runbook: alerts/runbooks.md#ttftsidecarblind
+  - alert: TTFTSourceDown
+    expr: |-
+      (ttft_exporter_source_up == 0)
+      or
+      (
+        label_replace((
+          ttft_gpu_nvml_up == 0
+          and on (job, instance) (max_over_time(ttft_gpu_nvml_up[30m]) == 1 or ALERTS{alertname="TTFTSourceDown", alertstate="firing", source="nvml"})
+        ), "source", "nvml", "", "")
+      )
+      or
+      (label_replace(ttft_gpu_up{target!=""} == 0 unless on (job, instance) ttft_gpu_nvml_up == 0, "source", "gpu", "", ""))
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: One of a sidecar's optional sources has stopped.
+      description: The sidecar at {{ or $labels.pod $labels.instance }} cannot read {{ or $labels.gpu $labels.source }}.
+      action: Fix the path or the permission that the log names. If NVML works on the host, recreate the pod.
+      runbook: alerts/runbooks.md#ttftsourcedown
+  - alert: TTFTSidecarMisconfigured
+    expr: ttft_exporter_config_last_reload_successful == 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: A sidecar has refused its config file.
+      description: The sidecar at {{ or $labels.pod $labels.instance }} runs on its last good config or on the defaults.
+      action: Fix the file; the sidecar reads it again.
+      runbook: alerts/runbooks.md#ttftsidecarmisconfigured
+  - alert: TTFTSidecarDown
+    expr: |-
+      up == 0
+      and on (job, instance) (present_over_time(ttft_exporter_build_info[15m]) or ALERTS{alertname="TTFTSidecarDown", alertstate="firing"})
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: A sidecar cannot be scraped.
+      description: The sidecar at {{ or $labels.pod $labels.instance }} does not answer, so its engine can fail without a page.
+      action: Check that the engine is serving, then read the sidecar's log and last state.
+      runbook: alerts/runbooks.md#ttftsidecardown
+  - alert: TTFTMetricsAbsent
+    expr: |-
+      absent(ttft_exporter_build_info)
+      unless on () sum(model:ttft_replicas_wanted:sum) == 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: No sidecar is being scraped.
+      description: There are no sidecar's metrics at all, so no TTFT alert can fire.
+      action: Check that the scrape config or PodMonitor is picked up, and that `monitoring.selector` matches its labels.
+      runbook: alerts/runbooks.md#ttftmetricsabsent

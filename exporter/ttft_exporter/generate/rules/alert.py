@@ -1,0 +1,87 @@
+"""What every alert has, and the pieces of its Go templates that Prometheus and vmalert share."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
+
+from ttft_exporter.generate.rules.promql import Rule, Scope
+
+RUNBOOKS = "alerts/runbooks.md"
+PAGE, TICKET = "critical", "warning"
+PERCENT = "{{ $value | humanizePercentage }}"
+DURATION = "{{ $value | humanizeDuration }}"
+MODEL = (
+    '{{ or $labels.model_name "An unnamed model" }}'
+    '{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}'
+)
+SIDECAR = "{{ or $labels.pod $labels.instance }}"
+REPLICA = "{{ $labels.target }} at " + SIDECAR
+_VARIABLES = {"model_name": "model", "serving_role": "role"}
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    name: str
+    query: str
+    lasting: str
+    summary: str
+    description: str
+    dashboard: str = "ttft-budget"
+    more: Mapping[str, str] = field(default_factory=dict)
+
+    def rule(self, s: Scope, severity: str) -> Rule:
+        annotations = {"summary": self.summary, "description": self.description, **self.more}
+        # No address is known by default, so the alert itself says what to do and where to read.
+        anchor = self.name.lower()
+        annotations |= {"action": _first_steps()[self.name], "runbook": f"{RUNBOOKS}#{anchor}"}
+        if s.monitoring.runbook_url:
+            annotations["runbook_url"] = f"{s.monitoring.runbook_url}#{anchor}"
+        if s.monitoring.grafana_url:
+            annotations["dashboard_url"] = self._dashboard_url(s)
+        return {
+            "alert": self.name,
+            "expr": self.query,
+            "for": self.lasting,
+            "labels": {"severity": severity},
+            "annotations": annotations,
+        }
+
+    def _dashboard_url(self, s: Scope) -> str:
+        labels = (*s.judged, *(("instance", "target") if self.dashboard == "ttft-replica" else ()))
+        variables = "".join(
+            f"{{{{ with $labels.{x} }}}}&var-{_VARIABLES.get(x, x)}=" + "{{ urlquery . }}{{ end }}"
+            for x in labels
+        )
+        return f"{s.monitoring.grafana_url}/d/{self.dashboard}?from=now-1h{variables}"
+
+
+def firing(name: str, *matchers: str) -> str:
+    """For an alert that stays on while it is fading: vmalert has no `keep_firing_for`."""
+    return "ALERTS{" + ", ".join((f'alertname="{name}"', 'alertstate="firing"', *matchers)) + "}"
+
+
+def matchers(variable: str, labels: Iterable[str]) -> str:
+    """Sets a variable to the alert's labels. %q keeps a model's name text inside a query."""
+    pattern = ",".join(f"{label}=%q" for label in labels)
+    values = " ".join(f"$labels.{label}" for label in labels)
+    return f'{{{{- ${variable} := printf "{pattern}" {values} -}}}}\n'
+
+
+def lookup(query: str, *arguments: str) -> str:
+    """Opens a block in which `.` is the first series of a query that has %s for each argument."""
+    return f"{{{{- with query (printf `{query}` {' '.join(arguments)}) }}}}{{{{ with first . }}}}"
+
+
+END = "{{ end }}{{ end }}"
+
+
+def runbooks() -> str:
+    return resources.files(__package__).joinpath("runbooks.md").read_text(encoding="utf-8")
+
+
+@cache
+def _first_steps() -> dict[str, str]:
+    found = re.findall(r"^## (\w+)$.*?^\*\*Do first\.\*\* (.*?)\n\n", runbooks(), re.M | re.S)
+    return {name: " ".join(text.split()) for name, text in found}

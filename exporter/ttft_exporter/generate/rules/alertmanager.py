@@ -1,0 +1,94 @@
+"""Routing, grouping and inhibition, so that one incident is one page; and the message."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ttft_exporter.generate.rules.alert import PAGE
+from ttft_exporter.generate.rules.pages import BURN, NO_REPLICA, STALLED
+from ttft_exporter.generate.rules.promql import Scope
+
+TEMPLATE_FILE = "ttft.tmpl"
+PAGER, TICKETS = "ttft-page", "ttft-ticket"
+# They say again what a page says. Warnings of a possible cause, such as a hot GPU, are still sent.
+_SYMPTOMS = ("TTFTBudgetSlowBurn", "TTFTPhaseOverBudget", "TTFTRequestsFailing", "TTFTProbeFailing")
+
+
+def routing(s: Scope) -> dict[str, Any]:
+    def inhibit(source: list[str], target: list[str]) -> dict[str, Any]:
+        return {"source_matchers": source, "target_matchers": target, "equal": list(s.model)}
+
+    def burn(vantages: str) -> list[str]:
+        return [*_named([BURN]), f'vantage=~"{vantages}"']
+
+    ours = 'alertname=~"TTFT.+"'
+    pages = {
+        "matchers": [ours, f'severity="{PAGE}"'],
+        "receiver": PAGER,
+        # Not by alertname: all of a model's pages are one incident.
+        "group_by": list(s.model),
+        "group_wait": "15s",
+        "group_interval": "5m",
+        "repeat_interval": "4h",
+    }
+    tickets = {
+        "matchers": [ours],
+        "receiver": TICKETS,
+        "group_by": ["alertname", *s.model],
+        "group_wait": "2m",
+        "group_interval": "30m",
+        "repeat_interval": "1d",
+    }
+    return {
+        "templates": [TEMPLATE_FILE],
+        "route": {"receiver": TICKETS, "routes": [pages, tickets]},
+        "inhibit_rules": [
+            inhibit(_named([NO_REPLICA]), _named([STALLED, BURN, "TTFTSidecarBlind"])),
+            inhibit(_named([STALLED]), _named([BURN])),
+            # What is slow at the engine is slow from further out too.
+            inhibit(burn("engine"), burn("gateway|client")),
+            inhibit(burn("gateway"), burn("client")),
+            inhibit(_named([NO_REPLICA, STALLED, BURN]), _named(_SYMPTOMS)),
+        ],
+        "receivers": [{"name": PAGER}, {"name": TICKETS}],
+    }
+
+
+def _named(alerts: Sequence[str]) -> list[str]:
+    return [f'alertname=~"{"|".join(alerts)}"']
+
+
+def template(s: Scope) -> str:
+    """Slack reads <, > and & as markup, so its forms escape them in what alerts bring."""
+    escaped = ' | reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceAll ">" "&gt;"'
+    place = "".join(
+        f"{{{{ with .GroupLabels.{x} }}}} [{{{{ .<safe> }}}}]{{{{ end }}}}" for x in s.place
+    )
+    form = _TEMPLATE.replace("<place>", place)
+    return "".join(
+        form.replace("<name>", name).replace("<safe>", safe)
+        for name, safe in (("ttft", ""), ("ttft.slack", escaped))
+    )
+
+
+_TEMPLATE = """\
+
+{{ define "<name>.title" -}}
+{{ if eq .Status "resolved" }}Resolved: {{ end -}}
+{{ with .GroupLabels.model_name }}{{ .<safe> }}: {{ end -}}
+{{ (index (or .Alerts.Firing .Alerts) 0).Annotations.summary<safe> }}<place>
+{{- end }}
+
+{{ define "<name>.text" -}}
+{{ range $index, $_ := .Alerts.Firing }}{{ if lt $index 5 -}}
+{{ .Annotations.description<safe> }}
+{{ else if eq $index 5 }}And more.
+{{ end }}{{ end -}}
+{{ with .Alerts.Firing }}{{ with (index . 0).Annotations -}}
+{{ if not .phase }}{{ .action }}
+{{ end -}}
+Runbook: {{ or .runbook_url .runbook }}
+{{- with .dashboard_url }}
+Dashboard: {{ . }}{{ end }}
+{{- end }}{{ else }}No longer firing.{{ end }}
+{{- end }}
+"""

@@ -1,0 +1,118 @@
+"""The three alerts that wake someone."""
+
+from ttft_exporter.generate.rules import burn_message
+from ttft_exporter.generate.rules import names as n
+from ttft_exporter.generate.rules.alert import END, MODEL, Alert, firing, lookup, matchers
+from ttft_exporter.generate.rules.budget import burning, over_half
+from ttft_exporter.generate.rules.guilt import long_queue
+from ttft_exporter.generate.rules.promql import Scope, block, by, count_of, either, on, over_time
+
+BURN, STALLED, NO_REPLICA = "TTFTBudgetBurn", "TTFTEngineStalled", "TTFTNoReadyReplica"
+BURNS = (("1h", "5m", 14.4), ("6h", "30m", 6))
+MIN_BREACHES = 10  # so that a few slow requests on a quiet night page nobody
+MIN_SLOW_PROBES = 3  # they are few, but come evenly and never in a burst
+MIN_BACKLOG = 2
+
+
+def pages(s: Scope) -> list[Alert]:
+    return [_burn(s), _stalled(s), _no_ready_replica(s)]
+
+
+def enough_breaches(window: str, least: int = MIN_BREACHES, of: str = "") -> str:
+    """Rates only estimate a count, so it is rounded."""
+    return f"{count_of(n.CERTAIN_RATE + of, window)} >= {least - 0.5}"
+
+
+def _burn(s: Scope) -> Alert:
+    """All windows are one alert, so that an incident stays one page as it passes between them."""
+    now, lately, probes = n.certain_ratio("1m"), n.certain_ratio("5m"), '{vantage="client"}'
+    # A minute may pass with no probe in it.
+    recent = f"({now} or {lately}{probes})"
+    enough = f"{enough_breaches('5m')}\nor {enough_breaches('5m', MIN_SLOW_PROBES, probes)}"
+    sudden = f"{over_half(recent)}\nand {block(enough)}"
+    windows = [
+        f"{burning(short, factor)}\nand {burning(long, factor)}\nand {enough_breaches(long)}"
+        for long, short, factor in BURNS
+    ]
+    # The engine's alert fades last, since it keeps the other vantages' from being sent.
+    fading = f'{burning("5m", 6)}\nor ({burning("5m", 3)} and {n.BUDGET}{{vantage="engine"}})'
+    # A budget for short prompts says nothing of a queue that only long ones use.
+    in_use = (
+        f"{over_time(n.JUDGED_RATE, '1h')} > 0\n"
+        f"or {n.BUDGET} == {on(*s.pool, 'vantage')} group_left () "
+        f"max {by(*s.pool, 'vantage')} ({n.BUDGET})"
+    )
+    backlog = f"{long_queue(s, MIN_BACKLOG)}\nand {block(in_use)}"
+    query = either(
+        sudden,
+        *windows,
+        f"{block(fading)}\nand {on(*s.judged)} {firing(BURN)}",
+        f"0 * {block(backlog)}",
+    )
+    return Alert(
+        BURN,
+        query,
+        "90s",  # longer than the shortest window, which one burst of slow requests fills
+        "Too many requests are over the TTFT budget.",
+        burn_message.description(s),
+        more={"phase": burn_message.phase(s), "cause": burn_message.cause(s)},
+    )
+
+
+def _stalled(s: Scope) -> Alert:
+    stalled = '{state="stalled",%s}'
+    name = '{{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}'
+    return Alert(
+        STALLED,
+        f'sum {by(*s.pool)} ({n.REPLICAS}{{state="stalled"}})',
+        "1m",
+        "Requests are in an engine and no token is coming.",
+        matchers("pool", s.pool)
+        + f"{MODEL}: {{{{ $value }}}} of"
+        + lookup(f"sum({n.REPLICAS}{{%s}})", "$pool")
+        + f" {{{{ value . }}}}{END} replicas stalled"
+        + lookup(f"topk(1, {n.REPLICA_STATE}{stalled})", "$pool")
+        + f"{{{{ if gt $value 1.0 }}}}, among them{{{{ else }}}}:{{{{ end }}}} {name}{END}."
+        + " Requests are in the engine and no token is coming, though /health may say 200.",
+        dashboard="ttft-fleet",
+    )
+
+
+def _no_ready_replica(s: Scope) -> Alert:
+    def replicas(states: str) -> str:
+        return f'{n.REPLICAS}{{state=~"{states}"}}'
+
+    pool = on(*s.pool)
+    answering = replicas("ready|stalled|sleeping|unreadable")
+
+    def coming(offset: str = "") -> str:
+        return f"({replicas('starting')}{offset} or {n.WANTED}{offset} > 0)"
+
+    # A service that comes up from zero had no traffic, and gets ten minutes to start.
+    overdue = either(
+        f"{over_time(n.FIRST_TOKEN_RATE, '5m')} > 0",
+        f"{coming(' offset 8m')}\nunless {pool} present_over_time({answering}[8m])",
+        firing(NO_REPLICA),
+    )
+    wanted = either(replicas("down"), f"{coming()}\nand {pool} {block(overdue)}")
+    # An engine that has never answered may be a new replica of any model beside it.
+    named = f'{n.REPLICAS}{{model_name!=""}} or {n.WANTED}'
+    unknown = f'{n.REPLICAS}{{model_name=""}} and {on(*s.place)} ({named})'
+    return Alert(
+        NO_REPLICA,
+        f"group {by(*s.pool)} {block(wanted)}\n"
+        f"unless {pool} {block(either(answering, f'{n.WANTED} == 0', unknown))}",
+        "2m",
+        "A model has no ready replica while one is wanted.",
+        matchers("pool", s.pool)
+        + f"{MODEL}: no replica is ready."
+        + "".join(
+            lookup(f"{series}", "$pool") + f" {word}: {{{{ value . }}}}.{END}"
+            for word, series in (
+                ("Wanted", n.WANTED + "{%s}"),
+                ("Starting", n.REPLICAS + '{state="starting",%s}'),
+                ("Down", n.REPLICAS + '{state="down",%s}'),
+            )
+        ),
+        dashboard="ttft-cold-starts",
+    )
