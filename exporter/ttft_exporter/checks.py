@@ -1,14 +1,21 @@
 """What `ttft check` finds: the settings in force, what an engine shows, what would show more."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum, auto
+from pathlib import Path
 from typing import NamedTuple
 
+from ttft_exporter.attribution.backlog import Backlog
+from ttft_exporter.attribution.differ import Differ
 from ttft_exporter.attribution.tracker import State, Status, Tracker
 from ttft_exporter.config import Budget, Config, Engine
-from ttft_exporter.readings import Count, Reading, Series, Timer
+from ttft_exporter.phases import Phase, in_order
+from ttft_exporter.readings import NOTHING, Count, Method, Pool, Reading, Role, Series, Timer
 from ttft_exporter.sources.address import OTLP_GRPC_PORT
+from ttft_exporter.sources.engines import ADAPTERS, tensorrt_llm
+from ttft_exporter.sources.engines.adapter import UNKNOWN_MODEL, Adapter
 from ttft_exporter.sources.polling import Poller
 from ttft_exporter.sources.spans import TARGET
 from ttft_exporter.text import duration
@@ -42,20 +49,24 @@ def check_engine(engine: Engine, config: Config) -> list[Finding]:
         hint = hint if status.state is State.STARTING else ""
         return [Finding(Level.FAIL, f"{status.problem}{hint}")]
     reading = status.reading
+    adapter = next(adapter for adapter in ADAPTERS if adapter.kind == reading.engine)
     findings = [Finding(Level.OK, f"{reading.engine}, {status.state}, answers in {duration(took)}")]
     if took > SLOW_SCRAPE_SECONDS:
         findings.append(
             Finding(Level.NOTE, "it is slow to answer, so it will be polled less often")
         )
     findings += [Finding(Level.FAIL, flaw) for flaw in reading.flaws]
-    for model in sorted({series.model for series in reading.series.values()}):
-        ranks = [s for s in reading.series.values() if s.model == model]
-        findings += _check_model(model, ranks, config)
-    return [*findings, _check_cold_start(reading), *_check_records(engine, config)]
+    for pool in sorted({series.pool for series in reading.series.values()}):
+        ranks = [s for s in reading.series.values() if s.pool == pool]
+        findings += _check_pool(pool, ranks, config)
+    findings += [Finding(Level.NOTE, advice) for advice in adapter.advise(reading)]
+    findings += _check_drains(engine, reading)
+    return [*findings, _check_cold_start(reading), *_check_spans(engine, config, adapter)]
 
 
 def _look(engine: Engine) -> tuple[Status, float]:
-    tracker, poller = Tracker(engine.stall_after), Poller(engine.address)
+    """It empties no buffer, whatever the config allows: a running sidecar may be reading it."""
+    tracker, poller = Tracker.of(engine), Poller(engine.address)
     for _ in range(READS):
         poll = poller.poll()
         poller.close()
@@ -77,37 +88,62 @@ def _describe(budget: Budget) -> str:
     return "; ".join(filter(None, [f"budget {text} ({scope})", ", ".join(limits)]))
 
 
-def _check_model(model: str, ranks: Sequence[Series], config: Config) -> Iterator[Finding]:
-    names = " or ".join(repr(budget.name) for budget in config.budgets_for(model))
+def _check_pool(pool: Pool, ranks: Sequence[Series], config: Config) -> Iterator[Finding]:
+    names = " or ".join(repr(budget.name) for budget in config.budgets_for(pool.model))
     schedulers = sum(series.running is not None for series in ranks)
     on = f" on {schedulers} ranks" if schedulers > 1 else ""
-    yield Finding(Level.OK, f"model {model}{on}, judged by budget {names}")
+    role = "" if pool.role is Role.BOTH else f", as a {pool.role} worker"
+    yield Finding(Level.OK, f"model {pool.model}{on}{role}, judged by budget {names}")
+    if pool.model == UNKNOWN_MODEL:
+        yield Finding(Level.NOTE, "the engine does not name its model; set `model` in the config")
+    if pool.role is Role.BOTH and all(series.role_is_open for series in ranks):
+        text = "if this is a prefill or a decode worker, set `serving_role`: nothing tells it yet"
+        yield Finding(Level.NOTE, text)
     counts = {count for series in ranks for count in series.counts}
-    first_tokens = [s.timers[Timer.FIRST_TOKEN] for s in ranks if Timer.FIRST_TOKEN in s.timers]
-    abilities = [
-        (
-            any(series.splits for series in ranks),
-            "TTFT splits into overhead, queue and prefill",
-            "TTFT is unattributed: queue and prefill times need vLLM 0.6.4 or later",
-        ),
-        (
-            all(len(histogram.bounds) > 1 for histogram in first_tokens),
-            "breaches and the tail are estimated from histogram buckets and sums",
-            "the page has no histogram buckets, so breaches and the tail are rough",
-        ),
-        (
-            any(s.waiting is not None and s.kv_usage is not None for s in ranks),
-            "backlog, KV usage and stalls",
-            "the waiting or KV-usage gauge is missing, so a queue's cause cannot be told",
-        ),
-    ]
-    if any(series.prefix_caching is False for series in ranks):
-        yield Finding(Level.NOTE, "prefix caching is off; --enable-prefix-caching turns it on")
+    first_tokens = [s.timers[Timer.FIRST_TOKEN] for s in ranks if s.observed(Timer.FIRST_TOKEN)]
+    phases = list(in_order({p: 0 for series in ranks for p in _phases(series)}))
+    if phases[1:]:
+        yield Finding(Level.OK, f"TTFT splits into {', '.join(phases[:-1])} and {phases[-1]}")
     else:
-        has_hits = bool(counts & {Count.COMPUTED, Count.LOOKUPS})
-        abilities.append((has_hits, "prefix-cache hits", "no prefix-cache counters: they need V1"))
-    for able, what, why_not in abilities:
-        yield Finding(Level.OK, what) if able else Finding(Level.NOTE, why_not)
+        yield Finding(Level.NOTE, "TTFT is unattributed")
+    if all(len(histogram.bounds) > 1 for histogram in first_tokens):
+        text = "breaches and the tail are estimated from histogram buckets and sums"
+        yield Finding(Level.OK, text)
+    else:
+        text = "the page has no histogram buckets, so breaches and the tail are rough"
+        yield Finding(Level.NOTE, text)
+    if any(s.waiting is not None and s.kv_usage is not None for s in ranks):
+        yield Finding(Level.OK, "backlog, KV usage and stalls")
+    else:
+        text = "the waiting or KV-usage gauge is missing, so a queue's cause cannot be told"
+        yield Finding(Level.NOTE, text)
+    is_off = any(series.prefix_caching is False for series in ranks)
+    if counts & {Count.COMPUTED, Count.LOOKUPS} and not is_off:
+        yield Finding(Level.OK, "prefix-cache hits")
+
+
+def _phases(series: Series) -> Iterable[Phase]:
+    if Timer.FIRST_TOKEN not in series.timers and series.method is not Method.STAGES:
+        series = replace(series, timers=dict.fromkeys(series.method.value, NOTHING))
+    elif Timer.FIRST_TOKEN not in series.timers:
+        return ()
+    load = Backlog(0).observe(series, 0)
+    finished = Differ((), 0, None).step(series, 0, load, last=True).finished
+    return finished.shown if finished else ()
+
+
+def _check_drains(engine: Engine, reading: Reading) -> Iterator[Finding]:
+    asked = [f"`drain: [{drain}]`" for drain in sorted(engine.drain)]
+    asked += ["`records_path`"] if engine.records_path else []
+    for setting in asked if reading.engine != tensorrt_llm.KIND else ():
+        yield Finding(Level.NOTE, f"{setting} does nothing: it is for TensorRT-LLM")
+    if reading.engine != tensorrt_llm.KIND:
+        return
+    if engine.drain:
+        text = f"the sidecar will empty the engine's {' and '.join(sorted(engine.drain))}"
+        yield Finding(Level.OK, f"{text}; this check did not")
+    if engine.records_path and not Path(engine.records_path).exists():
+        yield Finding(Level.NOTE, f"records_path {engine.records_path} does not exist here yet")
 
 
 def _check_cold_start(reading: Reading) -> Finding:
@@ -116,21 +152,24 @@ def _check_cold_start(reading: Reading) -> Finding:
     return Finding(
         Level.NOTE,
         "cold starts are estimated from the first refused poll: the page has no "
-        "process_start_time_seconds, as with several API servers",
+        "process_start_time_seconds",
     )
 
 
-def _check_records(engine: Engine, config: Config) -> Iterator[Finding]:
+def _check_spans(engine: Engine, config: Config, adapter: Adapter) -> Iterator[Finding]:
+    if adapter.spans_flag is None:
+        return
     records = config.records
     host, port = records.grpc or records.http or ("127.0.0.1", OTLP_GRPC_PORT)
     host = {"0.0.0.0": "SIDECAR", "::": "SIDECAR"}.get(host, f"[{host}]" if ":" in host else host)
-    flag, variables = f"--otlp-traces-endpoint grpc://{host}:{port}", []
+    address, url, variables = f"{host}:{port}", f"grpc://{host}:{port}", []
     if records.http and not records.grpc:
-        flag = f"--otlp-traces-endpoint http://{host}:{port}/v1/traces"
+        address = url = f"http://{host}:{port}/v1/traces"
         variables.append("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf")
     if config.engines[1:]:
         variables.append(f"OTEL_RESOURCE_ATTRIBUTES={TARGET}={engine.name}")
-    text = f"for exact per-request phases, start vLLM with {flag}"
+    flag = adapter.spans_flag.format(address=address, url=url)
+    text = f"for exact per-request phases from spans, start the engine with {flag}"
     text += f" and {' '.join(variables)}" if variables else ""
     text += "" if records.enabled else f", and the sidecar with --records.grpc {port}"
     yield Finding(Level.NOTE, text)

@@ -3,13 +3,25 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum, auto
+from enum import Enum, StrEnum, auto
+from operator import add, sub
 from typing import NamedTuple
 
-from ttft_exporter.phases import Phases
+from ttft_exporter.phases import Phase, Phases
 
 NO_BUCKETS = (math.inf,)
 LATEST_TIME = 2e10  # the year 2603; a Unix time in milliseconds is larger
+
+
+class Iteration(NamedTuple):
+    """A scheduler's last step, from an engine that reports its steps apart from its page."""
+
+    number: float
+    running: float
+    waiting: float | None = None
+    kv_usage: float | None = None
+    reused_tokens: float | None = None  # these two since its start
+    missed_tokens: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +35,11 @@ class Poll:
     refused: bool = False
     took: float = 0.0
     clock_offset: float = 0.0  # the engine's clock less ours
+    # What the engine's other endpoints and files gave.
+    kind: str = ""
+    model: str = ""
+    iteration: Iteration | None = None
+    records: tuple["Record", ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +60,18 @@ class Histogram:
         return self.edges(max(index for index, count in enumerate(self.counts) if count))
 
     def since(self, earlier: "Histogram | None") -> "Histogram":
-        if earlier is None:
+        if earlier is None or not (earlier.total or any(earlier.counts)):
             return self
         total = self.total - earlier.total
         if self.bounds != earlier.bounds:
             return Histogram(NO_BUCKETS, (self.count - earlier.count,), total)
-        counts = tuple(now - then for now, then in zip(self.counts, earlier.counts, strict=True))
-        return Histogram(self.bounds, counts, total)
+        return Histogram(self.bounds, tuple(map(sub, self.counts, earlier.counts)), total)
+
+    def plus(self, other: "Histogram") -> "Histogram":
+        total = self.total + other.total
+        if self.bounds != other.bounds:
+            return Histogram(NO_BUCKETS, (self.count + other.count,), total)
+        return Histogram(self.bounds, tuple(map(add, self.counts, other.counts)), total)
 
     def total_range(self) -> tuple[float, float]:
         """The least and the most that values in these buckets can add up to."""
@@ -57,17 +79,30 @@ class Histogram:
         return sum(n * low for n, low, _ in filled), sum(n * high for n, _, high in filled)
 
 
+NOTHING = Histogram(NO_BUCKETS, (0,), 0.0)
+
+
 class Timer(StrEnum):
     FIRST_TOKEN = auto()
     INTER_TOKEN = auto()
-    # These four are observed together, when a request finishes.
     DURATION = auto()
     QUEUE = auto()
     PREFILL = auto()
     DECODE = auto()
+    FINISHED_TTFT = auto()  # FIRST_TOKEN again, where that is observed at the finish
+    FRONT_QUEUE = auto()  # in a server that stands in front of the engine
+    KV_ROOM = auto()  # a decode worker waits for room for the KV that is to come
+    KV_IN = auto()  # and then for that KV
+    HANDSHAKE = auto()  # a prefill worker waits for a decode worker
+    KV_OUT = auto()  # and then sends it the KV
 
 
-FINISH_TIMERS = (Timer.DURATION, Timer.QUEUE, Timer.PREFILL, Timer.DECODE)
+class Method(Enum):
+    """How an engine's timers give its phases. The first two list those observed together."""
+
+    LESS_DECODE = (Timer.DURATION, Timer.QUEUE, Timer.PREFILL, Timer.DECODE)
+    LESS_QUEUE = (Timer.DURATION, Timer.QUEUE, Timer.FINISHED_TTFT)
+    STAGES = ()  # each is observed when it ends; with none, TTFT is unattributed
 
 
 class Count(StrEnum):
@@ -118,15 +153,25 @@ class Series:
     counts: Mapping[Count, float] = field(default_factory=dict)
     waiting: float | None = None
     deferred: float | None = None  # of those waiting: for something other than capacity
+    transferring: float | None = None  # of those waiting: for KV that is on its way
     running: float | None = None
     role: Role = Role.BOTH
+    role_is_open: bool = False  # nothing on the page tells it yet
     kv_usage: float | None = None
     asleep: bool = False
     prefix_caching: bool | None = None
     lifetime_hit_ratio: float | None = None
-    splits: bool = False  # it times queue and prefill, even if it has none to show yet
+    method: Method = Method.STAGES
+    stages: Mapping[Timer, Phase] = field(default_factory=dict)
+    remainder: Phase = Phase.UNATTRIBUTED  # what the stages leave of TTFT
+    # For stalls: whether requests are surely in it, where its gauges can outlast them; how long
+    # it can work without showing it; and a count that rises with each step.
+    busy: bool | None = None
+    quiet_for: float = 0.0
+    heartbeat: float | None = None
     hides_aborts: bool = False  # a client that hangs up is in no finish count
     broken: frozenset[Timer] = frozenset()  # on the page, but not as numbers
+    notes: frozenset[str] = frozenset()  # how to read its figures, in whole sentences
 
     @property
     def pool(self) -> Pool:
@@ -172,6 +217,14 @@ class Record(NamedTuple):  # several times cheaper to make than a frozen datacla
     model: str | None = None
     trace_id: str = ""
     span_id: str = ""
+    # How the engine's own histograms booked it, if they know less than the record does.
+    polled: Phases | None = None
+    role: Role | None = None
+    cache_blocks: tuple[float, float] | None = None  # reused, missed
+
+    @property
+    def unpolled_seconds(self) -> float:
+        return self.ttft - sum(self.polled.values()) if self.polled else 0.0
 
     @property
     def first_token_at(self) -> float:

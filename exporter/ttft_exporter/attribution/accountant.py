@@ -167,7 +167,7 @@ class Accountant:
         # On a clock that is off, one that a poll did count would look as if it came after.
         is_timely = abs(record.finished_at - self._last_misfit) > MISFIT_SECONDS
         since = self._blind_since(record) if is_timely else None
-        if since is not None and record.first_token_at > since + SCRAPE_SECONDS:
+        if since is not None and ledger.first_token_seen_at(record) > since + SCRAPE_SECONDS:
             exact_entries.enter_unpolled(tally, [record], ledger.budgets)
         else:
             ledger.claim_first_token(record)  # even a late record can still pick its budget

@@ -3,7 +3,7 @@
 from collections import deque
 
 from ttft_exporter.attribution.steps import Load
-from ttft_exporter.readings import Count, Reading, Series, Timer
+from ttft_exporter.readings import Count, Reading, Role, Series, Timer
 
 # Nothing is known of the gauges across a longer gap between polls.
 MAX_GAP_SECONDS = 60.0
@@ -24,7 +24,8 @@ class Backlog:
 
     @property
     def stalled(self) -> bool:
-        return self._frozen_for >= self._stall_after
+        quiet_for = self._previous.quiet_for if self._previous else 0.0
+        return self._frozen_for >= max(self._stall_after, quiet_for)
 
     def interrupt(self) -> None:
         """A poll failed. A stall goes on if the next page shows no progress."""
@@ -40,19 +41,20 @@ class Backlog:
         self._frozen_for = self._frozen_for + elapsed if is_frozen(series, previous) else 0.0
         stalled_seconds = (elapsed if was_stalled else self._frozen_for) if self.stalled else 0.0
 
-        waiting_seconds, longest_wait = None, 0.0
+        longest_wait = 0.0
         if series.waiting is not None:
-            before = series.waiting if previous.waiting is None else previous.waiting
-            waiting_seconds = elapsed * (before + series.waiting) / 2
             served = series.observed(Timer.FIRST_TOKEN) - previous.observed(Timer.FIRST_TOKEN)
-            longest_wait = self._age_queue(series.waiting, max(served, 0), at)
+            for_capacity = max(series.waiting - (series.deferred or 0), 0)
+            longest_wait = self._age_queue(for_capacity, max(served, 0), at)
         return Load(
             series.waiting,
             series.running,
             series.kv_usage,
-            waiting_seconds,
+            _integral(previous.waiting, series.waiting, elapsed),
             longest_wait,
             stalled_seconds,
+            _integral(previous.deferred, series.deferred, elapsed),
+            _integral(previous.transferring, series.transferring, elapsed),
         )
 
     def _age_queue(self, waiting: float, served: int, at: float) -> float:
@@ -93,9 +95,17 @@ class Unanswered:
         self.stalled = self._since is not None and at - self._since >= self._patience
 
 
+def _integral(before: float | None, now: float | None, seconds: float) -> float | None:
+    return None if now is None else seconds * ((now if before is None else before) + now) / 2
+
+
 def is_frozen(series: Series, previous: Series) -> bool:
-    busy = bool(series.running or series.waiting) and not series.asleep
-    return busy and _progress(series) == _progress(previous)
+    busy = series.busy
+    if busy is None:
+        # With nothing running, a decode worker that waits for the other pool is not at fault.
+        for_others = (series.deferred or 0) if series.role is Role.DECODE else 0
+        busy = bool(series.running or (series.waiting or 0) > for_others)
+    return busy and not series.asleep and _progress(series) == _progress(previous)
 
 
 def _progress(series: Series) -> object:
@@ -106,5 +116,7 @@ def _progress(series: Series) -> object:
         series.observed(Timer.FIRST_TOKEN),
         series.observed(Timer.INTER_TOKEN),
         series.observed(Timer.DURATION),
+        series.observed(Timer.QUEUE),
         series.kv_usage,
+        series.heartbeat,
     )

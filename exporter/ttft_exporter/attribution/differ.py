@@ -4,14 +4,19 @@ Each family keeps its own baseline, which moves only on a sound value. A family 
 or missing from one page is thus caught up with on a later one, and nothing is lost.
 """
 
-from ttft_exporter.attribution.inference import HiddenAborts, TokenSources
-from ttft_exporter.attribution.split import split, unsplit
+from dataclasses import replace
+
+from ttft_exporter.attribution.inference import HiddenAborts, TokenSources, leave_out_transfers
+from ttft_exporter.attribution.split import split, split_by_queue, unsplit
+from ttft_exporter.attribution.stages import Stages
 from ttft_exporter.attribution.steps import Discard, Finished, Load, Step
+from ttft_exporter.attribution.transfers import Transfers
 from ttft_exporter.readings import (
-    FINISH_TIMERS,
     OUTCOMES,
     Count,
     Histogram,
+    Method,
+    Role,
     Series,
     SeriesKey,
     Timer,
@@ -30,32 +35,39 @@ class Differ:
         self._counts = dict(baseline.counts) if baseline else {}
         # V0 shows a family only once it has a value, so what a young engine lacks is zero.
         self._young = baseline is None or not (baseline.broken or _has_finished_any(baseline))
-        self._splits = baseline is not None and baseline.splits
+        self._method = baseline.method if baseline else Method.STAGES
         self._torn_polls = self._incomplete_polls = 0
         self._waited_for: set[Timer] = set()
         self._aborts = HiddenAborts(baseline)
-        self._sources = TokenSources()
+        self._sources, self._stages, self._transfers = TokenSources(), Stages(), Transfers()
 
     def step(self, series: Series, at: float, load: Load, *, last: bool = False) -> Step:
         """`last`: no later page will come to mend a tear."""
         start, self._at = self._at, at
-        self._splits |= series.splits
+        if series.method is not Method.STAGES:  # a partial page must not take the method back
+            self._method = series.method
         first_tokens = self._advance(series, Timer.FIRST_TOKEN, last)
         inter_token = self._advance(series, Timer.INTER_TOKEN, last)
         finished: Finished | None = None
         discarded: dict[Discard, int] = {}
-        if self._splits and not self._has_lost_its_split(series):
+        at_finish = self._method is not Method.STAGES
+        if at_finish and not self._has_lost_its_split(series):
             finished, discarded, decode = self._finish(series, at, last)
             durations = finished.durations if finished else None
+            timed = self._advance(series, Timer.KV_IN, last)
+            if (recast := self._transfers.recast(series, finished, timed, load)) and finished:
+                finished = replace(finished, recast=recast, estimated=True)
         else:
-            finished = unsplit(first_tokens, start) if first_tokens else None
-            durations = None if self._splits else self._advance(series, Timer.DURATION, last)
+            finished = self._by_stages(series, first_tokens, start, last)
+            durations = None if at_finish else self._advance(series, Timer.DURATION, last)
             decode = inter_token.total if inter_token else None
 
         counts = self._advance_counts(series)
         if (aborts := self._aborts.newly_certain(series, last)) is not None:
             counts[Count.ABORTED] = counts.get(Count.ABORTED, 0) + aborts
         cache_estimated = self._sources.complete(counts, series.prefix_caching)
+        if series.role is Role.DECODE:
+            leave_out_transfers(counts, are_told_apart=self._method is Method.LESS_DECODE)
         self._young &= not _has_finished_any(series)
         return Step(
             series.pool,
@@ -73,15 +85,31 @@ class Differ:
             prefix_caching=series.prefix_caching,
             cache_estimated=cache_estimated,
             lacks_a_timer=self._incomplete_polls > (0 if last else TORN_POLLS),
+            notes=series.notes,
         )
+
+    def _by_stages(
+        self, series: Series, first_tokens: Histogram | None, since: float, last: bool
+    ) -> Finished | None:
+        # Only on a decode worker does KV come in before the first token.
+        is_decode = series.role is Role.DECODE
+        stages = {t: p for t, p in series.stages.items() if t is not Timer.KV_IN or is_decode}
+        for timer in stages:
+            self._stages.add(timer, self._advance(series, timer, last), self._at)
+        if first_tokens is None:
+            return None
+        if not stages:
+            return unsplit(first_tokens, since)
+        divide = self._stages.split_whole if last else self._stages.split
+        return divide(first_tokens, stages, series.remainder, since)
 
     def _has_lost_its_split(self, series: Series) -> bool:
         """Whether a finish timer is gone for good, as when a collector filters it out."""
         was_lost = self._incomplete_polls > TORN_POLLS
-        if all(timer in series.timers for timer in FINISH_TIMERS):
+        if all(timer in series.timers for timer in self._method.value):
             self._incomplete_polls = 0
             if was_lost:  # those requests have been counted by their first tokens
-                self._timers |= {timer: series.timers[timer] for timer in FINISH_TIMERS}
+                self._timers |= {timer: series.timers[timer] for timer in self._method.value}
         elif series.broken or _has_finished_any(series):
             self._incomplete_polls += 1
         return self._incomplete_polls > TORN_POLLS
@@ -96,6 +124,8 @@ class Differ:
         if timer not in series.timers:
             return None
         increase = self._increase(series, timer)
+        if not (increase.total or any(increase.counts)):
+            return increase
         least, most = increase.total_range()
         slack = 1e-6 + 1e-9 * abs(series.timers[timer].total)
         # The sum is updated before the buckets, and a scrape can land in between.
@@ -111,22 +141,26 @@ class Differ:
     def _finish(
         self, series: Series, at: float, last: bool
     ) -> tuple[Finished | None, dict[Discard, int], float | None]:
-        if not all(timer in series.timers for timer in FINISH_TIMERS):
+        if not all(timer in series.timers for timer in self._method.value):
             return None, {}, None
-        increase = {timer: self._increase(series, timer) for timer in FINISH_TIMERS}
+        increase = {timer: self._increase(series, timer) for timer in self._method.value}
         counts = {histogram.count for histogram in increase.values()}
         # If the page agrees with itself, it is the baseline that was torn: waiting cannot help.
-        page_is_torn = len({series.observed(timer) for timer in FINISH_TIMERS}) > 1
+        page_is_torn = len({series.observed(timer) for timer in self._method.value}) > 1
         if len(counts) > 1 and page_is_torn and not last and self._torn_polls < TORN_POLLS:
             self._torn_polls += 1
             return None, {}, None
         self._torn_polls = 0
         since, self._finished_at = self._finished_at, at
         if counts != {0}:
-            self._timers |= {timer: series.timers[timer] for timer in FINISH_TIMERS}
-        outcome = split(increase, since)
+            self._timers |= {timer: series.timers[timer] for timer in self._method.value}
+        by_queue = self._method is Method.LESS_QUEUE
+        outcome = (split_by_queue if by_queue else split)(increase, since)
         if isinstance(outcome, Discard):
             return None, {outcome: max(counts)}, None
+        if by_queue:
+            decoding = increase[Timer.DURATION].total - increase[Timer.FINISHED_TTFT].total
+            return outcome, {}, max(decoding, 0.0)
         decode = increase[Timer.DECODE]
         return outcome, {}, max(decode.total, 0.0) * outcome.requests / max(decode.count, 1)
 

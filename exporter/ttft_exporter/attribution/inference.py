@@ -1,6 +1,6 @@
 """Counts that some engines do not keep, but that follow from those they do."""
 
-from ttft_exporter.readings import Count, Series, Timer
+from ttft_exporter.readings import TOKEN_SOURCES, Count, Series, Timer
 
 
 class HiddenAborts:
@@ -76,3 +76,13 @@ class TokenSources:
         if Count.EXTERNAL_HITS in counts:
             counts[Count.EXTERNAL_CACHE] = external
         counts[Count.COMPUTED] = max(tokens - local - external, 0.0)
+
+
+def leave_out_transfers(counts: dict[Count, float], *, are_told_apart: bool) -> None:
+    """What a decode worker is sent was computed, by the other pool, and is no cache hit."""
+    counts.pop(Count.FINISHED_COMPUTED_TOKENS, None)
+    if are_told_apart and Count.COMPUTED in counts:
+        counts[Count.COMPUTED] += counts.pop(Count.EXTERNAL_CACHE, 0)
+        return
+    for source in TOKEN_SOURCES:
+        counts.pop(source, None)

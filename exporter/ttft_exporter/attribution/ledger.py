@@ -1,6 +1,5 @@
 """One model's account on one engine: steps are booked, or held open until their records come."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
@@ -12,11 +11,13 @@ from ttft_exporter.attribution.matching import (
     RankFinishes,
 )
 from ttft_exporter.attribution.placement import place
-from ttft_exporter.attribution.steps import Step
+from ttft_exporter.attribution.steps import Finished, Step
 from ttft_exporter.attribution.sums import Sums
 from ttft_exporter.attribution.tail import Decoding, estimate_requests
-from ttft_exporter.attribution.tally import Split, Tally
+from ttft_exporter.attribution.tally import Caveat, Split, Tally
+from ttft_exporter.attribution.transfers import UNTOLD
 from ttft_exporter.config import ModelBudgets
+from ttft_exporter.phases import Phase
 from ttft_exporter.readings import Record, SeriesKey
 
 # Engines send spans every 5 s; this leaves room for a retry.
@@ -37,7 +38,10 @@ class Ledger:
         self._decoding: defaultdict[SeriesKey, Decoding] = defaultdict(Decoding)
         self._first_tokens: OpenPolls[OpenFirstTokens] = OpenPolls()
         self._finishes: OpenPolls[OpenFinishes] = OpenPolls()
-        self._in_flight = self._longest_decode = 0.0
+        self._in_flight = self._longest_decode = self._busy_at = 0.0
+        # When the engine observes a request's TTFT, and when its phases.
+        self.first_token_seen_at: Callable[[Record], float] = _first_token
+        self._split_at: Callable[[Record], float] = _finish
 
     @property
     def is_settled(self) -> bool:
@@ -52,7 +56,10 @@ class Ledger:
         for step in steps:
             decoding = self._decoding[step.scheduler]
             entries.enter_step(tally, step)
-            if step.first_tokens is not None:
+            tally.notes |= step.notes
+            if step.first_tokens is not None and not step.first_tokens.count and judge:
+                tally.budgets[judge.name].count(0, 0, 0, 0)
+            elif step.first_tokens is not None:
                 decoding.add(place(step.first_tokens))
                 entries.enter_quantiles(tally, step.first_tokens)
                 if judge:
@@ -60,14 +67,17 @@ class Ledger:
             if finished := step.finished:
                 rank = RankFinishes(finished, decoding.take(finished.requests))
                 decoding.keep_at_most(_in_flight(step))
-                if expects_records and finished.requests and finished.durations:
+                self._note_timing(finished)
+                if expects_records and finished.requests:
                     held.append(rank)
                 else:
                     self._estimate(tally, [rank])
-                    tally.split.merge(Split(finished.requests, Sums(finished.phases)))
+                    tally.split.merge(Split(finished.requests, Sums(finished.shown)))
         self._book(end, tally)
 
         self._in_flight = sum(map(_in_flight, steps))
+        if self._in_flight:
+            self._busy_at = end
         for gone in self._decoding.keys() - {step.scheduler for step in steps}:
             del self._decoding[gone]
         if held:
@@ -76,21 +86,26 @@ class Ledger:
         if seen and expects_records:
             self._first_tokens.add(OpenFirstTokens(min(step.start for step in steps), end, seen))
 
+    def _note_timing(self, finished: Finished) -> None:
+        self._split_at = _finish if finished.durations else _first_token
+        self.first_token_seen_at = self._split_at if finished.ttfts else _first_token
+
     def has_room(self, record: Record, slack: float) -> bool:
         """For both its finish and its first token."""
-        finishes = self._finishes.find(record, record.finished_at, slack)
-        return bool(finishes and self._first_tokens.find(record, record.first_token_at, slack))
+        finishes = self._finishes.find(record, self._split_at(record), slack)
+        seen_at = self.first_token_seen_at(record)
+        return bool(finishes and self._first_tokens.find(record, seen_at, slack))
 
     def claim_clear_cases(self, records: Iterable[Record]) -> list[Record]:
         """Most records, in bulk. Returns those that must be tried singly, in order of finish."""
-        taken, rest = self._finishes.take_clear_cases(records, lambda r: r.arrived_at + r.duration)
-        _, unplaced = self._first_tokens.take_clear_cases(taken, lambda r: r.arrived_at + r.ttft)
+        taken, rest = self._finishes.take_clear_cases(records, self._split_at)
+        _, unplaced = self._first_tokens.take_clear_cases(taken, self.first_token_seen_at)
         for record in unplaced:
             self.claim_first_token(record, _EVER_LOOSER)
         return rest
 
     def claim(self, record: Record, slack: float) -> bool:
-        finishes = self._finishes.find(record, record.finished_at, slack)
+        finishes = self._finishes.find(record, self._split_at(record), slack)
         if finishes is None:
             return False
         finishes.take([record])
@@ -99,7 +114,9 @@ class Ledger:
 
     def claim_first_token(self, record: Record, slacks: Iterable[float] = (CLOSE_SLACK,)) -> None:
         for slack in slacks:
-            if first_tokens := self._first_tokens.find(record, record.first_token_at, slack):
+            if first_tokens := self._first_tokens.find(
+                record, self.first_token_seen_at(record), slack
+            ):
                 first_tokens.take([record])
                 return
 
@@ -116,20 +133,25 @@ class Ledger:
 
     def _estimate(self, tally: Tally, ranks: Iterable[RankFinishes]) -> None:
         for finished, ttfts in ranks:
+            if finished.requests and finished.recast and finished.recast.into is Phase.UNATTRIBUTED:
+                tally.notes.add(UNTOLD)
+            elif finished.estimated and finished.requests:
+                tally.caveats.add(Caveat.SPLIT_ESTIMATED)
             for phases, requests in estimate_requests(finished, ttfts):
                 entries.enter_finished(tally, phases, requests, self.budgets.unsized)
 
     def _settle_finishes(self, now: float, everything: bool) -> int:
-        due = []
+        due, patience = [], RECORD_WAIT_SECONDS
+        # Requests that were split at their first token may have been decoding until just now.
+        if self._split_at is _first_token and now - self._busy_at < RECORD_WAIT_SECONDS:
+            patience += max(DECODE_WAIT_SECONDS[0], 2 * self._longest_decode)
         for poll in self._finishes:
             if poll.claimants:
-                exact_entries.enter_finishes(poll.exact, poll.claimants, self.budgets)
-                poll.claimants = []
-            if everything or not poll.vacant or now - poll.end > RECORD_WAIT_SECONDS:
+                exact_entries.enter_finishes(poll.exact, poll.pop_claimants(), self.budgets)
+            if everything or not poll.vacant or now - poll.end > patience:
                 due.append(poll)
                 self._estimate(poll.exact, poll.unclaimed())
-                if poll.vacant or not _agrees(poll):
-                    poll.exact.split = Split(poll.requests, Sums(poll.phases))
+                poll.exact.split = poll.split()
                 self._book(poll.end, poll.exact)
         self._finishes.remove(due)
         return sum(poll.vacant for poll in due)
@@ -180,10 +202,9 @@ def _in_flight(step: Step) -> float:
     return step.load.running + (step.load.waiting or 0)
 
 
-def _agrees(poll: OpenFinishes) -> bool:
-    """Whether its records are surely of its own requests, and not of like ones."""
-    recorded = poll.exact.split.phases
-    return all(
-        math.isclose(recorded.get(phase, 0.0), poll.phases[phase], abs_tol=1e-4)
-        for phase, _ in poll.timed
-    )
+def _first_token(record: Record) -> float:
+    return record.arrived_at + record.ttft
+
+
+def _finish(record: Record) -> float:
+    return record.arrived_at + record.duration

@@ -118,6 +118,8 @@ def continues(reading: Reading, earlier: Reading) -> bool:
 
     Only counts are compared: a request that ends unscheduled makes a sum fall.
     """
+    if reading.engine != earlier.engine:
+        return False
     starts = (reading.started_at, earlier.started_at)
     if None not in starts and starts[0] != starts[1]:
         return False
@@ -127,7 +129,8 @@ def continues(reading: Reading, earlier: Reading) -> bool:
 
 def fell(series: Series, earlier: Series) -> bool:
     timers = series.timers.keys() & earlier.timers.keys()
-    return any(min(series.timers[t].since(earlier.timers[t]).counts) < 0 for t in timers) or any(
+    changed = (t for t in timers if series.timers[t] != earlier.timers[t])
+    return any(min(series.timers[t].since(earlier.timers[t]).counts) < 0 for t in changed) or any(
         series.counts[count] < earlier.counts.get(count, 0)
         for count in _RISING
         if count in series.counts

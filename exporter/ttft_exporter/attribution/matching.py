@@ -4,17 +4,20 @@ A poll's increase says how many requests fell in each bucket between two times. 
 such vacancy. A span does not say which rank served it, so a model's ranks pool theirs.
 """
 
+import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import repeat
 from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from ttft_exporter.attribution.placement import Point
 from ttft_exporter.attribution.steps import Finished
-from ttft_exporter.attribution.tally import Tally
-from ttft_exporter.phases import Phase
+from ttft_exporter.attribution.sums import Sums
+from ttft_exporter.attribution.tally import Split, Tally
+from ttft_exporter.phases import Phase, Phases
 from ttft_exporter.readings import NO_BUCKETS, Histogram, Record
 
 # Polls are ordered by their end; a torn scrape can make a later one start this much earlier.
@@ -79,7 +82,7 @@ class OpenFirstTokens(Open):
         self.ranks, self._vacancies = ranks, Vacancies(ranks)
 
     def _needs(self, records: Sequence[Record]) -> Iterator[tuple[Vacancies, list[float]]]:
-        yield self._vacancies, [record.ttft for record in records]
+        yield self._vacancies, [record.ttft - record.unpolled_seconds for record in records]
 
     def unclaimed(self) -> Sequence[Histogram]:
         return self.ranks if self.vacant == self.requests else [self._vacancies.left()]
@@ -91,34 +94,97 @@ class RankFinishes(NamedTuple):
 
 
 class OpenFinishes(Open):
+    """Or, where the engine is split at the first token, requests that had theirs in this poll."""
+
     def __init__(self, end: float, ranks: Sequence[RankFinishes]) -> None:
         parts = [rank.finished for rank in ranks]
         super().__init__(min(p.since for p in parts), end, sum(p.requests for p in parts))
         self.ranks = ranks
-        self.phases = {phase: sum(p.phases[phase] for p in parts) for phase in parts[0].phases}
-        self._durations = Vacancies([part.durations for part in parts if part.durations])
-        self.timed = [
+        self.phases: Sums[Phase] = Sums()
+        for part in parts:
+            self.phases.merge(part.phases)
+        self._claimed: Sums[Phase] = Sums()  # as the engine's histograms have them
+        self._are_finished = all(part.durations for part in parts)
+        known_by = [part.durations if self._are_finished else part.ttfts for part in parts]
+        self._totals = Vacancies([histogram for histogram in known_by if histogram])
+        self._timed = [
             (phase, Vacancies([part.histograms[phase] for part in parts]))
             for phase in self.phases
-            if all(phase in part.histograms for part in parts)
+            if self._are_finished and all(phase in part.histograms for part in parts)
         ]
+        self._records_know_more = not self._are_finished
 
     def has_room(self, records: Sequence[Record]) -> bool:
-        is_split = all(Phase.UNATTRIBUTED not in record.phases for record in records)
+        is_split = not self._are_finished or all(Phase.QUEUE in _polled(r) for r in records)
         return is_split and super().has_room(records)
 
     def _needs(self, records: Sequence[Record]) -> Iterator[tuple[Vacancies, list[float]]]:
-        yield self._durations, [record.duration for record in records]
-        for phase, vacancies in self.timed:
-            yield vacancies, [record.phases[phase] for record in records]
+        if not self._are_finished:
+            yield self._totals, [record.ttft for record in records]
+            return
+        yield (
+            self._totals,
+            [r.duration - r.unpolled_seconds if r.polled else r.duration for r in records],
+        )
+        for phase, vacancies in self._timed:
+            yield vacancies, [(r.polled or r.phases)[phase] for r in records]
+
+    def pop_claimants(self) -> list[Record]:
+        """With the wait for KV taken out of the queue, if they do not tell it themselves."""
+        records, self.claimants = self.claimants, []
+        for phase in self.phases:
+            self._claimed.add(phase, sum([(r.polled or r.phases).get(phase, 0) for r in records]))
+        self._records_know_more |= any(record.polled for record in records)
+        if recast := self.ranks[0].finished.recast:
+            return [
+                r if r.role else r._replace(phases=recast.of_request(r.phases)) for r in records
+            ]
+        return records
 
     def unclaimed(self) -> Sequence[RankFinishes]:
         if self.vacant == self.requests:
             return self.ranks
-        claimed = self.exact.split.phases
-        phases = {p: max(total - claimed.get(p, 0.0), 0.0) for p, total in self.phases.items()}
-        histograms = {phase: vacancies.left() for phase, vacancies in self.timed}
-        return [RankFinishes(Finished(self.since, self.vacant, phases, histograms, None), [])]
+        if not self.vacant:
+            return []
+        first = self.ranks[0].finished
+        if not self._are_finished:  # the poll's split was an estimate, so only its shares are kept
+            ttfts, whole = self._totals.left(), sum(self.phases.values()) or 1.0
+            phases = {p: seconds * ttfts.total / whole for p, seconds in self.phases.items()}
+            return [
+                RankFinishes(replace(first, requests=self.vacant, phases=phases, ttfts=ttfts), [])
+            ]
+        phases = {
+            p: max(total - self._claimed.get(p, 0.0), 0.0) for p, total in self.phases.items()
+        }
+        recast = first.recast and replace(
+            first.recast, seconds=min(first.recast.most * self.vacant, phases[Phase.QUEUE])
+        )
+        histograms = {phase: vacancies.left() for phase, vacancies in self._timed}
+        left = replace(
+            first,
+            requests=self.vacant,
+            phases=phases,
+            histograms=histograms,
+            ttfts=None,
+            recast=recast,
+        )
+        return [RankFinishes(left, [])]
+
+    def split(self) -> Split:
+        """The poll's own sums, unless its records are surely all of its requests or know more."""
+        is_whole = not self.vacant and all(
+            math.isclose(self._claimed[phase], self.phases[phase], abs_tol=1e-4)
+            for phase, _ in self._timed
+        )
+        by_records = is_whole or self._records_know_more
+        split = self.exact.split.copy() if by_records else Split()
+        for finished, _ in self.unclaimed() if by_records else self.ranks:
+            split.merge(Split(finished.requests, Sums(finished.shown)))
+        return split
+
+
+def _polled(record: Record) -> Phases:
+    return record.polled or record.phases
 
 
 T = TypeVar("T", bound=Open)

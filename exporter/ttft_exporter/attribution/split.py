@@ -5,6 +5,7 @@ them compares different requests. End-to-end less decode is the TTFT of those th
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ttft_exporter.attribution.steps import Discard, Finished
 from ttft_exporter.phases import Phase
@@ -16,6 +17,7 @@ CLOCK_NOISE_SHARE = 0.02
 # Counts that disagree are tolerated while they cannot move the mean by more than this.
 NEGLIGIBLE_SECONDS = 0.002
 NEGLIGIBLE_SHARE = 0.01
+_LESS_QUEUE = (Timer.FINISHED_TTFT, Timer.QUEUE, Timer.DURATION)
 
 
 def split(increase: Mapping[Timer, Histogram], since: float) -> Finished | Discard:
@@ -48,10 +50,32 @@ def split(increase: Mapping[Timer, Histogram], since: float) -> Finished | Disca
     )
 
 
+def split_by_queue(increase: Mapping[Timer, Histogram], since: float) -> Finished | Discard:
+    """For an engine that observes TTFT itself at the finish, and stamps no overhead."""
+    ttfts, queue, durations = (increase[timer] for timer in _LESS_QUEUE)
+    skipped = ttfts.count - queue.count  # some releases do not observe a wait of exactly 0
+    if skipped < 0 or durations.count != ttfts.count:
+        return Discard.TORN
+    if not -1e-6 <= queue.total <= ttfts.total + 1e-6:
+        return Discard.POISONED
+    queue = replace(queue, counts=(queue.counts[0] + skipped, *queue.counts[1:]))
+    waited = max(queue.total, 0.0)
+    return Finished(
+        since,
+        ttfts.count,
+        {Phase.QUEUE: waited, Phase.PREFILL: max(ttfts.total - waited, 0.0)},
+        {Phase.QUEUE: queue},
+        durations,
+        remainder=Phase.PREFILL,
+        ttfts=ttfts,
+    )
+
+
 def unsplit(first_tokens: Histogram, since: float) -> Finished:
     """For an engine, or a page, that gives TTFT and none of its parts."""
     phases = {Phase.UNATTRIBUTED: max(first_tokens.total, 0.0)}
-    return Finished(since, first_tokens.count, phases, {Phase.UNATTRIBUTED: first_tokens}, None)
+    histograms = {Phase.UNATTRIBUTED: first_tokens}
+    return Finished(since, first_tokens.count, phases, histograms, None, ttfts=first_tokens)
 
 
 def _outlasts_its_request(increase: Mapping[Timer, Histogram]) -> bool:

@@ -1,17 +1,19 @@
 """Estimates the phases of single requests from one step's histograms, for the tail's split.
 
-Queue and prefill are each placed from their own histogram and paired as if independent. Overhead
-has no histogram. It is shared out by the TTFTs seen at these requests' first tokens, since one
-request that waited out a stall may hold nearly all of it.
+Queue and prefill are each placed from their own histogram and paired as if independent. The
+remainder (on vLLM, overhead) has no histogram. It is shared out by these requests' TTFTs,
+since one request that waited out a stall may hold nearly all of it.
 """
 
 import math
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Sequence
 
 from ttft_exporter.attribution.placement import Point, place
 from ttft_exporter.attribution.steps import Finished
 from ttft_exporter.phases import Phase, Phases
+from ttft_exporter.readings import Histogram
 
 # More requests than this are described by this many groups of like ones.
 MAX_GROUPS = 512
@@ -68,13 +70,46 @@ def estimate_requests(
         order = _shuffled(groups) if turn else range(groups)
         for row, index in zip(rows, order, strict=True):
             row[phase] = values[index]
-    if Phase.OVERHEAD in means and groups > 1:
-        _share_out_overhead(rows, sorted(first_tokens), finished)
+    if finished.remainder is Phase.PREFILL and finished.ttfts and groups > 1:
+        rows = _less_queue(finished, finished.ttfts, [row[Phase.QUEUE] for row in rows]) or rows
+    elif finished.remainder in means and groups > 1:
+        ttfts = place(finished.ttfts) if finished.ttfts else sorted(first_tokens)
+        _share_out_remainder(rows, ttfts, finished)
+    if recast := finished.recast:
+        return [(recast.of_request(row), count / groups) for row in rows]
     return [(row, count / groups) for row in rows]
 
 
-def _share_out_overhead(
-    rows: list[dict[Phase, float]], first_tokens: list[Point], finished: Finished
+def _less_queue(
+    finished: Finished, ttfts: Histogram, queues: list[float]
+) -> list[dict[Phase, float]] | None:
+    """TTFT has finer buckets than the queue, so it is placed instead.
+
+    Prefill is then taken from it, as evenly as leaves each queue time in its own bucket.
+    """
+    buckets, prefill = finished.histograms[Phase.QUEUE], finished.phases[Phase.PREFILL]
+    totals = _regroup(place(ttfts), len(queues), sum(finished.phases.values()) / finished.requests)
+    edges = [buckets.edges(bisect_left(buckets.bounds, queue)) for queue in queues]
+    ranges = [
+        (max(total - high, 0.0), max(total - low, 0.0))
+        for total, (low, high) in zip(totals, edges, strict=True)
+    ]
+    wanted, below, above = prefill * len(queues) / finished.requests, 0.0, totals[-1]
+    for _ in range(30):
+        level = (below + above) / 2
+        prefills = [min(max(level, least), most) for least, most in ranges]
+        below, above = (level, above) if sum(prefills) < wanted else (below, level)
+    if not (whole := sum(prefills)):
+        return None
+    prefills = [part * wanted / whole for part in prefills]
+    return [
+        {Phase.QUEUE: max(total - part, 0.0), Phase.PREFILL: part}
+        for total, part in zip(totals, prefills, strict=True)
+    ]
+
+
+def _share_out_remainder(
+    rows: list[dict[Phase, float]], first_tokens: Sequence[Point], finished: Finished
 ) -> None:
     ttft = sum(finished.phases.values()) / finished.requests
     seen = sum(point.requests for point in first_tokens)
@@ -83,17 +118,17 @@ def _share_out_overhead(
     mean_seen = sum(point.value * point.requests for point in first_tokens) / seen
     if abs(mean_seen - ttft) > SAME_REQUESTS_TOLERANCE * ttft:
         return
-    overhead = rows[0][Phase.OVERHEAD]
+    rest = rows[0][finished.remainder]
     totals = _regroup(first_tokens, len(rows), ttft)
-    _narrow(rows, finished, _variance(totals) - (OVERHEAD_VARIATION * overhead) ** 2)
+    _narrow(rows, finished, _variance(totals) - (OVERHEAD_VARIATION * rest) ** 2)
     rows.sort(key=lambda row: sum(row.values()))
     unexplained = [
-        max(total - (sum(row.values()) - overhead), 0.0)
+        max(total - (sum(row.values()) - rest), 0.0)
         for row, total in zip(rows, totals, strict=True)
     ]
     if (whole := sum(unexplained)) > 0:
         for row, part in zip(rows, unexplained, strict=True):
-            row[Phase.OVERHEAD] = overhead * len(rows) * part / whole
+            row[finished.remainder] = rest * len(rows) * part / whole
 
 
 def _narrow(rows: list[dict[Phase, float]], finished: Finished, variance: float) -> None:

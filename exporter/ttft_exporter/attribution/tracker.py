@@ -7,12 +7,14 @@ from http import HTTPStatus
 
 from ttft_exporter.attribution.backlog import Backlog, Unanswered
 from ttft_exporter.attribution.differ import Differ
+from ttft_exporter.attribution.identity import Identity
 from ttft_exporter.attribution.lineage import Lineage, Origin, Sighting, fell
 from ttft_exporter.attribution.starts import LONGEST_START_SECONDS, ColdStart, could_be_new
 from ttft_exporter.attribution.steps import Load, Step
+from ttft_exporter.config import Engine
 from ttft_exporter.errors import UnreadableError
 from ttft_exporter.readings import Poll, Pool, Reading, Series, SeriesKey
-from ttft_exporter.sources.engines import read_page
+from ttft_exporter.sources.engines import read_poll
 
 # A scheduler that is missing from the page for this long is forgotten.
 FORGET_AFTER_SECONDS = 3600.0
@@ -23,7 +25,8 @@ BALANCER = (
 _STATUS_HINTS = {
     401: "it wants credentials; vLLM's own /metrics never does, so is this a gateway?",
     403: "access is refused; is this a gateway?",
-    404: "no metrics page here; is this the engine's own port?",
+    404: "no metrics page here; is this the engine's own port? Triton's is 8002, SGLang needs "
+    "--enable-metrics, and trtllm-serve needs return_perf_metrics: true",
 }
 
 
@@ -67,8 +70,9 @@ class _Scheduler:
 
 
 class Tracker:
-    def __init__(self, stall_after: float) -> None:
+    def __init__(self, stall_after: float, identity: Identity | None = None) -> None:
         self._stall_after = stall_after
+        self.identity = identity or Identity()
         self._lineage = Lineage()
         self._schedulers: dict[SeriesKey, _Scheduler] = {}
         self._unanswered = Unanswered(stall_after)
@@ -78,11 +82,16 @@ class Tracker:
         self._clock_offset = 0.0
         self.status: Status | None = None
 
+    @classmethod
+    def of(cls, engine: Engine) -> "Tracker":
+        return cls(engine.stall_after, Identity(engine.model, engine.serving_role))
+
     def observe(self, poll: Poll) -> Progress:
         if self._first_poll_at is None:
             self._first_poll_at = poll.at
         try:
-            reading = reading_of(poll)
+            self.identity.learn(poll.records)
+            reading = self.identity.of(reading_of(poll), poll.model)
         except UnreadableError as error:
             self._lineage.miss(poll)
             self.status = Status(self._state_without_reading(poll), error.cause)
@@ -185,4 +194,5 @@ def page_of(poll: Poll) -> str:
 
 
 def reading_of(poll: Poll) -> Reading:
-    return read_page(page_of(poll))
+    page_of(poll)
+    return read_poll(poll)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ttft_exporter.attribution.accountant import Accountant
 from ttft_exporter.attribution.backlog import is_frozen
 from ttft_exporter.attribution.differ import Differ
+from ttft_exporter.attribution.identity import Identity
 from ttft_exporter.attribution.lineage import continues
 from ttft_exporter.attribution.report import ModelReport, Report, now_of, report_model
 from ttft_exporter.attribution.split import unsplit
@@ -16,9 +17,10 @@ from ttft_exporter.attribution.tracker import Progress, State, Status
 from ttft_exporter.config import Config
 from ttft_exporter.errors import TtftError, UnreadableError, naming
 from ttft_exporter.explain.sidecar_source import SidecarSource, is_sidecar_page, last_read
-from ttft_exporter.readings import Pool, Reading, Series, SeriesKey
+from ttft_exporter.readings import Pool, Reading, Role, Series, SeriesKey
 from ttft_exporter.sources.engines import read_page
 from ttft_exporter.sources.files import Dump
+from ttft_exporter.text import duration
 
 Named = tuple[str, Dump]
 
@@ -34,6 +36,7 @@ def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) 
     earlier, later, notes = _in_order(readings, [name for name, _ in dumps])
     if len(readings) == 2 and later is readings[0]:
         times.reverse()
+    later = Identity(config.engines[0].model, config.engines[0].serving_role).of(later)
     if earlier is None:
         notes.append("This covers the engine's whole life; two dumps cover the time between.")
     notes += [f"Left out: {flaw}." for reading in readings for flaw in reading.flaws]
@@ -45,11 +48,13 @@ def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) 
     asleep = any(series.asleep for series in later.series.values())
     frozen = _frozen_pools(earlier, later)
     gap = times[1] - times[0] if earlier and times[0] and times[1] else None
-    stalled = frozen if gap and gap >= config.engines[0].stall_after else frozenset()
+    quiet_for = max(series.quiet_for for series in later.series.values())
+    patience = max(config.engines[0].stall_after, quiet_for)
+    stalled = frozen if gap and gap >= patience else frozenset()
     if frozen and gap is None:
         notes.append(
             "Requests are in the engine and no token came between the dumps. If they were taken "
-            "over a few seconds apart, it is stalled."
+            f"over {duration(patience)} apart, it is stalled."
         )
     status = Status(State.SLEEPING if asleep else State.READY, None, later, {}, stalled)
     models = [
@@ -104,6 +109,8 @@ def _with_lifetime_hit_ratio(
     """V0 keeps only a ratio of blocks since its start, which suits a single dump alone."""
     ratios = [s.lifetime_hit_ratio for s in series.values() if s.pool == report.pool]
     if report.hit_ratio is not None or not report.split.requests or len(ratios) != 1:
+        return report
+    if report.pool.role is Role.DECODE:
         return report
     estimated = [*report.estimated, "prefix_cache_hit_ratio"]
     return (

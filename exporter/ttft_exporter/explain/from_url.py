@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable, Iterator
 
 from ttft_exporter.attribution.report import Report
-from ttft_exporter.config import Config
+from ttft_exporter.config import Config, Drain, Engine
 from ttft_exporter.errors import UnreadableError, naming
 from ttft_exporter.explain.replay import Replay
-from ttft_exporter.sources.polling import Poller
+from ttft_exporter.sources.engine_poller import EnginePoller
 
 POLL_SECONDS = 1.0
 MIN_POLLS = 5
@@ -25,8 +25,8 @@ def explain_url(
     ends_early_on: tuple[type[BaseException], ...] = (),
 ) -> Report:
     engine = config.engines[0]
-    replay = Replay(engine, config, own_budgets=own_budgets)
-    polls = Poller(engine.address).polls(_interval(window), threading.Event(), window)
+    replay = Replay(engine, config, own_budgets=own_budgets, expects_records=_has_records(engine))
+    polls = EnginePoller(engine).polls(_interval(window), threading.Event(), window)
     with naming(str(engine.address)):
         began = None
         with contextlib.suppress(*ends_early_on):
@@ -43,10 +43,20 @@ def explain_url(
 def watch_url(config: Config, window: float, *, own_budgets: bool) -> Iterator[Report]:
     """A report on the last `window` seconds after every poll, for ever."""
     engine = config.engines[0]
-    replay = Replay(engine, config, own_budgets=own_budgets, horizon=window)
-    for poll in Poller(engine.address).polls(_interval(window), threading.Event(), math.inf):
+    replay = Replay(
+        engine,
+        config,
+        own_budgets=own_budgets,
+        expects_records=_has_records(engine),
+        horizon=window,
+    )
+    for poll in EnginePoller(engine).polls(_interval(window), threading.Event(), math.inf):
         replay.take(poll)
         yield replay.report()
+
+
+def _has_records(engine: Engine) -> bool:
+    return bool(engine.records_path) or Drain.RECORDS in engine.drain
 
 
 def _interval(window: float) -> float:

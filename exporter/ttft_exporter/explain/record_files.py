@@ -3,23 +3,29 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from ttft_exporter.attribution import exact_entries
 from ttft_exporter.attribution.history import History
 from ttft_exporter.attribution.report import Report, report_model
-from ttft_exporter.attribution.tally import Tally
+from ttft_exporter.attribution.tally import Caveat, Tally
 from ttft_exporter.attribution.verdict import Now
 from ttft_exporter.config import Config
 from ttft_exporter.errors import TtftError, UnreadableError, naming
 from ttft_exporter.explain.replay import SLICE_SECONDS
-from ttft_exporter.readings import Interval, Pool, Record
+from ttft_exporter.readings import Count, Interval, Pool, Record, Role
 from ttft_exporter.sources import json_lines, recording
+from ttft_exporter.sources.engines.adapter import UNKNOWN_MODEL
+from ttft_exporter.sources.engines.tensorrt_llm import KIND
 from ttft_exporter.sources.json_lines import Entry
-from ttft_exporter.sources.spans import Seen, Skipped, json_forms
+from ttft_exporter.sources.spans import STAGES, Seen, Skipped, Span, json_forms
+from ttft_exporter.sources.spans.stages import StageJoiner
+from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
 from ttft_exporter.text import counted
 
-UNKNOWN_MODEL = "unknown"
+# A time before this, in 2001, is on a monotonic clock.
+EARLIEST_UNIX_TIME = 1e9
 LOOK_AHEAD = 1000
 Entries = tuple[str, Iterator[Entry]]  # a file's name, and what it holds
 
@@ -28,9 +34,25 @@ def open_json(lines: Iterator[str], name: str, notes: list[str]) -> tuple[bool, 
     """Whether it is a recording rather than records, and its entries."""
     found = json_lines.entries(lines, lambda warning: notes.append(f"{name}: {warning}."))
     for first in itertools.islice(found, LOOK_AHEAD):  # a collector's file may hold metrics too
-        if recording.is_poll(first[1]) or json_forms.holds_spans(first[1]):
-            return recording.is_poll(first[1]), itertools.chain([first], found)
-    raise UnreadableError("it is JSON, but neither a recording nor spans")
+        entry = first[1]
+        if recording.is_poll(entry) or json_forms.holds_spans(entry) or any(records_in(entry)):
+            return recording.is_poll(entry), itertools.chain([first], found)
+        if iteration_of(entry):
+            return True, _as_recording(itertools.chain([first], found), name, notes)
+    raise UnreadableError(
+        "it is JSON, but neither a recording nor spans, nor TensorRT-LLM's records or iterations"
+    )
+
+
+def _as_recording(found: Iterator[Entry], name: str, notes: list[str]) -> Iterator[Entry]:
+    """TensorRT-LLM's iteration statistics, as two polls of an engine that has finished nothing."""
+    notes.append(f"{name} holds iteration statistics, which give load and cache hits but no TTFT.")
+    first = last = None
+    for line, entry in found:
+        if iteration := iteration_of(entry):
+            first, last = first or (line, iteration), (line, iteration)
+    for at, (line, iteration) in enumerate(filter(None, (first, last))):
+        yield line, {"t": at, "status": 200, "kind": KIND, "iteration": iteration._asdict()}
 
 
 def read_records(
@@ -38,42 +60,65 @@ def read_records(
 ) -> Iterator[Record]:
     """In the files' order and in constant memory. Start-up spans are added to `intervals`."""
     seen, skipped, count = Seen(), Counter[Skipped](), 0
+    stages = StageJoiner()
     for name, found in files:
         with naming(name):
-            for span in (span for _, entry in found for span in json_forms.spans_in(entry)):
+            for span in (span for _, entry in found for span in _spans_in(entry)):
                 if isinstance(span, Interval):
-                    intervals.append(span)
+                    stages.add(span) if span.name in STAGES else intervals.append(span)
                 elif isinstance(span, Skipped) or seen.is_repeat(span):
                     skipped[span if isinstance(span, Skipped) else Skipped.DUPLICATE] += 1
                 else:
                     count += 1
-                    yield span
+                    yield from stages.join([span], now=None)
+    yield from stages.join([], now=math.inf)
     if files and not count and not intervals:
         names = ", ".join(name for name, _ in files)
-        raise TtftError(f"{names}: no span has a request's valid gen_ai.latency.* attributes")
+        raise TtftError(
+            f"{names}: no span has a request's valid gen_ai.latency.* attributes or times"
+        )
     if invalid := skipped[Skipped.INVALID]:
         notes.append(f"Left out {counted(invalid, 'span')} with impossible times.")
     if repeats := skipped[Skipped.DUPLICATE]:
         notes.append(f"Left out {counted(repeats, 'repeated span')}.")
 
 
+def _spans_in(entry: Mapping[str, Any]) -> Iterator[Span]:
+    return json_forms.spans_in(entry) if json_forms.holds_spans(entry) else records_in(entry)
+
+
 def explain_records(records: Iterable[Record], config: Config) -> Report:
     history, start, end = History(SLICE_SECONDS), math.inf, -math.inf
+    engine = config.engines[0]
     for second, together in itertools.groupby(records, lambda r: math.floor(r.finished_at)):
-        by_model = defaultdict(list)
+        by_pool = defaultdict(list)
         for record in together:
-            by_model[record.model or UNKNOWN_MODEL].append(record)
+            model = engine.model or record.model or UNKNOWN_MODEL
+            by_pool[Pool(model, record.role or engine.serving_role or Role.BOTH)].append(record)
             start, end = min(start, record.arrived_at), max(end, record.finished_at)
-        for model, of_model in by_model.items():
-            tally = Tally()
-            exact_entries.enter_unpolled(tally, of_model, config.budgets_for(model))
-            exact_entries.enter_details(tally, of_model)
-            history.book(Pool(model), second, tally)
+        for pool, of_pool in by_pool.items():
+            history.book(pool, second, _tally(of_pool, pool, config))
     totals = history.totals()
     models = [
-        report_model(p, tally, config.budgets_for(p.model), Now()) for p, tally in totals.items()
+        report_model(pool, tally, config.budgets_for(pool.model), Now(role=pool.role))
+        for pool, tally in totals.items()
     ]
     notes = []
-    if Pool(UNKNOWN_MODEL) in totals and any(budget.model != "*" for budget in config.budgets):
+    is_unnamed = any(pool.model == UNKNOWN_MODEL for pool in totals)
+    if is_unnamed and any(budget.model != "*" for budget in config.budgets):
         notes.append("These spans name no model, so budgets for particular models cannot apply.")
+    if end < EARLIEST_UNIX_TIME:
+        notes.append("Times of day count from the boot of the engine's host.")
+        return Report(models, notes=notes)
     return Report(models, start, end, timelines=history.timelines(), notes=notes)
+
+
+def _tally(records: list[Record], pool: Pool, config: Config) -> Tally:
+    tally = Tally()
+    exact_entries.enter_unpolled(tally, records, config.budgets_for(pool.model))
+    exact_entries.enter_details(tally, records)
+    for reused, missed in filter(None, (record.cache_blocks for record in records)):
+        if pool.role is not Role.DECODE:  # blocks stand in for tokens, as only the ratio is shown
+            tally.counts.merge({Count.LOCAL_CACHE: reused, Count.COMPUTED: missed})
+            tally.caveats.add(Caveat.CACHE_ESTIMATED)
+    return tally

@@ -31,7 +31,7 @@ class Replay:
         """`own_budgets`: the user gave some, so they replace those of a sidecar."""
         self._name, self._config, self._horizon = engine.name, config, horizon
         self._history = History(SLICE_SECONDS, horizon)
-        self._tracker = Tracker(engine.stall_after)
+        self._tracker = Tracker.of(engine)
         self._accountant = Accountant(config, self._history.book, expects_records=expects_records)
         self._sidecar = SidecarSource(config if own_budgets else None, self._history.book)
         self._cold_starts: list[ColdStart] = []
@@ -53,7 +53,7 @@ class Replay:
         if is_sidecar_page(poll.body):
             self._failed_polls += not self._sidecar.take(poll.body, poll.at)
             return
-        self._account(poll.at, self._tracker.observe(poll), records)
+        self._account(poll.at, self._tracker.observe(poll), [*records, *poll.records])
         self._failed_polls += not (self._tracker.status and self._tracker.status.reading)
 
     def finish(self, records: Iterable[Record] = ()) -> Report:

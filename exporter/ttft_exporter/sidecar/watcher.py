@@ -6,17 +6,18 @@ from collections import Counter, deque
 
 from ttft_exporter.attribution.accountant import Accountant, Fate
 from ttft_exporter.attribution.tracker import Progress, State, Status, Tracker
-from ttft_exporter.config import Config, Engine
+from ttft_exporter.config import Config, Drain, Engine
 from ttft_exporter.readings import Interval, Poll, Record
 from ttft_exporter.sidecar.board import Board, Booking
 from ttft_exporter.sidecar.notices import Notices, log
-from ttft_exporter.sources.polling import Poller
+from ttft_exporter.sources.engine_poller import EnginePoller
+from ttft_exporter.sources.spans.stages import StageJoiner
 from ttft_exporter.text import printable
 
 MAX_INBOX = 100_000
 FATES_JUDGED_TOGETHER = 50
 _UNMATCHED = (
-    "most spans match no polled request, so the tail is estimated and budgets by prompt size "
+    "most records match no polled request, so the tail is estimated and budgets by prompt size "
     "cannot apply; are they late, on another clock, or another engine's?"
 )
 _STALLED = "requests are in it and no token is coming"
@@ -34,11 +35,12 @@ class Watcher(threading.Thread):
         self.engine, self._board, self._interval, self._stopping = engine, board, interval, stop
         self._account = board.open_account(engine)
         self._inbox: deque[Record | Interval] = deque()
-        self._notices = Notices()
+        self._notices, self._stages = Notices(), StageJoiner()
         self._bookings: list[Booking] = []
         self._recent_fates: Counter[Fate] = Counter()
         self._owes_recovery = True
         self._has_failed = False
+        self._reads_records = bool(engine.records_path) or Drain.RECORDS in engine.drain
         self._start_afresh()
 
     def offer(self, record: Record | Interval) -> bool:
@@ -56,8 +58,10 @@ class Watcher(threading.Thread):
         self._board.close_account(self._account)
 
     def _watch(self) -> None:
-        for poll in Poller(self.engine.address).polls(self._interval, self._stopping):
+        poller = EnginePoller(self.engine)
+        for poll in poller.polls(self._interval, self._stopping):
             try:
+                self._note_sources(poller.problems)
                 self.take(poll)
             except Exception:  # noqa: BLE001
                 # A page that we mishandle must cost its own data only, never the sidecar.
@@ -70,8 +74,14 @@ class Watcher(threading.Thread):
 
     def take(self, poll: Poll) -> None:
         spans = [self._inbox.popleft() for _ in range(len(self._inbox))]
-        records = [span for span in spans if isinstance(span, Record)]
         intervals = [span for span in spans if isinstance(span, Interval)]
+        for interval in intervals:
+            self._stages.add(interval)
+        sent = [span for span in spans if isinstance(span, Record)]
+        records = list(self._stages.join(sent, poll.at + poll.clock_offset))
+        if poll.kind and self._reads_records:  # spans would be of the same requests, and know less
+            records = list(poll.records)
+        self._tracker.identity.learn(records)
         if self._config is not self._board.config:
             self._config = self._board.config
             self._accountant.reconfigure(self._config)
@@ -87,10 +97,15 @@ class Watcher(threading.Thread):
         if records_flowed and not self._accountant.records_flow:
             self._warn_of_no_records()
 
+    def _note_sources(self, problems: dict[str, str | None]) -> None:
+        self._account.sources_up = {name: problem is None for name, problem in problems.items()}
+        for problem in filter(None, problems.values()):
+            self._notices.say(logging.WARNING, f"{self.engine.name}: {problem}")
+
     def _start_afresh(self) -> None:
         config = self._config = self._board.config
         self._bookings = []
-        self._tracker = Tracker(self.engine.stall_after)
+        self._tracker = Tracker.of(self.engine)
         self._accountant = Accountant(
             config,
             lambda pool, at, tally: self._bookings.append((pool, at, tally)),
@@ -125,7 +140,9 @@ class Watcher(threading.Thread):
             log.info("%s is ready, serving %s", name, printable(", ".join(models)))
 
     def _warn_of_no_records(self) -> None:
-        message = f"{self.engine.name}: requests finish but no spans come, so the tail is estimated"
+        message = (
+            f"{self.engine.name}: requests finish but no records come, so the tail is estimated"
+        )
         if any(budget.max_prompt_tokens for budget in self._board.config.budgets):
             message += " and budgets with max_prompt_tokens cannot apply"
         self._notices.say(logging.WARNING, f"{message}; `ttft check` gives the engine's flag")

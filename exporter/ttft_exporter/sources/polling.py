@@ -1,5 +1,6 @@
 """Polls an engine's metrics page: one read in flight, and none in a hurry after a slow one."""
 
+import contextlib
 import http.client
 import math
 import socket
@@ -8,33 +9,48 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
-from email.utils import parsedate_to_datetime
+from dataclasses import replace
+from datetime import UTC, datetime
 from urllib.parse import urljoin, urlsplit
 
 from ttft_exporter.readings import Poll
 from ttft_exporter.sources.address import Address
+from ttft_exporter.sources.page_search import Found, search
 from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
 from ttft_exporter.sources.http_client import HttpClient, Reply, ReplyTooLargeError
 
 TIMEOUT_SECONDS = 5.0
 # The Date header has whole seconds and servers cache it, so a smaller offset is noise.
 MIN_CLOCK_OFFSET = 3.0
+# How long a server that answers, but not as an engine, is left before its other paths are tried.
+SEARCH_AGAIN_SECONDS = 10.0
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _REDIRECTS = (301, 302, 307, 308)
 _HEADERS = {"Accept": "text/plain;version=0.0.4"}
 
 
 class Poller:
-    def __init__(self, address: Address, timeout: float = TIMEOUT_SECONDS) -> None:
+    """Finds the page, and finds it anew whenever another engine may have taken this one's place."""
+
+    def __init__(
+        self, address: Address, timeout: float = TIMEOUT_SECONDS, *, filtered: bool = False
+    ) -> None:
+        """`filtered`: ask only for the series that are read, where the engine allows it."""
         self._address, self._timeout = address, timeout
+        self._may_filter = filtered and not address.query
         self._client = HttpClient(address, timeout, MAX_PAGE_BYTES)
+        self._found: Found | None = None
+        self._found_at, self._was_trtllm = 0.0, False
+        self._date = ""
 
     def poll(self) -> Poll:
         at, began = time.time(), time.monotonic()
         try:
-            reply = self._get()
-            body = _text(reply) if reply.status == 200 else ""
+            status, body, found = self._read()
         except (OSError, http.client.HTTPException, zlib.error, UnicodeError) as error:
             answered, cause = self._explain(error)
+            if not isinstance(error, TimeoutError):
+                self._found, self._was_trtllm = None, self._was_trtllm and answered
             return Poll(
                 at,
                 200 if answered else None,
@@ -43,7 +59,16 @@ class Poller:
                 took=time.monotonic() - began,
             )
         took = time.monotonic() - began
-        return Poll(at, reply.status, body, took=took, clock_offset=_clock_offset(reply, at, took))
+        return Poll(
+            at,
+            status,
+            body,
+            error=found.problem,
+            took=took,
+            clock_offset=_clock_offset(self._date, at, took),
+            kind=found.kind,
+            model=found.model,
+        )
 
     def polls(
         self, interval: float, stop: threading.Event, seconds: float = math.inf
@@ -67,18 +92,35 @@ class Poller:
     def close(self) -> None:
         self._client.close()
 
-    def _get(self) -> Reply:
-        reply = self._client.request("GET", self._address.path, _HEADERS)
-        if reply.status not in _REDIRECTS:
-            return reply
-        # Some versions redirect /metrics to /metrics/. No other redirect is followed.
-        try:
-            moved = urlsplit(urljoin(str(self._address), reply.headers.get("Location", ""))).path
-        except ValueError:
-            return reply
-        if moved.rstrip("/") != self._address.path.rstrip("/"):
-            return reply
-        return self._client.request("GET", moved, _HEADERS)
+    def _read(self) -> tuple[int, str, Found]:
+        found = self._found
+        if found and (found.is_engine or time.monotonic() - self._found_at < SEARCH_AGAIN_SECONDS):
+            if found.filtered_path and self._may_filter:
+                status, body = self._get(found.filtered_path)
+                if status == 200 and "\nvllm:time_to_first_token" in body:
+                    return status, body, found
+                found = self._found = replace(found, filtered_path=None)
+            status, body = self._get(found.path)
+            is_page = status == 200 and not body.lstrip().startswith("[")
+            if (is_page or status not in (200, 404)) if found.is_engine else status == found.status:
+                return status, body, found
+            self._was_trtllm |= status == 200 and not is_page
+        found = search(self._address, self._get, was_trtllm=self._was_trtllm)
+        self._found, self._found_at = replace(found, body=""), time.monotonic()
+        self._was_trtllm = bool(found.kind) and not found.is_engine
+        return found.status, found.body, found
+
+    def _get(self, path: str) -> tuple[int, str]:
+        reply = self._client.request("GET", path, _HEADERS)
+        if reply.status in _REDIRECTS:
+            # Some versions redirect /metrics to /metrics/. No other redirect is followed.
+            with contextlib.suppress(ValueError):
+                here = f"{self._address.scheme}://{self._address.name}{path}"
+                moved = urlsplit(urljoin(here, reply.headers.get("Location", ""))).path
+                if moved.rstrip("/") == path.rstrip("/"):
+                    reply = self._client.request("GET", moved, _HEADERS)
+        self._date = reply.headers.get("Date", "")
+        return reply.status, _text(reply) if reply.status == 200 else ""
 
     def _explain(self, error: Exception) -> tuple[bool, str]:
         """Whether an answer had begun, and the cause in words that do not vary between polls."""
@@ -112,10 +154,12 @@ def _text(reply: Reply) -> str:
     return body.decode("utf-8-sig", errors="replace")
 
 
-def _clock_offset(reply: Reply, at: float, took: float) -> float:
+def _clock_offset(date: str, at: float, took: float) -> float:
     try:
-        theirs = parsedate_to_datetime(reply.headers.get("Date", "")).timestamp() + 0.5
-    except (ValueError, OverflowError):
+        _, day, month, year, clock, _ = date.split()
+        fields = (int(year), _MONTHS.index(month) + 1, int(day), *map(int, clock.split(":")))
+        theirs = datetime(*fields, tzinfo=UTC).timestamp() + 0.5  # type: ignore[misc, arg-type]
+    except (ValueError, TypeError, OverflowError):
         return 0.0
     offset = theirs - (at + took / 2)
     return offset if abs(offset) > MIN_CLOCK_OFFSET + took else 0.0

@@ -5,13 +5,14 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from ttft_exporter.errors import TtftError
-from ttft_exporter.readings import Poll
+from ttft_exporter.readings import Iteration, Poll
+from ttft_exporter.sources.exposition import usable
 from ttft_exporter.sources.json_lines import number
 
-_OPTIONAL = ("error", "took", "clock_offset")
+_OPTIONAL = ("error", "took", "clock_offset", "kind", "model")
 
 
 def is_poll(entry: Mapping[str, Any]) -> bool:
@@ -36,7 +37,20 @@ def poll_from(entry: Mapping[str, Any]) -> Poll:
         refused=not status and bool(entry.get("refused", not error)),
         took=number(entry, "took", 0.0),
         clock_offset=number(entry, "clock_offset", 0.0),
+        kind=str(entry.get("kind") or ""),
+        model=str(entry.get("model") or "")[:1024].encode(errors="replace").decode(),
+        iteration=_iteration(entry.get("iteration")),
     )
+
+
+def _iteration(entry: object) -> Iteration | None:
+    if not isinstance(entry, dict):
+        return None
+    known = [key for key in Iteration._fields[2:] if entry.get(key) is not None]
+    figures = {key: entry.get(key) for key in (*Iteration._fields[:2], *known)}
+    if not all(isinstance(value, int | float) and usable(value) for value in figures.values()):
+        raise ValueError('"iteration" holds something that is not a count')
+    return Iteration(**cast(dict[str, float], figures))
 
 
 class RecordingWriter:

@@ -1,29 +1,60 @@
 """Recognises an engine by its metrics page and has its adapter read it."""
 
 import re
-from collections.abc import Callable
 
 from ttft_exporter.errors import UnreadableError
-from ttft_exporter.readings import Reading
+from ttft_exporter.readings import Poll, Reading
 from ttft_exporter.sources import exposition
-from ttft_exporter.sources.engines import vllm
+from ttft_exporter.sources.engines import nim, sglang, tensorrt_llm, triton, vllm
 
 MAX_MODELS = 100
 MAX_MODEL_NAME = 1024
 MAX_SERIES = 1024
 
-# Each adapter returns None for a page that is not its engine's.
-ADAPTERS: dict[str, Callable[[str], Reading | None]] = {vllm.LOOKED_FOR: vllm.read}
+# Tried in this order: Triton can show vLLM's names, and NIM's are also TensorRT-LLM 1.1's.
+ADAPTERS = (triton.TRITON, vllm.VLLM, sglang.SGLANG, tensorrt_llm.TENSORRT_LLM, nim.NIM)
+
+# Things that stand in front of engines. The first reuses some of vLLM's names.
+_ROUTERS = {
+    "vllm:healthy_pods_total": "the vLLM production stack's router",
+    "vllm:current_qps": "the vLLM production stack's router",
+}
+_OTHER_ROUTERS = {
+    "gen_first_token_latency_seconds": "TensorRT-LLM's disaggregated orchestrator",
+    "dynamo_frontend_": "Dynamo's frontend",
+    "llm_d_epp_": "llm-d's router",
+    "litellm_": "LiteLLM",
+}
 
 
 def read_page(text: str) -> Reading:
-    for read in ADAPTERS.values():
-        if reading := read(text):
+    for adapter in ADAPTERS:
+        if adapter.mark in text and (reading := adapter.read(text)):
             if exposition.ends_abruptly(text) or _lost_an_exponent(text, reading):
                 raise UnreadableError("the page is cut off")
+            if not any(series.timers for series in reading.series.values()):
+                _refuse_routers(text, _ROUTERS)
             _check_limits(reading)
             return reading
+    _refuse_routers(text, _OTHER_ROUTERS)
     raise UnreadableError(_what_it_is(text))
+
+
+def read_poll(poll: Poll) -> Reading:
+    """Its page, with what the engine's other endpoints add."""
+    if poll.kind == tensorrt_llm.KIND and not exposition.has_samples(poll.body):
+        reading = tensorrt_llm.unused()
+    else:
+        reading = read_page(poll.body)
+    if poll.iteration and reading.engine == tensorrt_llm.KIND:
+        return tensorrt_llm.with_iteration(reading, poll.iteration)
+    return reading
+
+
+def _refuse_routers(text: str, routers: dict[str, str]) -> None:
+    for mark, router in routers.items():
+        if mark in text:
+            raise UnreadableError(f"it is {router}, not an engine; give each engine's own address")
 
 
 def _lost_an_exponent(text: str, reading: Reading) -> bool:
@@ -50,7 +81,8 @@ def _what_it_is(text: str) -> str:
     if start == "<":
         return "it is HTML, not Prometheus metrics (a login page or a proxy's error page?)"
     if start in "{[":
-        return "it is JSON, not Prometheus metrics"
+        hint = "; trtllm-serve has them at /prometheus/metrics" if start == "[" else ""
+        return f"it is JSON, not Prometheus metrics{hint}"
     names = exposition.names_in(text)
     if not names:
         is_binary = "\0" in text or "\ufffd" in text
@@ -61,7 +93,8 @@ def _what_it_is(text: str) -> str:
         return "these are a ttft sidecar's metrics, not an engine's"
     if exposition.ends_abruptly(text):
         return "the page is cut off"
+    looked_for = "; ".join(adapter.looks_for for adapter in ADAPTERS)
     return (
-        f"it has metrics, but no engine's (looked for {'; '.join(ADAPTERS)}). "
+        f"it has metrics, but no engine's (looked for {looked_for}). "
         "If this is vLLM, start it without --disable-log-stats"
     )

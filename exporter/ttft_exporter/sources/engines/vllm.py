@@ -6,20 +6,21 @@ from dataclasses import dataclass, field
 
 from ttft_exporter.errors import UnreadableError
 from ttft_exporter.readings import (
-    FINISH_TIMERS,
-    LATEST_TIME,
     Count,
     Histogram,
+    Method,
     Reading,
+    Role,
     Series,
     Timer,
 )
 from ttft_exporter.sources import exposition
+from ttft_exporter.sources.engines import adapter
+from ttft_exporter.sources.engines.adapter import PROCESS_START, UNKNOWN_MODEL, Adapter
 from ttft_exporter.sources.exposition import Labels, Samples, usable, without
 
 # Native, then as collectors rewrite it, then both under Ray.
 PREFIXES = ("vllm:", "vllm_", "ray_vllm:", "ray_vllm_")
-LOOKED_FOR = "vLLM's " + ", ".join(f"{prefix}*" for prefix in PREFIXES)
 
 # Where there are several names, the newest comes first and only the first one present is read.
 TIMERS = {
@@ -29,6 +30,7 @@ TIMERS = {
     Timer.QUEUE: ("request_queue_time_seconds",),
     Timer.PREFILL: ("request_prefill_time_seconds",),
     Timer.DECODE: ("request_decode_time_seconds",),
+    Timer.KV_IN: ("nixl_xfer_time_seconds", "mooncake_xfer_time_seconds"),
 }
 COUNTS = {
     Count.OUTPUT_TOKENS: ("generation_tokens_total",),
@@ -65,27 +67,35 @@ GAUGES = {
     "kv_usage": ("kv_cache_usage_perc", "gpu_cache_usage_perc"),
     "hit_ratio": ("gpu_prefix_cache_hit_rate",),
 }
-SLEEP, CACHE_CONFIG = "engine_sleep_state", "cache_config_info"
+# gauge: (its family, the label that picks it out)
+DIVIDED_GAUGES = {
+    "awake": ("engine_sleep_state", ("sleep_state", "awake")),
+    "deferred": ("num_requests_waiting_by_reason", ("reason", "deferred")),
+    "transferring": ("num_requests_kv_fetch_by_stage", ("stage", "in_progress")),
+}
+CACHE_CONFIG = "cache_config_info"
 CREATED = "time_to_first_token_seconds_created"
-PROCESS_START, RESPONSES = "process_start_time_seconds", "http_requests_total"
+RESPONSES = "http_requests_total"
+# A prefill worker makes one token a request; probes and warm-ups may make a few more.
+PREFILL_GAPS_PER_REQUEST = 0.1
 
 # Labels that divide one scheduler's series; all others tell schedulers apart.
-DIVIDERS = frozenset({"finished_reason", "source", "reason", "request_type", "sleep_state"})
+DIVIDERS = frozenset(
+    {"finished_reason", "source", "reason", "request_type", "sleep_state", "stage"}
+)
 
 _NAMES = {
-    *(
-        name + part
-        for names in TIMERS.values()
-        for name in names
-        for part in ("_bucket", "_sum", "_count")
-    ),
+    *adapter.histogram_names(*(name for names in TIMERS.values() for name in names)),
     *(name for names in (*COUNTS.values(), *GAUGES.values()) for name in names),
+    *(name for name, _ in DIVIDED_GAUGES.values()),
     *DIVIDED_COUNTS,
-    SLEEP,
     CACHE_CONFIG,
     CREATED,
 }
-_WANTED = {prefix + name for prefix in PREFIXES for name in _NAMES} | {PROCESS_START, RESPONSES}
+_PARSER = adapter.parser_for(PREFIXES, _NAMES, RESPONSES)
+# For the engine's name filter. Of these histograms only the sums and counts are used.
+_UNBUCKETED = {f"{name}_bucket" for t in (Timer.DECODE, Timer.KV_IN) for name in TIMERS[t]}
+FILTER = (PROCESS_START, RESPONSES, *sorted(PREFIXES[0] + name for name in _NAMES - _UNBUCKETED))
 
 
 @dataclass
@@ -94,13 +104,12 @@ class _Draft:
     counts: dict[Count, float] = field(default_factory=dict)
     gauges: dict[str, float] = field(default_factory=dict)
     broken: set[Timer] = field(default_factory=set)
-    asleep: bool = False
 
 
 def read(text: str) -> Reading | None:
-    samples = exposition.parse(text, _WANTED)
+    samples = _PARSER.parse(text)
     for prefix in PREFIXES:
-        own = {name[len(prefix) :]: v for name, v in samples.items() if name.startswith(prefix)}
+        own = adapter.under(prefix, samples)
         if own and (reading := _Page(own, prefix).reading(samples, text)):
             return reading
     return None
@@ -120,15 +129,16 @@ class _Page:
         if not self._drafts:
             return None
         self._require_first_tokens()
-        starts = _times(whole_page, PROCESS_START)
-        loads = _times(self._samples, CREATED)
+        loads = adapter.times(self._samples, CREATED)
         responses = whole_page.get(RESPONSES, {})
-        declares_split = all(self._prefix + TIMERS[timer][0] in text for timer in FINISH_TIMERS)
+        declares_split = all(
+            self._prefix + TIMERS[timer][0] in text for timer in Method.LESS_DECODE.value
+        )
         return Reading(
-            engine="vllm",
+            engine=VLLM.kind,
             series={key: self._series(key, d, declares_split) for key, d in self._drafts.items()},
             # Under Ray the page's process is Ray's agent, which outlives any engine.
-            started_at=starts[0] if len(starts) == 1 and not self._under_ray else None,
+            started_at=None if self._under_ray else adapter.started_at(whole_page),
             loaded_at=min(loads, default=None),
             responses=sum(
                 count
@@ -161,9 +171,10 @@ class _Page:
         for gauge, names in GAUGES.items():
             for draft, _, value in self._values(names, negative_is_off=gauge == "hit_ratio"):
                 draft.gauges[gauge] = value
-        for draft, labels, value in self._values((SLEEP,)):
-            if ("sleep_state", "awake") in labels:
-                draft.asleep = value == 0
+        for gauge, (name, label) in DIVIDED_GAUGES.items():
+            for draft, labels, value in self._values((name,)):
+                if label in labels:
+                    draft.gauges[gauge] = value
 
     def _values(
         self, names: tuple[str, ...], *, negative_is_off: bool = False
@@ -195,17 +206,24 @@ class _Page:
         caching = self._prefix_caching(key)
         if hit_ratio is not None and hit_ratio < 0:
             hit_ratio, caching = None, False
+        labels, role = dict(key), _role(draft)
+        splits = declares_split or (self._under_ray and _is_v1(key))
+        has_connector = Timer.KV_IN in draft.timers or "transferring" in draft.gauges
         return Series(
-            model=dict(key).get("model_name", "unknown"),
+            model=labels.get("model_name") or labels.get("model", UNKNOWN_MODEL),  # Triton's
             timers=draft.timers,
             counts=draft.counts,
             waiting=draft.gauges.get("waiting"),
+            deferred=draft.gauges.get("deferred"),
+            transferring=draft.gauges.get("transferring"),
+            role=role,
+            role_is_open=role is Role.BOTH and (has_connector or not draft.timers),
             running=draft.gauges.get("running"),
             kv_usage=draft.gauges.get("kv_usage"),
-            asleep=draft.asleep,
+            asleep=draft.gauges.get("awake") == 0,
             prefix_caching=caching,
             lifetime_hit_ratio=hit_ratio,
-            splits=declares_split or (self._under_ray and _is_v1(key)),
+            method=Method.LESS_DECODE if splits else Method.STAGES,
             hides_aborts=_is_v1(key),
             broken=frozenset(draft.broken),
         )
@@ -217,9 +235,41 @@ class _Page:
         return None
 
 
-def _times(samples: Samples, name: str) -> list[float]:
-    return [time for time in samples.get(name, {}).values() if 0 < time < LATEST_TIME]
+def _role(draft: _Draft) -> Role:
+    """No label tells it. Beside a connector that joins two pools, what the engine does tells it."""
+    transfers, counts = draft.timers.get(Timer.KV_IN), draft.counts
+    first_tokens, gaps = draft.timers.get(Timer.FIRST_TOKEN), draft.timers.get(Timer.INTER_TOKEN)
+    if transfers is None or first_tokens is None or not first_tokens.count:
+        return Role.BOTH
+    never_decodes = gaps and gaps.count <= PREFILL_GAPS_PER_REQUEST * first_tokens.count
+    if never_decodes and not (counts.get(Count.EXTERNAL_CACHE) or counts.get(Count.EXTERNAL_HITS)):
+        return Role.PREFILL
+    if Count.COMPUTED in counts:
+        is_fed = counts.get(Count.EXTERNAL_CACHE, 0) > counts[Count.COMPUTED]
+    else:
+        is_fed = transfers.count > 0
+    return Role.DECODE if is_fed else Role.BOTH
 
 
 def _is_v1(key: Labels) -> bool:
     return any(name == "engine" for name, _ in key)
+
+
+def advise(reading: Reading) -> Iterator[str]:
+    ranks = [series for series in reading.series.values() if series.running is not None]
+    if not any(series.method is Method.LESS_DECODE for series in ranks):
+        yield "queue and prefill times need vLLM 0.6.4 or later"
+    if any(series.prefix_caching is False for series in ranks):
+        yield "prefix caching is off; --enable-prefix-caching turns it on"
+    elif not any(series.counts.keys() & {Count.COMPUTED, Count.LOOKUPS} for series in ranks):
+        yield "prefix-cache counters need the V1 engine"
+
+
+VLLM = Adapter(
+    "vllm",
+    "vLLM's " + ", ".join(f"{prefix}*" for prefix in PREFIXES),
+    "vllm",
+    read,
+    advise,
+    "--otlp-traces-endpoint {url}",
+)

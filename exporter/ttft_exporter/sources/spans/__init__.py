@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from ttft_exporter.phases import Phase
-from ttft_exporter.readings import Interval, Record
+from ttft_exporter.readings import Interval, Record, Role
 from ttft_exporter.sources.startup.spans import NAMES as STARTUP_NAMES
 
 TTFT = "gen_ai.latency.time_to_first_token"
@@ -14,8 +14,17 @@ PREFILL = "gen_ai.latency.time_in_model_prefill"
 DURATION = "gen_ai.latency.e2e"
 PROMPT_TOKENS = "gen_ai.usage.prompt_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.completion_tokens"
-MODEL = "gen_ai.response.model"  # V0 only
-NUMBERS = frozenset({TTFT, QUEUE, PREFILL, DURATION, PROMPT_TOKENS, OUTPUT_TOKENS})
+TRANSFER = "gen_ai.latency.kv_cache_transfer_time"  # TensorRT-LLM only
+MODEL = "gen_ai.response.model"  # vLLM V0 and SGLang
+NUMBERS = frozenset({TTFT, QUEUE, PREFILL, DURATION, TRANSFER, PROMPT_TOKENS, OUTPUT_TOKENS})
+# SGLang times these in spans of their own; its PREFILL attribute includes the queue.
+STAGES = {
+    "prefill_waiting": Phase.QUEUE,
+    "prefill_forward": Phase.PREFILL,
+    "decode_bootstrap": Phase.QUEUE,
+    "decode_transferred": Phase.KV_TRANSFER,
+    "decode_waiting": Phase.QUEUE,
+}
 TARGET = "ttft.target"  # a resource attribute: which of several engines sent this
 
 LONGEST_SECONDS = 7 * 86400.0
@@ -51,7 +60,7 @@ def record_of(
     phases = _phases(ttft, numbers.get(QUEUE), numbers.get(PREFILL))
     if phases is None or not 0 < start_ns < 2**64:
         return Skipped.INVALID
-    return Record(
+    record = Record(
         start_ns / 1e9,
         ttft,
         max(duration, ttft),
@@ -62,10 +71,36 @@ def record_of(
         trace_id if len(trace_id) == 32 and trace_id.strip("0") else "",
         span_id[:16],
     )
+    if TRANSFER not in numbers or Phase.QUEUE not in phases:
+        return record
+    split = tensorrt_llm_record(0, phases[Phase.QUEUE], phases[Phase.PREFILL], 0, numbers[TRANSFER])
+    return record._replace(phases=split.phases, polled=split.polled, role=split.role)
+
+
+def tensorrt_llm_record(
+    at: float,
+    queue: float,
+    prefill: float,
+    duration: float,
+    transfer: float,
+    role: Role | None = None,
+) -> Record:
+    """A generation worker schedules a request once its KV has come, and then only decodes."""
+    phases = polled = {Phase.QUEUE: queue, Phase.PREFILL: prefill}
+    if role is not Role.PREFILL and 0 < transfer <= queue + CLOCK_NOISE_SECONDS:
+        role, transfer = Role.DECODE, min(transfer, queue)
+        phases = {
+            Phase.OVERHEAD: prefill,
+            Phase.QUEUE: queue - transfer,
+            Phase.KV_TRANSFER: transfer,
+        }
+    elif role is Role.DECODE:
+        phases = {Phase.OVERHEAD: prefill, Phase.UNATTRIBUTED: queue}
+    return Record(at, queue + prefill, duration, phases, polled=polled, role=role)
 
 
 def interval_of(name: str, start_ns: int, end_ns: int, trace_id: str) -> Interval | Skipped:
-    if name not in STARTUP_NAMES or not 0 < start_ns <= end_ns < 2**64:
+    if not (name in STARTUP_NAMES or name in STAGES) or not 0 < start_ns <= end_ns < 2**64:
         return Skipped.OTHER
     return Interval(name, start_ns / 1e9, end_ns / 1e9, trace_id[:32])
 
@@ -79,7 +114,7 @@ class Seen:
         self._older: set[int] = set()
 
     def is_repeat(self, record: Record) -> bool:
-        key = hash((record.trace_id, record.span_id, record.arrived_at))
+        key = hash((record.trace_id, record.span_id, record.arrived_at, record.ttft))
         if key in self._newer or key in self._older:
             return True
         if len(self._newer) >= self._size:
@@ -90,7 +125,7 @@ class Seen:
 
 def _phases(ttft: float, queue: float | None, prefill: float | None) -> dict[Phase, float] | None:
     """None if they cannot be a request's, as when it ended before it was scheduled."""
-    if queue is None:
+    if queue is None or queue == -1:  # TensorRT-LLM's mark for a missing time
         return {Phase.UNATTRIBUTED: ttft}
     if prefill is None:  # V0's queue starts at arrival, so the rest is prefill
         prefill = max(ttft - queue, 0.0)

@@ -1,0 +1,67 @@
+"""Polls one configured engine: its page, and the further sources that were asked for."""
+
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ttft_exporter.config import Drain, Engine
+from ttft_exporter.readings import Poll
+from ttft_exporter.sources.engines import tensorrt_llm
+from ttft_exporter.sources.polling import Poller
+
+if TYPE_CHECKING:
+    from ttft_exporter.sources.trtllm.readers import Clock, Iterations, RecordEndpoint, RecordFiles
+
+
+class EnginePoller(Poller):
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine.address, filtered=True)
+        self._engine = engine
+        self._records: RecordEndpoint | RecordFiles | None = None
+        self._iterations: Iterations | None = None
+        self._clock: Clock | None = None
+        self._has_baseline = False
+
+    @property
+    def problems(self) -> dict[str, str | None]:
+        """For each further source in use, why its last read failed."""
+        return {s.name: s.problem for s in (self._records, self._iterations) if s is not None}
+
+    def poll(self) -> Poll:
+        poll = super().poll()
+        if not (self._engine.drain or self._engine.records_path):
+            return poll
+        if poll.kind != tensorrt_llm.KIND or poll.error or poll.status != 200:
+            if self._iterations:  # what comes up next may be another process, or another kind
+                self._iterations.close()
+                self._iterations = None
+            return poll
+        self._open()
+        records = []
+        if self._records and self._clock:
+            records = self._clock.dated(self._records.entries(), time.time() + poll.clock_offset)
+        # What the first read finds is from before the first page, and in no count.
+        had_baseline, self._has_baseline = self._has_baseline, True
+        return replace(
+            poll,
+            iteration=self._iterations.last if self._iterations else None,
+            records=tuple(records) if had_baseline else (),
+        )
+
+    def close(self) -> None:
+        super().close()
+        for source in (self._records, self._iterations):
+            if source is not None:
+                source.close()
+
+    def _open(self) -> None:
+        from ttft_exporter.sources.trtllm import readers  # loaded only for this engine
+
+        engine = self._engine
+        self._clock = self._clock or readers.Clock()
+        if self._records is None and engine.records_path:
+            self._records = readers.RecordFiles(engine.records_path)
+        elif self._records is None and Drain.RECORDS in engine.drain:
+            self._records = readers.RecordEndpoint(self._client, engine.address.root)
+        if self._iterations is None and Drain.ITERATIONS in engine.drain:
+            self._iterations = readers.Iterations(engine.address)

@@ -1,0 +1,70 @@
+"""NIM 1.x, which gives TTFT and none of its parts. NIM 2.x shows vLLM's or SGLang's names."""
+
+from collections.abc import Iterator
+
+from ttft_exporter.readings import Count, Reading, Series, Timer
+from ttft_exporter.sources.engines import adapter
+from ttft_exporter.sources.engines.adapter import Adapter, Page, known
+
+TTFT = "time_to_first_token_seconds"
+TIMERS = {
+    Timer.INTER_TOKEN: "time_per_output_token_seconds",
+    Timer.DURATION: "e2e_request_latency_seconds",
+}
+COUNTS = {
+    Count.OK: "request_success_total",
+    Count.ERROR: "request_failure_total",
+    Count.PROMPT_TOKENS: "prompt_tokens_total",
+    Count.OUTPUT_TOKENS: "generation_tokens_total",
+    Count.FINISHED_PROMPT_TOKENS: "request_prompt_tokens_sum",
+}
+WAITING, RUNNING, KV_USAGE = "num_requests_waiting", "num_requests_running", "gpu_cache_usage_perc"
+
+_PARSER = adapter.parser_for(
+    [""],
+    {
+        *adapter.histogram_names(TTFT, *TIMERS.values()),
+        *COUNTS.values(),
+        WAITING,
+        RUNNING,
+        KV_USAGE,
+    },
+)
+
+
+def read(text: str) -> Reading | None:
+    samples = _PARSER.parse(text)
+    page = Page(samples)
+    if TTFT not in page and not (KV_USAGE in page and RUNNING in page):
+        return None
+    series = {
+        adapter.key_of(model): _series(model, page.where(model_name=model))
+        for model in page.label_values("model_name")
+    }
+    if not series:
+        return None
+    return Reading(NIM.kind, series, adapter.started_at(samples), flaws=page.flaws())
+
+
+def _series(model: str, page: Page) -> Series:
+    counts = known({count: page.total(name) for count, name in COUNTS.items()})
+    has_served = TTFT in page or counts.get(Count.OUTPUT_TOKENS)
+    timers = {timer: page.timer(name) for timer, name in TIMERS.items()}
+    timers[Timer.FIRST_TOKEN] = page.required_timer(TTFT) if has_served else None
+    waiting = page.total(WAITING)
+    return Series(
+        model,
+        known(timers),
+        counts,
+        waiting=waiting,
+        running=page.total(RUNNING),
+        kv_usage=max(page.values(KV_USAGE), default=None),
+        busy=bool(waiting),  # the running gauge stays at 1 after the last request
+    )
+
+
+def advise(reading: Reading) -> Iterator[str]:
+    yield "NIM 1.x has no queue, prefill or cache metrics, and no flag adds them; NIM 2.x has"
+
+
+NIM = Adapter("nim", f"NIM's {TTFT} with no prefix", "model_name", read, advise)

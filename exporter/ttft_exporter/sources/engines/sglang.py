@@ -1,0 +1,200 @@
+"""SGLang. Its HTTP side gives TTFT and tokens; each scheduler rank gives stages and load."""
+
+from collections.abc import Iterator
+
+from ttft_exporter.phases import Phase
+from ttft_exporter.readings import NOTHING, Count, Histogram, Reading, Role, Series, Timer
+from ttft_exporter.sources.engines import adapter
+from ttft_exporter.sources.engines.adapter import Adapter, Page, known
+
+PREFIXES = ("sglang:", "sglang_")
+
+TTFT, DURATION = "time_to_first_token_seconds", "e2e_request_latency_seconds"
+INTER_TOKEN, OLD_INTER_TOKEN = "inter_token_latency_seconds", "time_per_output_token_seconds"
+QUEUE, STAGE = "queue_time_seconds", "per_stage_req_latency_seconds"
+PROMPT, CACHED = "prompt_tokens_total", "cached_tokens_total"
+COUNTS = {
+    Count.OK: "num_requests_total",
+    Count.ABORTED: "num_aborted_requests_total",
+    Count.PROMPT_TOKENS: PROMPT,
+    Count.OUTPUT_TOKENS: "generation_tokens_total",
+}
+RETRACTIONS = "num_retracted_requests_total"
+FAILURES = ("num_transfer_failed_reqs_total", "num_bootstrap_failed_reqs_total")
+RUNNING, KV_USAGE = "num_running_reqs", "token_usage"
+OWN_QUEUES = ("num_queue_reqs", "num_decode_prealloc_queue_reqs")
+OTHER_QUEUES = (
+    "num_decode_transfer_queue_reqs",
+    "num_prefill_bootstrap_queue_reqs",
+    "num_prefill_prealloc_queue_reqs",
+)
+# For each role, the values of `stage` that are a part of its TTFT.
+STAGES = {
+    Role.BOTH: {"prefill_forward": (Timer.PREFILL, Phase.PREFILL)},
+    Role.PREFILL: {
+        "prefill_bootstrap": (Timer.HANDSHAKE, Phase.KV_TRANSFER),
+        "prefill_forward": (Timer.PREFILL, Phase.PREFILL),
+        "prefill_transfer_kv_cache": (Timer.KV_OUT, Phase.KV_TRANSFER),
+    },
+    Role.DECODE: {
+        "decode_bootstrap": (Timer.KV_ROOM, Phase.QUEUE),
+        "decode_transferred": (Timer.KV_IN, Phase.KV_TRANSFER),
+    },
+}
+ROLE_NOTES = {
+    Role.PREFILL: "A prefill worker sends no token, so its TTFT is the time until it has handed "
+    "the KV over. Its kv_transfer includes waiting for the decode pool.",
+    Role.DECODE: "A decode worker's kv_transfer includes the prefill pool's queue and compute.",
+}
+UNSTREAMED = "Requests that are not streamed are left out: their TTFT holds up to 49 decode steps."
+MIXED = (
+    "For a request that is not streamed, this version's TTFT holds up to 49 decode steps, which "
+    "show as overhead or unattributed."
+)
+# An idle scheduler can take 30 s to set its gauges back to 0.
+QUIET_SECONDS = 45.0
+
+_GAUGES = (RUNNING, KV_USAGE, *OWN_QUEUES, *OTHER_QUEUES)
+_PARSER = adapter.parser_for(
+    PREFIXES,
+    {
+        *adapter.histogram_names(TTFT, DURATION, INTER_TOKEN, OLD_INTER_TOKEN, QUEUE, STAGE),
+        *(*COUNTS.values(), CACHED, RETRACTIONS, *FAILURES, *_GAUGES),
+    },
+)
+
+
+def read(text: str) -> Reading | None:
+    samples = _PARSER.parse(text)
+    for prefix in PREFIXES:
+        page, series = Page(adapter.under(prefix, samples)), {}
+        models = page.label_values("model_name")
+        for model in models:
+            of_model = page.where(model_name=model) if models[1:] else page
+            kinds = of_model.label_values("engine_type")
+            roles = [role for role in (Role.PREFILL, Role.DECODE) if role in kinds]
+            if len(roles) < 2:
+                role = roles[0] if roles else _role_by_stage(of_model)
+                series[adapter.key_of(model)] = _series(model, role, of_model)
+            for role in roles if roles[1:] else ():  # a router's page holds both pools
+                key = (*adapter.key_of(model), ("engine_type", role))
+                series[key] = _series(model, role, of_model.where(engine_type=role))
+        if series:
+            return Reading(SGLANG.kind, series, flaws=page.flaws())
+    return None
+
+
+def _role_by_stage(page: Page) -> Role:
+    stages = {labels.get("stage") for labels in page.labels(f"{STAGE}_count")}
+    if "decode_transferred" in stages:
+        return Role.DECODE
+    return Role.PREFILL if "prefill_transfer_kv_cache" in stages else Role.BOTH
+
+
+def _series(model: str, role: Role, page: Page) -> Series:
+    stage_page = _one_rank_each(page, STAGE)
+    timers = known(
+        {
+            Timer.FIRST_TOKEN: _first_tokens(page, role),
+            Timer.DURATION: page.timer(DURATION),
+            Timer.INTER_TOKEN: page.timer(INTER_TOKEN) or page.timer(OLD_INTER_TOKEN),
+            Timer.QUEUE: _one_rank_each(page, QUEUE).timer(QUEUE),
+            **{t: stage_page.where(stage=s).timer(STAGE) for s, (t, _) in STAGES[role].items()},
+        }
+    )
+    stages = {t: p for t, p in [(Timer.QUEUE, Phase.QUEUE), *STAGES[role].values()] if t in timers}
+    is_whole = {Timer.QUEUE, Timer.KV_IN if role is Role.DECODE else Timer.PREFILL} <= stages.keys()
+    gauges = {name: _gauge(page, name) for name in _GAUGES}
+    own, others = ([v for n in names for v in gauges[n]] for names in (OWN_QUEUES, OTHER_QUEUES))
+    return Series(
+        model,
+        timers,
+        _counts(page),
+        waiting=sum(own) + sum(others) if own else None,
+        deferred=sum(others) if own and others and role is not Role.BOTH else None,
+        running=sum(gauges[RUNNING]) if gauges[RUNNING] else None,
+        kv_usage=max(gauges[KV_USAGE], default=None),
+        role=role,
+        stages=stages,
+        remainder=Phase.OVERHEAD if is_whole else Phase.UNATTRIBUTED,
+        # A wait for the other pool is no stall here. Old versions leave `running` standing.
+        busy=bool(sum(own) or (QUEUE in page and sum(gauges[RUNNING]))),
+        quiet_for=QUIET_SECONDS,
+        notes=frozenset(_notes(page, role)),
+    )
+
+
+def _first_tokens(page: Page, role: Role) -> Histogram | None:
+    if role is Role.PREFILL:
+        return page.timer(DURATION) if DURATION in page else NOTHING
+    streamed = page.only(TTFT).keep(lambda labels: labels.get("is_streaming") != "false")
+    if TTFT in streamed or (TTFT not in page and DURATION in page):
+        return streamed.required_timer(TTFT)
+    return NOTHING  # a series is absent until its first sample
+
+
+def _one_rank_each(page: Page, family: str) -> Page:
+    """Tensor and pipeline ranks all sample the same requests; data-parallel groups do not."""
+
+    def rank(labels: dict[str, str]) -> tuple[tuple[int, str], ...]:
+        numbers = (labels.get(name, "") for name in ("pp_rank", "tp_rank", "moe_ep_rank"))
+        return tuple((len(number), number) for number in numbers)
+
+    every = page.labels(family) or page.labels(f"{family}_count")
+    lowest = {labels.get("dp_rank"): rank(labels) for labels in sorted(every, key=rank)[::-1]}
+    return page.only(family).keep(lambda labels: rank(labels) == lowest.get(labels.get("dp_rank")))
+
+
+def _gauge(page: Page, name: str) -> list[float]:
+    """With priorities, the series without one is the total of the others."""
+    return _one_rank_each(page, name).keep(lambda labels: not labels.get("priority")).values(name)
+
+
+def _counts(page: Page) -> dict[Count, float]:
+    counts = known({count: page.total(name) for count, name in COUNTS.items()})
+    failures = [_one_rank_each(page, name).total(name) for name in FAILURES]
+    if any(failed is not None for failed in failures):
+        counts[Count.ERROR] = sum(failed or 0 for failed in failures)
+    if (retractions := _one_rank_each(page, RETRACTIONS).total(RETRACTIONS)) is not None:
+        counts[Count.PREEMPTIONS] = retractions
+    cached, prompt = page.by(CACHED, "cache_source"), counts.get(Count.PROMPT_TOKENS)
+    # The counter appears with the first hit, in the releases that have these histograms.
+    counts_hits = bool(cached) or INTER_TOKEN in page or QUEUE in page
+    if prompt is not None and counts_hits and CACHED not in page.flawed:
+        stored = [tokens for source, tokens in cached.items() if source.startswith("storage")]
+        counts[Count.LOCAL_CACHE] = sum(cached.values()) - sum(stored)
+        counts[Count.COMPUTED] = max(prompt - sum(cached.values()), 0)
+        counts |= {Count.EXTERNAL_CACHE: sum(stored)} if stored else {}
+    return counts
+
+
+def _notes(page: Page, role: Role) -> Iterator[str]:
+    if role in ROLE_NOTES:
+        yield ROLE_NOTES[role]
+    streaming = {labels.get("is_streaming") for labels in page.labels(f"{TTFT}_count")}
+    if "false" in streaming:
+        yield UNSTREAMED
+    elif None in streaming:
+        yield MIXED
+
+
+def advise(reading: Reading) -> Iterator[str]:
+    if any(series.remainder is Phase.UNATTRIBUTED for series in reading.series.values()):
+        yield (
+            "queue time needs SGLang 0.5.3 and prefill time 0.5.10, each shown from its first "
+            "request on; no flag adds them"
+        )
+    yield (
+        "before 1.0.1, SGLang writes its page in the loop that streams tokens; use "
+        "--poll-interval 5s there"
+    )
+
+
+SGLANG = Adapter(
+    "sglang",
+    "SGLang's sglang:*",
+    "sglang",
+    read,
+    advise,
+    "--enable-trace --otlp-traces-endpoint {address}",
+)

@@ -1,0 +1,124 @@
+"""Triton, with the TensorRT-LLM or the vLLM backend."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ttft_exporter.errors import UnreadableError
+from ttft_exporter.phases import Phase
+from ttft_exporter.readings import Count, Reading, Series, Timer
+from ttft_exporter.sources.engines import adapter, vllm
+from ttft_exporter.sources.engines.adapter import Adapter, Page, known, mean_only
+
+FIRST_RESPONSE = "nv_inference_first_response_histogram_ms"
+SUCCESSES, FAILURES = "nv_inference_request_success", "nv_inference_request_failure"
+DURATION, FRONT_QUEUE = "nv_inference_request_duration_us", "nv_inference_queue_duration_us"
+REQUESTS, BLOCKS = "nv_trt_llm_request_metrics", "nv_trt_llm_kv_cache_block_metrics"
+GENERAL, TRANSFERS = "nv_trt_llm_general_metrics", "nv_trt_llm_disaggregated_serving_metrics"
+INPUT_TOKENS, OUTPUT_TOKENS = "nv_llm_input_token_len_sum", "nv_llm_output_token_len_sum"
+MILLISECOND, MICROSECOND = 1e-3, 1e-6
+HISTOGRAM_FLAG = "--metrics-config histogram_latencies=true"
+
+# In the stock model repository, these count the requests of `tensorrt_llm` over again.
+STOCK_ENGINE, STOCK_FRONTS = "tensorrt_llm", ("ensemble", "tensorrt_llm_bls")
+STOCK_HELPERS = ("preprocessing", "postprocessing")
+NOTES = frozenset(
+    {
+        "Triton does not tell the engine's queue from its prefill, so both are unattributed. "
+        "Overhead is Triton's own queue. For a request that is not streamed, the first response "
+        "is the whole answer."
+    }
+)
+
+_PARSER = adapter.parser_for(
+    [""],
+    {
+        *adapter.histogram_names(FIRST_RESPONSE),
+        *(FIRST_RESPONSE, SUCCESSES, FAILURES, DURATION, FRONT_QUEUE),
+        *(REQUESTS, BLOCKS, GENERAL, TRANSFERS, INPUT_TOKENS, OUTPUT_TOKENS),
+    },
+)
+
+
+def read(text: str) -> Reading | None:
+    samples = _PARSER.parse(text)
+    if not samples.keys() - {adapter.PROCESS_START}:
+        return None
+    # The vLLM backend times its requests itself, and Triton's series count the same ones.
+    if vllm.VLLM.mark in text and (reading := vllm.read(text)):
+        return replace(reading, engine=TRITON.kind)
+    if FIRST_RESPONSE in samples:  # as Triton's manual writes the buckets
+        samples[f"{FIRST_RESPONSE}_bucket"] = samples.pop(FIRST_RESPONSE)
+    page = Page(samples)
+    series = {adapter.key_of(m): _series(m, page.where(model=m)) for m in _models(page)}
+    if not series:
+        raise UnreadableError(
+            "it is Triton, but no model has a time to first response; start it with "
+            f"{HISTOGRAM_FLAG} (24.11 or later) and serve a decoupled model"
+        )
+    return Reading(TRITON.kind, series, flaws=page.flaws())
+
+
+def _models(page: Page) -> list[str]:
+    """One for each engine: an ensemble and each of its members all count the same request."""
+    timed = page.only(FIRST_RESPONSE).label_values("model")
+    engines = page.only(REQUESTS, BLOCKS).label_values("model")
+    engines = engines or [model for model in timed if model == STOCK_ENGINE]
+    if engines and (not timed or set(engines) & set(timed)):
+        return engines
+    fronts = [model for model in STOCK_FRONTS if model in timed]
+    return fronts or [model for model in timed if model not in STOCK_HELPERS]
+
+
+def _series(model: str, page: Page) -> Series:
+    finished, transfers = page.total(SUCCESSES), page.by(TRANSFERS, "disaggregated_serving_type")
+    requests, blocks = page.by(REQUESTS, "request_type"), page.by(BLOCKS, "kv_cache_block_type")
+    timers = known(
+        {
+            Timer.FIRST_TOKEN: page.required_timer(FIRST_RESPONSE, MILLISECOND)
+            if FIRST_RESPONSE in page
+            else None,
+            Timer.DURATION: mean_only(finished, _seconds(page.total(DURATION), MICROSECOND)),
+            Timer.FRONT_QUEUE: mean_only(finished, _seconds(page.total(FRONT_QUEUE), MICROSECOND)),
+            Timer.KV_IN: mean_only(
+                transfers.get("request_count") or None,
+                _seconds(transfers.get("kv_cache_transfer_ms"), MILLISECOND),
+            ),
+        }
+    )
+    counts = {
+        Count.OK: finished,
+        Count.ERROR: page.total(FAILURES),
+        Count.PROMPT_TOKENS: page.total(INPUT_TOKENS),
+        Count.OUTPUT_TOKENS: page.total(OUTPUT_TOKENS),
+    }
+    stages = {Timer.FRONT_QUEUE: Phase.OVERHEAD, Timer.KV_IN: Phase.KV_TRANSFER}
+    heartbeat = page.by(GENERAL, "general_type").get("iteration_counter")
+    return Series(
+        model,
+        timers,
+        known(counts),
+        waiting=requests.get("waiting"),
+        running=requests.get("active"),
+        kv_usage=blocks["used"] / blocks["max"] if blocks.get("max") and "used" in blocks else None,
+        stages={timer: phase for timer, phase in stages.items() if timer in timers},
+        # The gauges are those of the last iteration, so they outlast the last request.
+        busy=bool(requests.get("waiting")) and heartbeat is not None,
+        heartbeat=heartbeat,
+        notes=NOTES,
+    )
+
+
+def _seconds(amount: float | None, unit: float) -> float | None:
+    return None if amount is None else amount * unit
+
+
+def advise(reading: Reading) -> Iterator[str]:
+    if not all(Timer.FIRST_TOKEN in series.timers for series in reading.series.values()):
+        yield f"for TTFT, start Triton with {HISTOGRAM_FLAG} (24.11 or later)"
+    yield (
+        "no Triton flag splits the engine's queue from its prefill; trtllm-serve and vllm serve "
+        "both do. `model` in the config gives the model its served name"
+    )
+
+
+TRITON = Adapter("triton", "Triton's nv_inference_* and nv_trt_llm_*", "nv_", read, advise)

@@ -1,0 +1,1 @@
+"""What trtllm-serve gives beside its Prometheus page: request records and iteration statistics."""
