@@ -11,14 +11,16 @@ from ttft_exporter.attribution.backlog import Backlog
 from ttft_exporter.attribution.differ import Differ
 from ttft_exporter.attribution.tracker import State, Status, Tracker
 from ttft_exporter.config import Budget, Config, Engine
+from ttft_exporter.errors import UnreadableError
 from ttft_exporter.phases import Phase, in_order
 from ttft_exporter.readings import NOTHING, Count, Method, Pool, Reading, Role, Series, Timer
 from ttft_exporter.sources.address import OTLP_GRPC_PORT
+from ttft_exporter.sources.discovery import look_up, pods_of
 from ttft_exporter.sources.engines import ADAPTERS, tensorrt_llm
 from ttft_exporter.sources.engines.adapter import UNKNOWN_MODEL, Adapter
 from ttft_exporter.sources.polling import Poller
 from ttft_exporter.sources.spans import TARGET
-from ttft_exporter.text import duration
+from ttft_exporter.text import counted, duration
 
 # Each read has its own connection, so that a balancer gets the chance to switch.
 READS, PAUSE_SECONDS = 6, 0.1
@@ -62,6 +64,16 @@ def check_engine(engine: Engine, config: Config) -> list[Finding]:
     findings += [Finding(Level.NOTE, advice) for advice in adapter.advise(reading)]
     findings += _check_drains(engine, reading)
     return [*findings, _check_cold_start(reading), *_check_spans(engine, config, adapter)]
+
+
+def check_pods(service: Engine, config: Config) -> list[Finding]:
+    """Pods behind one name are alike, so one is looked at."""
+    try:
+        pods = pods_of(service, look_up(service.address.host))
+    except UnreadableError as error:
+        return [Finding(Level.FAIL, f"cannot look up {service.address.host}: {error}")]
+    found = Finding(Level.OK, f"{counted(len(pods), 'pod')}; this is {pods[0].name}")
+    return [found, *check_engine(pods[0], config)]
 
 
 def _look(engine: Engine) -> tuple[Status, float]:

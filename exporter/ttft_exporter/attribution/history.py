@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 
+from ttft_exporter.attribution.course import Course, Slice
 from ttft_exporter.attribution.report import Moment
 from ttft_exporter.attribution.tally import Tally, Total
 from ttft_exporter.readings import Pool
@@ -38,6 +39,14 @@ class History:
                 for pool, tally in pools.items():
                     totals[pool].merge(tally)
         return dict(sorted(totals.items()))
+
+    def course(self, pool: Pool, since: float = -math.inf) -> Course:
+        slices = [
+            Slice.of(index * self._width, (index + 1) * self._width, pools[pool])
+            for index, pools in sorted(self._slices.items())
+            if pool in pools
+        ]
+        return Course([s for s in slices if s.end > since], [s for s in slices if s.end <= since])
 
     def timelines(self, since: float = -math.inf) -> dict[Pool, list[Moment]]:
         timelines: defaultdict[Pool, list[Moment]] = defaultdict(list)

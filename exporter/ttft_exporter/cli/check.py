@@ -3,10 +3,11 @@ from collections.abc import Iterable
 
 import click
 
-from ttft_exporter.checks import Finding, Level, check_config, check_engine
+from ttft_exporter.checks import Finding, Level, check_config, check_engine, check_pods
 from ttft_exporter.cli.common import config_option
 from ttft_exporter.config import Config
 from ttft_exporter.config.loader import load_config
+from ttft_exporter.gpu_checks import check_gpus
 from ttft_exporter.text import printable
 
 _COLOURS = {Level.OK: "green", Level.NOTE: "yellow", Level.FAIL: "red"}
@@ -24,7 +25,7 @@ def check(config_path: str | None, urls: tuple[str, ...], config_only: bool) -> 
     is_optional = config_path is not None and not urls and config.engines is Config().engines
     failed = False
     for engine in () if config_only else config.engines:
-        findings = check_engine(engine, config)
+        findings = check_pods(engine, config) if engine.dns else check_engine(engine, config)
         if is_optional:
             findings = [
                 f._replace(level=Level.NOTE) if f.level is Level.FAIL else f for f in findings
@@ -32,6 +33,9 @@ def check(config_path: str | None, urls: tuple[str, ...], config_only: bool) -> 
         click.echo()
         _show(f"Engine: {engine.address}", findings)
         failed |= any(finding.level is Level.FAIL for finding in findings)
+    if not config_only and config.engines:
+        click.echo()
+        _show("GPUs", check_gpus(config))
     sys.exit(1 if failed else 0)
 
 

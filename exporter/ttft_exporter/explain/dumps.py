@@ -127,7 +127,7 @@ def _of_sidecar(dumps: Sequence[Named], config: Config | None) -> Report:
         with naming(name):
             if not source.take(dump.text, 0):
                 raise UnreadableError("the page is cut off")
-    models = [source.report_model(pool, tally) for pool, tally in sorted(tallies.items())]
+    models = source.reports(dict(sorted(tallies.items())))
     notes = ["This covers the sidecar's whole life."] if len(dumps) == 1 else []
     if source.restarted:
         notes.append("The later dump is from another sidecar or a restarted one; it is read whole.")

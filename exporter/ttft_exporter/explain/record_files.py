@@ -100,7 +100,13 @@ def explain_records(records: Iterable[Record], config: Config) -> Report:
             history.book(pool, second, _tally(of_pool, pool, config))
     totals = history.totals()
     models = [
-        report_model(pool, tally, config.budgets_for(pool.model), Now(role=pool.role))
+        report_model(
+            pool,
+            tally,
+            config.budgets_for(pool.model),
+            Now(role=pool.role),
+            course=history.course(pool),
+        )
         for pool, tally in totals.items()
     ]
     notes = []

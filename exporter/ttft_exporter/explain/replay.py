@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 
 from ttft_exporter.attribution.accountant import Accountant, Fate
 from ttft_exporter.attribution.history import History
 from ttft_exporter.attribution.lineage import STEADY_POLLS
 from ttft_exporter.attribution.report import Report, now_of, report_model
-from ttft_exporter.attribution.starts import ColdStart
-from ttft_exporter.attribution.tracker import BALANCER, Progress, Tracker
+from ttft_exporter.attribution.start_history import StartHistory
+from ttft_exporter.attribution.tracker import BALANCER, Tracker
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.errors import UnreadableError
 from ttft_exporter.explain.sidecar_source import SidecarSource, is_sidecar_page
@@ -33,8 +34,8 @@ class Replay:
         self._history = History(SLICE_SECONDS, horizon)
         self._tracker = Tracker.of(engine)
         self._accountant = Accountant(config, self._history.book, expects_records=expects_records)
-        self._sidecar = SidecarSource(config if own_budgets else None, self._history.book)
-        self._cold_starts: list[ColdStart] = []
+        self._sidecar = SidecarSource(config if own_budgets else None, self._history.book, horizon)
+        self._starts = StartHistory()
         self._start, self._end = math.inf, -math.inf
         self._polls = self._failed_polls = 0
 
@@ -53,12 +54,15 @@ class Replay:
         if is_sidecar_page(poll.body):
             self._failed_polls += not self._sidecar.take(poll.body, poll.at)
             return
-        self._account(poll.at, self._tracker.observe(poll), [*records, *poll.records])
+        progress = self._tracker.observe(poll)
+        self._starts.observe(poll, self._tracker.status, progress)
+        self._accountant.advance(poll.at, progress, [*records, *poll.records])
         self._failed_polls += not (self._tracker.status and self._tracker.status.reading)
 
     def finish(self, records: Iterable[Record] = ()) -> Report:
         """Raises UnreadableError if there is nothing to report."""
-        self._account(self._end, self._tracker.finish(), records)
+        self._starts.advance(progress := self._tracker.finish())
+        self._accountant.advance(self._end, progress, records)
         self._accountant.finish()
         # One stray page near the end looks like a balancer too, and must not cost the rest.
         is_balancer = self.problem == BALANCER and self._polls - self._failed_polls < STEADY_POLLS
@@ -70,18 +74,23 @@ class Replay:
         since = self._end - self._horizon if self._horizon else -math.inf
         totals = self._history.totals(since)
         statuses = {self._name: self._tracker.status} if self._tracker.status else {}
-        starts = self._cold_starts
+        starts, notes = self._starts.starts, self._starts.notes()
+        course = partial(self._history.course, since=since)
         if self._sidecar.has_read:
-            models = [self._sidecar.report_model(p, tally) for p, tally in totals.items()]
+            models = self._sidecar.reports(totals, course, since)
             statuses, starts = self._sidecar.statuses(), self._sidecar.cold_starts
+            notes = list(getattr(self._sidecar, "start_notes", []))
         else:
             models = [
                 report_model(
-                    p, tally, self._config.budgets_for(p.model), now_of(p, statuses.values())
+                    pool,
+                    tally,
+                    self._config.budgets_for(pool.model),
+                    now_of(pool, statuses.values()),
+                    course=course(pool),
                 )
-                for p, tally in totals.items()
+                for pool, tally in totals.items()
             ]
-        notes = []
         if self._failed_polls and not self._horizon:
             notes.append(f"{self._failed_polls:,} of {self._polls:,} polls gave no reading.")
         if unmatched := self._accountant.fates[Fate.UNMATCHED]:
@@ -95,7 +104,3 @@ class Replay:
             self._history.timelines(since),
             notes,
         )
-
-    def _account(self, now: float, progress: Progress, records: Iterable[Record]) -> None:
-        self._cold_starts += progress.cold_starts
-        self._accountant.advance(now, progress, records)

@@ -3,10 +3,12 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from ttft_exporter.attribution.entries import enter_replica
 from ttft_exporter.attribution.history import History
 from ttft_exporter.attribution.report import Report, now_of, report_model
+from ttft_exporter.attribution.stitch import stitched
 from ttft_exporter.attribution.tally import Judged, Tally
 from ttft_exporter.attribution.tracker import FORGET_AFTER_SECONDS, Status
 from ttft_exporter.config import Config, Engine
@@ -72,7 +74,9 @@ class Board:
 
     def open_account(self, engine: Engine) -> EngineAccount:
         """It takes the place of any of the same name."""
-        account = EngineAccount(engine, StartWatch(engine))
+        account = EngineAccount(
+            engine, StartWatch(engine, expects_spans=self.config.records.enabled)
+        )
         if engine.model:  # so that an engine that never answers is still some model's
             account.serving = frozenset({Pool(engine.model, engine.serving_role or Role.BOTH)})
         with self.lock:
@@ -115,6 +119,7 @@ class Board:
 
     def _book(self, account: EngineAccount, bookings: Iterable[Booking]) -> None:
         for pool, at, tally in bookings:
+            enter_replica(tally, account.engine.name)
             account.pools[pool].add(tally)
             self._history.book(pool, at, tally)
 
@@ -122,14 +127,19 @@ class Board:
         since = now - seconds
         with self.lock:
             totals, timelines = self._history.totals(since), self._history.timelines(since)
+            courses = {pool: self._history.course(pool, since) for pool in totals}
             accounts = dict(self.engines)
             statuses = {name: e.status for name, e in accounts.items() if e.status}
         models = []
         for pool, tally in totals.items():
             gauges = now_of(pool, (s for n, s in statuses.items() if pool in accounts[n].serving))
-            models.append(report_model(pool, tally, self.config.budgets_for(pool.model), gauges))
+            budgets = self.config.budgets_for(pool.model)
+            models.append(report_model(pool, tally, budgets, gauges, course=courses[pool]))
         starts = [s for e in accounts.values() for s in e.starts.recent() if s.ready_at > since]
-        report = Report(models, max(since, self._started_at), now, statuses, starts, timelines)
+        notes = [note for account in accounts.values() for note in account.starts.notes(now)]
+        report = Report(
+            models, max(since, self._started_at), now, statuses, starts, timelines, notes
+        )
         for add_to in self.reporters:
             report = add_to(report)
-        return report
+        return replace(report, models=stitched(report.models))

@@ -7,7 +7,7 @@ import io
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from pathlib import Path
@@ -30,13 +30,18 @@ class Dump:
     at: float | None  # from the Date header, if it was saved with `curl -i`
 
 
-def read_lines(path: str) -> Iterator[str]:
-    """The lines of a file, or of standard input for `-`, in constant memory."""
+def read_lines(path: str, on_read: Callable[[int], None] | None = None) -> Iterator[str]:
+    """The lines of a file, or of standard input for `-`, in constant memory.
+
+    `on_read` is told of each advance through a regular file, in its bytes on disk.
+    """
     try:
         with contextlib.ExitStack() as stack:
             raw: Any = (
                 sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
             )
+            on_disk, position = raw, 0
+            on_read = on_read if raw.seekable() else None
             if raw.peek(2).startswith(b"\x1f\x8b"):
                 raw = gzip.GzipFile(fileobj=raw)
             encoding = _encoding(raw.peek(4)[:4])
@@ -44,6 +49,9 @@ def read_lines(path: str) -> Iterator[str]:
             while line := text.readline(MAX_LINE_CHARACTERS):
                 if len(line) == MAX_LINE_CHARACTERS:
                     raise UnreadableError(f"a line is over {MAX_LINE_CHARACTERS >> 20} MiB long")
+                if on_read and (advance := on_disk.tell() - position):
+                    position += advance
+                    on_read(advance)
                 yield line
     except EOFError:
         raise CutOffError("the compressed file is cut off") from None

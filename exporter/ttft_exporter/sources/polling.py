@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import math
+import re
 import socket
 import ssl
 import threading
@@ -15,9 +16,9 @@ from urllib.parse import urljoin, urlsplit
 
 from ttft_exporter.readings import Poll
 from ttft_exporter.sources.address import Address
-from ttft_exporter.sources.page_search import Found, search
 from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
 from ttft_exporter.sources.http_client import HttpClient, Reply, ReplyTooLargeError
+from ttft_exporter.sources.page_search import Found, search
 
 TIMEOUT_SECONDS = 5.0
 # The Date header has whole seconds and servers cache it, so a smaller offset is noise.
@@ -124,11 +125,14 @@ class Poller:
 
     def _explain(self, error: Exception) -> tuple[bool, str]:
         """Whether an answer had begun, and the cause in words that do not vary between polls."""
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return False, f"its TLS certificate is not trusted: {error.verify_message}"
+        if re.search("CERTIFICATE_REQUIRED|UNKNOWN_CA", getattr(error, "reason", None) or ""):
+            return False, "it wants a client certificate that it trusts (cert_file)"
         causes: tuple[tuple[type[Exception], bool, str], ...] = (
             (ConnectionRefusedError, False, "connection refused"),
             (TimeoutError, False, f"timed out: no whole answer within {self._timeout:g} s"),
             (socket.gaierror, False, "the host name does not resolve"),
-            (ssl.SSLCertVerificationError, False, "its TLS certificate is not trusted"),
             (ssl.SSLError, False, "the TLS handshake failed (is it http://?)"),
             (ConnectionError, False, "the connection was closed early (is it https://?)"),
             (http.client.IncompleteRead, True, "the page is cut off"),

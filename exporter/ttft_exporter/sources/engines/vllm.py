@@ -95,7 +95,8 @@ _NAMES = {
 _PARSER = adapter.parser_for(PREFIXES, _NAMES, RESPONSES)
 # For the engine's name filter. Of these histograms only the sums and counts are used.
 _UNBUCKETED = {f"{name}_bucket" for t in (Timer.DECODE, Timer.KV_IN) for name in TIMERS[t]}
-FILTER = (PROCESS_START, RESPONSES, *sorted(PREFIXES[0] + name for name in _NAMES - _UNBUCKETED))
+_WAKES = {f"sleep_mode_operation_duration_seconds_{part}" for part in ("sum", "count")}
+FILTER = (PROCESS_START, RESPONSES, *sorted(PREFIXES[0] + n for n in _NAMES - _UNBUCKETED | _WAKES))
 
 
 @dataclass
