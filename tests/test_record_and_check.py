@@ -61,7 +61,8 @@ def test_check_says_what_an_old_engine_lacks(serve):
     result = ttft("check", "--engine", serve(old).url)
 
     assert result.returncode == 0
-    assert "TTFT is unattributed: queue and prefill times need vLLM 0.6.4" in result.stdout
+    assert "TTFT is unattributed" in result.stdout
+    assert "queue and prefill times need vLLM 0.6.4" in result.stdout
     assert "cold starts are estimated" in result.stdout
 
 

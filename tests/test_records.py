@@ -64,7 +64,7 @@ def test_with_every_record_the_tail_and_the_breaches_are_exact():
 
     (model,) = final(requests, batched(requests))
 
-    assert (model["fidelity"], model["estimated"]) == ("per_request", [])
+    assert (model["fidelity"], model["estimated"]) == ("per_request", ["what_if"])
     assert model["requests"] == model["exact_requests"] == model["budget"]["requests"] == 200
     assert model["phases"] == pytest.approx(means(requests))
     assert model["tail"]["phases"] == pytest.approx(means(slow))
