@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -92,7 +93,12 @@ def rank():
 @pytest.fixture
 def start(start_sidecar, serve, rank):
     engine = serve(lambda handler: send(handler, page(rank)))
-    return lambda nvml, *flags: start_sidecar("--engine", engine.url, *flags, env=nvml.env)
+
+    def start(nvml, *flags):
+        sidecar = start_sidecar("--engine", engine.url, *flags, env=nvml.env)
+        return n.scraping_little(sidecar, "ttft_first_token_seconds_count", "ttft_exporter_polls")
+
+    return start
 
 
 def await_reads(sidecar, nvml, device=0, count=3):
@@ -102,14 +108,15 @@ def await_reads(sidecar, nvml, device=0, count=3):
 
 
 def test_every_value_comes_in_base_units_and_passes_promtool(start, nvml):
-    seen = start(nvml).until(is_up)
+    sidecar = start(nvml)
+
+    seen = sidecar.until(is_up)
 
     assert series_of(seen, 0) == WHOLE_GPU
     assert seen("ttft_gpu_info", target="", driver="580.65.06", known_by="unknown")
     assert names_of(seen) == {uuid(0): "Stand-in"}
     lint = [prometheus_program("promtool"), "check", "metrics"]
-    done = subprocess.run(lint, input=seen.text, text=True, capture_output=True)
-    assert "ttft_gpu" not in done.stdout + done.stderr
+    subprocess.run(lint, input=get(f"{sidecar.url}/metrics"), text=True, check=True)
 
 
 def test_an_old_driver_is_read_by_the_older_calls_and_never_by_renumbered_fields(start, nvml):
@@ -213,6 +220,7 @@ def test_a_hung_nvml_leaves_metrics_answering_serves_nothing_stale_and_recovers(
     sidecar.until(lambda seen: is_up(seen) and seen.state == "ready")
 
     nvml.set(NVML, all=n.HANG)
+    wait_for(lambda: "stand-in: hang" in sidecar.log)
     rank.serve(3)
 
     sidecar.until(lambda seen: seen("ttft_first_token_seconds_count") == 3)
@@ -280,13 +288,22 @@ def test_with_no_driver_pynvml_stays_unloaded_until_one_comes(start, tmp_path):
     assert sidecar.log.count("INFO no GPU metrics, as NVML cannot be read: there is no NVIDIA") == 1
 
 
-def test_switched_off_nvml_is_never_touched(start, nvml, save):
+def test_switched_off_nvml_is_untouched_and_a_reload_takes_it_up_or_lets_it_go(start, nvml, save):
     sidecar = start(nvml, "--config", save("gpus: {enabled: false}"))
 
-    seen = sidecar.until(lambda seen: (seen("ttft_exporter_polls_total") or 0) > 10)
+    def switch(enabled):
+        save(f"gpus: {{enabled: {enabled}}}")
+        sidecar.process.send_signal(signal.SIGHUP)
 
+    seen = sidecar.until(lambda seen: (seen("ttft_exporter_polls_total") or 0) > 10)
     assert not gpu_metrics(seen)
     assert "stand-in" not in sidecar.log
+
+    switch(True)
+    sidecar.until(is_up)
+    switch(False)
+    wait_for(lambda: "stand-in: shutdown" in sidecar.log)
+    assert not gpu_metrics(sidecar.scrape())
 
 
 def test_a_mig_instance_has_its_own_memory_and_utilisation_is_absent_not_zero(start, nvml):

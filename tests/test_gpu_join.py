@@ -1,5 +1,7 @@
 """Whose GPU it is, and when its throttling counts against an engine."""
 
+import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from tests.support import nvml as n
 from tests.support.nvml import NVML, StandIn, minor, uuid
 from tests.support.pages import Rank, page
 from tests.support.processes import free_port, get, running, wait_for
-from tests.support.servers import send
+from tests.support.servers import send, ttft
 from ttft_exporter.config import Engine
 from ttft_exporter.config.gpus import EngineGpus
 from ttft_exporter.config.loader import load_config
@@ -59,7 +61,7 @@ def engine_on(serve):
 def start(start_sidecar, save, nvml):
     def start(*engines):
         config = save(yaml.safe_dump({"engines": list(engines)}), "config.yml")
-        return start_sidecar("--config", config, env=nvml.env)
+        return n.scraping_little(start_sidecar("--config", config, env=nvml.env))
 
     return start
 
@@ -292,3 +294,46 @@ def test_throttling_is_booked_only_to_a_busy_engine_on_that_gpu(start, engine_on
     watched = seen.by(WATCHED, "target", model_name="llama")
     assert watched.keys() == {"hot", "capped", "brief"}
     assert seen.by(SLOWED, "target") == watched | {"capped": 0}
+
+
+def test_slow_prefill_on_a_throttled_gpu_gives_both_in_the_verdict(start, serve, nvml):
+    nvml.set(0, reasons=n.SW_THERMAL, clock=700).set(1, reasons=n.POWER_CAP, clock=1850)
+
+    def engine(model, device):
+        rank = Rank(model).set(running=1)
+        server = serve(lambda handler: send(handler, page(rank.serve(prefill=3.0))))
+        return {"url": server.url, "name": model, "gpus": {"uuids": [uuid(device)]}}
+
+    sidecar = start(engine("hot", 0), engine("capped", 1))
+    sidecar.until(lambda seen: seen(WATCHED, target="hot") and seen(WATCHED, target="capped"))
+
+    explained = json.loads(ttft("explain", sidecar.url, "--window", "2s", "--json").stdout)
+
+    verdicts = {model["model"]: model["verdict"] for model in explained["models"]}
+    assert (verdicts["hot"]["phase"], verdicts["hot"].get("cause")) == ("prefill", "gpu_throttled")
+    assert (verdicts["capped"]["phase"], verdicts["capped"].get("cause")) == ("prefill", None)
+    assert get(sidecar.url).count("A GPU is throttled") == 1
+
+
+def test_check_says_what_is_read_and_whose_it_is_though_a_gpu_hangs(nvml, save):
+    nvml.set(0, nvmlDeviceGetTotalEccErrors=n.NOT_SUPPORTED).set(2, all=n.HANG)
+    engines = [
+        {"url": "a.invalid", "name": "a", "gpus": {"uuids": [uuid(0)]}},
+        {"url": "b.invalid", "name": "b"},
+    ]
+    script = (
+        "import sys; from ttft_exporter import gpu_checks; "
+        "from ttft_exporter.config.loader import load_config\n"
+        "for finding in gpu_checks.check_gpus(load_config(sys.argv[1])): print(*finding)"
+    )
+    command = [sys.executable, "-c", script, save(yaml.safe_dump({"engines": engines}))]
+
+    lines = subprocess.check_output(command, env=nvml.env, text=True, timeout=60).splitlines()
+
+    assert lines[:4] == [
+        "ok NVML reads 2 GPUs, with driver 580.65.06",
+        "note GPU 2 cannot be read: a call has not returned in 3 s",
+        "note Stand-in: no ECC errors (not supported)",
+        f"ok a runs on {uuid(0)}, going by the config",
+    ]
+    assert lines[4].startswith("note b is joined to no GPU: its URL is not on loopback")

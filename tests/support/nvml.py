@@ -7,7 +7,9 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from tests.support.processes import get
 from tests.support.programs import installed_program, missing
+from tests.support.servers import Scrape
 
 LIBRARY = "libnvidia-ml.so.1"
 HANG, NOT_SUPPORTED, NO_PERMISSION, NO_DRIVER, LOST, MISMATCH, UNKNOWN = -1, 3, 4, 9, 15, 18, 999
@@ -28,6 +30,18 @@ def has_real_nvml():
         return bool(ctypes.CDLL(LIBRARY))
     except OSError:
         return False
+
+
+def scraping_little(sidecar, *more):
+    """Parsing whole pages would take most of these tests' time."""
+    kept = ("ttft_gpu_", "ttft_engine_state", *more)
+
+    def scrape():
+        lines = get(f"{sidecar.url}/metrics").splitlines(keepends=True)
+        return Scrape("".join(line for line in lines if line.startswith(kept)))
+
+    sidecar.scrape = scrape
+    return sidecar
 
 
 @cache

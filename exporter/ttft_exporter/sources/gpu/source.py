@@ -5,6 +5,7 @@ import ctypes
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from ttft_exporter.sources.gpu.calls import Calls, HungError
@@ -34,6 +35,20 @@ _OUT_OF_REACH = (
 
 def fault_of(xid: int) -> str:
     return FAULTS[xid in APPLICATION_XIDS]
+
+
+@cache
+def _load() -> "type[Session]":
+    """Outside the time limit: under a tight CPU quota, importing alone could pass for a hang."""
+    try:
+        ctypes.CDLL(LIBRARY)
+    except OSError as error:
+        if LIBRARY in str(error) and "No such file" in str(error):
+            raise NoLibraryError(f"there is no NVIDIA driver here ({LIBRARY})") from None
+        raise GpuError(f"its library does not load: {error}") from None
+    from ttft_exporter.sources.gpu.session import Session  # pynvml takes 6 MiB
+
+    return Session
 
 
 class GpuSource:
@@ -79,18 +94,10 @@ class GpuSource:
     def _devices(self) -> "list[Device]":
         return self._session.devices if self._session else []
 
-    def _open(self) -> "Session":
+    def _open(self, new_session: "type[Session]") -> "Session":
         # Kept here and not returned alone: a start that is too slow for one read serves the next.
         if self._session is None:
-            try:
-                ctypes.CDLL(LIBRARY)
-            except OSError as error:
-                if LIBRARY in str(error) and "No such file" in str(error):
-                    raise NoLibraryError(f"there is no NVIDIA driver here ({LIBRARY})") from None
-                raise GpuError(f"its library does not load: {error}") from None
-            from ttft_exporter.sources.gpu.session import Session  # pynvml takes 6 MiB
-
-            self._session = Session(self._count_xid)
+            self._session = new_session(self._count_xid)
         self._session.count_devices()
         return self._session
 
@@ -99,7 +106,7 @@ class GpuSource:
         self._on_xid(uuid, xid)
 
     def _read(self) -> Snapshot:
-        session = self._calls.one(LIBRARY, self._open)
+        session = self._calls.one(LIBRARY, partial(self._open, _load()))
         answers = self._calls.each({device: device.read for device in session.devices})
         for kind in (UnexplainedError, HungError):
             if answers and all(isinstance(answer, kind) for answer in answers.values()):
