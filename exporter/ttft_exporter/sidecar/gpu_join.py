@@ -68,7 +68,8 @@ class Join:
     def sample(self, snapshot: Snapshot, seconds: float) -> None:
         """Lets this instant's clocks stand for the `seconds` before it."""
         busy = [each for each in self._engines.values() if each.claim.uuids and each.was_busy()]
-        clocks = self._source.clocks({uuid for each in busy for uuid in each.claim.uuids})
+        working = {uuid for uuid, gpu in snapshot.gpus.items() if gpu.up}
+        clocks = self._source.clocks({uuid for each in busy for uuid in each.claim.uuids & working})
         for followed in busy:
             if (is_slowed := _any_slowed(followed.claim, snapshot, clocks)) is not None:
                 tally = Tally()

@@ -13,13 +13,14 @@ UNNAMED = "GPU"
 
 
 class Device:
-    """Its methods can hang, and no two of them may run at once."""
+    """Its methods can hang. Only one `read` may be under way."""
 
     def __init__(self, index: int, driver: int, on_xid: Callable[[str, int], None]) -> None:
         self.index, self._driver, self._on_xid = index, driver, on_xid
         self.identity: Identity | None = None
         self._handle: Handle = None
         self._events: Handle = None
+        self._is_reading = False
 
     @property
     def hears_xids(self) -> bool:
@@ -27,6 +28,7 @@ class Device:
 
     def read(self) -> list[Gpu]:
         """The device, then its instances."""
+        self._is_reading = True
         try:
             return self._read()
         except GpuError:
@@ -34,6 +36,7 @@ class Device:
             raise
         finally:
             self._take_events()  # also from a lost GPU, whose last XID says why
+            self._is_reading = False
 
     def clocks(self) -> Clocks | None:
         return None if self._handle is None else Queries(self._handle).clocks()
@@ -45,6 +48,10 @@ class Device:
         return {needed(nv.nvmlDeviceGetUUID, h): Queries(h).pids() for h in handles}
 
     def close(self) -> None:
+        if not self._is_reading:  # better to leak the event set than to free it under a hung call
+            self._stop_listening()
+
+    def _stop_listening(self) -> None:
         events, self._events = self._events, None
         if events is not None:
             with contextlib.suppress(nv.NVMLError):
@@ -54,7 +61,7 @@ class Device:
         if self._handle is None or self.identity is None:
             self._handle = needed(nv.nvmlDeviceGetHandleByIndex, self.index)
             self._take_events()
-            self.close()
+            self._stop_listening()
             self.identity = _identify(self._handle)
         queries = Queries(self._handle)
         if self._events is None:
@@ -84,7 +91,7 @@ class Device:
                 self._on_xid(self.identity.uuid, nv.nvmlEventSetWait(self._events, 0).eventData)
         except nv.NVMLError as error:
             if error.value != nv.NVML_ERROR_TIMEOUT:
-                self.close()
+                self._stop_listening()
 
 
 def _identify(handle: Handle) -> Identity:

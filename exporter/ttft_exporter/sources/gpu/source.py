@@ -75,9 +75,17 @@ class GpuSource:
         return snapshot
 
     def clocks(self, uuids: Collection[str]) -> dict[str, Clocks]:
-        wanted = {d: d.identity.uuid for d in self._devices() if d.identity}
-        answers = self._calls.each({d: d.clocks for d, uuid in wanted.items() if uuid in uuids})
-        return {wanted[d]: clocks for d, clocks in answers.items() if isinstance(clocks, Clocks)}
+        """On one thread, since this is frequent. Leave out GPUs that are down: they may hang."""
+        wanted = {d.identity.uuid: d for d in self._devices() if d.identity}
+        wanted = {uuid: device for uuid, device in wanted.items() if uuid in uuids}
+
+        def sample() -> dict[str, Clocks]:
+            return {uuid: found for uuid, device in wanted.items() if (found := device.clocks())}
+
+        try:
+            return self._calls.one(frozenset(wanted), sample) if wanted else {}
+        except GpuError:  # the next read says why
+            return {}
 
     def pids(self) -> dict[str, frozenset[int]]:
         """By UUID. They may be the host's and not this container's."""
