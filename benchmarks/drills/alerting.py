@@ -42,7 +42,9 @@ class Firing(NamedTuple):
 def firings(folder, scrapes, start, end, lead_in=0, repeats=0):
     """Each evaluation at which an alert was firing. The lead-in is played `repeats` times more."""
     groups = yaml.safe_load(generated_files(Monitoring())["alerts/ttft-budget.rules.yml"])["groups"]
-    pages = [r for g in groups for r in g["rules"] if r.get("labels", {}).get("severity") == "critical"]
+    pages = [
+        r for g in groups for r in g["rules"] if r.get("labels", {}).get("severity") == "critical"
+    ]
     plain = [
         {"alert": PLAIN, "expr": _P95_OVER_BUDGET},
         {"alert": PLAIN_FOR_5M, "expr": _P95_OVER_BUDGET, "for": "5m"},

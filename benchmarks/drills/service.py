@@ -5,16 +5,17 @@ import random
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
+from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
+from ttft_exporter.probe.periodic import PeriodicProbe
+from ttft_exporter.probe.prober import Result
+from ttft_exporter.probe.split import Evidence, divide
+
 from benchmarks.drills.engine import Engine, Job, Tuning, first_token_buckets
 from tests.support.stored_series import OfflineSidecar
 from ttft_exporter import catalogue as c
 from ttft_exporter.config import Budget, Config
 from ttft_exporter.config.probes import make_probe
 from ttft_exporter.phases import Phase
-from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
-from ttft_exporter.probe.periodic import PeriodicProbe
-from ttft_exporter.probe.prober import Result
-from ttft_exporter.probe.split import Evidence, divide
 from ttft_exporter.readings import Poll, Role
 from ttft_exporter.sources.address import parse_url
 
@@ -35,7 +36,9 @@ class Traffic:
     hits_cache: bool = True
     is_prefilled: bool = False  # by another pool
     first_replica_share: float | None = None
-    path: dict = field(default_factory=lambda: {"network": 0.02, "gateway": 0.03, "delivery": 0.005})
+    path: dict = field(
+        default_factory=lambda: {"network": 0.02, "gateway": 0.03, "delivery": 0.005}
+    )
 
 
 class Pod:
@@ -152,7 +155,10 @@ class Service:
             if job.finished_at + path["delivery"] > self.now:
                 return
             self._open_probes.popleft()
-            began, decode = job.at - path["gateway"] - path["network"], job.finished_at - job.first_token_at
+            began, decode = (
+                job.at - path["gateway"] - path["network"],
+                job.finished_at - job.first_token_at,
+            )
             first = job.first_token_at + path["delivery"]
             attempt = Attempt(
                 began,

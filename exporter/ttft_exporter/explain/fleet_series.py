@@ -21,6 +21,13 @@ MIN_INSTANT_MS = 15_000
 # A counter is followed across a gap in its samples of at least this long.
 BRIDGE_MS = 300_000
 
+# fmt: off
+_STARTS = (
+    c.COLD_STARTS, c.LAST_COLD_START, c.READY_AT, c.LAST_COLD_START_ESTIMATED,
+    c.LAST_COLD_START_STEP, c.COLD_START_PENALTY,
+)
+# fmt: on
+
 Group = tuple[str, ...]  # the values of `group_by`
 
 
@@ -92,7 +99,7 @@ class _Queries:
             yield name, self._by("sum", (*kept, "le"), self._increase(name))
 
     def settings(self) -> Iterator[tuple[Name, str]]:
-        for metric in (*gauges.BUDGETS, *gauges.STARTS, c.ENGINE_INFO):
+        for metric in (*gauges.BUDGETS, *_STARTS, c.ENGINE_INFO):
             last = f"last_over_time({self._series(metric)}[{self._width}ms])"
             yield metric, self._by("max", (*metric.labels, "instance"), last)
 

@@ -21,12 +21,12 @@ from ttft_exporter.explain import series_gauges as gauges
 from ttft_exporter.explain.fleet_series import EARLIER_SLICES, Grids, GroupSeries, fetch
 from ttft_exporter.explain.series_tallies import engine_tally, enter_replica, probe_tally
 from ttft_exporter.explain.series_view import REPLICA, Replica, View, replica_name, replica_of
+from ttft_exporter.explain.sidecar_starts import SidecarStarts
 from ttft_exporter.readings import Pool
 from ttft_exporter.sources.address import Address
 from ttft_exporter.sources.prometheus import Prometheus
-from ttft_exporter.text import counted, duration, percent
+from ttft_exporter.text import duration, percent
 
-STARTS_LISTED = 10
 LOW_COVERAGE = 0.9
 DAY = 86400
 _NO_SERIES = (
@@ -51,16 +51,13 @@ def explain_prometheus(
     models = stitched([replace(model, period_share=share) for model in found])
     starts = [s for group in groups for _, s in group.starts if start < s.ready_at <= end]
     notes = [f"Prometheus warns: {warning}." for warning in sorted(prometheus.warnings)]
-    if starts[STARTS_LISTED:]:
-        notes.append(f"Of {counted(len(starts), 'cold start')}, these are the longest.")
-    longest = sorted(starts, key=lambda s: -s.seconds)[:STARTS_LISTED]
     return Report(
         # In a large fleet, what is over budget must not scroll by among the rest.
         sorted(models, key=lambda model: not model.verdict.is_bad),
         start,
         end,
         {name: status for group in groups for name, status in group.not_ready().items()},
-        sorted(longest, key=lambda s: s.ready_at),
+        sorted(starts, key=lambda s: s.ready_at),
         notes=notes,
     )
 
@@ -74,20 +71,24 @@ class _Group:
         self._all = range(grids.slices.points)
         self._window = self._all[EARLIER_SLICES:]
         self._sidecars = {i: series.settings[i].grouped("instance") for i in self._all}
-        starts = {
-            (replica, start.ready_at): start
-            for index in self._all
-            for replica, view in series.settings[index]
-            .only(*gauges.STARTS)
-            .grouped(*REPLICA)
-            .items()
-            if (start := gauges.last_start_of(view))
-        }
-        self.starts: list[tuple[Replica, ColdStart]] = [(r, s) for (r, _), s in starts.items()]
+        self.starts = list(self._starts())
+
+    def _starts(self) -> Iterator[tuple[Replica, ColdStart]]:
+        readers = defaultdict[str, SidecarStarts](SidecarStarts)
+        for index in self._window:
+            for (instance,), view in self._sidecars[index].items():
+                readers[instance].take(view.as_page(), self._span(index)[0])
+        for instance, reader in readers.items():
+            for start in reader.starts:
+                replica = (instance, start.target)
+                yield replica, replace(start, target=self._name(replica))
+
+    def _name(self, replica: Replica) -> str:
+        return replica_name((*self._labels.values(), *replica))
 
     def not_ready(self) -> dict[str, Status]:
         return {
-            replica_name((*self._labels.values(), *replica)): Status(state)
+            self._name(replica): Status(state)
             for replica, state in gauges.states_of(self._series.at_end[0]).items()
             if state is not State.READY
         }

@@ -1,11 +1,10 @@
-"""Reads sidecars' gauges back: their budgets, their engines' state, and their last starts."""
+"""Reads sidecars' gauges back: their budgets, and their engines' state and load."""
 
 from collections.abc import Iterable, Iterator
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.attribution.now import Now
 from ttft_exporter.attribution.report import absence
-from ttft_exporter.attribution.starts import ColdStart
 from ttft_exporter.attribution.steps import Load
 from ttft_exporter.attribution.tracker import State
 from ttft_exporter.config import Budget, ModelBudgets
@@ -14,7 +13,6 @@ from ttft_exporter.readings import Pool
 
 BUDGETS = (c.BUDGET, c.BUDGET_TARGET, c.BUDGET_PER_TOKEN, c.BUDGET_PHASE)
 LOAD = (c.WAITING, c.RUNNING, c.KV_USAGE, c.DEFERRED)
-STARTS = (c.LAST_COLD_START, c.READY_AT, c.LAST_COLD_START_ESTIMATED)
 
 
 def budgets_of(model: str, names: Iterable[str], gauges: View) -> ModelBudgets:
@@ -61,13 +59,6 @@ def load_of(replica: View, seconds: float) -> Load:
     return Load(
         waiting, running, kv_usage, waited, deferred_seconds=deferred and deferred * seconds
     )
-
-
-def last_start_of(replica: View) -> ColdStart | None:
-    seconds, ready_at, estimated = map(replica.largest, STARTS)
-    if seconds is None or ready_at is None:
-        return None
-    return ColdStart(seconds, ready_at, bool(estimated))
 
 
 def _states(gauges: View) -> Iterator[tuple[Replica, State]]:

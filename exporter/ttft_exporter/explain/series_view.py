@@ -31,6 +31,12 @@ class View:
                 view.add(name, dict(labels), value)
         return view
 
+    def as_page(self) -> Samples:
+        return {
+            name: {tuple(sorted(labels.items())): value for labels, value in rows}
+            for name, rows in self._rows.items()
+        }
+
     def add(self, name: Name, labels: Mapping[str, str], value: float) -> None:
         if exposition.usable(value):
             self._rows.setdefault(str(name), []).append((labels, value))

@@ -22,6 +22,7 @@ from ttft_exporter.errors import UnreadableError
 from ttft_exporter.explain import series_gauges as gauges
 from ttft_exporter.explain.series_tallies import engine_tally, enter_replica, probe_tally
 from ttft_exporter.explain.series_view import REPLICA, View, replica_name
+from ttft_exporter.explain.sidecar_starts import SidecarStarts
 from ttft_exporter.readings import Pool
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.exposition import Samples
@@ -54,7 +55,15 @@ class SidecarSource:
         self._at: float | None = None
         self._probes: defaultdict[str, History] = defaultdict(lambda: History(1.0, horizon))
         self.has_read = self.restarted = False
-        self.cold_starts: list[ColdStart] = []
+        self._starts = SidecarStarts()
+
+    @property
+    def cold_starts(self) -> list[ColdStart]:
+        return self._starts.starts
+
+    @property
+    def start_notes(self) -> list[str]:
+        return self._starts.notes
 
     def count_from_zero(self) -> None:
         self.has_read = True
@@ -72,9 +81,7 @@ class SidecarSource:
         elapsed = max(at - self._at, 0.0) if self._at is not None else 0.0
         self._page, self._view, self._at, self.has_read = page, View.of_page(page), at, True
         added = View.of_page(increase)
-        for target, starts in added.by(c.COLD_STARTS, "target").items():
-            if starts and (start := gauges.last_start_of(self._view.where(target=target))):
-                self.cold_starts.append(start)
+        self._starts.take(page, at)
         for pool in self._view.pools():
             self._book(pool, at, self._engine_tally(pool, added.of(pool), elapsed))
         self._book_probes(added, at)
