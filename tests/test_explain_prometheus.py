@@ -9,7 +9,6 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.pages import T0, Request, polls_of
-from tests.support.processes import free_port
 from tests.support.servers import send, ttft
 from tests.support.stored_series import (
     OfflineSidecar,
@@ -17,9 +16,9 @@ from tests.support.stored_series import (
     prometheus_holding,
     victoria_metrics_holding,
 )
+from ttft_exporter.cli.explain import explain
 from ttft_exporter.config import Budget, Config
 from ttft_exporter.config.monitoring import Monitoring
-from ttft_exporter.cli.explain import explain
 from ttft_exporter.errors import ConfigError, TtftError
 from ttft_exporter.explain.from_prometheus import explain_prometheus
 from ttft_exporter.outputs.as_json import report_json

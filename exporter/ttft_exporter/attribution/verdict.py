@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ttft_exporter.attribution.advice import PHASE_ADVICE as PHASE_ADVICE
-from ttft_exporter.attribution.advice import UNSPLIT_AT_THE_CLIENT, Cause
+from ttft_exporter.attribution.advice import QUEUE_WITH_TRANSFER, UNSPLIT_AT_THE_CLIENT, Cause
 from ttft_exporter.attribution.causes import diagnose
 from ttft_exporter.attribution.course import Incident
 from ttft_exporter.attribution.now import Now as Now
@@ -78,6 +77,8 @@ def judge(
         cause, evidence, advice = found.cause, list(found.evidence), f"{advice} {found.advice}"
     elif vantage == "client" and judged.slow.requests:
         advice += f" {UNSPLIT_AT_THE_CLIENT}"
+    elif now.role is Role.DECODE and judged.slow.phases.get(Phase.UNATTRIBUTED):
+        advice += f" {QUEUE_WITH_TRANSFER}"
     if now.absent:
         headline = f"The engine is {now.absent}. {headline}"
         advice = f"{_ABSENT[now.absent]} {advice}"

@@ -99,7 +99,7 @@ class SidecarSource:
     ) -> list[ModelReport]:
         """`totals` are of what this has booked. The probes' reports follow the engines'."""
         models = [
-            self.report_model(pool, tally, course_of(pool) if course_of else None)
+            self._of_engines(pool, tally, course_of(pool) if course_of else None)
             for pool, tally in totals.items()
         ]
         for name, history in sorted(self._probes.items()):
@@ -108,7 +108,7 @@ class SidecarSource:
                 models.append(replace(report, labels={"probe": name}))
         return stitched(models)
 
-    def report_model(self, pool: Pool, tally: Tally, course: Course | None = None) -> ModelReport:
+    def _of_engines(self, pool: Pool, tally: Tally, course: Course | None) -> ModelReport:
         budgets, now = self._budgets(pool, "engine"), gauges.now_of(pool, self._view)
         return report_model(pool, tally, budgets, now, course=course)
 
