@@ -26,3 +26,15 @@ PROBE_REQUESTS = _define(
 PROBE_BUFFERED = _define(
     "probe_buffered_total", "counter", PROBE, "Probes whose stream a proxy held back."
 )
+PROBE_FIRST_REASONING = _define(
+    "probe_first_reasoning_token_seconds",
+    "histogram",
+    PROBE,
+    "To the first reasoning token, of probes that the model reasoned about. Absent until one is.",
+)
+PROBE_FIRST_ANSWER = _define(
+    "probe_first_answer_token_seconds",
+    "histogram",
+    PROBE,
+    "To the first token of the answer, of those among them that reached it within max_tokens.",
+)

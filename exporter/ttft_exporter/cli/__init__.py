@@ -11,7 +11,7 @@ from ttft_exporter import __version__
 from ttft_exporter.errors import TtftError
 from ttft_exporter.text import printable
 
-COMMANDS = ("serve", "explain", "record", "check", "generate", "demo")
+COMMANDS = ("serve", "explain", "record", "probe", "check", "generate", "demo")
 
 
 class _Commands(click.Group):

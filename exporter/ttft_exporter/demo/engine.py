@@ -17,6 +17,7 @@ from ttft_exporter.sidecar.http_server import Handler, Server
 MODEL = "demo/simulated-llm"
 MAX_BODY_BYTES = 1 << 20
 WORD = " token"
+_WITH_USAGE = {"include_usage": True}
 
 
 class SimulatedEngine:
@@ -42,13 +43,12 @@ class SimulatedEngine:
             self._stopping.set()
             self._server.stop() if self.ready.is_set() else self._server.server_close()
 
-    def generate(self, prompt: list[str], max_tokens: int) -> Iterator[None]:
+    def generate(self, request: Request) -> Iterator[None]:
         """Yields as each token is made. Closing it early aborts the request."""
-        request = Request(prompt, max_tokens, time.monotonic())
         tokens = self._tokens[request] = threading.Semaphore(0)
         self._arrivals.put(request)
         try:
-            for _ in range(max_tokens):
+            for _ in range(request.max_tokens):
                 tokens.acquire()
                 yield
         finally:
@@ -106,23 +106,21 @@ class _ApiHandler(Handler):
             self._json(404, {"error": {"message": "Not found"}})
             return
         try:
-            prompt, max_tokens, stream = self._read_request(is_chat)
+            request, body = self._read_request(is_chat)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             self._json(400, {"error": {"message": f"Bad request: {error}"}})
             return
         head = {"id": f"cmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": MODEL}
-        tokens = self._engine.generate(prompt, max_tokens)
-        if stream:
-            self._stream(head, tokens, max_tokens, is_chat)
+        if body.get("stream"):
+            self._stream(head, request, is_chat, body.get("stream_options") == _WITH_USAGE)
             return
-        text = "".join(WORD for _ in tokens)
+        text = "".join(WORD for _ in self._engine.generate(request))
         content = {"message": {"role": "assistant", "content": text}} if is_chat else {"text": text}
-        usage = {"prompt_tokens": len(prompt), "completion_tokens": max_tokens}
         kind = "chat.completion" if is_chat else "text_completion"
         choice = {"index": 0, "finish_reason": "length", **content}
-        self._json(200, {**head, "object": kind, "choices": [choice], "usage": usage})
+        self._json(200, {**head, "object": kind, "choices": [choice], **_account(request)})
 
-    def _read_request(self, is_chat: bool) -> tuple[list[str], int, bool]:
+    def _read_request(self, is_chat: bool) -> tuple[Request, dict[str, Any]]:
         size = int(self.headers.get("Content-Length", "0"))
         if not 0 < size <= MAX_BODY_BYTES:
             raise ValueError("the body is empty or over 1 MiB")
@@ -132,27 +130,44 @@ class _ApiHandler(Handler):
         max_tokens = int(body.get("max_tokens") or body.get("max_completion_tokens") or 16)
         if not (prompt and 0 < max_tokens <= self._engine.hardware.kv_tokens - len(prompt)):
             raise ValueError("the prompt is empty, or too long with max_tokens")
-        return prompt, max_tokens, bool(body.get("stream"))
+        return Request(prompt, max_tokens, time.monotonic()), body
 
-    def _stream(
-        self, head: dict[str, Any], tokens: Iterator[None], count: int, is_chat: bool
-    ) -> None:
-        def send(content: dict[str, Any], finish_reason: str | None = None) -> None:
+    def _stream(self, head: dict[str, Any], request: Request, is_chat: bool, usage: bool) -> None:
+        def send_event(fields: dict[str, Any]) -> None:
             kind = "chat.completion.chunk" if is_chat else "text_completion"
-            choices = [{"index": 0, "finish_reason": finish_reason, **content}]
-            event = json.dumps({**head, "object": kind, "choices": choices})
-            self.wfile.write(f"data: {event}\n\n".encode())
+            self.wfile.write(f"data: {json.dumps({**head, 'object': kind, **fields})}\n\n".encode())
+
+        def send(content: dict[str, Any], finish_reason: str | None = None) -> None:
+            send_event({"choices": [{"index": 0, "finish_reason": finish_reason, **content}]})
 
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Connection", "close")
         self.end_headers()
-        for number, _ in enumerate(tokens, 1):
+        for number, _ in enumerate(self._engine.generate(request), 1):
             if is_chat and number == 1:
                 send({"delta": {"role": "assistant", "content": ""}})
             content = {"delta": {"content": WORD}} if is_chat else {"text": WORD}
-            send(content, "length" if number == count else None)
+            send(content, "length" if number == request.max_tokens else None)
+        if usage:
+            send_event({"choices": [], **_account(request)})
         self.wfile.write(b"data: [DONE]\n\n")
 
     def _json(self, status: int, document: object) -> None:
         self.reply(status, "application/json", json.dumps(document).encode())
+
+
+def _account(request: Request) -> dict[str, Any]:
+    """Of a finished request, as vLLM gives it with --enable-per-request-metrics."""
+    return {
+        "usage": {
+            "prompt_tokens": len(request.prompt),
+            "completion_tokens": request.max_tokens,
+            "prompt_tokens_details": {"cached_tokens": request.cached},
+        },
+        "metrics": {
+            "queue_time_ms": (request.scheduled_at - request.queued_at) * 1000,
+            "time_to_first_token_ms": (request.first_token_at - request.scheduled_at) * 1000,
+            "generation_time_ms": (request.last_token_at - request.first_token_at) * 1000,
+        },
+    }

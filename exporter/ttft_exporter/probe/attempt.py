@@ -1,0 +1,85 @@
+"""What was seen of one request. Moments are on the monotonic clock; durations are seconds."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+from ttft_exporter.phases import Phases
+
+
+class Outcome(StrEnum):
+    OK = auto()
+    ERROR = auto()
+    REJECTED = auto()
+    TIMEOUT = auto()
+    RATE_LIMITED = auto()
+    UNAUTHORIZED = auto()
+
+
+class TimedBy(StrEnum):
+    RESPONSE = auto()
+    METRICS = auto()
+    DIRECT_REQUEST = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class EngineTiming:
+    phases: Phases
+    timed_by: TimedBy
+    decode: float | None = None
+    # False if the engine may have spent more on this request than the phases hold.
+    is_whole: bool = True
+
+    @property
+    def total(self) -> float:
+        return sum(self.phases.values())
+
+
+@dataclass(slots=True)
+class Attempt:
+    """Filled in as the request goes, so that one that fails still says how far it got."""
+
+    began: float
+    setup: dict[str, float] = field(default_factory=dict)  # dns, connect, tls
+    round_trip: float = 0.0
+    sent: float | None = None
+    headers_at: float | None = None
+    token_times: list[float] = field(default_factory=list)  # of each event that held any
+    reasoning_at: float | None = None
+    answer_at: float | None = None
+    ended: float = 0.0
+    status: int | None = None
+    outcome: Outcome = Outcome.OK
+    problem: str = ""
+    retry_after: float = 0.0
+    is_stream: bool = True
+    headers_ran_ahead: bool = False  # something answered before the engine had the request
+    timing: EngineTiming | None = None
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+
+    @property
+    def stopped(self) -> float:
+        """When the wait for a token ended, with one or without."""
+        return self.token_times[0] if self.token_times else self.ended
+
+    @property
+    def spread(self) -> float:
+        return self.token_times[-1] - self.token_times[0]
+
+    def fail(self, outcome: Outcome, problem: str) -> None:
+        """The first failure stands: later ones follow from it."""
+        if self.outcome is Outcome.OK:
+            self.outcome, self.problem = outcome, problem
+
+
+def outcome_of(status: int) -> Outcome:
+    return _FAILURES.get(status, Outcome.ERROR)
+
+
+_FAILURES = {
+    **dict.fromkeys((401, 403, 407), Outcome.UNAUTHORIZED),
+    **dict.fromkeys((408, 504, 524), Outcome.TIMEOUT),
+    429: Outcome.RATE_LIMITED,
+    **dict.fromkeys((503, 529), Outcome.REJECTED),
+}

@@ -1,0 +1,157 @@
+"""Watches an engine's metrics page around one request, to learn what the engine made of it."""
+
+import threading
+import time
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ttft_exporter.errors import UnreadableError
+from ttft_exporter.probe.api import api_root
+from ttft_exporter.probe.attempt import Attempt, EngineTiming
+from ttft_exporter.probe.rise import Rise
+from ttft_exporter.readings import Count, Reading, Timer
+from ttft_exporter.sources.address import Address
+from ttft_exporter.sources.engines import read_page
+from ttft_exporter.sources.polling import Poller
+
+READ_TIMEOUT_SECONDS = 2.0
+# The rest between two reads: short for a request of ordinary length, then a share of its age.
+REST_SECONDS, ORDINARY_SECONDS, REST_SHARE = 0.008, 3.0, 0.02
+# An engine can answer a moment before it counts.
+COUNTING_LAG_SECONDS = 0.05
+_NOTHING_YET = Reading("", {})
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """What one engine's page showed."""
+
+    was_up: bool = False
+    closed_until: float | None = None  # it refused connections from before the request until then
+    opened: bool = False
+    problem: str = ""
+    missed: bool = False  # it gave no request a first token
+    was_busy: bool = False
+    timing: EngineTiming | None = None
+    did_part: bool = False  # another engine served the same request
+    sampled_between: tuple[float, float] | None = None  # the first token, on our clock
+    cached_tokens: float | None = None
+
+
+class EngineWatch:
+    """Reads often only while nobody else uses the engine, since each read takes its time."""
+
+    def __init__(self, address: Address, *, times_first_token: bool) -> None:
+        root = api_root(address)[0]
+        page = replace(root, path=root.path.removesuffix("/v1") + "/metrics")
+        self._poller = Poller(page, READ_TIMEOUT_SECONDS)
+        self._times_first_token = times_first_token
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._before: Reading | None = None
+        self._was_up = self._has_answered = self._is_closed = self._opened = False
+        self._problem = ""
+        self._closed_until: float | None = None
+        self._asked = self._took = 0.0
+        self._risen: tuple[float, float, bool] | None = None
+
+    def __enter__(self) -> Self:
+        self._before = self._read()
+        self._was_up = self._has_answered
+        if self._is_closed:
+            self._closed_until = time.monotonic()
+        if self._is_closed or (
+            self._times_first_token and self._before and not _load(self._before)
+        ):
+            self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end()
+        self._poller.close()
+
+    def sighting(self, attempt: Attempt | None = None) -> Sighting:
+        """To be asked once the request has ended."""
+        self._end()
+        closed_until = time.monotonic() if self._is_closed else self._closed_until
+        seen = Sighting(self._was_up, closed_until, self._opened, self._problem)
+        before = _NOTHING_YET if self._opened else self._before
+        if before is None or attempt is None or not attempt.token_times:
+            return seen
+        rise = self._rise(before)
+        if rise and not (rise.count(Timer.FIRST_TOKEN) and rise.count(Timer.DURATION)):
+            time.sleep(COUNTING_LAG_SECONDS)
+            rise = self._rise(before)
+        if rise is None:
+            return replace(seen, problem=self._problem)
+        first_tokens = rise.count(Timer.FIRST_TOKEN)
+        was_busy = bool(_load(before)) or first_tokens > 1
+        seen = replace(seen, missed=not first_tokens, was_busy=was_busy)
+        if first_tokens != 1 or not rise.is_of(attempt, was_busy):
+            return seen
+        timing = rise.timing()
+        made_one_of_many = rise.tokens(Count.OUTPUT_TOKENS) == 1 < len(attempt.token_times)
+        return replace(
+            seen,
+            timing=timing,
+            did_part=made_one_of_many or rise.has_a_role,
+            sampled_between=self._sampled_between(timing),
+            cached_tokens=rise.tokens(Count.LOCAL_CACHE),
+        )
+
+    def _end(self) -> None:
+        self._stop.set()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _read(self) -> Reading | None:
+        self._asked = time.monotonic()
+        poll = self._poller.poll()
+        self._took, self._is_closed = poll.took, poll.refused
+        self._has_answered = poll.status is not None and poll.status < 500
+        self._problem = poll.error or ("" if poll.status == 200 else f"HTTP {poll.status}")
+        try:
+            return None if self._problem else read_page(poll.body)
+        except UnreadableError as error:
+            self._problem = str(error)
+            return None
+
+    def _rise(self, before: Reading) -> Rise | None:
+        after = self._read()
+        return Rise(before, after) if after else None
+
+    def _follow(self) -> None:
+        began = time.monotonic()
+        while True:
+            age, last_asked, was_closed = time.monotonic() - began, self._asked, self._is_closed
+            rest = REST_SECONDS if age < ORDINARY_SECONDS else REST_SHARE * age
+            if self._stop.wait(max(min(rest, 1.0), self._took)):
+                return
+            reading = self._read()
+            if self._is_closed:
+                continue
+            if was_closed:
+                self._closed_until, self._opened = (last_asked + self._asked) / 2, True
+                began = self._asked
+            if reading is None or not self._times_first_token:
+                return
+            rise = Rise(self._before or _NOTHING_YET, reading)
+            if rise.count(Timer.FIRST_TOKEN):
+                had_finished = bool(rise.count(Timer.DURATION))
+                self._risen = (last_asked, self._asked + self._took, had_finished)
+                return
+            if _load(reading) > 1:
+                return
+
+    def _sampled_between(self, timing: EngineTiming) -> tuple[float, float] | None:
+        if self._risen is None:
+            return None
+        after, before, had_finished = self._risen
+        if not had_finished:
+            return after, before
+        # What was seen is the finish: some engines count the first token only then.
+        return None if timing.decode is None else (after - timing.decode, before - timing.decode)
+
+
+def _load(reading: Reading) -> float:
+    return sum((s.waiting or 0) + (s.running or 0) for s in reading.series.values())

@@ -1,0 +1,82 @@
+"""Chooses the best account of the engine's time from the ones at hand. Pure."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ttft_exporter.attribution.sums import Sums
+from ttft_exporter.phases import Phase
+from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
+from ttft_exporter.probe.engine_watch import Sighting
+from ttft_exporter.probe.split import NOISE_SECONDS, Evidence
+
+
+def join(attempt: Attempt, sightings: Sequence[Sighting], *, has_gateway: bool) -> Evidence:
+    """From the request itself: its response, and the pages of the engines that served it."""
+    timed = [(seen, seen.timing) for seen in sightings if seen.timing]
+    evidence = Evidence(
+        attempt.timing, cold_start=cold_start(attempt, sightings), has_gateway=has_gateway
+    )
+    if not timed:
+        return evidence
+    if timed[1:] or timed[0][0].did_part:
+        phases: Sums[Phase] = Sums()
+        for _, timing in timed:
+            phases.merge(timing.phases)
+        decode = max((t.decode for _, t in timed if t.decode is not None), default=None)
+        total = EngineTiming(phases, TimedBy.METRICS, decode)
+        return replace(evidence, timing=total, several_engines=True)
+    seen, timing = timed[0]
+    own = attempt.timing
+    if own and own.total > timing.total + NOISE_SECONDS:
+        return evidence  # the page's request was another
+    if own and (own.is_whole or Phase.UNATTRIBUTED in timing.phases):
+        timing = own if own.is_whole else _with_overhead(own, timing.total - own.total)
+    return replace(evidence, timing=timing, sampled_between=seen.sampled_between)
+
+
+def cold_start(attempt: Attempt, sightings: Sequence[Sighting]) -> float | None:
+    """How long the request waited while no replica took connections."""
+    could_have_served = [seen for seen in sightings if not seen.missed]
+    if any(seen.was_up for seen in could_have_served):
+        return 0.0
+    if attempt.sent is None or any(s.was_up or s.closed_until is None for s in sightings):
+        return None
+    # A token from behind a port that never opened came from some other replica.
+    is_answered = bool(attempt.token_times)
+    ends = [
+        s.closed_until
+        for s in could_have_served
+        if s.closed_until and (s.opened or not is_answered)
+    ]
+    return max(min(*ends, attempt.stopped) - attempt.sent, 0.0) if ends else None
+
+
+def with_direct(evidence: Evidence, direct: Sequence[Attempt], was_busy: bool) -> Evidence:
+    """Fills in what the request's own timing lacks from like requests straight to the engine."""
+    quickest, own = min(direct, key=_in_engine), evidence.timing
+    lacking = [_in_engine(d) - (d.timing.total if own and d.timing else 0.0) for d in direct]
+    if own and not all(attempt.timing for attempt in direct):
+        return evidence
+    is_steady = not was_busy and max(lacking) - min(lacking) <= 2 * NOISE_SECONDS + 0.05 * min(
+        lacking
+    )
+    if own:
+        timing = _with_overhead(own, min(lacking))
+    elif quickest.timing and is_steady:
+        timing = _with_overhead(quickest.timing, min(lacking) - quickest.timing.total)
+        timing = replace(timing, timed_by=TimedBy.DIRECT_REQUEST)
+    else:
+        phases = {Phase.UNATTRIBUTED: min(lacking)}
+        timing = EngineTiming(phases, TimedBy.DIRECT_REQUEST, quickest.spread)
+    if own and not is_steady:
+        return evidence
+    return replace(evidence, timing=replace(timing, is_whole=is_steady), is_estimate=True)
+
+
+def _in_engine(direct: Attempt) -> float:
+    return max(direct.stopped - (direct.sent or direct.began) - direct.round_trip, 0.0)
+
+
+def _with_overhead(timing: EngineTiming, seconds: float) -> EngineTiming:
+    phases = {**timing.phases, Phase.OVERHEAD: max(seconds, 0.0)}
+    return replace(timing, phases=phases, is_whole=True)

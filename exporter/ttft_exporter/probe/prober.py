@@ -1,0 +1,207 @@
+"""Sends one probe: finds the model, watches the engines, asks along the path and joins the two."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ttft_exporter.attribution.sums import Sums
+from ttft_exporter.config.probes import Probe
+from ttft_exporter.phases import Phase, Phases, in_order
+from ttft_exporter.probe.api import Api, read_authorization
+from ttft_exporter.probe.attempt import Attempt, Outcome, TimedBy
+from ttft_exporter.probe.engine_watch import EngineWatch, Sighting
+from ttft_exporter.probe.join import cold_start, join, with_direct
+from ttft_exporter.probe.split import SHORTEST_COLD_START, Evidence, divide, is_buffered
+from ttft_exporter.text import counted, duration
+
+QUESTION = "Count from 1 to 2000 in words, one on each line."  # an answer that does not end early
+UNKNOWN_MODEL = "unknown"
+DIRECT_REQUESTS = 2  # so that it shows whether the engine's time is steady
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    at: float
+    model: str
+    attempt: Attempt
+    phases: Phases  # add up to the wait for a token, whether or not one came
+    is_estimate: bool = False
+    timed_by: TimedBy | None = None
+    is_buffered: bool = False
+    decode: float | None = None
+    cached_tokens: float | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def waited(self) -> float:
+        return sum(self.phases.values())
+
+    @property
+    def has_token(self) -> bool:
+        return bool(self.attempt.token_times)
+
+    def until(self, moment: float | None) -> float | None:
+        """Counted from the same start as the wait for the first token."""
+        return None if moment is None else self.waited + moment - self.attempt.stopped
+
+
+def fresh_prompt(text: str = QUESTION) -> str:
+    """Its start is new, so that neither a response cache nor the prefix cache answers it."""
+    return f"{secrets.token_hex(4)}: {text}"
+
+
+class Prober:
+    def __init__(self, probe: Probe) -> None:
+        self._probe, self._model = probe, probe.model
+        self._path = Api(probe.url, probe.timeout)
+        self._direct = [Api(address, probe.timeout) for address in probe.direct]
+        self._has_gateway = all(str(api.root) != str(self._path.root) for api in self._direct)
+
+    def run(self, prompt: str | None = None) -> Result:
+        """Raises ConfigError if the key cannot be read. Any other failure is in the result."""
+        self._path.authorization = read_authorization(self._probe)
+        at, notes, woke = time.time(), [], 0.0
+        model = self._model
+        if model is None:
+            with self._watches(times_first_token=False) as watches:
+                names, lookup = self._path.models()
+                sightings = [watch.sighting() for watch in watches]
+            if not names:
+                lookup.problem = f"the model list: {lookup.problem}"
+                evidence = Evidence(cold_start=cold_start(lookup, sightings))
+                return Result(at, UNKNOWN_MODEL, lookup, divide(lookup, evidence).phases)
+            model = self._model = names[0]
+            if any(seen.opened for seen in sightings):
+                woke = cold_start(lookup, sightings) or 0.0
+            notes = list(_lookup_notes(names, lookup, woke))
+        result = self._ask(at, model, prompt)
+        while self._path.adapts_to(result.attempt):
+            result = self._ask(at, model, prompt)
+        if result.attempt.status in (400, 404):
+            self._model = self._probe.model  # it may serve another by now
+        if woke:
+            phases = Sums(result.phases)
+            phases.add(Phase.COLD_START, woke)
+            result = replace(result, phases=in_order(phases), is_estimate=True)
+        return replace(result, notes=(*notes, *result.notes))
+
+    @contextlib.contextmanager
+    def _watches(self, *, times_first_token: bool) -> Iterator[list[EngineWatch]]:
+        with contextlib.ExitStack() as stack:
+            yield [
+                stack.enter_context(EngineWatch(address, times_first_token=times_first_token))
+                for address in self._probe.direct
+            ]
+
+    def _ask(self, at: float, model: str, prompt: str | None) -> Result:
+        with self._watches(times_first_token=self._has_gateway) as watches:
+            attempt = self._path.complete(model, prompt or fresh_prompt(), self._probe.max_tokens)
+            sightings = [watch.sighting(attempt) for watch in watches]
+        evidence = join(attempt, sightings, has_gateway=self._has_gateway)
+        notes = []
+        lacks_timing = attempt.token_times and not (evidence.timing and evidence.timing.is_whole)
+        # A given prompt would hit the cache the second time, so no request is like it.
+        if lacks_timing and self._has_gateway and prompt is None:
+            evidence, notes = self._ask_directly(model, evidence, sightings)
+        division = divide(attempt, evidence)
+        decode = evidence.timing.decode if evidence.timing else None
+        buffered = is_buffered(attempt, decode)
+        if attempt.token_times:
+            notes += self._notes_on_engines(sightings, evidence, division.timed_by)
+        if evidence.cold_start and not any(seen.opened for seen in sightings):
+            notes.append(_NEVER_OPENED)
+        if attempt.reasoning_at and not attempt.answer_at and attempt.outcome is Outcome.OK:
+            notes.append(_ONLY_REASONING.format(counted(self._probe.max_tokens, "token")))
+        cached = next((s.cached_tokens for s in sightings if s.cached_tokens is not None), None)
+        return Result(
+            at,
+            model,
+            attempt,
+            division.phases,
+            division.is_estimate,
+            division.timed_by,
+            buffered,
+            decode,
+            cached if attempt.cached_tokens is None else attempt.cached_tokens,
+            (*division.notes, *notes),
+        )
+
+    def _ask_directly(
+        self, model: str, evidence: Evidence, sightings: Sequence[Sighting]
+    ) -> tuple[Evidence, list[str]]:
+        """The path's key is not sent: it was given for that URL alone."""
+        candidates = [
+            (api, seen)
+            for api, seen in zip(self._direct, sightings, strict=True)
+            if (seen.was_up or seen.opened) and not seen.missed
+        ]
+        if not candidates:
+            return evidence, []
+        api, seen = candidates[0]
+        answers: list[Attempt] = []
+        renamed = False
+        while len(answers) < DIRECT_REQUESTS:
+            answer = api.complete(model, fresh_prompt(), self._probe.max_tokens)
+            if answer.token_times:
+                answers.append(answer)
+            elif answer.status == 404 and not renamed and len(names := api.models()[0]) == 1:
+                model, renamed = names[0], True  # the path's name for it was an alias
+            elif not api.adapts_to(answer):
+                return evidence, [_DIRECT_FAILED.format(api.root.name, answer.problem)]
+        return with_direct(evidence, answers, seen.was_busy or len(candidates) > 1), []
+
+    def _notes_on_engines(
+        self, sightings: Sequence[Sighting], evidence: Evidence, timed_by: TimedBy | None
+    ) -> Iterator[str]:
+        if timed_by is TimedBy.METRICS or any(seen.timing for seen in sightings):
+            if evidence.timing and Phase.UNATTRIBUTED in evidence.timing.phases:
+                yield _UNSPLIT
+            return
+        for address, seen in zip(self._probe.direct, sightings, strict=True):
+            if seen.problem:
+                yield f"The metrics of {address.name} cannot be read: {seen.problem}."
+        if sightings and all(seen.missed for seen in sightings):
+            yield _WENT_ELSEWHERE
+        elif timed_by is not TimedBy.RESPONSE and any(seen.was_busy for seen in sightings):
+            yield _BUSY
+        if timed_by is TimedBy.DIRECT_REQUEST:
+            yield "The engine's time is an estimate, from like requests sent straight to it."
+        elif timed_by is None and not sightings:
+            yield _NO_DIRECT
+
+
+def _lookup_notes(names: Sequence[str], lookup: Attempt, woke: float) -> Iterator[str]:
+    if names[1:]:
+        yield f"It lists {counted(len(names), 'model')}; this is the first. Name one to choose."
+    if woke:
+        yield "The request for the model list met the cold start; that wait is counted here."
+    elif (took := lookup.ended - lookup.began) >= SHORTEST_COLD_START:
+        yield (
+            f"The model list took {duration(took)}, which is not counted and may have been a cold "
+            "start. Name the model, and the probe is the first request."
+        )
+
+
+_PER_REQUEST = "vLLM's --enable-per-request-metrics or TensorRT-LLM's return_perf_metrics"
+_NO_DIRECT = (
+    "The engine's own time is not known, so only the network is split off. Give the engine's "
+    "direct address, even if it is this URL."
+)
+_BUSY = (
+    f"The engine served others too, so its metrics do not time this request; {_PER_REQUEST} would."
+)
+_UNSPLIT = (
+    "Some of the engine's own time is unattributed: its metrics do not split it, or another "
+    "request finished meanwhile."
+)
+_WENT_ELSEWHERE = (
+    "No engine at a direct address counted this request: another replica or a cache answered it."
+)
+_NEVER_OPENED = (
+    "cold_start rests on the direct address refusing connections throughout; check that it is "
+    "the right one."
+)
+_DIRECT_FAILED = "The request straight to {} failed: {}."
+_ONLY_REASONING = "All of its {} were reasoning; allow more to time the first answer token."

@@ -1,0 +1,65 @@
+"""One request's times, from how an engine's totals rose while it served no other."""
+
+from dataclasses import dataclass
+
+from ttft_exporter.phases import Phase
+from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
+from ttft_exporter.readings import Count, Reading, Role, Timer
+
+CLOCK_NOISE_SECONDS = 0.002
+
+
+@dataclass(frozen=True, slots=True)
+class Rise:
+    """From one page to a later one, over all of an engine's ranks."""
+
+    before: Reading
+    after: Reading
+
+    @property
+    def has_a_role(self) -> bool:
+        return any(series.role is not Role.BOTH for series in self.after.series.values())
+
+    def count(self, timer: Timer) -> int:
+        then, now = (sum(s.observed(timer) for s in r.series.values()) for r in self._pages)
+        return now - then
+
+    def seconds(self, timer: Timer) -> float | None:
+        """Of the one request that the timer counted; None if it counted another number."""
+        then, now = (
+            sum(s.timers[timer].total for s in r.series.values() if timer in s.timers)
+            for r in self._pages
+        )
+        is_lone = self.count(timer) == 1 and now - then > -CLOCK_NOISE_SECONDS
+        return max(now - then, 0.0) if is_lone else None
+
+    def tokens(self, count: Count) -> float | None:
+        if not any(count in series.counts for series in self.after.series.values()):
+            return None
+        then, now = (sum(s.counts.get(count, 0) for s in r.series.values()) for r in self._pages)
+        return now - then
+
+    def is_of(self, attempt: Attempt, was_busy: bool) -> bool:
+        """Behind a balancer the one request may be someone else's; its prompt's size tells."""
+        if self.seconds(Timer.FIRST_TOKEN) is None:
+            return False
+        sizes = {self.tokens(c) for c in (Count.PROMPT_TOKENS, Count.FINISHED_PROMPT_TOKENS)}
+        if attempt.prompt_tokens and any(sizes):
+            return attempt.prompt_tokens in sizes
+        return not was_busy
+
+    def timing(self) -> EngineTiming:
+        ttft, duration = self.seconds(Timer.FIRST_TOKEN) or 0.0, self.seconds(Timer.DURATION)
+        timers = {Phase.QUEUE: Timer.QUEUE, Phase.PREFILL: Timer.PREFILL}
+        phases = {p: s for p, t in timers.items() if (s := self.seconds(t)) is not None}
+        rest = ttft - sum(phases.values())
+        if rest < -CLOCK_NOISE_SECONDS:
+            phases, rest = {}, ttft
+        if rest > 1e-6:  # an engine whose phases add up exactly does not time overhead
+            phases[Phase.OVERHEAD if len(phases) == len(timers) else Phase.UNATTRIBUTED] = rest
+        decode = None if duration is None else max(duration - ttft, 0.0)
+        return EngineTiming(phases, TimedBy.METRICS, decode)
+
+    @property
+    def _pages(self) -> tuple[Reading, Reading]:
+        return self.before, self.after
