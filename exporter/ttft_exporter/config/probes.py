@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
@@ -39,9 +39,7 @@ def make_probe(url: str, direct: tuple[Address, ...] = (), **settings: Any) -> P
     """From the settings that were given, checked against each other."""
     address = parse_url(url)
     given = {key: value for key, value in settings.items() if value is not None}
-    probe = Probe(
-        url=address, direct=tuple(dict.fromkeys(direct)), **{"name": address.name} | given
-    )
+    probe = replace(Probe(address.name, address, tuple(dict.fromkeys(direct))), **given)
     if len(probe.direct) > MAX_DIRECT:
         raise ConfigError(f"over {MAX_DIRECT} direct addresses")
     keys = [probe.api_key_file, probe.api_key_env, address.authorization]
@@ -102,7 +100,6 @@ _KEYS: Mapping[str, Callable[[str], Any]] = {
     "interval": _interval,
     "timeout": parse_timeout,
     "max_tokens": parse_max_tokens,
-    "api_key_file": units.parse_text,
     "api_key_env": parse_variable_name,
 }
 
@@ -121,14 +118,16 @@ def read_probes(node: Node) -> tuple[Probe, ...]:
 
 
 def _probe(node: Node) -> Probe:
-    fields = node.fields([*_KEYS, "direct"])
+    fields = node.fields([*_KEYS, "direct", "api_key_file"])
     direct = []
     if one_or_many := fields.pop("direct", None):
         is_list = isinstance(one_or_many.value, yaml.SequenceNode)
         direct = one_or_many.items() if is_list else [one_or_many]
     if "url" not in fields:
         raise node.error("it needs a url: the one that clients use")
+    key_file = fields.pop("api_key_file", None)
     settings = {key: field.scalar(_KEYS[key]) for key, field in fields.items()}
+    settings["api_key_file"] = key_file.path() if key_file else None
     addresses = tuple(item.scalar(parse_url) for item in direct)
     try:
         return make_probe(direct=addresses, **settings)

@@ -41,11 +41,11 @@ def enter_result(tally: Tally, result: Result, budget: Budget) -> None:
         tally.caveats.add(Caveat.SPLIT_ESTIMATED)
 
 
-def report_results(title: str, results: Sequence[Result], budget: Budget) -> ModelReport:
+def report_results(model: str, results: Sequence[Result], budget: Budget) -> ModelReport:
     tally = Tally()
     for result in results:
         enter_result(tally, result, budget)
-    report = report_model(Pool(title), tally, ModelBudgets((), budget), Now(), vantage="client")
+    report = report_model(Pool(model), tally, ModelBudgets((), budget), Now(), vantage="client")
     answered = [result for result in results if result.has_token]
     return replace(
         report,

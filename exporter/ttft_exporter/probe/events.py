@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ttft_exporter.errors import UnreadableError
 
 MAX_LINE_BYTES = 1 << 20
+MAX_LINES = 50_000
 _LINE_END = re.compile(rb"\r\n|\n|\r")
 
 
@@ -23,6 +24,7 @@ class EventReader:
     def __init__(self) -> None:
         self._rest = bytearray()
         self._after_return = False
+        self._lines_left = MAX_LINES
         self._name = ""
         self._data: list[str] = []
 
@@ -32,7 +34,10 @@ class EventReader:
         # A CRLF that was cut in two is still one line end.
         whole = piece.removeprefix(b"\n") if self._after_return else piece
         self._after_return = piece.endswith(b"\r")
-        *lines, rest = _LINE_END.split(whole)
+        *lines, rest = _LINE_END.split(whole, maxsplit=MAX_LINES + 1)
+        self._lines_left -= len(lines)
+        if self._lines_left < 0:
+            raise UnreadableError(f"the stream is over {MAX_LINES:,} lines long")
         for line in lines:
             line, self._rest = bytes(self._rest) + line, bytearray()
             yield from self._line(line.removeprefix(codecs.BOM_UTF8).decode(errors="replace"))

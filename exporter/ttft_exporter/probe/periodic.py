@@ -6,7 +6,7 @@ import time
 from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.attribution.report import ModelReport
@@ -90,16 +90,17 @@ class PeriodicProbe(threading.Thread):
             results = [result for result in self._recent if result.at + result.waited >= since]
         if not results:
             return None
-        model, place = results[-1].model, self.probe.location
-        title = f"{model} through {self.probe.name}{f' from {place}' if place else ''}"
-        return report_results(title, results, budget_of(self._config(), model))
+        model = results[-1].model
+        labels = {"target": self.probe.name, "location": self.probe.location}
+        report = report_results(model, results, budget_of(self._config(), model))
+        return replace(report, labels={name: value for name, value in labels.items() if value})
 
     def _send(self, prober: Prober) -> Result:
         try:
             return prober.run()
         except ConfigError as error:
             problem = str(error)
-        except Exception:  # one odd answer must not end the probing for good
+        except Exception:  # noqa: BLE001 - one odd answer must not end the probing for good
             log.exception("probe %s failed", printable(self.probe.name))
             problem = "an internal error"
         attempt = Attempt(time.monotonic(), outcome=Outcome.ERROR, problem=problem)
@@ -111,7 +112,7 @@ class PeriodicProbe(threading.Thread):
             # A failure to list the models belongs to the one that was last served.
             is_unknown = result.model == UNKNOWN_MODEL
             model = next(reversed(self._accounts), result.model) if is_unknown else result.model
-            account = self._accounts[model] = self._accounts.pop(model, None) or _Account()
+            account = self._accounts[model] = self._accounts.pop(model, _Account())
             if len(self._accounts) > MAX_MODELS:
                 del self._accounts[next(iter(self._accounts))]
             enter_result(account.tally, result, budget_of(self._config(), model))

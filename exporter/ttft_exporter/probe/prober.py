@@ -100,7 +100,7 @@ class Prober:
             attempt = self._path.complete(model, prompt or fresh_prompt(), self._probe.max_tokens)
             sightings = [watch.sighting(attempt) for watch in watches]
         evidence = join(attempt, sightings, has_gateway=self._has_gateway)
-        notes = []
+        notes: list[str] = []
         lacks_timing = attempt.token_times and not (evidence.timing and evidence.timing.is_whole)
         # A given prompt would hit the cache the second time, so no request is like it.
         if lacks_timing and self._has_gateway and prompt is None:

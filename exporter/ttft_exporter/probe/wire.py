@@ -3,6 +3,7 @@
 It knows no proxy and follows no redirect, so a key reaches the URL's server and no other.
 """
 
+import codecs
 import contextlib
 import http.client
 import queue
@@ -12,6 +13,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from ttft_exporter import __version__
@@ -64,8 +66,10 @@ class Reply:
 @contextlib.contextmanager
 def attempting(address: Address, timeout: float) -> Iterator[Attempt]:
     """Starts the clock. A failure inside ends the attempt and is entered in it."""
+    # Loading the CAs and the codec for host names is no part of any request's time.
     if address.scheme == "https":
-        _tls()  # loading the CAs is no part of any request's time
+        _tls()
+    codecs.lookup("idna")
     attempt = Attempt(time.monotonic())
     try:
         yield attempt
@@ -89,12 +93,12 @@ def exchange(
     secure = address.scheme == "https"
     client = http.client.HTTPConnection(address.host, address.port)
     client.default_port = 443 if secure else 80  # which the Host header leaves out
-    with _dial(attempt, address, deadline) as connection, _cut_at(deadline, connection):
+    with _dial(attempt, address, deadline) as connection:
         client.sock = connection
         target = f"{address.path}?{address.query}" if address.query else address.path
         attempt.sent = time.monotonic()
         client.request("GET" if body is None else "POST", target, body, {**_HEADERS, **headers})
-        with http.client.HTTPResponse(connection) as response:
+        with _cut_at(deadline, connection), http.client.HTTPResponse(connection) as response:
             response.begin()
             while response.status < 200:  # an interim reply, such as Early Hints
                 response.headers = None  # type: ignore[assignment]
@@ -130,11 +134,14 @@ def _dial(attempt: Attempt, address: Address, deadline: float) -> socket.socket:
 
 def _resolve(address: Address, deadline: float) -> list[Any]:
     """In a thread, since the resolver takes no timeout."""
+    look_up = partial(socket.getaddrinfo, address.host, address.port, type=socket.SOCK_STREAM)
+    with contextlib.suppress(OSError, UnicodeError):
+        return look_up(flags=socket.AI_NUMERICHOST)
     answer: queue.SimpleQueue[list[Any] | Exception] = queue.SimpleQueue()
 
     def ask() -> None:
         try:
-            answer.put(socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM))
+            answer.put(look_up())
         except (OSError, UnicodeError):
             answer.put(socket.gaierror())
 

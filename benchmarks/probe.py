@@ -1,0 +1,65 @@
+"""The worked example through a real nginx: `python -m benchmarks.probe [RUNS]`."""
+
+import json
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.accuracy import ms, table
+from tests.support.nginx import BUFFERING, nginx_before
+from tests.support.servers import Scripted, ttft
+from tests.support.staged_engine import StagedEngine
+
+AROUND = {"network": 0.02, "gateway": 0.1, "delivery": 0.15}
+ENGINE = {"queue": 0.5, "prefill": 1.2}
+TRUTH = {**AROUND, **ENGINE, "cold_start": 0}
+PHASES = ("network", "gateway", "cold_start", "queue", "prefill", "delivery", "unattributed")
+HELD = {"directives": BUFFERING, "delivery": 0}
+HOLD = {"delivery": 15 * StagedEngine.pace}  # until the 16th token
+BUSY = {"others_running": 3}
+# What the engine offers, what the path does, and how that changes the truth.
+CASES = {
+    "Metrics page": ({}, {}, {}),
+    "Response field, no page": ({"has_page": False, "has_field": True}, {}, {}),
+    "Engine in use by others": (BUSY, {}, {}),
+    "Headers delayed on the way back too": ({}, {"late_headers": True}, {}),
+    "Headers sent with the first token": ({"headers_first": False}, {}, {}),
+    "nginx holds the stream": ({}, HELD, HOLD),
+    "nginx holds it, engine in use": (BUSY, HELD, HOLD),
+    "Headers with the first token, engine in use": ({"headers_first": False, **BUSY}, {}, {}),
+    "No page and no field": ({"has_page": False}, {}, {}),
+}
+
+
+def measure(folder, engine_options, path_options, runs):
+    with (
+        Scripted(StagedEngine(**ENGINE, **engine_options)) as engine,
+        nginx_before(engine.port, folder, **AROUND | path_options) as front,
+    ):
+        command = ("probe", front.url, "--direct", engine.url, "--json")
+        reports = [json.loads(ttft(*command, env=front.env).stdout) for _ in range(runs)]
+    return [report["models"][0]["phases"] for report in reports]
+
+
+def is_on_target(phases, truth):
+    return all(
+        abs(phases.get(phase, 0) - truth.get(phase, 0)) <= max(0.01, 0.05 * truth.get(phase, 0))
+        for phase in {*phases, *truth}
+    )
+
+
+def main(runs):
+    rows = [{"Case": "Injected", **{p: ms(TRUTH.get(p, 0), 0) for p in PHASES}, "On target": ""}]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (engine_options, path_options, changed) in CASES.items():
+            seen = measure(Path(folder), engine_options, path_options, runs)
+            medians = {p: statistics.median(run.get(p, 0) for run in seen) for p in PHASES}
+            shown = {p: ms(s) if any(p in run for run in seen) else "-" for p, s in medians.items()}
+            hits = sum(is_on_target(run, TRUTH | changed) for run in seen)
+            rows.append({"Case": name, **shown, "On target": f"{hits} of {runs}"})
+    table(f"Median of {runs} probes, ms; on target is every phase within 10 ms or 5%", rows)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 5)

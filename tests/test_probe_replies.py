@@ -1,0 +1,364 @@
+"""What the probe makes of an API's answers, over real sockets."""
+
+import json
+import threading
+import time
+import zlib
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.processes import free_port
+from tests.support.servers import send
+from tests.support.staged_engine import StagedEngine, chunk, event, open_stream
+from ttft_exporter.config.probes import make_probe
+from ttft_exporter.errors import ConfigError
+from ttft_exporter.probe import reported
+from ttft_exporter.probe.api import api_root
+from ttft_exporter.probe.attempt import Attempt
+from ttft_exporter.probe.completion import Completion
+from ttft_exporter.probe.events import Event, EventReader
+from ttft_exporter.probe.prober import Prober
+from ttft_exporter.sources.address import parse_url
+
+WORD, DONE = event(chunk(content="word")), event("[DONE]")
+KEY = "key-0123456789"
+
+
+def streaming(*pieces, **headers):
+    """Numbers among the pieces are pauses."""
+
+    def answer(handler):
+        open_stream(handler, **headers)
+        for piece in pieces:
+            handler.wfile.write(piece) if isinstance(piece, bytes) else time.sleep(piece)
+
+    return answer
+
+
+def run(url, *direct, model="llama", **settings):
+    probe = make_probe(url, tuple(map(parse_url, direct)), model=model, **settings)
+    return Prober(probe).run()
+
+
+def taken(*chunks):
+    """The attempt after these chunks, which arrive at 1, 2, 3 and so on."""
+    completion = Completion(attempt := Attempt(0), answered_at=1000)
+    for at, data in enumerate(chunks, 1):
+        completion.take(Event("", json.dumps(data)), at)
+    return attempt
+
+
+@pytest.mark.parametrize(
+    ("typed", "root", "route"),
+    [
+        ("host:8000", "/v1", None),
+        (" http://host/ ", "/v1", None),
+        ("host/v1/", "/v1", None),
+        ("host/v1/models", "/v1", None),
+        ("host/v1/metrics", "/v1", None),
+        ("host/prometheus/metrics", "/v1", None),
+        ("host/team/llm", "/team/llm/v1", None),
+        ("host/v1beta/openai/", "/v1beta/openai", None),
+        ("host/v1/completions", "/v1", "/completions"),
+        (
+            "host/deployments/x/chat/completions?api-version=1",
+            "/deployments/x",
+            "/chat/completions",
+        ),
+    ],
+)
+def test_urls_as_people_type_them(typed, root, route):
+    address, named = api_root(parse_url(typed))
+
+    assert (address.path, named) == (root, route)
+
+
+def test_headers_keep_alives_and_a_role_are_not_the_first_token(serve):
+    early = b": ping\n\n" + event(chunk(role="assistant", content="")) + event({"choices": []})
+    result = run(serve(streaming(early, 0.2, WORD, DONE)).url)
+
+    assert result.attempt.outcome == "ok"
+    assert result.waited >= 0.2
+    assert result.attempt.headers_ran_ahead
+
+
+@pytest.mark.parametrize(
+    "deltas",
+    [
+        [{"reasoning": "a"}, {"reasoning": "b"}, {"content": "\n\n"}, {"content": "c"}],
+        [{"reasoning_content": "a", "content": None}, {}, {}, {"tool_calls": [{"index": 0}]}],
+        [{"content": "<think>"}, {"content": "a</th"}, {"content": "ink>\n"}, {"content": "c"}],
+    ],
+    ids=["reasoning", "reasoning_content", "tags in the text"],
+)
+def test_the_first_reasoning_and_answer_tokens_are_timed_apart(deltas):
+    attempt = taken(chunk(role="assistant"), *(chunk(**delta) for delta in deltas))
+
+    assert (attempt.stopped, attempt.reasoning_at, attempt.answer_at) == (2, 2, 5)
+
+
+def test_a_completion_created_long_after_its_headers_shows_that_a_proxy_sent_them():
+    assert taken(chunk(content="a") | {"created": 1030}).headers_ran_ahead
+    assert not taken(chunk(content="a") | {"created": 1001}).headers_ran_ahead
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [
+        (401, "unauthorized"),
+        (403, "unauthorized"),
+        (429, "rate_limited"),
+        (503, "rejected"),
+        (504, "timeout"),
+        (500, "error"),
+    ],
+)
+def test_a_failure_has_one_outcome_as_a_status_or_inside_a_200(serve, status, outcome):
+    error = {"error": {"message": "no", "code": status}}
+    outside = run(serve(lambda handler: send(handler, json.dumps(error), status)).url)
+    inside = run(serve(streaming(event(error), DONE)).url)
+
+    assert (outside.attempt.outcome, inside.attempt.outcome) == (outcome, outcome)
+    assert not inside.has_token
+    assert "inside a 200" in inside.attempt.problem
+
+
+@pytest.mark.parametrize(
+    ("answer", "problem", "has_token"),
+    [
+        (streaming(DONE), "no token", False),
+        ("", "no token", False),
+        ("<html>Sign in</html>", "HTML", False),
+        ('{"error": "out of memory"}', "out of memory", False),
+        (streaming(b"event: error\ndata: broke\n\n"), "broke", False),
+        (streaming(WORD), "cut off", True),
+        (streaming(WORD, event({"object": "error", "message": "died"}), DONE), "died", True),
+        (streaming(b"data: " + b"x" * (2 << 20)), "over 1 MiB", False),
+        (
+            streaming(zlib.compress((b":" * 9999 + b"\n") * 999, wbits=31), Content_Encoding="gzip"),
+            "MiB",
+            False,
+        ),
+        (streaming(b"\n" * 60_000), "50,000 lines", False),
+        (lambda handler: handler.wfile.write(b"\x15\x03\x01\n"), "not HTTP", False),
+    ],
+    ids=range(11),
+)
+def test_a_200_that_is_no_completion_is_an_error_with_its_cause(serve, answer, problem, has_token):
+    result = run(serve(answer).url)
+
+    assert (result.attempt.outcome, result.has_token) == ("error", has_token)
+    assert problem in result.attempt.problem
+
+
+def test_keep_alives_do_not_put_off_the_timeout(serve):
+    result = run(serve(streaming(*[b": ping\n\n", 0.05] * 400, WORD, DONE)).url, timeout=0.5)
+
+    assert (result.attempt.outcome, result.has_token) == ("timeout", False)
+    assert result.waited >= 0.5
+
+
+def test_a_closed_port_is_an_error_in_the_network():
+    result = run(f"127.0.0.1:{free_port()}")
+
+    assert (result.attempt.problem, list(result.phases)) == ("connection refused", ["network"])
+
+
+def test_a_stream_left_open_after_its_end_is_fine(serve):
+    assert run(serve(streaming(WORD, DONE, 30)).url, timeout=20).attempt.outcome == "ok"
+
+
+def test_an_answer_in_one_piece_is_buffered(serve):
+    result = run(serve(json.dumps({"choices": [{"message": {"content": "one two"}}]})).url)
+
+    assert (result.attempt.outcome, result.is_buffered) == ("ok", True)
+
+
+def test_tensorrt_llms_timings_follow_the_end_of_the_stream(serve):
+    timing = "server_queue;dur=30.0, server_ttft;dur=50.0, server_kv_transfer;dur=25.000000"
+    last = b"event: trtllm.perf_metrics\n" + event({"Server-Timing": timing})
+    server = serve(streaming(0.06, WORD, DONE, last))
+
+    phases = run(server.url).phases
+
+    assert server.seen[0].headers["X-TRTLLM-return-metrics"] == "1"
+    assert [phases[p] for p in ("queue", "kv_transfer", "prefill")] == pytest.approx(
+        [0.005, 0.025, 0.02]
+    )
+
+
+def test_an_orchestrators_timings_leave_the_hand_over_unattributed():
+    timing = reported.from_tensorrt_llm("disagg_ttft;dur=90, ctx_queue;dur=10, ctx_ttft;dur=40")
+
+    assert timing.phases == pytest.approx({"queue": 0.01, "prefill": 0.03, "unattributed": 0.05})
+
+
+@pytest.mark.parametrize("queue", [None, -5e9, float("nan"), "3"])
+def test_an_unusable_response_field_is_no_timing(queue):
+    assert reported.from_vllm({"queue_time_ms": queue, "time_to_first_token_ms": 20}) is None
+
+
+def test_the_request_adapts_once_to_what_the_server_refuses(serve):
+    def fussy(handler):
+        refusals = {
+            "max_tokens": "Use 'max_completion_tokens' instead.",
+            "stream_options": "Unknown parameter: stream_options",
+            "messages": "you must provide a chat template",
+        }
+        if said := next((refusals[k] for k in json.loads(handler.body) if k in refusals), None):
+            return send(handler, json.dumps({"error": {"message": said}}), 400)
+        return streaming(event({"choices": [{"text": "a"}]}), DONE)(handler)
+
+    server = serve(fussy)
+    prober = Prober(make_probe(server.url, model="base"))
+
+    assert [prober.run().attempt.outcome for _ in range(2)] == ["ok", "ok"]
+    assert len(server.seen) == 5
+    assert len({json.loads(seen.body)["prompt"] for seen in server.seen[-2:]}) == 2
+
+
+def test_the_model_is_the_first_listed_that_is_no_adapter(serve):
+    listed = json.dumps({"data": [{"id": "lora", "parent": "a"}, {"id": "a"}, {"id": "b"}, 3]})
+    server = serve(lambda h: send(h, listed) if h.command == "GET" else streaming(WORD, DONE)(h))
+
+    result = run(server.url, model=None)
+
+    assert json.loads(server.seen[1].body)["model"] == result.model == "a"
+    assert "lists 2 models" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    "saved", [f"{KEY}\r\n", f"\ufeffBearer {KEY}", f"{KEY}\n".encode("utf-16")]
+)
+def test_the_key_goes_to_the_url_and_not_to_the_engine(serve, save, saved):
+    path, engine = (serve(StagedEngine(pace=0, has_page=False)) for _ in range(2))
+
+    result = run(path.url, engine.url, api_key_file=str(save(saved)))
+
+    assert [seen.headers["Authorization"] for seen in path.seen] == [f"Bearer {KEY}"]
+    assert [seen.command for seen in engine.seen].count("POST") == 2
+    assert not any(seen.headers["Authorization"] for seen in engine.seen)
+    assert result.attempt.outcome == "ok"
+
+
+def test_the_key_follows_no_redirect_and_no_ambient_proxy(serve, monkeypatch):
+    elsewhere = serve()
+    server = serve(lambda handler: send(handler, "", 307, Location=elsewhere.url))
+    for name, value in {"http_proxy": elsewhere.url, "no_proxy": "", "KEY": KEY}.items():
+        monkeypatch.setenv(name, value)
+
+    assert "redirect" in run(server.url, api_key_env="KEY").attempt.problem
+    assert (len(server.seen), elsewhere.seen) == (1, [])
+
+
+@pytest.mark.parametrize("status", [401, 500])
+def test_a_server_that_repeats_the_key_does_not_get_it_shown(serve, monkeypatch, status):
+    monkeypatch.setenv("KEY", KEY)
+    server = serve(lambda h: send(h, json.dumps({"detail": f"bad {KEY}" * 99}), status))
+
+    problem = run(server.url, api_key_env="KEY").attempt.problem
+
+    assert problem.startswith(f"HTTP {status}")
+    assert "key-0" not in problem
+    assert len(problem) <= 300
+
+
+@pytest.mark.parametrize("setting", ["api_key_env", "api_key_file"])
+def test_a_key_that_cannot_be_read_sends_nothing(serve, setting):
+    server = serve()
+    with pytest.raises(ConfigError, match="key") as raised:
+        run(server.url, **{setting: "no_such_thing"})
+
+    assert "no_such_thing" not in str(raised.value)
+    assert not server.seen
+
+
+def test_a_request_that_another_replica_served_is_not_timed_by_this_one(serve):
+    slow, idle = serve(StagedEngine(queue=0.2, pace=0)), serve(StagedEngine())
+
+    result = run(slow.url, idle.url)
+
+    assert list(result.phases) == ["network", "unattributed"]
+    assert "another replica" in result.notes[0]
+    assert not idle.answer.served
+
+
+@pytest.mark.parametrize("others", [1, 2])
+def test_other_peoples_requests_on_the_page_are_not_taken_for_the_probe(serve, others):
+    engine = serve(StagedEngine(pace=0))
+
+    def path(handler):
+        engine.answer.rank.serve(others, queue=0.03, prefill=0.01, prompt=999)
+        StagedEngine(pace=0)(handler)
+
+    assert "queue" not in run(serve(path).url, engine.url).phases
+
+
+def test_an_engine_in_use_is_read_only_before_and_after(serve):
+    engine = serve(StagedEngine(prefill=0.2, pace=0, others_running=1))
+
+    result = run(serve(engine.answer).url, engine.url)
+
+    assert [seen.path for seen in engine.seen] == ["/metrics"] * 2
+    assert result.phases["prefill"] == pytest.approx(engine.answer.served[0].prefill)
+
+
+@pytest.mark.parametrize("model", ["llama", None], ids=["named", "looked up"])
+def test_waiting_for_a_replica_to_start_is_cold_start(serve, model):
+    engine, port, ready = StagedEngine(prefill=0.5, pace=0), free_port(), threading.Event()
+
+    def activator(handler):
+        if not ready.is_set():
+            time.sleep(1)
+            replica = serve(engine, port)
+            replica.await_polls(1)
+            ready.set()
+        engine(handler)
+
+    phases = run(serve(activator).url, f"127.0.0.1:{port}", model=model).phases
+
+    assert phases["cold_start"] > 0.7
+    assert phases["prefill"] == pytest.approx(engine.served[0].prefill)
+
+
+def test_giving_up_on_a_replica_that_never_starts_is_cold_start_too(serve):
+    result = run(serve(lambda _: time.sleep(5)).url, f"127.0.0.1:{free_port()}", timeout=1)
+
+    assert result.attempt.outcome == "timeout"
+    assert max(result.phases, key=result.phases.get) == "cold_start"
+    assert "check that it is the right one" in result.notes[0]
+
+
+@given(st.sampled_from(["\n", "\r\n", "\r"]), st.lists(st.integers(0, 70), max_size=8))
+def test_events_read_the_same_however_they_are_cut(end, cuts):
+    stream = "\ufeffdata:é\n\nevent: x\ndata: a\ndata: b\n\nid: 1\n\ndata: last".replace("\n", end)
+    reader, edges = EventReader(), [0, *sorted(cuts), None]
+    pieces = [stream.encode()[start:stop] for start, stop in pairwise(edges)]
+
+    events = [*(e for piece in pieces for e in reader.feed(piece)), *reader.finish()]
+
+    assert events == [("", "é"), ("x", "a\nb"), ("", "last")]
+
+
+KEYS = st.from_regex(
+    "choices|delta|content|text|error|code|message|usage|prompt_tokens|metrics|queue_time_ms|"
+    "time_to_first_token_ms|created|finish_reason|reasoning|Server-Timing",
+    fullmatch=True,
+)
+DOCUMENTS = st.recursive(
+    st.none() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=4),
+)
+
+
+@given(st.sampled_from(["", "error", "trtllm.perf_metrics"]), DOCUMENTS, st.binary())
+def test_no_event_breaks_the_reader(name, document, noise):
+    completion = Completion(attempt := Attempt(0), 1000)
+    for found in (Event(name, json.dumps(document)), *EventReader().feed(noise)):
+        completion.take(found, 1)
+
+    assert attempt.timing is None or min(attempt.timing.phases.values()) >= 0
+    assert (attempt.outcome == "ok") == (not attempt.problem)
