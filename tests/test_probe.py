@@ -61,7 +61,9 @@ def test_nginx_holding_the_stream_moves_the_time_to_delivery(serve, tmp_path, pa
     engine = serve(StagedEngine(pace=0.06))
     truth = {"prefill": 0.05, "delivery": 0.9}  # until the 16th token
     with nginx_before(engine.port, tmp_path, gateway=0.1, **path) as front:
-        report = probed_until_each_has(truth, front.url, "--direct", engine.url, "--budget", ".2", env=front.env)
+        report = probed_until_each_has(
+            truth, front.url, "--direct", engine.url, "--budget", ".2", env=front.env
+        )
     verdict = report["models"][0]["verdict"]
 
     assert report["probes"][0]["buffered"]

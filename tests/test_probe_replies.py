@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.pages import Rank, page
 from tests.support.processes import free_port
 from tests.support.servers import send
 from tests.support.staged_engine import StagedEngine, chunk, event, open_stream
@@ -138,7 +139,9 @@ def test_a_failure_has_one_outcome_as_a_status_or_inside_a_200(serve, status, ou
         (streaming(WORD, event({"object": "error", "message": "died"}), DONE), "died", True),
         (streaming(b"data: " + b"x" * (2 << 20)), "over 1 MiB", False),
         (
-            streaming(zlib.compress((b":" * 9999 + b"\n") * 999, wbits=31), Content_Encoding="gzip"),
+            streaming(
+                zlib.compress((b":" * 9999 + b"\n") * 999, wbits=31), Content_Encoding="gzip"
+            ),
             "MiB",
             False,
         ),
@@ -283,7 +286,58 @@ def test_a_request_that_another_replica_served_is_not_timed_by_this_one(serve):
 
     assert list(result.phases) == ["network", "unattributed"]
     assert "another replica" in result.notes[0]
-    assert not idle.answer.served
+
+
+def test_a_page_that_counts_nothing_leaves_the_direct_requests(serve):
+    stale = page(Rank())
+    engine = serve(lambda h: send(h, stale) if h.path == "/metrics" else StagedEngine(pace=0)(h))
+
+    assert run(serve(StagedEngine(prefill=1, pace=0)).url, engine.url).timed_by == "direct_request"
+
+
+def test_separate_prefill_and_decode_engines_leave_the_rest_unattributed(serve):
+    engines = [serve(StagedEngine()) for _ in range(2)]
+
+    def router(handler):
+        for engine, seconds in zip(engines, (0.015, 0.01), strict=True):
+            engine.answer.rank.serve(overhead=0, prefill=seconds, decode=0)
+        streaming(0.2, WORD, DONE)(handler)
+
+    phases = run(serve(router).url, *(engine.url for engine in engines)).phases
+
+    assert (phases["prefill"], phases["queue"]) == pytest.approx((0.025, 0))
+    assert phases.keys().isdisjoint({"gateway", "delivery"})
+
+
+def test_tensorrt_llms_page_gives_queue_and_prefill_and_its_statistics_are_not_drained(serve):
+    def trtllm(handler):
+        sums = {
+            "time_to_first_token": 0.05,
+            "request_queue_time": 0.03,
+            "e2e_request_latency": 0.06,
+        }
+        labels = '{engine_type="undefined",model_name="undefined"'
+        lines = (
+            f"trtllm_{name}_seconds{part} {value * len(served)}\n"
+            for name, total in sums.items()
+            for part, value in {
+                f'_bucket{labels},le="+Inf"}}': 1,
+                f"_count{labels}}}": 1,
+                f"_sum{labels}}}": total,
+            }.items()
+        )
+        if handler.command == "POST":
+            served.append(handler)
+            return streaming(0.06, WORD, DONE)(handler)
+        is_page = handler.path == "/prometheus/metrics"
+        return send(handler, "".join(lines) if is_page else "", 200 if is_page else 404)
+
+    served, engine = ["earlier"], serve(trtllm)
+
+    phases = run(serve(trtllm).url, engine.url).phases
+
+    assert (phases["queue"], phases["prefill"]) == pytest.approx((0.03, 0.02))
+    assert "/metrics" not in [seen.path for seen in engine.seen]
 
 
 @pytest.mark.parametrize("others", [1, 2])
@@ -302,7 +356,7 @@ def test_an_engine_in_use_is_read_only_before_and_after(serve):
 
     result = run(serve(engine.answer).url, engine.url)
 
-    assert [seen.path for seen in engine.seen] == ["/metrics"] * 2
+    assert [seen.path for seen in engine.seen].count("/metrics") == 2
     assert result.phases["prefill"] == pytest.approx(engine.answer.served[0].prefill)
 
 

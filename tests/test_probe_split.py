@@ -140,6 +140,13 @@ def test_with_no_view_of_the_engine_delivery_is_absent_but_the_buffering_is_seen
     assert not is_buffered(attempt, decode=0.001)
 
 
+def test_a_last_token_with_no_text_does_not_look_like_a_hold():
+    attempt = seen(1.97, finished_at=2.29)
+    timing = EngineTiming(ENGINE.phases, TimedBy.METRICS, decode=0.32)
+
+    assert Phase.DELIVERY not in divided(attempt, up(timing)).phases
+
+
 def test_the_response_field_leaves_overhead_and_delivery_together():
     division = divided(seen(1.97, headers=0.12, timing=FIELD))
 

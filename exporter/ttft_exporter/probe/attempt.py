@@ -46,6 +46,7 @@ class Attempt:
     token_times: list[float] = field(default_factory=list)  # of each event that held any
     reasoning_at: float | None = None
     answer_at: float | None = None
+    finished_at: float | None = None  # later than the last text, if the last token has none
     ended: float = 0.0
     status: int | None = None
     outcome: Outcome = Outcome.OK
@@ -65,7 +66,7 @@ class Attempt:
 
     @property
     def spread(self) -> float:
-        return self.token_times[-1] - self.token_times[0]
+        return max(self.finished_at or 0.0, self.token_times[-1]) - self.token_times[0]
 
     def fail(self, outcome: Outcome, problem: str) -> None:
         """The first failure stands: later ones follow from it."""

@@ -105,7 +105,7 @@ class Completion:
         if (answer.strip() or calls) and attempt.answer_at is None:
             attempt.answer_at = at
         if reason := choice.get("finish_reason"):
-            self.is_finished = True
+            self.is_finished, attempt.finished_at = True, at
             if reason in ("error", "abort"):
                 attempt.fail(Outcome.ERROR, f"the engine ended the reply with {reason!r}")
 

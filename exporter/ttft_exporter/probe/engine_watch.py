@@ -11,7 +11,7 @@ from ttft_exporter.probe.attempt import Attempt, EngineTiming
 from ttft_exporter.probe.rise import Rise
 from ttft_exporter.readings import Count, Reading, Timer
 from ttft_exporter.sources.address import Address
-from ttft_exporter.sources.engines import read_page
+from ttft_exporter.sources.engines import read_poll
 from ttft_exporter.sources.polling import Poller
 
 READ_TIMEOUT_SECONDS = 2.0
@@ -38,13 +38,17 @@ class Sighting:
     cached_tokens: float | None = None
 
 
+def page_poller(address: Address) -> Poller:
+    root = api_root(address)[0]
+    page = replace(root, path=root.path.removesuffix("/v1") + "/metrics")
+    return Poller(page, READ_TIMEOUT_SECONDS, filtered=True)
+
+
 class EngineWatch:
     """Reads often only while nobody else uses the engine, since each read takes its time."""
 
-    def __init__(self, address: Address, *, times_first_token: bool) -> None:
-        root = api_root(address)[0]
-        page = replace(root, path=root.path.removesuffix("/v1") + "/metrics")
-        self._poller = Poller(page, READ_TIMEOUT_SECONDS)
+    def __init__(self, poller: Poller, *, times_first_token: bool) -> None:
+        self._poller = poller
         self._times_first_token = times_first_token
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -60,9 +64,7 @@ class EngineWatch:
         self._was_up = self._has_answered
         if self._is_closed:
             self._closed_until = time.monotonic()
-        if self._is_closed or (
-            self._times_first_token and self._before and not _load(self._before)
-        ):
+        if self._is_closed or (self._times_first_token and _is_idle(self._before)):
             self._thread.start()
         return self
 
@@ -111,7 +113,7 @@ class EngineWatch:
         self._has_answered = poll.status is not None and poll.status < 500
         self._problem = poll.error or ("" if poll.status == 200 else f"HTTP {poll.status}")
         try:
-            return None if self._problem else read_page(poll.body)
+            return None if self._problem else read_poll(poll)
         except UnreadableError as error:
             self._problem = str(error)
             return None
@@ -155,3 +157,10 @@ class EngineWatch:
 
 def _load(reading: Reading) -> float:
     return sum((s.waiting or 0) + (s.running or 0) for s in reading.series.values())
+
+
+def _is_idle(reading: Reading | None) -> bool:
+    """An engine with no gauges may be busy."""
+    if reading is None or any(series.running is None for series in reading.series.values()):
+        return False
+    return not _load(reading)

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from ttft_exporter.attribution.sums import Sums
 from ttft_exporter.config.probes import Probe
 from ttft_exporter.phases import Phase, Phases, in_order
+from ttft_exporter.probe import remarks
 from ttft_exporter.probe.api import Api, read_authorization
 from ttft_exporter.probe.attempt import Attempt, Outcome, TimedBy
-from ttft_exporter.probe.engine_watch import EngineWatch, Sighting
+from ttft_exporter.probe.engine_watch import EngineWatch, Sighting, page_poller
 from ttft_exporter.probe.join import cold_start, join, with_direct
-from ttft_exporter.probe.split import SHORTEST_COLD_START, Evidence, divide, is_buffered
-from ttft_exporter.text import counted, duration
+from ttft_exporter.probe.split import Evidence, divide, is_buffered
+from ttft_exporter.text import counted
 
 QUESTION = "Count from 1 to 2000 in words, one on each line."  # an answer that does not end early
 UNKNOWN_MODEL = "unknown"
@@ -57,6 +58,7 @@ class Prober:
         self._probe, self._model = probe, probe.model
         self._path = Api(probe.url, probe.timeout)
         self._direct = [Api(address, probe.timeout) for address in probe.direct]
+        self._pollers = [page_poller(address) for address in probe.direct]
         self._has_gateway = all(str(api.root) != str(self._path.root) for api in self._direct)
 
     def run(self, prompt: str | None = None) -> Result:
@@ -75,7 +77,7 @@ class Prober:
             model = self._model = names[0]
             if any(seen.opened for seen in sightings):
                 woke = cold_start(lookup, sightings) or 0.0
-            notes = list(_lookup_notes(names, lookup, woke))
+            notes = list(remarks.on_lookup(names, lookup, woke))
         result = self._ask(at, model, prompt)
         while self._path.adapts_to(result.attempt):
             result = self._ask(at, model, prompt)
@@ -91,8 +93,8 @@ class Prober:
     def _watches(self, *, times_first_token: bool) -> Iterator[list[EngineWatch]]:
         with contextlib.ExitStack() as stack:
             yield [
-                stack.enter_context(EngineWatch(address, times_first_token=times_first_token))
-                for address in self._probe.direct
+                stack.enter_context(EngineWatch(poller, times_first_token=times_first_token))
+                for poller in self._pollers
             ]
 
     def _ask(self, at: float, model: str, prompt: str | None) -> Result:
@@ -104,16 +106,21 @@ class Prober:
         lacks_timing = attempt.token_times and not (evidence.timing and evidence.timing.is_whole)
         # A given prompt would hit the cache the second time, so no request is like it.
         if lacks_timing and self._has_gateway and prompt is None:
+            if sightings and all(seen.missed for seen in sightings) and self._page_lags(model):
+                sightings = [
+                    replace(seen, missed=False, problem=remarks.LAGS) for seen in sightings
+                ]
+                evidence = join(attempt, sightings, has_gateway=True)
             evidence, notes = self._ask_directly(model, evidence, sightings)
         division = divide(attempt, evidence)
         decode = evidence.timing.decode if evidence.timing else None
         buffered = is_buffered(attempt, decode)
         if attempt.token_times:
-            notes += self._notes_on_engines(sightings, evidence, division.timed_by)
+            notes += remarks.on_engines(self._probe.direct, sightings, evidence, division.timed_by)
         if evidence.cold_start and not any(seen.opened for seen in sightings):
-            notes.append(_NEVER_OPENED)
+            notes.append(remarks.NEVER_OPENED)
         if attempt.reasoning_at and not attempt.answer_at and attempt.outcome is Outcome.OK:
-            notes.append(_ONLY_REASONING.format(counted(self._probe.max_tokens, "token")))
+            notes.append(remarks.ONLY_REASONING.format(counted(self._probe.max_tokens, "token")))
         cached = next((s.cached_tokens for s in sightings if s.cached_tokens is not None), None)
         return Result(
             at,
@@ -127,6 +134,12 @@ class Prober:
             cached if attempt.cached_tokens is None else attempt.cached_tokens,
             (*division.notes, *notes),
         )
+
+    def _page_lags(self, model: str) -> bool:
+        """Whether it misses even a request sent straight to its engine, as a cached page does."""
+        with EngineWatch(self._pollers[0], times_first_token=False) as watch:
+            answer = self._direct[0].complete(model, fresh_prompt(), self._probe.max_tokens)
+            return watch.sighting(answer).missed
 
     def _ask_directly(
         self, model: str, evidence: Evidence, sightings: Sequence[Sighting]
@@ -149,59 +162,5 @@ class Prober:
             elif answer.status == 404 and not renamed and len(names := api.models()[0]) == 1:
                 model, renamed = names[0], True  # the path's name for it was an alias
             elif not api.adapts_to(answer):
-                return evidence, [_DIRECT_FAILED.format(api.root.name, answer.problem)]
+                return evidence, [remarks.DIRECT_FAILED.format(api.root.name, answer.problem)]
         return with_direct(evidence, answers, seen.was_busy or len(candidates) > 1), []
-
-    def _notes_on_engines(
-        self, sightings: Sequence[Sighting], evidence: Evidence, timed_by: TimedBy | None
-    ) -> Iterator[str]:
-        if timed_by is TimedBy.METRICS or any(seen.timing for seen in sightings):
-            if evidence.timing and Phase.UNATTRIBUTED in evidence.timing.phases:
-                yield _UNSPLIT
-            return
-        for address, seen in zip(self._probe.direct, sightings, strict=True):
-            if seen.problem:
-                yield f"The metrics of {address.name} cannot be read: {seen.problem}."
-        if sightings and all(seen.missed for seen in sightings):
-            yield _WENT_ELSEWHERE
-        elif timed_by is not TimedBy.RESPONSE and any(seen.was_busy for seen in sightings):
-            yield _BUSY
-        if timed_by is TimedBy.DIRECT_REQUEST:
-            yield "The engine's time is an estimate, from like requests sent straight to it."
-        elif timed_by is None and not sightings:
-            yield _NO_DIRECT
-
-
-def _lookup_notes(names: Sequence[str], lookup: Attempt, woke: float) -> Iterator[str]:
-    if names[1:]:
-        yield f"It lists {counted(len(names), 'model')}; this is the first. Name one to choose."
-    if woke:
-        yield "The request for the model list met the cold start; that wait is counted here."
-    elif (took := lookup.ended - lookup.began) >= SHORTEST_COLD_START:
-        yield (
-            f"The model list took {duration(took)}, which is not counted and may have been a cold "
-            "start. Name the model, and the probe is the first request."
-        )
-
-
-_PER_REQUEST = "vLLM's --enable-per-request-metrics or TensorRT-LLM's return_perf_metrics"
-_NO_DIRECT = (
-    "The engine's own time is not known, so only the network is split off. Give the engine's "
-    "direct address, even if it is this URL."
-)
-_BUSY = (
-    f"The engine served others too, so its metrics do not time this request; {_PER_REQUEST} would."
-)
-_UNSPLIT = (
-    "Some of the engine's own time is unattributed: its metrics do not split it, or another "
-    "request finished meanwhile."
-)
-_WENT_ELSEWHERE = (
-    "No engine at a direct address counted this request: another replica or a cache answered it."
-)
-_NEVER_OPENED = (
-    "cold_start rests on the direct address refusing connections throughout; check that it is "
-    "the right one."
-)
-_DIRECT_FAILED = "The request straight to {} failed: {}."
-_ONLY_REASONING = "All of its {} were reasoning; allow more to time the first answer token."

@@ -1,10 +1,12 @@
 """One request's times, from how an engine's totals rose while it served no other."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ttft_exporter.attribution.sums import Sums
 from ttft_exporter.phases import Phase
 from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
-from ttft_exporter.readings import Count, Reading, Role, Timer
+from ttft_exporter.readings import Count, Method, Reading, Role, Timer
 
 CLOCK_NOISE_SECONDS = 0.002
 
@@ -50,15 +52,30 @@ class Rise:
 
     def timing(self) -> EngineTiming:
         ttft, duration = self.seconds(Timer.FIRST_TOKEN) or 0.0, self.seconds(Timer.DURATION)
-        timers = {Phase.QUEUE: Timer.QUEUE, Phase.PREFILL: Timer.PREFILL}
-        phases = {p: s for p, t in timers.items() if (s := self.seconds(t)) is not None}
+        stages, remainder = self._stages()
+        phases: Sums[Phase] = Sums()
+        for timer, phase in stages.items():
+            if (seconds := self.seconds(timer)) is None:
+                remainder = Phase.UNATTRIBUTED
+            else:
+                phases.add(phase, seconds)
         rest = ttft - sum(phases.values())
         if rest < -CLOCK_NOISE_SECONDS:
-            phases, rest = {}, ttft
-        if rest > 1e-6:  # an engine whose phases add up exactly does not time overhead
-            phases[Phase.OVERHEAD if len(phases) == len(timers) else Phase.UNATTRIBUTED] = rest
+            phases, rest, remainder = Sums(), ttft, Phase.UNATTRIBUTED
+        phases.add(remainder, max(rest, 0.0))
         decode = None if duration is None else max(duration - ttft, 0.0)
         return EngineTiming(phases, TimedBy.METRICS, decode)
+
+    def _stages(self) -> tuple[Mapping[Timer, Phase], Phase]:
+        """The timers that are phases, and the phase of what they leave of TTFT."""
+        series = next(s for s in self.after.series.values() if s.observed(Timer.FIRST_TOKEN))
+        if series.method is Method.LESS_DECODE:
+            return {Timer.QUEUE: Phase.QUEUE, Timer.PREFILL: Phase.PREFILL}, Phase.OVERHEAD
+        if series.method is Method.LESS_QUEUE:
+            # A decode worker's queue holds the wait for its KV.
+            stages = {} if series.role is Role.DECODE else {Timer.QUEUE: Phase.QUEUE}
+            return stages, Phase.PREFILL if stages else Phase.UNATTRIBUTED
+        return series.stages, series.remainder
 
     @property
     def _pages(self) -> tuple[Reading, Reading]:
