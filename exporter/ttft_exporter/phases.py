@@ -20,17 +20,18 @@ class Phase(StrEnum):
 
 Phases = Mapping[Phase, float]
 
-# Okabe and Ito's palette for colour-blind readers, with Tol's purple and a grey added.
+# After Okabe and Ito's palette, moved until each colour shows on white and on near-black, and any
+# two stay apart under each kind of colour blindness.
 COLOURS = {
-    Phase.NETWORK: "#56B4E9",
-    Phase.GATEWAY: "#F0E442",
-    Phase.COLD_START: "#AA4499",
-    Phase.OVERHEAD: "#CC79A7",
-    Phase.QUEUE: "#E69F00",
-    Phase.KV_TRANSFER: "#D55E00",
-    Phase.PREFILL: "#0072B2",
-    Phase.DELIVERY: "#009E73",
-    Phase.UNATTRIBUTED: "#8C8C8C",
+    Phase.NETWORK: "#38BFFF",
+    Phase.GATEWAY: "#A5C15E",
+    Phase.COLD_START: "#9D1B83",
+    Phase.OVERHEAD: "#CF90BC",
+    Phase.QUEUE: "#EBA808",
+    Phase.KV_TRANSFER: "#B9430D",
+    Phase.PREFILL: "#196EC5",
+    Phase.DELIVERY: "#00A25B",
+    Phase.UNATTRIBUTED: "#747474",
 }
 
 AREAS = {

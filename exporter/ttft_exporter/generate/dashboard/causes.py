@@ -1,0 +1,224 @@
+"""The graphs of each phase and its causes, for whole models or for one replica."""
+
+from ttft_exporter import catalogue as c
+from ttft_exporter.generate.dashboard import queries as q
+from ttft_exporter.generate.dashboard import styles
+from ttft_exporter.generate.dashboard.frame import Line, Row
+from ttft_exporter.generate.dashboard.panels import About, Panel, graph
+from ttft_exporter.generate.dashboard.scopes import Scope
+from ttft_exporter.phases import Phase
+
+NO_RECORDS = "Needs per-request records: `ttft check` gives the flags that turn them on."
+NO_PROBE = "Needs a probe: add `probes:` to a sidecar's config."
+NO_GPU = "No GPU is read. Give the sidecar NVML, and leave --no-gpus off."
+HEIGHT = 7
+
+
+def unreported(scope: Scope) -> str:
+    return f"No requests, or the engine does not report this. {scope.hint}"
+
+
+def stack(scope: Scope, phases: dict[str, str], title: str, note: str, width: int = 1) -> Panel:
+    about = About(
+        title,
+        f"The mean request, by when it finished, so one decode late. {note} Bad: the stack nears "
+        "the dashed line, the tightest budget in use; slow requests cross it long before the mean.",
+        "s",
+        unreported(scope),
+    )
+    return graph(about, phases | {"budget": scope.limit(c.BUDGET)}, stacked=True, width=width)
+
+
+def quantiles(scope: Scope) -> Panel:
+    about = About(
+        "TTFT quantiles (estimate)",
+        "At the engine, by when the first token came. Bad: p95 above the dashed budget line.",
+        "s",
+        unreported(scope),
+    )
+    return graph(about, q.quantiles(scope) | {"budget": scope.limit(c.BUDGET)})
+
+
+def queue(scope: Scope, collapsed: bool) -> Row:
+    empty = unreported(scope)
+    waits = graph(
+        About(
+            "Time spent waiting",
+            "For each finished request. Large overhead is mostly hidden queueing behind other "
+            "requests' long steps. Bad: queue above its own budget, the dashed line.",
+            "s",
+            empty,
+        ),
+        {p.value: q.engine_time(scope, p) for p in (Phase.OVERHEAD, Phase.QUEUE, Phase.KV_TRANSFER)}
+        | {"budget": q.phase_limit(scope, Phase.QUEUE)},
+    )
+    backlog = graph(
+        About(
+            "Waiting and running",
+            "The earliest sign of a queue, and it counts clients that give up. Bad: requests wait "
+            "while running sits at a ceiling: the slots are full.",
+            "short",
+            empty,
+        ),
+        {"waiting": scope.level(c.WAITING), "running": scope.level(c.RUNNING)},
+        {"waiting": styles.PHASES[Phase.QUEUE], "running": styles.coloured(styles.GREY)},
+    )
+    cache = graph(
+        About(
+            "KV cache in use",
+            "On the fullest replica. Bad: near 100% while requests wait; more slots will not help.",
+            "percentunit",
+            empty,
+        ),
+        {"fullest": scope.level(c.KV_USAGE)},
+    )
+    preemptions = graph(
+        About(
+            "Preemptions",
+            "Running requests put back for want of KV blocks. Bad: any that go on.",
+            "suffix:/s",
+            empty,
+        ),
+        {"preemptions": scope.rate(c.PREEMPTIONS)},
+    )
+    line = Line(HEIGHT, [waits, backlog, cache, preemptions])
+    return Row("Queue: why do requests wait?", [line], collapsed)
+
+
+def prefill(scope: Scope, collapsed: bool) -> Row:
+    empty = unreported(scope)
+    time = graph(
+        About(
+            "Prefill time",
+            "For each finished request. Bad: above its own budget, the dashed line.",
+            "s",
+            empty,
+        ),
+        {
+            "prefill": q.engine_time(scope, Phase.PREFILL),
+            "budget": q.phase_limit(scope, Phase.PREFILL),
+        },
+    )
+    length = graph(
+        About(
+            "Prompt length, in tokens",
+            "The mean of finished requests. Bad: the part that no cache held grows with prefill.",
+            "short",
+            empty,
+        ),
+        {
+            "whole": q.per(scope, c.FINISHED_PROMPT_TOKENS, c.ATTRIBUTED),
+            "not cached": q.per(scope, c.FINISHED_COMPUTED_TOKENS, c.ATTRIBUTED),
+        },
+    )
+    hits = graph(
+        About(
+            "Prefix cache hits",
+            "The share of prompt tokens. Bad: a fall. A rise during preemption is no good news: "
+            "recomputed requests count as hits.",
+            "percentunit",
+            empty,
+        ),
+        {source: q.hit_ratio(scope, f"{source}_cache") for source in ("local", "external")},
+    )
+    speed = graph(
+        About(
+            "Prefill speed, in tokens",
+            "Computed for each second of a request's prefill. Bad: a fall with prompts unchanged: "
+            "decode crowds the steps, or a GPU is throttled.",
+            "suffix:/s",
+            empty,
+        ),
+        {"speed": q.prefill_speed(scope)},
+    )
+    sized = graph(
+        About(
+            "Prefill time by prompt size",
+            "From records. Bad: short prompts slow down too, so it is not their length.",
+            "s",
+            NO_RECORDS,
+        ),
+        {
+            "up to {{up_to_tokens}}": q.per(
+                scope.per("up_to_tokens"), c.SIZED_SECONDS, c.SIZED_REQUESTS
+            )
+        },
+    )
+    throttled = graph(
+        About(
+            "Busy time on a slowed GPU",
+            "The share of busy time in which a GPU's clock was held well down. Bad: over half.",
+            "percentunit",
+            NO_GPU,
+        ),
+        {"slowed": q.per(scope, c.GPU_SLOWED, c.GPU_WATCHED)},
+    )
+    lines = [Line(HEIGHT, [time, length, hits]), Line(HEIGHT, [speed, sized, throttled])]
+    return Row("Prefill: why is the prompt slow to compute?", lines, collapsed)
+
+
+def decode(scope: Scope, collapsed: bool) -> Row:
+    empty = unreported(scope)
+    gap = graph(
+        About(
+            "Time per token",
+            "Not part of TTFT, but slow decodes hold their slots for longer. Bad: above the "
+            "dashed line, the per_token budget.",
+            "s",
+            empty,
+        ),
+        {"mean": q.mean(scope, c.INTER_TOKEN), "budget": scope.limit(c.BUDGET_PER_TOKEN)},
+    )
+    output = graph(
+        About(
+            "Tokens generated",
+            "By all requests together. Bad: near zero while requests run: a stall.",
+            "suffix:/s",
+            empty,
+        ),
+        {"tokens": scope.rate(c.OUTPUT_TOKENS)},
+    )
+    length = graph(
+        About(
+            "Output length, in tokens (estimate)",
+            "Tokens generated for each request that finished. Bad: a rise before the queue grows.",
+            "short",
+            empty,
+        ),
+        {"mean": q.per(scope, c.OUTPUT_TOKENS, c.ATTRIBUTED)},
+    )
+    whole = graph(
+        About(
+            "End to end p99 (estimate)",
+            "From arrival to the last token. Bad: near your clients' timeout.",
+            "s",
+            empty,
+        ),
+        {"p99": q.quantile(scope, 0.99, c.REQUEST_DURATION)},
+    )
+    line = Line(HEIGHT, [gap, output, length, whole])
+    return Row("Decode: what happens after the first token?", [line], collapsed)
+
+
+def traffic(scope: Scope) -> list[Panel]:
+    empty = unreported(scope)
+    ended = graph(
+        About(
+            "Requests ended",
+            "In any way. Bad: a rise before the queue grows, or a fall to nothing.",
+            "reqps",
+            empty,
+        ),
+        {"all": scope.rate(c.REQUESTS)},
+    )
+    failed = graph(
+        About(
+            "Failed at the engine",
+            "The share of requests. Aborted is a lower bound: a client that leaves while queued "
+            "leaves no trace. Bad: any rise.",
+            "percentunit",
+            empty,
+        ),
+        {"{{outcome}}": q.failures(scope, c.REQUESTS)},
+    )
+    return [ended, failed]

@@ -1,0 +1,182 @@
+"""TTFT cold starts: how often, where their time goes, and what they cost."""
+
+from typing import Any
+
+from ttft_exporter import catalogue as c
+from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.generate.dashboard import frame, headline, selection, styles, verdicts
+from ttft_exporter.generate.dashboard import queries as q
+from ttft_exporter.generate.dashboard import replica_queries as r
+from ttft_exporter.generate.dashboard.frame import Line, Row
+from ttft_exporter.generate.dashboard.panels import About, Column, Panel, bars, graph, table, tile
+from ttft_exporter.generate.dashboard.scopes import Fleet, Replicas, grouped
+from ttft_exporter.generate.dashboard.styles import BAD, NEUTRAL
+from ttft_exporter.generate.rules import names as n
+from ttft_exporter.phases import Phase
+from ttft_exporter.sources.startup import StartStep
+
+STEPS = tuple(step.value for step in StartStep)
+POD_STEPS = ("scheduling", "init", "image_pull", "engine")
+_NO_START = "No start was seen in this time range."
+_NO_STEPS = "No start with steps. For steps, give the sidecar the engine's log: --engine.log."
+_SHORT = {"download": "fetch", "graph_capture": "graphs"}  # as titles of narrow columns
+_COLD = styles.PHASES[Phase.COLD_START]
+
+
+def build(monitoring: Monitoring) -> dict[str, Any]:
+    fleet, replicas = Fleet(monitoring), Replicas(monitoring)
+    rows = [
+        Row("", [Line(4, _headline(fleet, replicas)), Line(7, _steps(fleet, replicas))]),
+        Row("Each start", [Line(7, [_each_start(fleet, replicas)])]),
+        Row("How often, and who waited?", [Line(8, _over_time(fleet, replicas))]),
+    ]
+    question = "How long do engines take to start, and what does that cost in budget?"
+    variables = selection.place_and_model(fleet)
+    return frame.assemble(frame.COLD_STARTS, question, fleet, variables, rows, since="now-24h")
+
+
+def _headline(fleet: Fleet, replicas: Replicas) -> list[Panel]:
+    starts = r.risen(replicas, c.COLD_STARTS)
+    counts = tile(
+        About(
+            "Starts seen",
+            "In the time range. A failed one gave way to another without ever answering. Bad: any "
+            "failed, or many more than your rollouts and scaling explain.",
+            "none",
+            "No engine",
+        ),
+        {"finished": starts, "failed": r.risen(replicas, c.FAILED_STARTS)},
+        {"failed": styles.steps(NEUTRAL, (1, BAD))},
+        width=4,
+    )
+    time = tile(
+        About(
+            "Time to start",
+            "From the engine's process start to its first answer. Bad: longer than your "
+            "autoscaler or startup probe allows for.",
+            "s",
+            "No start",
+        ),
+        {
+            "mean": q.ratio(r.risen(replicas, c.COLD_START_SECONDS), starts),
+            "longest under way": r.longest_under_way(replicas),
+        },
+        width=5,
+    )
+    cost = tile(
+        About(
+            "Starting with no replica ready (estimate)",
+            "For the worst pool. Every request in that time breaks the budget, unseen by the "
+            f"engine. Its cost is in the error budget of {fleet.monitoring.period_days} days, if "
+            "traffic is even. Bad: any; keep a replica warm.",
+            "s",
+            "Never, if the rules are loaded",
+        ),
+        {
+            "time": f"max({r.unserved_seconds(fleet)})",
+            "of the error budget": f"max({r.unserved_share_of_budget(fleet)})",
+        },
+        {"of the error budget": {"unit": "percentunit", "decimals": 2}},
+        width=7,
+    )
+    return [counts, time, cost, headline.engines(fleet), headline.data(fleet, 4)]
+
+
+def _steps(fleet: Fleet, replicas: Replicas) -> list[Panel]:
+    seconds = r.risen(replicas, c.COLD_START_STEP_SECONDS, "step")
+    engine = bars(
+        About(
+            "The mean start, by step",
+            "`other` is time that no logged step accounts for. Bad: download or compile, which a "
+            "cache on a volume would remove.",
+            "s",
+            _NO_STEPS,
+        ),
+        {"{{step}}": q.for_each(f"({seconds} > 0)", r.risen(replicas, c.COLD_STARTS))},
+        dict.fromkeys(STEPS, _COLD),
+    )
+    pod = bars(
+        About(
+            "The mean pod, from its creation",
+            "Of the pods that ran in the time range. Bad: scheduling, which is a wait for a GPU, "
+            "or image_pull.",
+            "s",
+            f"Needs kube-state-metrics, and a `pod` label on the sidecar's series. {fleet.hint}",
+        ),
+        {"{{step}}": r.pod_steps(fleet)},
+        dict.fromkeys(POD_STEPS, styles.coloured(styles.GREY)) | {"engine": _COLD},
+    )
+    return [engine, pod]
+
+
+def _each_start(fleet: Fleet, replicas: Replicas) -> Panel:
+    about = About(
+        f"The last start of each engine, newest {r.RANKED}",
+        "Timed `about` means an estimate. The penalty is an estimate of the extra TTFT of the "
+        "first requests. Bad: a step much longer than on the other lines.",
+        "none",
+        _NO_START,
+    )
+
+    def column(title: str, metric: c.Metric, match: str = "") -> Column:
+        return Column(title, r.of_last_start(replicas, metric, match), "s", {"decimals": 1})
+
+    estimated = r.of_last_start(replicas, c.LAST_COLD_START_ESTIMATED)
+    columns = [
+        Column(
+            "Ready at",
+            f"1000 * {r.of_last_start(replicas, c.READY_AT)}",
+            "dateTimeAsIso",
+            styles.wide(160),
+        ),
+        Column("Timed", estimated, "none", styles.worded({0: ("exactly", ""), 1: ("about", "")})),
+        column("Total", c.LAST_COLD_START),
+        *(
+            column(_SHORT.get(step, step), c.LAST_COLD_START_STEP, f'step="{step}"')
+            for step in STEPS
+        ),
+        column("Penalty", c.COLD_START_PENALTY),
+    ]
+    labels = frame.replica_columns(fleet)
+    # The steps need the room. Hidden columns still serve the link.
+    for label in (*fleet.group_by, "serving_role"):
+        labels[label] = (labels[label][0], styles.HIDDEN)
+    return table(about, labels, columns, worst="Ready at")
+
+
+def _over_time(fleet: Fleet, replicas: Replicas) -> list[Panel]:
+    states = graph(
+        About(
+            "Replicas by state",
+            "Bad: ready falls to nothing, or replicas keep going back to starting.",
+            "none",
+            f"No engine. {fleet.hint}",
+        ),
+        {"{{state}}": verdicts.engines(fleet.per("state"))},
+        styles.STATES,
+        stacked=True,
+    )
+    starts = graph(
+        About(
+            "Starts in the last hour",
+            "Bad: a level that never falls: a crash loop, or an autoscaler that flaps.",
+            "none",
+            "No engine.",
+        ),
+        {
+            "finished": r.risen(replicas, c.COLD_STARTS, window="1h"),
+            "failed": r.risen(replicas, c.FAILED_STARTS, window="1h"),
+        },
+        {"finished": _COLD, "failed": styles.coloured(BAD)},
+    )
+    waited = graph(
+        About(
+            "Requests that waited for a start (estimate)",
+            "The share of the hour before that broke the budget while no replica was ready, as "
+            "the gateway saw it. Bad: near the share that the budget allows.",
+            "percentunit",
+            "Needs a gateway's TTFT histogram in this Prometheus, and the gateway rules.",
+        ),
+        {"{{model_name}}": grouped("max", ["model_name"], fleet.select(n.COLD_START_SHARE))},
+    )
+    return [states, starts, waited]

@@ -1,0 +1,161 @@
+"""What every dashboard has around its panels: grid, variables, annotations and links."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ttft_exporter.generate.dashboard import sdk, styles
+from ttft_exporter.generate.dashboard.panels import Panel
+from ttft_exporter.generate.dashboard.scopes import Fleet
+from ttft_exporter.generate.dashboard.sdk import dashboard, model
+from ttft_exporter.generate.dashboard.selection import Variable, alerts, starts
+from ttft_exporter.phases import COLOURS, Phase
+
+BUDGET, FLEET, REPLICA, COLD_STARTS = (
+    f"ttft-{name}" for name in ("budget", "fleet", "replica", "cold-starts")
+)
+TITLES = {
+    BUDGET: "TTFT budget",
+    FLEET: "TTFT fleet",
+    REPLICA: "TTFT replica",
+    COLD_STARTS: "TTFT cold starts",
+}
+_COLUMNS = 24
+
+
+class Line(NamedTuple):
+    """Panels side by side, over the whole width."""
+
+    height: int
+    panels: Sequence[Panel]
+
+
+class Row(NamedTuple):
+    title: str  # empty for the first screen
+    lines: Sequence[Line]
+    collapsed: bool = False
+
+
+def assemble(
+    uid: str,
+    description: str,
+    fleet: Fleet,
+    variables: Sequence[Variable],
+    rows: Sequence[Row],
+    since: str = "now-1h",
+) -> dict[str, Any]:
+    board = dashboard.Dashboard(TITLES[uid]).uid(uid).description(description).readonly()
+    board.tags(["ttft-exporter"]).tooltip(model.DashboardCursorSync.CROSSHAIR)
+    board.time(since, "now").refresh("1m")
+    source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
+    for variable in (source, *map(_variable, variables)):
+        board.with_variable(variable)
+    for other, title in TITLES.items():
+        if other != uid:
+            link = dashboard.DashboardLink(title).type(model.DashboardLinkType.LINK)
+            board.link(link.url(f"/d/{other}").keep_time(True).include_vars(True))
+    document = sdk.as_json(board)
+    document["annotations"] = {"list": _annotations(fleet)}
+    document["panels"] = list(_placed(rows))
+    for link in document["links"]:
+        link.pop("placement", None)  # it would hide the link in a menu
+    for each in document["templating"]["list"]:
+        for key in ("auto", "auto_count", "auto_min"):  # only interval variables have these
+            each.pop(key, None)
+    return document
+
+
+def link_from_row(uid: str, fleet: Fleet, labels: Mapping[str, str]) -> str:
+    """To a dashboard, with the time range, and with each variable set from a label of the row."""
+    labels = {name: name for name in fleet.group_by} | dict(labels)
+    settings = [
+        f"var-{name}=${{__data.fields.{label}:percentencode}}" for name, label in labels.items()
+    ]
+    return f"/d/{uid}?" + "&".join(["${__url_time_range}", "${datasource:queryparam}", *settings])
+
+
+def pool_columns(fleet: Fleet, model_look: styles.Style) -> dict[str, tuple[str, styles.Style]]:
+    """The first columns of a table: each label's title and look."""
+    return {
+        "model_name": ("Model", {**model_look, "custom.minWidth": 230}),
+        **{
+            label: (label.replace("_", " ").capitalize(), {"custom.minWidth": 100})
+            for label in fleet.group_by
+        },
+        "serving_role": ("Pool", {}),
+    }
+
+
+def replica_columns(fleet: Fleet) -> dict[str, tuple[str, styles.Style]]:
+    link = link_from_row(
+        REPLICA, fleet, {"model": "model_name", "instance": "instance", "target": "target"}
+    )
+    return {
+        "instance": ("Sidecar", {**styles.linked("Open this replica", link), **styles.wide(140)}),
+        "target": ("Engine", styles.wide(130)),
+        **pool_columns(fleet, {}),
+    }
+
+
+def _variable(variable: Variable) -> Any:
+    made = dashboard.QueryVariable(variable.name).label(variable.title).datasource(sdk.SOURCE)
+    made.query(variable.query).description(variable.description)
+    made.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+    made.sort(model.VariableSort.ALPHABETICAL_ASC)
+    if variable.many:
+        # Unlike `.+`, this also matches where Prometheus adds no such label.
+        made.multi(True).include_all(True).all_value(".*")
+        made.current(model.VariableOption(text="All", value="$__all"))
+    elif variable.pattern:
+        made.regex(variable.pattern).hide(model.VariableHide.HIDE_VARIABLE)
+    elif variable.default:
+        made.current(model.VariableOption(text=variable.default, value=variable.default))
+    return made
+
+
+def _annotations(fleet: Fleet) -> list[dict[str, Any]]:
+    def annotation(name: str, colour: str, **query: Any) -> dict[str, Any]:
+        made = sdk.as_json(
+            dashboard.AnnotationQuery().name(name).icon_color(colour).datasource(sdk.SOURCE)
+        )
+        made.pop("placement", None)
+        return made | {"enable": True, "step": "60s", "textFormat": "{{model_name}}", **query}
+
+    return [
+        annotation("Alerts", styles.BAD, expr=alerts(fleet), titleFormat="{{alertname}}"),
+        annotation(
+            "Cold starts",
+            COLOURS[Phase.COLD_START],
+            expr=starts(fleet),
+            titleFormat="A cold start ended",
+            useValueForTime=True,
+        ),
+    ]
+
+
+def _placed(rows: Sequence[Row]) -> Iterator[dict[str, Any]]:
+    ids, top = itertools.count(1), 0
+    for row in rows:
+        head = None
+        if row.title:
+            head = sdk.as_json(dashboard.Row(row.title).collapsed(row.collapsed))
+            head |= {"id": next(ids), "gridPos": {"x": 0, "y": top, "w": _COLUMNS, "h": 1}}
+            top += 1
+        panels = []
+        for line in row.lines:
+            panels += [{**panel, "id": next(ids)} for panel in _side_by_side(line, top)]
+            top += line.height
+        if head:
+            yield head | {"panels": panels if row.collapsed else []}
+        if not row.collapsed:
+            yield from panels
+
+
+def _side_by_side(line: Line, top: int) -> Iterator[dict[str, Any]]:
+    reaches = list(itertools.accumulate((panel.width for panel in line.panels), initial=0))
+    edges = [round(_COLUMNS * reach / reaches[-1]) for reach in reaches]
+    for panel, (left, right) in zip(line.panels, itertools.pairwise(edges), strict=True):
+        made = sdk.as_json(panel.builder)
+        made["fieldConfig"]["defaults"] |= panel.look
+        made["options"].pop("footer", None)  # the SDK's tables have it, but not Grafana's
+        yield made | {"gridPos": {"x": left, "y": top, "w": right - left, "h": line.height}}

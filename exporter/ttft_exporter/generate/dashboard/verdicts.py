@@ -1,0 +1,226 @@
+"""The queries that judge: is a budget kept, and if not, which phase is guilty.
+
+Budgets are never added up. Each is judged alone, and the headline is about the worst.
+"""
+
+from enum import IntEnum
+
+from ttft_exporter import catalogue as c
+from ttft_exporter.generate.dashboard import queries as q
+from ttft_exporter.generate.dashboard import recorded
+from ttft_exporter.generate.dashboard.scopes import (
+    POOL,
+    ROLE,
+    SHOWN,
+    Fleet,
+    Replicas,
+    chosen,
+    grouped,
+    series,
+)
+from ttft_exporter.generate.rules import names as n
+from ttft_exporter.phases import Phase
+
+VANTAGE = chosen("vantage", "vantage")
+# Only the engine's vantage has pools.
+_OTHER_POOLS = f"{q.ENGINE}, serving_role!~`${{role:regex}}`"
+
+
+class Standing(IntEnum):
+    WITHIN = 0
+    WAS_OVER = 1
+    OVER = 2
+    STALLED = 3
+    NO_ENGINE = 4
+
+
+class Basis(IntEnum):
+    """Below zero, so that none can be taken for a share."""
+
+    BACKLOG = -1
+    MEAN = -2
+    SIGNS = -3
+
+
+class Data(IntEnum):
+    WHOLE = 0
+    NO_RULES = 1
+    NO_SIDECAR = 2
+
+
+def keys(fleet: Fleet) -> tuple[str, ...]:
+    return (*fleet.group_by, *POOL, "budget", "vantage")
+
+
+def each_budget(fleet: Fleet) -> Fleet:
+    return fleet.all_roles().per(*keys(fleet))
+
+
+def over(scope: Fleet, match: str = "") -> str:
+    return q.per(scope, c.BREACHES, c.BUDGET_REQUESTS, match)
+
+
+def allowed(scope: Fleet, match: str = "") -> str:
+    return scope.over_range().limit(c.BUDGET_TARGET, match)
+
+
+def burn(scope: Fleet, match: str = "") -> str:
+    """Above 1, the budget is broken."""
+    return f"{over(scope, match)} / {allowed(scope, match)}"
+
+
+def budget_left(scope: Fleet) -> str:
+    return grouped("min", scope.by, scope.select(n.ERROR_BUDGET_LEFT) + scope.among)
+
+
+def worst(fleet: Fleet) -> str:
+    """The budget that burns fastest, over the time range or at its end."""
+    each = each_budget(fleet)
+
+    def share(scope: Fleet) -> str:
+        # A hair less breaks ties by traffic, so that all panels pick the same when none burns.
+        breaches = f"({scope.rate(c.BREACHES, VANTAGE)} - 1e-9)"
+        return q.ratio(breaches, scope.rate(c.BUDGET_REQUESTS, VANTAGE))
+
+    shares = q.either(share(each.over_range()), q.named(share(each), "at", "end"))
+    burns = f"{grouped('max', each.by, shares)} / {allowed(each, VANTAGE)}"
+    return f"topk(1, {burns} unless {allowed(each, _OTHER_POOLS)})"
+
+
+def of_worst(fleet: Fleet) -> Fleet:
+    return fleet.all_roles().only(keys(fleet), worst(fleet))
+
+
+def standing(fleet: Fleet) -> str:
+    """One Standing, labelled with its model. A silent engine breaks no budget, so it goes first."""
+    each = each_budget(fleet)
+    now, whole = (f"{burn(scope, VANTAGE)} > 1 + 1e-9" for scope in (each, each.over_range()))
+    judged = q.either(
+        f"0 * ({now}) + {Standing.OVER:d}",
+        f"0 * ({whole}) + {Standing.WAS_OVER:d}",
+        f"0 * {each.over_range().rate(c.BUDGET_REQUESTS, VANTAGE)}",
+    )
+    stalled = engines(fleet.per("model_name"), "stalled")
+    pools = fleet.per(*fleet.group_by, *POOL)
+    unserved = f"{engines(pools, 'starting|down|unreadable')} unless {engines(pools, 'ready')}"
+    return (
+        f"topk(1, 0 * {stalled} + {Standing.STALLED:d})"
+        f" or on () (({judged}) > 1 and {worst(fleet)})"
+        f" or on () topk(1, 0 * ({unserved}) + {Standing.NO_ENGINE:d})"
+        f" or on () (({judged}) and {worst(fleet)})"
+    )
+
+
+def over_by_vantage(fleet: Fleet) -> str:
+    each = each_budget(fleet)
+    other_pools = each.rate(c.BUDGET_REQUESTS, _OTHER_POOLS)
+    return f"max by (vantage) ({over(each)} unless {other_pools})"
+
+
+def worst_model(fleet: Fleet) -> str:
+    """Failing a verdict, as when nothing was asked of it, any model that has an engine."""
+    idle = f"topk(1, {engines(fleet.per('model_name'))})"
+    return f"group by (model_name) (({standing(fleet)}) or on () {idle})"
+
+
+def broken(scope: Fleet) -> str:
+    """Over the time range or at its end."""
+    return q.either(*(f"{burn(each)} > 1 + 1e-9" for each in (scope, scope.over_range())))
+
+
+def blamed(fleet: Fleet) -> str:
+    """The guilty phase of the worst budget, if that is broken: now, or else over the range."""
+    scope = of_worst(fleet)
+    phase = f"({guilty_now(fleet)}) or on () {guilty(scope.over_range())}"
+    return f"({phase}) and on () (({broken(each_budget(fleet))}){scope.among})"
+
+
+def guilty(scope: Fleet) -> str:
+    """The phase with the largest overrun, and its share of the whole overrun."""
+    by = ", ".join(scope.by)
+    largest = f"topk by ({by}) (1, {scope.per('phase').rate(c.OVERRUN)} > 0)"
+    return f"{largest} / ignoring (phase) group_left () {scope.rate(c.OVERRUN)}"
+
+
+def guilty_now(fleet: Fleet) -> str:
+    """As a page names it. Where no overrun is known yet, the value is a Basis and not a share."""
+    scope = of_worst(fleet)
+    early = q.either(
+        *(
+            f"""{basis:d} * {scope.select(n.GUILTY, f'basis="{basis.name.lower()}"')}"""
+            for basis in (Basis.BACKLOG, Basis.MEAN)
+        )
+    )
+    return f"max by (phase) (({early}){scope.among}) or on () {guilty(scope)}"
+
+
+def queue_cause(fleet: Fleet) -> str:
+    scope = of_worst(fleet)
+    queue = scope.select(n.GUILTY, q.ENGINE, f'phase="{Phase.QUEUE}"') + scope.among
+    pool = ", ".join((*fleet.group_by, *POOL))
+    cause = f"{scope.select(n.QUEUE_CAUSE)} and on ({pool}) ({queue})"
+    return f"{Basis.SIGNS:d} * group by (cause) ({cause})"
+
+
+def renamed(guilty_phase: str, name: str) -> str:
+    """Gives unattributed time a name that is not a phase's."""
+    return f'label_replace({guilty_phase}, "phase", "{name}", "phase", "{Phase.UNATTRIBUTED}")'
+
+
+def typical(fleet: Fleet) -> dict[str, str]:
+    model = fleet.over_range()
+    inside = model.per("phase").rate(c.PHASE_SECONDS)
+    requests = model.rate(c.ATTRIBUTED)
+    # Without the engine's part, the few phases around it would pass for a whole request.
+    around = f"({q.outside(model, *q.OUTSIDE)}) and on () {requests} > 0"
+    return _waterfall(fleet, q.either(q.for_each(inside, requests), around))
+
+
+def slow(fleet: Fleet) -> dict[str, str]:
+    """The mean of the requests that broke the worst budget, as their own vantage saw them."""
+    scope = of_worst(fleet).over_range()
+    seconds = scope.per("phase").rate(c.SLOW_PHASE_SECONDS)
+    return _waterfall(fleet, q.for_each(seconds, scope.rate(c.SLOW_REQUESTS)))
+
+
+def engines(scope: Fleet, states: str = ".+") -> str:
+    return grouped("sum", scope.by, scope.select(n.REPLICAS, f'state=~"{states}"'))
+
+
+def split_pools(fleet: Fleet) -> str:
+    return fleet.select(n.REPLICAS, 'serving_role=~"prefill|decode"')
+
+
+def data(fleet: Fleet) -> str:
+    """One Data. It reads raw series too, so it can tell why the other panels are empty."""
+    sidecars = series(c.BUILD_INFO, fleet.monitoring.selector, *fleet.place)
+
+    def any_of(name: str) -> str:
+        return f"group({series(name, *fleet.place)})"
+
+    # One series from each file of rules that the panels need.
+    loaded = (
+        f"{any_of(recorded.SIDECARS)} and ({any_of(n.REPLICAS)} or {any_of(n.JUDGED_RATE)})"
+        f" unless ({any_of(n.JUDGED_RATE)} unless {any_of(n.JUDGED_COUNT)})"
+    )
+    return (
+        f"{Data.WHOLE:d} * ({loaded}) or {Data.NO_RULES:d} * group({sidecars})"
+        f" or vector({Data.NO_SIDECAR:d})"
+    )
+
+
+def exemplars(fleet: Fleet) -> str:
+    """Exemplars hang on the raw buckets, and their look-up ignores an offset.
+
+    So this finds them without reading a single sample of every replica's histogram.
+    """
+    buckets = Replicas(fleet.monitoring).select(c.FIRST_TOKEN, SHOWN, ROLE, suffix="_bucket")
+    return f"{buckets} offset 20y"
+
+
+def _waterfall(fleet: Fleet, phases: str) -> dict[str, str]:
+    return {
+        "{{phase}}": phases,
+        "total": f"sum({phases})",
+        "budget": of_worst(fleet).over_range().limit(c.BUDGET),
+    }
