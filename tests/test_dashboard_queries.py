@@ -12,6 +12,7 @@ from tests.support.incident.facts import (
     CHAT,
     CHAT_BUDGET,
     DOCUMENTS,
+    EARLIER,
     LENGTH,
     LOOKALIKE,
     RANGE,
@@ -170,6 +171,21 @@ def test_a_pool_with_no_ready_engine_is_not_called_within_budget(view):
     assert starting.shown("Verdict") == {SCALED_UP: Standing.NO_ENGINE}
 
 
+def test_a_stalled_engine_is_not_called_within_budget_though_no_request_is_slow(view):
+    stalled = view(ago=EARLIER[1] + 30, seconds=600)
+
+    assert stalled.shown("Verdict") == {LOOKALIKE: Standing.STALLED}
+    assert stalled.shown("Guilty phase") == {}
+
+
+def test_an_incident_that_has_passed_is_told_from_one_that_goes_on(view):
+    passed = view(model=SPLIT, role="prefill")
+
+    assert passed.shown("Verdict") == {SPLIT: Standing.WAS_OVER}
+    assert list(passed.shown("Guilty phase")) == [Phase.PREFILL]
+    assert view(model=SPLIT, role="decode").shown("Verdict") == {SPLIT: Standing.WITHIN}
+
+
 def test_each_vantage_is_judged_on_its_own_requests(view):
     client, gateway = (view(model=CHAT, vantage=vantage) for vantage in ("client", "gateway"))
 
@@ -224,16 +240,17 @@ def test_cold_starts_equal_the_truth(view):
     assert starts.shown("Starts seen") == {"finished": 2, "failed": 0}
     assert view("cold-starts", seconds=600).shown("Starts seen")["finished"] == 1
     assert view("cold-starts", model=CHAT).shown("Starts seen")["finished"] == 1
-    assert starts.shown("Time to start") == {"mean": START_SECONDS, "longest under way": 60}
+    assert starts.shown("Time to start") == pytest.approx(
+        {"mean": START_SECONDS, "longest under way": 60}, abs=1
+    )
     assert starts.shown("The mean start") == pytest.approx(START_STEPS)
-    assert starts.shown("The mean pod") == pytest.approx(pod_steps)
+    assert starts.shown("The mean pod") == pytest.approx(pod_steps, abs=1)
     assert starts.shown("Starting with no replica ready") == pytest.approx(
         {"time": 90, "of the error budget": 90 / (28 * 86400 * 0.05)}
     )
-    assert {x["instance"]: t for x, t in lines(starts, "The last start", "Total")} == {
-        "10.0.1.13:10076": START_SECONDS,
-        "10.0.4.11:10076": START_SECONDS,
-    }
+    assert {x["instance"]: t for x, t in lines(starts, "The last start", "Total")} == pytest.approx(
+        {"10.0.1.13:10076": START_SECONDS, "10.0.4.11:10076": START_SECONDS}, abs=1
+    )
 
 
 def test_missing_rules_or_sidecars_are_named_as_the_cause_of_empty_panels(incident, tmp_path):

@@ -40,7 +40,7 @@ def test_the_uids_are_fixed():
 
 @each_dashboard
 def test_it_is_fit_for_provisioning_and_import(board):
-    sources = re.findall(r'"datasource": (\{.*?\})', json.dumps(board, sort_keys=True))
+    sources = re.findall(r'"datasource": (\{.*?"\})', json.dumps(board, sort_keys=True))
 
     assert (board["schemaVersion"], board["editable"], board.get("id")) == (42, False, None)
     assert variables(board)[:4] == ["datasource", "cluster", "namespace", "model"]
@@ -212,7 +212,8 @@ def typed_parts(board):
             yield custom, config["defaults"]["custom"]
         for each in (each for override in config["overrides"] for each in override["properties"]):
             *path, key = each["id"].split(".")
-            if len(path) < 2:
+            # Grafana 11 hides a column by `hidden`, which the later types have dropped.
+            if len(path) < 2 and key != "hidden":
                 yield custom if path else "FieldConfig", {key: each["value"]}
 
 

@@ -39,7 +39,8 @@ WIDTH = 1440
 # Each picture in the docs, with how many rows of the grid it shows.
 IN_DOCS = {"budget-dark": 35, "budget-light": 18, "fleet-dark": 25, "cold-starts-light": 19}
 PLACE = {"cluster": "eu-1", "namespace": "serving"}
-_PAGE = '<link rel="stylesheet" href="page.css"><body style="margin:0"><main></main><script src="page.js"></script>'
+_PAGE = """<!doctype html><meta charset="utf-8"><link rel="stylesheet" href="page.css">
+<body style="margin:0"><main></main><script src="page.js"></script>"""
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 
@@ -74,7 +75,7 @@ def _bundle():
     folder = npm_folder("preview", PACKAGES)
     for name in ("bundle.mjs", "frames.js", "page.jsx"):
         shutil.copy(Path(__file__).with_name(name), folder)
-    (folder / "page.html").write_text(f"<!doctype html><meta charset=utf-8>{_PAGE}")
+    (folder / "page.html").write_text(_PAGE)
     subprocess.run(["node", "bundle.mjs"], cwd=folder, check=True)
     return folder
 

@@ -19,6 +19,7 @@ from tests.support.incident.facts import (
     BUDGETS,
     CHAT,
     DOCUMENTS,
+    EARLIER,
     LENGTH,
     LOOKALIKE,
     SCALED_UP,
@@ -143,12 +144,20 @@ class Incident:
     def is_bad(self, replica, at):
         return replica.model == CHAT and replica.born is None and at > self.end - TROUBLE
 
+    def _is_earlier(self, at):
+        return EARLIER[0] > self.end - at >= EARLIER[1]
+
+    def _is_stalled(self, replica, at):
+        return replica.model == LOOKALIKE and self._is_earlier(at)
+
     def _requests(self, replica, at, chance):
-        for number in range(replica.each_step):
+        for number in range(0 if self._is_stalled(replica, at) else replica.each_step):
             prompt = chance.randrange(200, 3000)
             timing = {"queue": chance.uniform(0, 0.08), "prefill": 0.1 + prompt / 6000}
             if self.is_bad(replica, at) and number % 2:
                 timing["queue"] = chance.uniform(2.6, 4.6)
+            if replica.role is Role.PREFILL and self._is_earlier(at):
+                timing["prefill"] = chance.uniform(3, 4)
             if replica.model == DOCUMENTS:
                 timing["prefill"] = 120 if number == 0 else chance.uniform(1, 4)
             request = Request(
@@ -166,6 +175,8 @@ class Incident:
         if self.is_bad(replica, at):
             rank.set(chance.randrange(20, 24), chance.randrange(1, 4), chance.uniform(0.96, 0.99))
             rank.values["num_preemptions_total"] += 2
+        elif self._is_stalled(replica, at):
+            rank.set(3, 2, 0.3)
         else:
             rank.set(chance.randrange(8, 14), 0, chance.uniform(0.4, 0.5))
 

@@ -9,6 +9,8 @@ LOOKALIKE = 'meta/llama-3x11lora "chat"'
 SPLIT, SCALED_UP = "deepseek-v3", "mistral-small"
 STEP = 15
 LENGTH, RANGE, TROUBLE = 40 * 60, 30 * 60, 12 * 60  # all of it, what is looked at, and the bad end
+# From and until, before the end: LOOKALIKE stalls, and SPLIT's prefill pool is slow.
+EARLIER = (27 * 60, 23 * 60)
 BUDGETS = (
     Budget("documents", DOCUMENTS, ttft=10.0, target=0.9),
     Budget("chat", per_token=0.05, phases={Phase.QUEUE: 0.5, Phase.PREFILL: 1.2}),

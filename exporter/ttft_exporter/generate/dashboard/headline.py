@@ -49,7 +49,8 @@ def _verdict(fleet: Fleet) -> Panel:
     about = About(
         "Verdict",
         "On the worst of the selected budgets, whose model it names. All but the table is of "
-        "that model too. Bad: over budget (in the last 5 minutes of the time "
+        "that model too. An estimate without records. "
+        "Bad: over budget (in the last 5 minutes of the time "
         "range), was over (across the range), stalled, or no engine ready.",
         "none",
         "No verdict: no requests, or no rules",

@@ -1,0 +1,235 @@
+"""Rules and the landing dashboard for a large fleet, in real Prometheus and VictoriaMetrics.
+
+docs/scale.md says what is loaded and what is timed.
+"""
+
+import argparse
+import math
+import re
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+from benchmarks.accuracy import table
+from tests.support import stores
+from tests.support.grafana import View, panels
+from tests.support.incident import Incident, labels_of
+from tests.support.incident.facts import CHAT, STEP
+from tests.support.processes import get
+from tests.support.rule_history import in_order_of_need, rule_groups, seconds
+from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.generate.dashboard import dashboards
+from ttft_exporter.generate.dashboard.verdicts import Standing
+
+RAW_SECONDS, SHOWN_SECONDS = 15 * 60, 6 * 3600
+BROWSER_CONNECTIONS = 6
+REPEATS = 3
+BATCH_BYTES = 8 << 20
+# The incident's busiest replica, with the series of a start from its newest; its probe and gateway.
+OF_EACH_REPLICA, OF_EACH_MODEL = ("10.0.1.12", "10.0.1.13"), ("10.0.9.1", "10.0.8.1")
+GROUPS = rule_groups(Monitoring())
+
+
+@cache
+def longest_window(name):
+    """How far back any rule reads these series."""
+    rules = "\n".join(rule["expr"] for group in GROUPS for rule in group["rules"])
+    windows = re.findall(rf"(?<![\w:]){re.escape(name)}(?:\{{[^}}]*\}})?\[(\w+)\]", rules)
+    return max(map(seconds, windows), default=0)
+
+
+class Fleet:
+    """Every replica replays one from the test incident, so every model is over its budget."""
+
+    def __init__(self, replicas, models):
+        self.replicas, self.models = replicas, models
+        self.incident = Incident(int(time.time()))
+        self.end = self.incident.end
+        self.recorded = []
+
+    def raw(self):
+        for addresses, copies in ((OF_EACH_REPLICA, self.replicas), (OF_EACH_MODEL, self.models)):
+            template = list(self._template(addresses))
+            for number in range(copies):
+                model = f"model-{number % self.models}"
+                pod = f"{addresses[0]}-{number}"
+                own = {"cluster": "eu-1", "namespace": "serving", "pod": pod, "instance": pod}
+                for labels, samples, _ in template:
+                    named = {k: model for k, value in labels.items() if value == CHAT}
+                    yield stores.encode_series(labels | own | named, samples)
+
+    def count_raw(self):
+        each = ((OF_EACH_REPLICA, self.replicas), (OF_EACH_MODEL, self.models))
+        sizes = [(n, copies) for addresses, copies in each for *_, n in self._template(addresses)]
+        return sum(copies for _, copies in sizes), sum(n * copies for n, copies in sizes)
+
+    def record(self, store):
+        """Evaluates each rule once, and stretches what it gives over the past."""
+        for rule, interval in in_order_of_need(GROUPS):
+            name = rule.get("record", "ALERTS")
+            span = RAW_SECONDS if name.startswith("replica:") else SHOWN_SECONDS
+            span = max(span, longest_window(name))
+            extra = {"__name__": name, **rule.get("labels", {})}
+            if "alert" in rule:
+                extra |= {"alertname": rule["alert"], "alertstate": "firing"}
+            varies = bool(re.search(":(rate|increase|mean|quantile)", name))
+            made = [
+                stores.encode_series(
+                    series["metric"] | extra,
+                    _history(float(series["value"][1]), self.end, span, interval, varies),
+                )
+                for series in store.api("query", query=rule["expr"], time=self.end)["result"]
+            ]
+            write(store, made)
+            self.recorded += made
+
+    def _template(self, addresses):
+        found = {}
+        for address in addresses:
+            for (owner, series), points in self.incident.samples.items():
+                if owner == address and points[-1][0] == self.end:
+                    found.setdefault(series, (labels_of(owner, series), points))
+        for labels, points in found.values():
+            kept = points[-1 - max(RAW_SECONDS, longest_window(labels["__name__"])) // STEP :]
+            yield labels, stores.encode_samples(kept), len(kept)
+
+
+@cache
+def _history(value, end, span, interval, varies):
+    """Rates rise and fall, since a constant would be cheaper to store and to read."""
+    times = range(end - span, end + 1, interval)
+    return stores.encode_samples(
+        (at, value * (1 + varies * math.sin((end - at) / 700) / 5)) for at in times
+    )
+
+
+def write(store, encoded_series):
+    batch, size = [], 0
+    for series in encoded_series:
+        batch.append(series)
+        size += len(series)
+        if size > BATCH_BYTES:
+            store.write(batch)
+            batch, size = [], 0
+    if batch:
+        store.write(batch)
+
+
+def timed(work, *arguments):
+    """The median of a few runs."""
+    times = []
+    for _ in range(REPEATS):
+        started = time.perf_counter()
+        work(*arguments)
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def time_rules(store, end):
+    def evaluate(group):
+        for rule in group["rules"]:
+            store.reply("query", query=rule["expr"], time=end)
+
+    return {group["name"]: timed(evaluate, group) for group in GROUPS}
+
+
+def time_dashboard(store, end):
+    board = dashboards(Monitoring())["ttft-budget"]
+
+    def load(shown, connections):
+        view = View(store, board, end - SHOWN_SECONDS, end)  # it fills the variables, in turn
+        requests = [view.request(panel, target) for panel in shown for target in panel["targets"]]
+        requests += map(view.annotation_request, board["annotations"]["list"])
+        with ThreadPoolExecutor(connections) as pool:
+            list(pool.map(lambda request: store.reply(request[0], **request[1]), requests))
+        return view
+
+    opened = [panel for panel in board["panels"] if panel["type"] != "row"]
+    view = load(opened, 1)
+    # Empty answers would be quick and prove nothing.
+    assert list(view.shown("Verdict").values()) == [Standing.OVER]
+    assert list(view.shown("Guilty phase")) == ["queue"]
+    assert view.shown("TTFT quantiles")["p95"] > 2
+    everything = list(panels(board))
+    return {
+        "As it opens": timed(load, opened, BROWSER_CONNECTIONS),
+        "Every row opened": timed(load, everything, BROWSER_CONNECTIONS),
+        "Every row, one query at a time": timed(load, everything, 1),
+    }
+
+
+def peak_memory(store):
+    status = Path(f"/proc/{store.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 2**20
+
+
+def measure(fleet, name, start):
+    with tempfile.TemporaryDirectory() as folder, start(Path(folder)) as store:
+        print(f"Loading {name}", file=sys.stderr)
+        write(store, fleet.raw())
+        if start is stores.prometheus:
+            fleet.record(store)
+        else:
+            write(store, fleet.recorded)
+            _await_flush(store, fleet)
+        print(f"Timing {name}", file=sys.stderr)
+        return time_rules(store, fleet.end), time_dashboard(store, fleet.end), peak_memory(store)
+
+
+def _await_flush(store, fleet):
+    """VictoriaMetrics answers a write before it has stored it."""
+    last = stores.encode_series({"__name__": "last"}, stores.encode_samples([(fleet.end, 1)]))
+    store.write([last])
+    while not store.api("query", query="last", time=fleet.end)["result"]:
+        get(f"{store.url}/internal/force_flush")
+        time.sleep(1)
+    get(f"{store.url}/internal/force_flush")
+
+
+def judged(took, limit):
+    return f"{took:.2f} s" + (" (missed)" if took >= limit else "")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replicas", type=int, default=1000)
+    parser.add_argument("--models", type=int, default=20)
+    size = parser.parse_args()
+    if not 1 <= size.models <= size.replicas:
+        parser.error("there must be a model, and a replica for each")
+    fleet = Fleet(size.replicas, size.models)
+    starts = {"Prometheus": stores.prometheus, "VictoriaMetrics": stores.victoria_metrics}
+    results = {name: measure(fleet, name, start) for name, start in starts.items()}
+    series, samples = fleet.count_raw()
+    table(
+        f"{size.replicas:,} replicas of {size.models} models: {series:,} raw series with "
+        f"{samples:,} samples, and {len(fleet.recorded):,} recorded series",
+        [
+            {
+                "Rule group": group["name"],
+                "Rules": len(group["rules"]),
+                "Limit": f"{(limit := seconds(group['interval']) / 10):g} s",
+                **{
+                    name: judged(rules[group["name"]], limit)
+                    for name, (rules, *_) in results.items()
+                },
+            }
+            for group in GROUPS
+        ],
+    )
+    table(
+        "The landing dashboard over six hours, against one second",
+        [
+            {"Queries": way, **{name: judged(x[1][way], 1) for name, x in results.items()}}
+            for way in results["Prometheus"][1]
+        ],
+    )
+    table("Peak memory", [{name: f"{x[2]:.1f} GiB" for name, x in results.items()}])
+
+
+if __name__ == "__main__":
+    main()
