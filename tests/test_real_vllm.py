@@ -11,13 +11,14 @@ import pytest
 from benchmarks import scores
 from tests.rig.load import Ask, Load, evenly
 from tests.rig.server import MODEL, vllm_server
-from tests.rig.shared import rise
+from tests.rig.shared import INJECTED, rise
 from tests.support.captures import PHASES, RIG_CAPTURES, Capture, means, tail_of
 from tests.support.processes import TTFT, free_port, running, wait_for
 from tests.support.servers import sidecar_process, ttft
 
 pytestmark = pytest.mark.vllm
 
+STEPS = "ttft_last_cold_start_step_seconds"
 SCENARIOS = {
     # Not a whole number a second, or the same requests would always meet the pollers' scrapes.
     "light": (evenly(2.7, 20, prompt_tokens=300, max_tokens=10), "prefill"),
@@ -44,14 +45,30 @@ def flags_from_check(*arguments):
     return [words[at], words[at + 1].rstrip(",")]
 
 
-def test_the_cold_start_matches_a_stopwatch(rig):
-    seen, stopwatch = rig.plain.scrape(), rig.vllm.ready_at - rig.vllm.spawned_at
-    print(f"\ncold start {seen('ttft_last_cold_start_seconds'):.2f} s; stopwatch {stopwatch:.2f} s")
+def test_the_cold_start_is_within_one_poll_of_a_stopwatch(rig):
+    stopwatch = rig.vllm.ready_at - rig.vllm.spawned_at
+    for seen in (rig.plain.scrape(), rig.exact.scrape()):
+        seconds = seen("ttft_last_cold_start_seconds")
+        print(f"\ncold start {seconds:.2f} s; stopwatch {stopwatch:.2f} s")
 
-    assert seen("ttft_cold_starts_total") == 1
-    # Half a poll, and up to a second by which the kernel dates a process too early.
-    assert seen("ttft_last_cold_start_seconds") == pytest.approx(stopwatch, abs=1.6)
-    assert seen("ttft_last_cold_start_estimated") == 0
+        assert seen("ttft_cold_starts_total") == 1
+        assert seconds == pytest.approx(stopwatch, abs=1)
+        assert seen("ttft_last_cold_start_estimated") == 0
+        assert seen("ttft_last_cold_start_step_seconds") == pytest.approx(seconds)
+
+
+def test_the_steps_of_the_start_are_the_injected_delays(rig):
+    seen = rig.exact.until(lambda seen: "weights" in seen.by(STEPS, "step"))
+    steps, penalty = seen.by(STEPS, "step"), seen("ttft_last_cold_start_penalty_seconds")
+    print(f"\n{ {step: round(seconds, 2) for step, seconds in steps.items()} }; {penalty=:.2f}")
+    (logged,) = json.loads(ttft("explain", rig.folder / "vllm.log", "--json").stdout)["cold_starts"]
+
+    assert steps["weights"] == pytest.approx(INJECTED["LOAD"], abs=0.25)
+    assert steps["warmup"] == pytest.approx(INJECTED["WARMUP"], abs=0.25)
+    assert logged["steps"]["warmup"] == pytest.approx(steps["warmup"], abs=0.05)
+    assert steps["runtime"] > logged["steps"]["runtime"]  # the log misses the first imports
+    assert penalty == pytest.approx(INJECTED["FIRST_STEP"], abs=0.3)
+    assert seen("ttft_failed_starts_total") == 0
 
 
 def test_check_finds_everything(rig):
@@ -129,11 +146,16 @@ def test_a_frozen_engine_is_stalled_behind_a_healthy_health(rig, busy):
     rig.plain.until(lambda seen: seen.state == "ready" and not seen("ttft_requests_running"))
 
 
-def test_sleep_is_a_state_of_its_own(rig):
+def test_sleep_is_a_state_of_its_own_and_the_wake_is_timed(rig):
     for route, state in (("sleep", "sleeping"), ("wake_up", "ready")):
         urllib.request.urlopen(f"{rig.vllm.url}/{route}", b"")
 
         assert rig.plain.until(lambda seen, state=state: seen.state == state)
+    for sidecar in (rig.plain, rig.exact):
+        seen = sidecar.until(lambda seen: seen("ttft_wakes_total"))
+
+        assert seen("ttft_wakes_total") == 1
+        assert seen("ttft_wake_seconds_total") == pytest.approx(INJECTED["WAKE"], abs=0.2)
 
 
 def test_explain_blames_the_queue_in_an_overload(rig):

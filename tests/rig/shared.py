@@ -4,6 +4,7 @@ import contextlib
 import shutil
 from dataclasses import dataclass
 
+from tests.rig.load import Ask, Load, evenly
 from tests.rig.server import VLLM, vllm_server
 from tests.support.captures import RIG_CAPTURES
 from tests.support.otlp import flat_spans
@@ -11,12 +12,14 @@ from tests.support.processes import free_port
 from tests.support.programs import missing
 from tests.support.servers import Scripted, sidecar_process
 
+INJECTED = {"LOAD": 2.0, "WARMUP": 1.0, "FIRST_STEP": 1.0, "WAKE": 0.3}  # seconds
+
 
 @dataclass
 class Rig:
     vllm: object
     plain: object  # a sidecar with no config and no records
-    exact: object  # one that gets the spans, and forwards them to the collector
+    exact: object  # one that gets the log and the spans, and forwards those to the collector
     collector: Scripted
     folder: object
 
@@ -50,11 +53,16 @@ def running_rig(folder):
     with contextlib.ExitStack() as stack:
         collector = stack.enter_context(Scripted())
         records = ("--records.grpc", grpc_port, "--records.forward", collector.url)
+        records += ("--engine.log", folder / "vllm.log")
         plain = stack.enter_context(sidecar_process(folder, *engine, interval="1s"))
         exact = stack.enter_context(sidecar_process(folder, *engine, *records, interval="1s"))
         plain.until(lambda seen: seen.state == "starting")
         flags = ["--max-num-seqs", "4", "--otlp-traces-endpoint", f"grpc://127.0.0.1:{grpc_port}"]
-        vllm = stack.enter_context(vllm_server(port, folder / "vllm.log", flags))
+        delays = {f"SLEEPING_{name}_SECONDS": str(delay) for name, delay in INJECTED.items()}
+        vllm = stack.enter_context(vllm_server(port, folder / "vllm.log", flags, delays))
         for sidecar in (plain, exact):
             sidecar.until(lambda seen: seen.state == "ready")
+        # The slow first step is spent here, so that no test meets it.
+        Load(vllm.url, [Ask(0, max_tokens=3), *evenly(4, 2, start=2.5, max_tokens=3)]).wait()
+        exact.until(lambda seen: seen("ttft_exact_requests_total") == 9, 40)
         yield Rig(vllm, plain, exact, collector, folder)

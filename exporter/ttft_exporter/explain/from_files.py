@@ -49,11 +49,11 @@ class _Files:
 
 def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) -> Report:
     files = _Files()
-    with _progress_bar(paths):
+    with _progress_bar(paths) as on_read:
         for path in paths:
             name = "standard input" if path == "-" else path
             with naming(name):
-                files.add(name, read_lines(path))
+                files.add(name, read_lines(path, on_read))
         intervals: list[Interval] = []
         report = _of_requests(files, intervals, config, own_budgets)
         report = with_starts(report, files.logs, intervals)

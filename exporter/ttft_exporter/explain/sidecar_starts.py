@@ -1,10 +1,11 @@
-"""Reads starts back from a sidecar's own metrics."""
+"""Follows the starts on a sidecar's own page."""
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.attribution.starts import ColdStart, Since, Starting
 from ttft_exporter.attribution.tracker import State
-from ttft_exporter.outputs.starts import starting_notes
 from ttft_exporter.readings import LATEST_TIME
+from ttft_exporter.explain.series_view import View
+from ttft_exporter.outputs.starts import starting_notes
 from ttft_exporter.sources.exposition import Samples
 from ttft_exporter.sources.startup import StartStep
 
@@ -25,53 +26,39 @@ class SidecarStarts:
     def take(self, page: Samples, at: float) -> None:
         """A later page may know more of the same start."""
         self.notes = []
-        for labels in page.get(c.COLD_STARTS.name, {}):
-            target = dict(labels).get("target", "")
-            start = _last_start(page, target)
-            if start and (
-                (target, start.ready_at) in self._starts or at - start.ready_at < RECENT_SECONDS
-            ):
-                self._starts[target, start.ready_at] = start
-            self.notes += _progress(page, target, at)
+        view = View.of_page({name: page[name] for name in NAMES & page.keys()})
+        for (target,), replica in view.grouped("target").items():
+            if start := _last_start(target, replica):
+                key = (target, start.ready_at)
+                if key in self._starts or at - start.ready_at < RECENT_SECONDS:
+                    self._starts[key] = start
+            self.notes += _progress(target, replica, at)
 
 
-def _last_start(page: Samples, target: str) -> ColdStart | None:
-    seconds, ready_at = _one(page, c.LAST_COLD_START, target), _one(page, c.READY_AT, target)
-    if seconds is None or ready_at is None:
+def _last_start(target: str, replica: View) -> ColdStart | None:
+    seconds, ready_at = replica.largest(c.LAST_COLD_START), replica.largest(c.READY_AT)
+    if seconds is None or ready_at is None or ready_at >= LATEST_TIME:
         return None
-    estimated = bool(_one(page, c.LAST_COLD_START_ESTIMATED, target))
-    given = _by(page, c.LAST_COLD_START_STEP, target, "step")
+    estimated = bool(replica.largest(c.LAST_COLD_START_ESTIMATED))
+    given = replica.by(c.LAST_COLD_START_STEP, "step")
     steps = {step: given[step] for step in StartStep if step in given}
+    adds_up = seconds and abs(sum(steps.values()) - seconds) < 0.01  # or some are an earlier one's
     return ColdStart(
         seconds,
         ready_at,
         estimated,
         Since.UNKNOWN if estimated else Since.PROCESS,
         target,
-        known_steps=steps if seconds and abs(sum(steps.values()) - seconds) < 0.01 else {},
-        penalty=_one(page, c.COLD_START_PENALTY, target),
+        known_steps=steps if adds_up else {},
+        penalty=replica.largest(c.COLD_START_PENALTY),
     )
 
 
-def _progress(page: Samples, target: str, at: float) -> list[str]:
-    states = _by(page, c.STATE, target, "state")
-    if not any(states.get(state) for state in (State.STARTING, State.DOWN, State.UNREADABLE)):
-        return []
-    since, steps = _one(page, c.STARTING_SINCE, target), _by(page, c.STARTING_STEP, target, "step")
+def _progress(target: str, replica: View, at: float) -> list[str]:
+    since, steps = replica.largest(c.STARTING_SINCE), replica.by(c.STARTING_STEP, "step")
     step = next((step for step in StartStep if steps.get(step)), None)
     starting = Starting(since, step) if since is not None and since <= at else None
     # The counter is of all time, so only before a first answer are its failures all in a row.
-    failed = _one(page, c.FAILED_STARTS, target) if states.get(State.STARTING) else 0
-    return starting_notes(target, starting, round(failed or 0), at)
-
-
-def _one(page: Samples, metric: c.Metric, target: str) -> float | None:
-    return _by(page, metric, target, "target").get(target)
-
-
-def _by(page: Samples, metric: c.Metric, target: str, label: str) -> dict[str, float]:
-    return {
-        dict(labels).get(label, ""): value
-        for labels, value in page.get(metric.name, {}).items()
-        if ("target", target) in labels and 0 <= value < LATEST_TIME
-    }
+    has_answered = not replica.by(c.STATE, "state").get(State.STARTING)
+    failed = 0 if has_answered else round(replica.largest(c.FAILED_STARTS) or 0)
+    return starting_notes(target, starting, failed, at)

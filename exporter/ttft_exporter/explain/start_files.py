@@ -13,7 +13,7 @@ from ttft_exporter.attribution.wakes import Wakes, wake_notes
 from ttft_exporter.errors import UnreadableError, naming
 from ttft_exporter.readings import Interval
 from ttft_exporter.sources.files import CutOffError
-from ttft_exporter.sources.startup import spans
+from ttft_exporter.sources.startup import StartStep, spans
 from ttft_exporter.sources.startup.log import LogReader
 from ttft_exporter.sources.startup.log_lines import plain_lines, stream_of, zone_between
 from ttft_exporter.sources.startup.log_start import LogStart
@@ -151,7 +151,8 @@ def _fate(logged: LogStart, *, is_last: bool) -> str:
     after = f" after {duration(so_far.seconds)}" if so_far else ""
     cause = f", and {logged.cause}" if logged.cause else ""
     text = f"the start on line {logged.line_number:,} never finished: {how}{after}"
-    steps = [f"{step} {duration(s)}" for step, s in so_far.steps.items() if s] if so_far else []
+    done = so_far.steps if so_far else {}
+    steps = [f"{step} {duration(s)}" for step, s in done.items() if step is not StartStep.OTHER]
     return f"{text} in step {logged.step}{cause}." + (
         f" Until then: {', '.join(steps)}." if steps else ""
     )

@@ -79,8 +79,8 @@ class StartLog:
             start, attempt.logged, self._reader.clock.now(now) if until is None else until
         )
 
-    def answered(self) -> None:
-        self._reader.note_serving()
+    def answered(self, at: float) -> None:
+        self._reader.note_answer(at)
         if self._attempt:
             self._attempt.is_over = True
 

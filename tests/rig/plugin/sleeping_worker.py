@@ -1,5 +1,6 @@
 """A vLLM worker that sleeps where a GPU would compute. Everything around it is vLLM's own."""
 
+import os
 import time
 
 import torch
@@ -12,6 +13,10 @@ STEP_SECONDS = 0.020
 PROMPT_TOKEN_SECONDS = 0.00025
 KV_CACHE_BYTES = 32 << 20  # never allocated; makes 2048 blocks
 ORDINARY_TOKEN = 1000
+
+
+def injected(name):
+    return float(os.environ.get(f"SLEEPING_{name}_SECONDS", 0))
 
 
 class StepInFlight(AsyncModelRunnerOutput):
@@ -32,14 +37,22 @@ class SleepingWorker(WorkerBase):
         self.prefill_lengths = {}
         self.busy_until = 0.0
         self.prepared = None
+        self.first_step_seconds = injected("FIRST_STEP")
 
     def nothing_to_do(self, *args, **kwargs):
         return None
 
-    init_device = load_model = initialize_from_config = nothing_to_do
-    reset_encoder_cache = take_draft_token_ids = sleep = wake_up = nothing_to_do
+    init_device = initialize_from_config = nothing_to_do
+    reset_encoder_cache = take_draft_token_ids = sleep = nothing_to_do
+
+    def load_model(self, *args, **kwargs):
+        time.sleep(injected("LOAD"))
+
+    def wake_up(self, *args, **kwargs):
+        time.sleep(injected("WAKE"))
 
     def compile_or_warm_up_model(self):
+        time.sleep(injected("WARMUP"))
         return CompilationTimes(0.0, 0.0)
 
     def get_supported_tasks(self):
@@ -81,7 +94,8 @@ class SleepingWorker(WorkerBase):
             sampled.append([ORDINARY_TOKEN] if tokens >= left else [])
 
         # Steps queue up behind each other as on a device, so async scheduling overlaps them.
-        cost = STEP_SECONDS + PROMPT_TOKEN_SECONDS * prompt_tokens
+        cost = STEP_SECONDS + PROMPT_TOKEN_SECONDS * prompt_tokens + self.first_step_seconds
+        self.first_step_seconds = 0.0
         self.busy_until = max(self.busy_until, time.monotonic()) + cost
         output = ModelRunnerOutput(req_ids=list(scheduled), sampled_token_ids=sampled)
         self.prepared = StepInFlight(output, self.busy_until)

@@ -32,7 +32,7 @@ class LogReader:
     def take(self, line: str, line_number: int = 0, heard_at: float | None = None) -> None:
         """`line` is one of `plain_lines`. `heard_at` is for a log that is being followed."""
         if marks.SERVING.search(line):
-            self.note_serving()
+            self._is_head, self._prelude_at = False, None
             return
         opener = _opener(line)
         is_banner = bool(marks.CONTAINER_BANNER.search(line))
@@ -54,12 +54,15 @@ class LogReader:
 
     def begin_anew(self, heard_at: float) -> None:
         """The log was made or emptied, as a new process's shell does before anything else."""
+        if self._open is None:
+            self.clock = LogClock(heard_at)
         self._is_head = True
         self._prelude_at = self._last_at = self.clock.read("", heard_at)
 
-    def note_serving(self) -> None:
-        """So no line until now is the next start's."""
-        self._is_head, self._prelude_at = False, None
+    def note_answer(self, at: float) -> None:
+        """The engine has answered, so its start is over and no line until now is the next one's."""
+        self._open, self._is_head, self._prelude_at = None, False, None
+        self.clock, self._last_at = LogClock(at), None
 
     def _continue(self, start: LogStart, line: str, at: float | None, line_number: int) -> None:
         if start.is_ready:
@@ -70,7 +73,7 @@ class LogReader:
                 self._open = None
             return
         before = (start.step, start.failed_on_line)
-        start.take(line, at, line_number)
+        start.take(line, at, line_number, is_guess=self.clock.is_guess)
         if (start.step, start.failed_on_line) != before or start.is_ready:
             self._is_head, self._prelude_at = False, None  # those lines were this start's
         if start.is_ready and "Starting vLLM" not in line:

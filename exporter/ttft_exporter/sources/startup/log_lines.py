@@ -37,6 +37,7 @@ _STAMPS = (
 class Stamp(NamedTuple):
     at: float  # as if UTC, where it names no zone
     zoned: bool
+    has_year: bool
     form: int
 
 
@@ -90,7 +91,8 @@ def stamp_of(line: str, near: float) -> Stamp | None:
                 )
         if times:
             zoned = bool(fields.get("zone"))
-            return Stamp(min(times, key=lambda at: abs(at - near)), zoned, -1 if zoned else form)
+            nearest = min(times, key=lambda at: abs(at - near))
+            return Stamp(nearest, zoned, "year" in fields, -1 if zoned else form)
     return None
 
 
@@ -106,11 +108,12 @@ class LogClock:
     """
 
     def __init__(self, near: float) -> None:
-        self._near = near
+        self._near, self._has_guessed_year = near, False
         self._shifts: dict[int, float] = {}
         self._at: float | None = None
         self._heard_at: float | None = None
-        self.zoned = False  # whether the line is in true Unix time
+        self.zoned = False  # whether the time line is true Unix time
+        self.is_guess = False  # the last line was given only the time of an earlier one
 
     def now(self, heard_at: float | None) -> float | None:
         if self._at is None or heard_at is None or self._heard_at is None:
@@ -122,8 +125,12 @@ class LogClock:
         if stamp is None:
             if self._at is None:
                 self._at = self._heard_at = heard_at
+            self.is_guess = self.now(heard_at) == self._at
             return self.now(heard_at)
-        self._near, now = stamp.at, self.now(heard_at)
+        self.is_guess = False
+        if not (stamp.has_year and self._has_guessed_year):  # a guess, once made, must stand
+            self._near, self._has_guessed_year = stamp.at, not stamp.has_year
+        now = self.now(heard_at)
         if stamp.form not in self._shifts:
             self._shifts[stamp.form] = self._shift_for(stamp, now)
         at = stamp.at + self._shifts[stamp.form]

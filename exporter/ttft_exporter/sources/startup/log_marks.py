@@ -22,7 +22,7 @@ class Event(Enum):
 class Mark:
     pattern: str
     event: Event | None = None
-    # Its time is the pattern's group `s`, or failing that runs from the line that began it.
+    # Its time is the sum of the figures in the group `s`, or runs from the line that began it.
     ends: Part | None = None
     begins: Part | None = None
     then: StartStep | None = None  # the step that the start is in from here
@@ -91,6 +91,11 @@ _SGLANG = (
     ),
     Mark(rf"Engine startup timings.*load_weight={_S}", ends=Part.LOADING, summary=True),
     Mark(rf"Engine startup timings.*kv_cache_allocation={_S}", ends=Part.WARMUP, summary=True),
+    Mark(
+        r"Engine startup timings.*cuda_graph=\{(?P<s>[^}]*)\}",
+        ends=Part.GRAPH_CAPTURE,
+        summary=True,
+    ),
     Mark(r"Scheduler hit an exception|Received sigquit from a child|warmup error", Event.FAILED),
     Mark(_UVICORN, Event.PORT_OPEN, then=_WARMUP),
     Mark(r"The server is fired up and ready to roll", Event.READY),
@@ -128,6 +133,7 @@ ANY_OPENER = re.compile(
     "|".join(mark.pattern for marks in MARKS.values() for _, mark in marks if mark.event in OPENERS)
 )
 
+FIGURE = re.compile(_S)
 # The Hugging Face client's progress bar, when it is full: [hours:]minutes:seconds.
 FETCHED = re.compile(r"Fetching \d+ files: 100%.{0,400}\[((?:\d{1,2}:)?\d\d:\d\d)<")
 # What a container's entry point, or a process that is still importing, writes before any mark.

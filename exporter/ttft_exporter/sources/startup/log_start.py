@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ttft_exporter.sources.startup import Evidence, Part, StartStep
 from ttft_exporter.sources.startup.log_lines import writer_of
-from ttft_exporter.sources.startup.log_marks import CAUSES, FETCHED, MARKS, Event, Mark
+from ttft_exporter.sources.startup.log_marks import CAUSES, FETCHED, FIGURE, MARKS, Event, Mark
 
 STAMP_SECONDS = 1.0
 MAX_TIMERS = 4096  # parts times writers
@@ -48,6 +48,7 @@ class LogStart:
     launches: dict[str, float | None] = field(default_factory=dict)  # when each was written
     _core_at: float | None = None
     _loading_at: float | None = None
+    _undated: dict[Part, float] = field(default_factory=dict)  # stated on lines with no stamp
     _events: set[Event] = field(default_factory=set)
     _timers: dict[tuple[Part, str], _Timer] = field(default_factory=dict)
 
@@ -59,7 +60,7 @@ class LogStart:
     def has_served(self) -> bool:
         return self.is_ready or Event.PORT_OPEN in self._events
 
-    def take(self, line: str, at: float | None, line_number: int) -> None:
+    def take(self, line: str, at: float | None, line_number: int, *, is_guess: bool) -> None:
         if self.began_at is None:
             self.began_at = at
         if self.failed_on_line is None:
@@ -68,6 +69,8 @@ class LogStart:
             if found := pattern.search(line):
                 self._time(mark, found, at)
                 self._note(mark, at, line_number)
+        if at is not None and not is_guess:
+            self._reach_back(at)
         if fetched := FETCHED.search(line):
             seconds = sum(int(n) * 60**i for i, n in enumerate(reversed(fetched[1].split(":"))))
             part = Part.EARLY_DOWNLOAD if self._loading_at is None else Part.DOWNLOAD
@@ -122,8 +125,12 @@ class LogStart:
         if mark.ends:
             timer, stated = self._timer(mark.ends, writer), found.groupdict().get("s")
             if stated:
-                timer.add(float(stated), at, is_named=bool(writer))
-                self._reach_back(mark, None if at is None else at - float(stated))
+                seconds = sum(map(float, FIGURE.findall(stated)))
+                if mark.ends is Part.LATE_WARMUP:
+                    seconds = min(seconds, self._since_prepared(at))
+                timer.add(seconds, at, is_named=bool(writer))
+                if not mark.summary:
+                    self._undated[mark.ends] = max(self._undated.get(mark.ends, 0.0), seconds)
             elif at is not None and timer.began_at is not None:
                 timer.add(max(at - timer.began_at, 0.0), at, is_named=True)
         if mark.begins:
@@ -131,15 +138,21 @@ class LogStart:
             # SGLang's second model begins KV allocation anew; elsewhere the first line counts.
             timer.began_at = at if timer.began_at is None or mark.ends else timer.began_at
 
-    def _reach_back(self, mark: Mark, began_at: float | None) -> None:
+    def _since_prepared(self, at: float | None) -> float:
+        """The API server may warm up while its engine still loads, which costs no time."""
+        ends = [t.ended_at for (part, _), t in self._timers.items() if part is Part.PREPARING]
+        prepared_at = max(filter(None, ends), default=None)
+        return (
+            0.0 if at is None or prepared_at is None else max(at - prepared_at + STAMP_SECONDS, 0.0)
+        )
+
+    def _reach_back(self, at: float) -> None:
         """A stated time tells when its part began, even if no line of the log is that old."""
-        if began_at is None or mark.summary:
-            return
-        if self.began_at is not None:
-            self.began_at = min(self.began_at, began_at)
-        if mark.ends in _LOADING_PARTS and Event.LOADING not in self._events:
-            known = self._loading_at
-            self._loading_at = began_at if known is None else min(known, began_at)
+        while self._undated:
+            part, seconds = self._undated.popitem()
+            self.began_at = min(self.began_at or at, at - seconds)
+            if part in _LOADING_PARTS and Event.LOADING not in self._events:
+                self._loading_at = min(self._loading_at or at, at - seconds)
 
     def _timer(self, part: Part, writer: str) -> _Timer:
         if (part, writer) not in self._timers and len(self._timers) >= MAX_TIMERS:
