@@ -3,9 +3,9 @@
 from ttft_exporter import catalogue as c
 from ttft_exporter.attribution.starts import ColdStart, Since, Starting
 from ttft_exporter.attribution.tracker import State
-from ttft_exporter.readings import LATEST_TIME
 from ttft_exporter.explain.series_view import View
 from ttft_exporter.outputs.starts import starting_notes
+from ttft_exporter.readings import LATEST_TIME
 from ttft_exporter.sources.exposition import Samples
 from ttft_exporter.sources.startup import StartStep
 
