@@ -184,56 +184,58 @@ spec:
     - alert: TTFTBudgetBurn
       expr: |-
         (
-          (model:ttft_budget_certain_breaches_per_requests:ratio_rate1m or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m{vantage="client"}) > (1 + model:ttft_budget_allowed_breaches:ratio) / 2
-          and (
-            15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) >= 9.5
-            or 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m{vantage="client"}[5m]) >= 2.5
-          )
-        )
-        or
-        (
-          (model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 14.4 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          and (model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > 14.4 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          and 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[1h]) >= 9.5
-        )
-        or
-        (
-          (model:ttft_budget_certain_breaches_per_requests:ratio_rate30m > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate30m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          and (model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          and 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[6h]) >= 9.5
-        )
-        or
-        (
           (
-            (model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-            or ((model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2) and model:ttft_budget_seconds:max{vantage="engine"})
-          )
-          and on (cluster, namespace, model_name, serving_role, budget, vantage) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing"}
-        )
-        or
-        (
-          0 * (
-            model:ttft_budget_seconds:max{vantage="engine"} < on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m
-            and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 2
+            (model:ttft_budget_certain_breaches_per_requests:ratio_rate1m or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m{vantage="client"}) > (1 + model:ttft_budget_allowed_breaches:ratio) / 2
             and (
-              sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
-              or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
+              15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) >= 9.5
+              or 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m{vantage="client"}[5m]) >= 2.5
             )
           )
-        )
+          or
+          (
+            (model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 14.4 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+            and (model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > 14.4 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+            and 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[1h]) >= 9.5
+          )
+          or
+          (
+            (model:ttft_budget_certain_breaches_per_requests:ratio_rate30m > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate30m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+            and (model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+            and 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[6h]) >= 9.5
+          )
+          or
+          (
+            (
+              (model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+              or ((model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2) and model:ttft_budget_seconds:max{vantage="engine"})
+            )
+            and on (cluster, namespace, model_name, serving_role, budget, vantage) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing"}
+          )
+          or
+          (
+            0 * (
+              model:ttft_budget_seconds:max{vantage="engine"} < on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m
+              and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 2
+              and (
+                sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
+                or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
+              )
+            )
+          )
+        ) + time() % 1000 / 1e12
       for: 90s
       labels:
         severity: critical
       annotations:
         summary: Too many requests are over the TTFT budget.
         description: |-
-          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role -}}
-          {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role $labels.budget $labels.vantage -}}
+          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+          {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
           {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
           {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
           {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
           {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
-          {{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ if gt $value 0.0 }}at least {{ $value | humanizePercentage }} of {{ if eq $labels.vantage "client" }}probes
+          {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if gt $value 1e-6 }}at least {{ $value | humanizePercentage }} of {{ if eq $labels.vantage "client" }}probes
           {{- else if eq $labels.vantage "gateway" }}requests at the gateway
           {{- else }}requests{{ end }} are over the
           {{- else }}requests are queueing
@@ -259,16 +261,16 @@ spec:
           {{- else }}{{ end }}{{ end }}{{ end }}
           {{- else }} No phase is named: what is seen from here does not split this time.{{ end }}
         phase: |-
-          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role -}}
-          {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role $labels.budget $labels.vantage -}}
+          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+          {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
           {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
           {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
           {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
           {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
           {{ $phase }}
         cause: |-
-          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role -}}
-          {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role $labels.budget $labels.vantage -}}
+          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+          {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
           {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
           {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
           {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
@@ -277,51 +279,53 @@ spec:
         action: Act on the phase that is named. If none is, run `ttft explain` on a sidecar, or `ttft probe` if only clients see it. If it began with a rollout, roll back.
         runbook: alerts/runbooks.md#ttftbudgetburn
     - alert: TTFTEngineStalled
-      expr: sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"})
+      expr: (sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"})) + time() % 1000 / 1e12
       for: 1m
       labels:
         severity: critical
       annotations:
         summary: Requests are in an engine and no token is coming.
         description: |-
-          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role -}}
-          {{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value }} of{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.0 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.
+          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+          {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ printf "%.0f" $value }} of{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.5 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.
         action: Take the replica out of the route, save its log, then restart it.
         runbook: alerts/runbooks.md#ttftenginestalled
     - alert: TTFTNoReadyReplica
       expr: |-
-        group by (cluster, namespace, model_name, serving_role) (
-          (model:ttft_replicas:count{state=~"down"})
-          or
-          (
-            (model:ttft_replicas:count{state=~"starting"} or model:ttft_replicas_wanted:sum > 0)
-            and on (cluster, namespace, model_name, serving_role) (
-              (sum_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) > 0)
-              or
-              (
-                (model:ttft_replicas:count{state=~"starting"} offset 8m or model:ttft_replicas_wanted:sum offset 8m > 0)
-                unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"}[8m])
+        (
+          group by (cluster, namespace, model_name, serving_role) (
+            (model:ttft_replicas:count{state=~"down"})
+            or
+            (
+              (model:ttft_replicas:count{state=~"starting"} or model:ttft_replicas_wanted:sum > 0)
+              and on (cluster, namespace, model_name, serving_role) (
+                (sum_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) > 0)
+                or
+                (
+                  (model:ttft_replicas:count{state=~"starting"} offset 8m or model:ttft_replicas_wanted:sum offset 8m > 0)
+                  unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"}[8m])
+                )
+                or
+                (ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
               )
-              or
-              (ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
             )
           )
-        )
-        unless on (cluster, namespace, model_name, serving_role) (
-          (model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"})
-          or
-          (model:ttft_replicas_wanted:sum == 0)
-          or
-          (model:ttft_replicas:count{model_name=""} and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
-        )
+          unless on (cluster, namespace, model_name, serving_role) (
+            (model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"})
+            or
+            (model:ttft_replicas_wanted:sum == 0)
+            or
+            (model:ttft_replicas:count{model_name=""} and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
+          )
+        ) + time() % 1000 / 1e12
       for: 2m
       labels:
         severity: critical
       annotations:
         summary: A model has no ready replica while one is wanted.
         description: |-
-          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role -}}
-          {{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
+          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+          {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
         action: Read the engine's log, or the pod's events if it is pending. If it began with a rollout, roll back.
         runbook: alerts/runbooks.md#ttftnoreadyreplica
   - name: ttft-error-budget
@@ -429,7 +433,7 @@ spec:
         severity: warning
       annotations:
         summary: The TTFT error budget is being spent faster than it lasts.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: at least {{ $value | humanizePercentage }} of requests have been over the {{ $labels.budget }} TTFT budget for hours, as seen from the {{ $labels.vantage }}.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: at least {{ $value | humanizePercentage }} of requests have been over the {{ $labels.budget }} TTFT budget for hours, as seen from the {{ $labels.vantage }}.'
         action: Find the hours and the phase that spent the budget, then plan capacity for them.
         runbook: alerts/runbooks.md#ttftbudgetslowburn
     - alert: TTFTPhaseOverBudget
@@ -484,7 +488,7 @@ spec:
         severity: warning
       annotations:
         summary: A phase of TTFT is over its own budget on average.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $labels.phase }} takes {{ $value | humanizeDuration }} on average, which is over its budget.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.phase }} takes {{ $value | humanizeDuration }} on average, which is over its budget.'
         action: Follow the phase's row under TTFTBudgetBurn, or move budget between the phases.
         runbook: alerts/runbooks.md#ttftphaseoverbudget
     - alert: TTFTCacheHitRatioFalling
@@ -500,7 +504,7 @@ spec:
         severity: warning
       annotations:
         summary: The prefix cache's hit ratio is under half its usual.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
         action: Look for a change that put a time, an id or a user's name at the start of the prompt, and for routing that no longer follows prefixes.
         runbook: alerts/runbooks.md#ttftcachehitratiofalling
     - alert: TTFTKVCachePressure
@@ -515,7 +519,7 @@ spec:
         severity: warning
       annotations:
         summary: The KV cache is too small for the load.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: requests are being preempted, or are waiting while the KV cache is full.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: requests are being preempted, or are waiting while the KV cache is full.'
         action: Add replicas or KV memory, or cap the context and output lengths.
         runbook: alerts/runbooks.md#ttftkvcachepressure
     - alert: TTFTReplicaSlow
@@ -530,7 +534,7 @@ spec:
         severity: warning
       annotations:
         summary: One replica is much slower to the first token than its peers.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} has a mean TTFT of {{ $value | humanizeDuration }}, over 3 times its peers''.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} has a mean TTFT of {{ $value | humanizeDuration }}, over 3 times its peers''.'
         action: If it gets more load than its peers, fix the routing. If not, check its GPU and node, and replace it.
         runbook: alerts/runbooks.md#ttftreplicaslow
     - alert: TTFTDecodeSlow
@@ -545,7 +549,7 @@ spec:
         severity: warning
       annotations:
         summary: Tokens after the first come more slowly than their budget allows.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: the mean time between tokens is {{ $value | humanizeDuration }}, which is over its budget.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: the mean time between tokens is {{ $value | humanizeDuration }}, which is over its budget.'
         action: Add replicas, or lower the limit on running requests.
         runbook: alerts/runbooks.md#ttftdecodeslow
     - alert: TTFTRequestsFailing
@@ -568,7 +572,7 @@ spec:
         severity: warning
       annotations:
         summary: Requests end in errors, are rejected, or are given up by their clients.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value | humanizePercentage }} of requests end as {{ $labels.outcome }}. TTFT does not count those that had no first token.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of requests end as {{ $labels.outcome }}. TTFT does not count those that had no first token.'
         action: For errors and rejections, read the engine's log. For aborts, compare the queue with the clients' timeout.
         runbook: alerts/runbooks.md#ttftrequestsfailing
     - alert: TTFTProbeFailing
@@ -582,7 +586,7 @@ spec:
         severity: warning
       annotations:
         summary: Most probes get no first token.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value | humanizePercentage }} of the probe {{ $labels.target }}''s requests failed in 15 minutes{{ with $labels.location }}, from {{ . }}{{ end }}.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of the probe {{ $labels.target }}''s requests failed in 15 minutes{{ with $labels.location }}, from {{ . }}{{ end }}.'
         action: Run `ttft probe` by hand, with `--direct` to tell the gateway from the engine.
         runbook: alerts/runbooks.md#ttftprobefailing
   - name: ttft-platform-warnings
@@ -642,7 +646,7 @@ spec:
         severity: warning
       annotations:
         summary: Throttling slows an engine's GPU for most of its busy time.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: a GPU of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is throttled for about {{ $value | humanizePercentage }} of its busy time.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: a GPU of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is throttled for about {{ $value | humanizePercentage }} of its busy time.'
         action: Move the replica to another node, then check this one's cooling and power limit.
         runbook: alerts/runbooks.md#ttftgputhrottled
     - alert: TTFTGPUErrors
@@ -665,7 +669,7 @@ spec:
         severity: warning
       annotations:
         summary: A sidecar cannot read its engine.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is down or gives no usable metrics, so it is not judged.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is down or gives no usable metrics, so it is not judged.'
         action: Read the cause on the sidecar's page, then fix the engine or its address.
         runbook: alerts/runbooks.md#ttftsidecarblind
     - alert: TTFTSourceDown

@@ -177,56 +177,58 @@ groups:
   - alert: TTFTBudgetBurn
     expr: |-
       (
-        (model:ttft_budget_certain_breaches_per_requests:ratio_rate1m or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m{vantage="client"}) > (1 + model:ttft_budget_allowed_breaches:ratio) / 2
-        and (
-          15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) >= 9.5
-          or 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m{vantage="client"}[5m]) >= 2.5
-        )
-      )
-      or
-      (
-        (model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 14.4 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-        and (model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > 14.4 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-        and 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[1h]) >= 9.5
-      )
-      or
-      (
-        (model:ttft_budget_certain_breaches_per_requests:ratio_rate30m > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate30m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-        and (model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-        and 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[6h]) >= 9.5
-      )
-      or
-      (
         (
-          (model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          or ((model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2) and model:ttft_budget_seconds:max{vantage="engine"})
-        )
-        and on (cluster, namespace, model_name, serving_role, budget, vantage) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing"}
-      )
-      or
-      (
-        0 * (
-          model:ttft_budget_seconds:max{vantage="engine"} < on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m
-          and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 2
+          (model:ttft_budget_certain_breaches_per_requests:ratio_rate1m or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m{vantage="client"}) > (1 + model:ttft_budget_allowed_breaches:ratio) / 2
           and (
-            sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
-            or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
+            15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) >= 9.5
+            or 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m{vantage="client"}[5m]) >= 2.5
           )
         )
-      )
+        or
+        (
+          (model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 14.4 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+          and (model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > 14.4 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+          and 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[1h]) >= 9.5
+        )
+        or
+        (
+          (model:ttft_budget_certain_breaches_per_requests:ratio_rate30m > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate30m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+          and (model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+          and 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[6h]) >= 9.5
+        )
+        or
+        (
+          (
+            (model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
+            or ((model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2) and model:ttft_budget_seconds:max{vantage="engine"})
+          )
+          and on (cluster, namespace, model_name, serving_role, budget, vantage) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing"}
+        )
+        or
+        (
+          0 * (
+            model:ttft_budget_seconds:max{vantage="engine"} < on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m
+            and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 2
+            and (
+              sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
+              or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
+            )
+          )
+        )
+      ) + time() % 1000 / 1e12
     for: 90s
     labels:
       severity: critical
     annotations:
       summary: Too many requests are over the TTFT budget.
       description: |-
-        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role -}}
-        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role $labels.budget $labels.vantage -}}
+        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
         {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
         {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
         {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
         {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
-        {{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ if gt $value 0.0 }}at least {{ $value | humanizePercentage }} of {{ if eq $labels.vantage "client" }}probes
+        {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if gt $value 1e-6 }}at least {{ $value | humanizePercentage }} of {{ if eq $labels.vantage "client" }}probes
         {{- else if eq $labels.vantage "gateway" }}requests at the gateway
         {{- else }}requests{{ end }} are over the
         {{- else }}requests are queueing
@@ -252,16 +254,16 @@ groups:
         {{- else }}{{ end }}{{ end }}{{ end }}
         {{- else }} No phase is named: what is seen from here does not split this time.{{ end }}
       phase: |-
-        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role -}}
-        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role $labels.budget $labels.vantage -}}
+        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
         {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
         {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
         {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
         {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
         {{ $phase }}
       cause: |-
-        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role -}}
-        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role $labels.budget $labels.vantage -}}
+        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
         {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
         {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
         {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
@@ -270,50 +272,52 @@ groups:
       action: Act on the phase that is named. If none is, run `ttft explain` on a sidecar, or `ttft probe` if only clients see it. If it began with a rollout, roll back.
       runbook: alerts/runbooks.md#ttftbudgetburn
   - alert: TTFTEngineStalled
-    expr: sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"})
+    expr: (sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"})) + time() % 1000 / 1e12
     for: 1m
     labels:
       severity: critical
     annotations:
       summary: Requests are in an engine and no token is coming.
       description: |-
-        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role -}}
-        {{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value }} of{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.0 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.
+        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ printf "%.0f" $value }} of{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.5 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.
       action: Take the replica out of the route, save its log, then restart it.
       runbook: alerts/runbooks.md#ttftenginestalled
   - alert: TTFTNoReadyReplica
     expr: |-
-      group by (cluster, namespace, model_name, serving_role) (
-        (model:ttft_replicas:count{state=~"down"})
-        or
-        (
-          (model:ttft_replicas:count{state=~"starting"} or model:ttft_replicas_wanted:sum > 0)
-          and on (cluster, namespace, model_name, serving_role) (
-            (sum_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) > 0)
-            or
-            (
-              (model:ttft_replicas:count{state=~"starting"} offset 8m or model:ttft_replicas_wanted:sum offset 8m > 0)
-              unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"}[8m])
+      (
+        group by (cluster, namespace, model_name, serving_role) (
+          (model:ttft_replicas:count{state=~"down"})
+          or
+          (
+            (model:ttft_replicas:count{state=~"starting"} or model:ttft_replicas_wanted:sum > 0)
+            and on (cluster, namespace, model_name, serving_role) (
+              (sum_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) > 0)
+              or
+              (
+                (model:ttft_replicas:count{state=~"starting"} offset 8m or model:ttft_replicas_wanted:sum offset 8m > 0)
+                unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"}[8m])
+              )
+              or
+              (ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
             )
-            or
-            (ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
           )
         )
-      )
-      unless on (cluster, namespace, model_name, serving_role) (
-        (model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"})
-        or
-        (model:ttft_replicas_wanted:sum == 0)
-        or
-        (model:ttft_replicas:count{model_name=""} and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
-      )
+        unless on (cluster, namespace, model_name, serving_role) (
+          (model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"})
+          or
+          (model:ttft_replicas_wanted:sum == 0)
+          or
+          (model:ttft_replicas:count{model_name=""} and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
+        )
+      ) + time() % 1000 / 1e12
     for: 2m
     labels:
       severity: critical
     annotations:
       summary: A model has no ready replica while one is wanted.
       description: |-
-        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" $labels.cluster $labels.namespace $labels.model_name $labels.serving_role -}}
-        {{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
+        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
       action: Read the engine's log, or the pod's events if it is pending. If it began with a rollout, roll back.
       runbook: alerts/runbooks.md#ttftnoreadyreplica

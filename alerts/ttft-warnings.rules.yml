@@ -21,7 +21,7 @@ groups:
       severity: warning
     annotations:
       summary: The TTFT error budget is being spent faster than it lasts.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: at least {{ $value | humanizePercentage }} of requests have been over the {{ $labels.budget }} TTFT budget for hours, as seen from the {{ $labels.vantage }}.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: at least {{ $value | humanizePercentage }} of requests have been over the {{ $labels.budget }} TTFT budget for hours, as seen from the {{ $labels.vantage }}.'
       action: Find the hours and the phase that spent the budget, then plan capacity for them.
       runbook: alerts/runbooks.md#ttftbudgetslowburn
   - alert: TTFTPhaseOverBudget
@@ -76,7 +76,7 @@ groups:
       severity: warning
     annotations:
       summary: A phase of TTFT is over its own budget on average.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $labels.phase }} takes {{ $value | humanizeDuration }} on average, which is over its budget.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.phase }} takes {{ $value | humanizeDuration }} on average, which is over its budget.'
       action: Follow the phase's row under TTFTBudgetBurn, or move budget between the phases.
       runbook: alerts/runbooks.md#ttftphaseoverbudget
   - alert: TTFTCacheHitRatioFalling
@@ -92,7 +92,7 @@ groups:
       severity: warning
     annotations:
       summary: The prefix cache's hit ratio is under half its usual.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
       action: Look for a change that put a time, an id or a user's name at the start of the prompt, and for routing that no longer follows prefixes.
       runbook: alerts/runbooks.md#ttftcachehitratiofalling
   - alert: TTFTKVCachePressure
@@ -107,7 +107,7 @@ groups:
       severity: warning
     annotations:
       summary: The KV cache is too small for the load.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: requests are being preempted, or are waiting while the KV cache is full.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: requests are being preempted, or are waiting while the KV cache is full.'
       action: Add replicas or KV memory, or cap the context and output lengths.
       runbook: alerts/runbooks.md#ttftkvcachepressure
   - alert: TTFTReplicaSlow
@@ -122,7 +122,7 @@ groups:
       severity: warning
     annotations:
       summary: One replica is much slower to the first token than its peers.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} has a mean TTFT of {{ $value | humanizeDuration }}, over 3 times its peers''.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} has a mean TTFT of {{ $value | humanizeDuration }}, over 3 times its peers''.'
       action: If it gets more load than its peers, fix the routing. If not, check its GPU and node, and replace it.
       runbook: alerts/runbooks.md#ttftreplicaslow
   - alert: TTFTDecodeSlow
@@ -137,7 +137,7 @@ groups:
       severity: warning
     annotations:
       summary: Tokens after the first come more slowly than their budget allows.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: the mean time between tokens is {{ $value | humanizeDuration }}, which is over its budget.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: the mean time between tokens is {{ $value | humanizeDuration }}, which is over its budget.'
       action: Add replicas, or lower the limit on running requests.
       runbook: alerts/runbooks.md#ttftdecodeslow
   - alert: TTFTRequestsFailing
@@ -160,7 +160,7 @@ groups:
       severity: warning
     annotations:
       summary: Requests end in errors, are rejected, or are given up by their clients.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value | humanizePercentage }} of requests end as {{ $labels.outcome }}. TTFT does not count those that had no first token.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of requests end as {{ $labels.outcome }}. TTFT does not count those that had no first token.'
       action: For errors and rejections, read the engine's log. For aborts, compare the queue with the clients' timeout.
       runbook: alerts/runbooks.md#ttftrequestsfailing
   - alert: TTFTProbeFailing
@@ -174,7 +174,7 @@ groups:
       severity: warning
     annotations:
       summary: Most probes get no first token.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $value | humanizePercentage }} of the probe {{ $labels.target }}''s requests failed in 15 minutes{{ with $labels.location }}, from {{ . }}{{ end }}.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of the probe {{ $labels.target }}''s requests failed in 15 minutes{{ with $labels.location }}, from {{ . }}{{ end }}.'
       action: Run `ttft probe` by hand, with `--direct` to tell the gateway from the engine.
       runbook: alerts/runbooks.md#ttftprobefailing
 - name: ttft-platform-warnings
@@ -234,7 +234,7 @@ groups:
       severity: warning
     annotations:
       summary: Throttling slows an engine's GPU for most of its busy time.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: a GPU of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is throttled for about {{ $value | humanizePercentage }} of its busy time.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: a GPU of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is throttled for about {{ $value | humanizePercentage }} of its busy time.'
       action: Move the replica to another node, then check this one's cooling and power limit.
       runbook: alerts/runbooks.md#ttftgputhrottled
   - alert: TTFTGPUErrors
@@ -257,7 +257,7 @@ groups:
       severity: warning
     annotations:
       summary: A sidecar cannot read its engine.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is down or gives no usable metrics, so it is not judged.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is down or gives no usable metrics, so it is not judged.'
       action: Read the cause on the sidecar's page, then fix the engine or its address.
       runbook: alerts/runbooks.md#ttftsidecarblind
   - alert: TTFTSourceDown

@@ -188,15 +188,15 @@ def no_sidecar_but_not_after_scaling_to_zero(fleet, bad):
 
 @pytest.mark.parametrize(("alert", "minutes", "says", "build"), CASES)
 def test_a_warning_fires_and_its_near_miss_does_not(tmp_path, alert, minutes, says, build):
-    for bad in (True, False):
-        rules = RuleTest(tmp_path, None, step=MINUTE)
-        rules.only_what_leads_to(alert)
-        build(rules.fleet, bad)
+    bad, near_miss = (RuleTest(tmp_path, step=MINUTE, only=alert) for _ in range(2))
+    build(bad.fleet, True)
+    build(near_miss.fleet, False)
 
-        rules.fires(minutes * MINUTE, alert) if bad else rules.has_fired(minutes * MINUTE)
-        rules.run()
-        if bad:
-            assert says in rules.message(minutes * MINUTE, alert)
+    shown = bad.message(minutes * MINUTE, alert)
+    assert shown.count("description=") == 1, shown
+    assert says in shown
+    near_miss.has_fired(minutes * MINUTE)
+    near_miss.run()
 
 
 def test_every_warning_has_a_case():

@@ -167,10 +167,10 @@ class Sidecar:
 class RuleTest:
     """Collects what is expected of a fleet; `run` has promtool check it."""
 
-    def __init__(self, folder, files, step=15):
+    def __init__(self, folder, files=None, step=15, only=None):
         self.fleet, self.files, self.monitoring = Fleet(), files, Monitoring()
         self.step = self.scrape = step
-        self._goal = None
+        self.only = only  # the one alert to evaluate
         self._folder, self._queries, self._alerts, self._end = folder, [], [], 0
 
     def gives(self, at, query, values):
@@ -196,10 +196,6 @@ class RuleTest:
         expected = [{"exp_labels": labels, "exp_annotations": annotations}]
         self._alerts.append({"eval_time": f"{at}s", "alertname": alert, "exp_alerts": expected})
 
-    def only_what_leads_to(self, alert):
-        """Leaves out the rules that cannot affect it, which is most of a run's time."""
-        self._goal = alert
-
     def run(self):
         assert self._queries or self._alerts
         result = self._promtool()
@@ -207,25 +203,27 @@ class RuleTest:
 
     def message(self, at, alert):
         """promtool shows an alert's annotations only when they are not as expected."""
+        self._queries = []
         self.says(at, alert, {}, description="")
         return self._promtool().stdout.partition("got:")[2]
 
     def _groups(self):
+        """Without the rules that cannot affect what is expected, which are most of a run's time."""
         made = rule_files(self.monitoring)
         groups = [group for stem in self.files or made for group in made[stem]]
-        if self._goal is None:
-            return groups
-        rules, needed = [rule for group in groups for rule in group["rules"]], [self._goal]
+        rules = [rule for group in groups for rule in group["rules"]]
+        kept = {a["alertname"]: a["exp_alerts"][0]["exp_annotations"] for a in self._alerts}
+        for rule in (rule for rule in rules if "alert" in rule):
+            rule["annotations"] = {k: rule["annotations"][k] for k in kept.get(rule["alert"], ())}
+        needed = [*kept, *_recorded_in(self._queries)]
+        if "ALERTS" in str(self._queries):
+            needed += [self.only] if self.only else [r["alert"] for r in rules if "alert" in r]
         for name in needed:
-            for rule in (rule for rule in rules if _name(rule) == name):
-                needed += set(re.findall(r"\w+:\w+:\w+", rule["expr"])) - set(needed)
+            needed += _recorded_in([r for r in rules if _name(r) == name]) - set(needed)
         return [g | {"rules": [r for r in g["rules"] if _name(r) in needed]} for g in groups]
 
     def _promtool(self):
         groups = self._groups()
-        kept = {a["alertname"]: a["exp_alerts"][0]["exp_annotations"] for a in self._alerts}
-        for rule in (rule for group in groups for rule in group["rules"] if "alert" in rule):
-            rule["annotations"] = {k: rule["annotations"][k] for k in kept.get(rule["alert"], ())}
         series = [
             {"series": name, "values": " ".join(_words(values))}
             for name, values in self.fleet.samples(self._end, self.scrape)
@@ -250,6 +248,10 @@ class RuleTest:
         return subprocess.run(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env
         )
+
+
+def _recorded_in(content):
+    return set(re.findall(r"(?:model|replica|workload):\w+:\w+", str(content)))
 
 
 def _name(rule):

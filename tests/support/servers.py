@@ -4,6 +4,7 @@ import contextlib
 import json
 import subprocess
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -40,6 +41,7 @@ class Scripted:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                self.at = time.monotonic()
                 outer.seen.append(self)
                 with contextlib.suppress(OSError):
                     outer.answer(self) if callable(outer.answer) else send(self, outer.answer)
@@ -133,7 +135,7 @@ class Prometheus:
 
 
 @contextlib.contextmanager
-def prometheus_process(folder, sidecar, rule_files=()):
+def prometheus_process(folder, sidecar, rule_files=(), alertmanager=None):
     program, port = prometheus_program("prometheus"), free_port()
     target = {"targets": [sidecar.url.removeprefix("http://")]}
     config = {
@@ -141,6 +143,9 @@ def prometheus_process(folder, sidecar, rule_files=()):
         "rule_files": [str(path) for path in rule_files],
         "scrape_configs": [{"job_name": "ttft", "static_configs": [target]}],
     }
+    if alertmanager:
+        listeners = [{"targets": [alertmanager.removeprefix("http://")]}]
+        config["alerting"] = {"alertmanagers": [{"static_configs": listeners}]}
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     command = [
         program,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 
-from ttft_exporter.generate.rules.promql import Rule, Scope
+from ttft_exporter.generate.rules.promql import Rule, Scope, block
 
 RUNBOOKS = "alerts/runbooks.md"
 PAGE, TICKET = "critical", "warning"
@@ -14,7 +14,7 @@ PERCENT = "{{ $value | humanizePercentage }}"
 DURATION = "{{ $value | humanizeDuration }}"
 MODEL = (
     '{{ or $labels.model_name "An unnamed model" }}'
-    '{{ if eq $labels.serving_role "prefill" "decode" }} ({{ $labels.serving_role }} pool){{ end }}'
+    '{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}'
 )
 SIDECAR = "{{ or $labels.pod $labels.instance }}"
 REPLICA = "{{ $labels.target }} at " + SIDECAR
@@ -42,7 +42,7 @@ class Alert:
             annotations["dashboard_url"] = self._dashboard_url(s)
         return {
             "alert": self.name,
-            "expr": self.query,
+            "expr": _wavering(self.query) if "query (" in self.description else self.query,
             "for": self.lasting,
             "labels": {"severity": severity},
             "annotations": annotations,
@@ -57,6 +57,11 @@ class Alert:
         return f"{s.monitoring.grafana_url}/d/{self.dashboard}?from=now-1h{variables}"
 
 
+def _wavering(query: str) -> str:
+    """vmalert 1.79 looks a message's facts up again only when the alert's value changes."""
+    return f"{block(query)} + time() % 1000 / 1e12"
+
+
 def firing(name: str, *matchers: str) -> str:
     """For an alert that stays on while it is fading: vmalert has no `keep_firing_for`."""
     return "ALERTS{" + ", ".join((f'alertname="{name}"', 'alertstate="firing"', *matchers)) + "}"
@@ -65,7 +70,8 @@ def firing(name: str, *matchers: str) -> str:
 def matchers(variable: str, labels: Iterable[str]) -> str:
     """Sets a variable to the alert's labels. %q keeps a model's name text inside a query."""
     pattern = ",".join(f"{label}=%q" for label in labels)
-    values = " ".join(f"$labels.{label}" for label in labels)
+    # Where a label is missing, vmalert gives nil for $labels.name, but "" for this.
+    values = " ".join(f'(index $labels "{label}")' for label in labels)
     return f'{{{{- ${variable} := printf "{pattern}" {values} -}}}}\n'
 
 

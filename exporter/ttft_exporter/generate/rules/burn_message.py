@@ -41,7 +41,7 @@ def description(s: Scope) -> str:
     )
     # The alert's value is the share over budget, or 0 when only the backlog shows the incident.
     headline = (
-        f"{{{{ if gt $value 0.0 }}}}at least {PERCENT} of {whose} are over the\n"
+        f"{{{{ if gt $value 1e-6 }}}}at least {PERCENT} of {whose} are over the\n"
         f"{{{{- else }}}}requests are queueing\n{wait}, beyond the{{{{ end }}}}\n"
         f"{budget} TTFT budget."
     )

@@ -68,11 +68,11 @@ def _stalled(s: Scope) -> Alert:
         "1m",
         "Requests are in an engine and no token is coming.",
         matchers("pool", s.pool)
-        + f"{MODEL}: {{{{ $value }}}} of"
+        + f'{MODEL}: {{{{ printf "%.0f" $value }}}} of'
         + lookup(f"sum({n.REPLICAS}{{%s}})", "$pool")
         + f" {{{{ value . }}}}{END} replicas stalled"
         + lookup(f"topk(1, {n.REPLICA_STATE}{stalled})", "$pool")
-        + f"{{{{ if gt $value 1.0 }}}}, among them{{{{ else }}}}:{{{{ end }}}} {name}{END}."
+        + f"{{{{ if gt $value 1.5 }}}}, among them{{{{ else }}}}:{{{{ end }}}} {name}{END}."
         + " Requests are in the engine and no token is coming, though /health may say 200.",
         dashboard="ttft-fleet",
     )

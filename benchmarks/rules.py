@@ -1,0 +1,160 @@
+"""How long each rule group takes in a real Prometheus that scrapes a large fleet.
+
+    python -m benchmarks.rules [--replicas 1000] [--models 20] [--seconds 300]
+
+The fleet's series are made up. The series that long windows read are backfilled for those windows.
+"""
+
+import argparse
+import contextlib
+import subprocess
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import yaml
+
+from tests.support.alerting import ALERTS
+from tests.support.fleets import Fleet, selector, value_at, workload
+from tests.support.processes import free_port, get, running, wait_for
+from tests.support.programs import prometheus_program
+from tests.support.servers import Prometheus, Scripted, send
+from ttft_exporter import catalogue as c
+from ttft_exporter.attribution.tally import LADDERS, TAIL_THRESHOLDS
+from ttft_exporter.generate.rules import names as n
+from ttft_exporter.outputs.series import TIMERS
+
+HOUR, DAY = 3600, 86400
+PHASES = ("overhead", "queue", "prefill")
+# Series, how far back rules read them, and how often they are recorded.
+HISTORY = (
+    (n.JUDGED_COUNT, 28 * DAY, 60),
+    (n.BREACH_COUNT, 28 * DAY, 60),
+    (n.CERTAIN_COUNT, 3 * DAY, 60),
+    (n.ALLOWED, DAY, 15),
+    (n.JUDGED_RATE, 6 * HOUR, 15),
+    (n.CERTAIN_RATE, 6 * HOUR, 15),
+)
+
+
+def model_series(model, replicas):
+    """Each series of one model's sidecars: its name, whether it is a counter, and its level."""
+    fleet, pods = Fleet(), [f"{model}-5d9-{index}" for index in range(replicas)]
+    workload(fleet, replicas, dict.fromkeys(pods, True), name=model)
+    for pod in pods:
+        replica = fleet.replica(pod, model=model, slow=0.02, waiting=1)
+        for timer, metric in TIMERS.items():
+            for index, bound in enumerate(LADDERS[timer], 1):
+                le = str(float(bound)).replace("inf", "+Inf")
+                replica.counter(metric, 5 * index / len(LADDERS[timer]), "_bucket", le=le)
+            if metric is not c.FIRST_TOKEN:
+                replica.counter(metric, 5, "_count").counter(metric, 1, "_sum")
+        for over in TAIL_THRESHOLDS:
+            replica.counter(c.TAIL_REQUESTS, 1, over=over)
+            for phase in PHASES:
+                replica.counter(c.TAIL_PHASE_SECONDS, 1, over=over, phase=phase)
+        for phase in PHASES:
+            replica.counter(c.SLOW_PHASE_SECONDS, 1, phase=phase)
+            replica.gauge(c.BUDGET_PHASE, 1, phase=phase)
+        for source in ("computed", "local_cache", "external_cache"):
+            replica.counter(c.PROMPT_TOKENS, 100, source=source)
+        for outcome in ("ok", "aborted", "error", "rejected"):
+            replica.counter(c.REQUESTS, 5 * (outcome == "ok"), outcome=outcome)
+        replica.counter(c.OUTPUT_TOKENS, 100).gauge(c.BUDGET_PER_TOKEN, 1).gauge(c.CONFIG_OK, 1)
+        replica.counter(c.COLD_STARTS, 0).counter(c.GPU_WATCHED, 1).counter(c.GPU_SLOWED, 0)
+    return [(name, counts, value_at(level, 0)) for name, (counts, level) in fleet.series.items()]
+
+
+def backfill(folder, models):
+    now, history = int(time.time()), folder / "history.om"
+    with history.open("w") as file:
+        for name, span, step in HISTORY:
+            for model in models:
+                labels = {"namespace": "prod", "model_name": model, "serving_role": "both"}
+                series = selector(name, labels | {"budget": "default", "vantage": "engine"})
+                level = 100 if name in (n.JUDGED_COUNT, n.JUDGED_RATE) else 0.05
+                file.writelines(f"{series} {level} {t}\n" for t in range(now - span, now, step))
+        file.write("# EOF\n")
+    create = ["tsdb", "create-blocks-from", "--max-block-duration=2000h", "openmetrics"]
+    command = [prometheus_program("promtool"), *create, history, folder / "tsdb"]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+@contextlib.contextmanager
+def scraping(folder, fleet):
+    began = time.monotonic()
+
+    def page(handler):
+        age = time.monotonic() - began
+        series = fleet[handler.path.strip("/")]
+        send(
+            handler,
+            "".join(f"{x} {level * age if counts else level}\n" for x, counts, level in series),
+        )
+
+    with Scripted(page) as server:
+        targets = [
+            {"targets": [server.name], "labels": {"__metrics_path__": f"/{m}", "shard": m}}
+            for m in fleet
+        ]
+        config = {
+            "global": {"scrape_interval": "15s"},
+            "rule_files": [str(ALERTS / "*.rules.yml")],
+            "scrape_configs": [
+                {"job_name": "fleet", "honor_labels": True, "static_configs": targets}
+            ],
+        }
+        (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+        address = f"127.0.0.1:{free_port()}"
+        command = [
+            prometheus_program("prometheus"),
+            f"--config.file={folder / 'prometheus.yml'}",
+            f"--storage.tsdb.path={folder / 'tsdb'}",
+            "--storage.tsdb.retention.time=90d",
+            f"--web.listen-address={address}",
+        ]
+        with running(command, folder / "prometheus.log"):
+            wait_for(lambda: get(f"http://{address}/-/ready"), 120, "Prometheus")
+            yield Prometheus(f"http://{address}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replicas", type=int, default=1000)
+    parser.add_argument("--models", type=int, default=20)
+    parser.add_argument("--seconds", type=int, default=300, help="300 fills five-minute windows")
+    given = parser.parse_args()
+    models = [f"model{index}" for index in range(given.models)]
+    fleet = {model: model_series(model, given.replicas // given.models) for model in models}
+    with tempfile.TemporaryDirectory() as name:
+        backfill(Path(name), models)
+        with scraping(Path(name), fleet) as prometheus:
+            time.sleep(max(given.seconds - 60, 0))
+            took = defaultdict(set)
+            for _ in range(12):
+                time.sleep(5)
+                groups = prometheus.api("rules")["groups"]
+                for group in groups:
+                    took[group["name"]].add(group["evaluationTime"])
+            (judged,) = prometheus.query(f"count({n.ERROR_BUDGET_LEFT})")
+    failed = [r["name"] for group in groups for r in group["rules"] if r["health"] != "ok"]
+    if failed or int(judged["value"][1]) != given.models:
+        raise SystemExit(f"the rules did not all work: {failed}, {judged}")
+    series = sum(map(len, fleet.values()))
+    print(f"{given.replicas:,} replicas, {given.models} models, {series:,} series\n")
+    print("| Group | Rules | Interval | Slowest in the last minute | Share of the interval |")
+    print("|---|--:|--:|--:|--:|")
+    for group in groups:
+        slowest, interval = max(took[group["name"]]), group["interval"]
+        cells = (
+            len(group["rules"]),
+            f"{interval} s",
+            f"{slowest:.2f} s",
+            f"{slowest / interval:.1%}",
+        )
+        print(f"| `{group['name']}` | " + " | ".join(map(str, cells)) + " |")
+
+
+if __name__ == "__main__":
+    main()
