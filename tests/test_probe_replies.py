@@ -1,5 +1,6 @@
 """What the probe makes of an API's answers, over real sockets."""
 
+import io
 import json
 import threading
 import time
@@ -349,6 +350,18 @@ def test_other_peoples_requests_on_the_page_are_not_taken_for_the_probe(serve, o
         StagedEngine(pace=0)(handler)
 
     assert "queue" not in run(serve(path).url, engine.url).phases
+
+
+def test_an_idle_engines_page_dates_the_first_token_when_the_headers_cannot(serve):
+    engine = serve(StagedEngine(pace=0))
+
+    def holding(handler):
+        wire, handler.wfile = handler.wfile, io.BytesIO()
+        engine.answer(handler)
+        time.sleep(1)
+        wire.write(handler.wfile.getvalue())
+
+    assert run(serve(holding).url, engine.url).phases["delivery"] > 0.5
 
 
 def test_an_engine_in_use_is_read_only_before_and_after(serve):

@@ -211,6 +211,14 @@ def test_an_engine_probed_at_its_own_address_has_no_gateway():
     assert Phase.GATEWAY not in phases
 
 
+def test_a_probes_slow_prefill_is_not_put_down_to_its_prompt():
+    result = Result(0, "m", seen(3.0), {Phase.PREFILL: 3.0})
+    advice = report_results("m", [result], Budget()).verdict.advice
+
+    assert "prompt is tiny" in advice
+    assert "Shorten" not in advice
+
+
 def test_a_timing_longer_than_the_wait_is_not_this_requests():
     assert divided(seen(0.5), up()).phases == near(network=0.02, cold_start=0, unattributed=0.48)
 

@@ -5,17 +5,16 @@ import random
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
-from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
-from ttft_exporter.probe.periodic import PeriodicProbe
-from ttft_exporter.probe.prober import Result
-from ttft_exporter.probe.split import Evidence, divide
-
 from benchmarks.drills.engine import Engine, Job, Tuning, first_token_buckets
 from tests.support.stored_series import OfflineSidecar
 from ttft_exporter import catalogue as c
 from ttft_exporter.config import Budget, Config
 from ttft_exporter.config.probes import make_probe
 from ttft_exporter.phases import Phase
+from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
+from ttft_exporter.probe.periodic import PeriodicProbe
+from ttft_exporter.probe.prober import Result
+from ttft_exporter.probe.split import Evidence, divide
 from ttft_exporter.readings import Poll, Role
 from ttft_exporter.sources.address import parse_url
 

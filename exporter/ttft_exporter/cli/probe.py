@@ -116,8 +116,8 @@ def _send(prober: Prober, count: int, results: list[Result]) -> None:
 def _hint(result: Result) -> str:
     if result.attempt.outcome is Outcome.UNAUTHORIZED:
         return "; see --api-key-file and --api-key-env"
-    is_answered = result.attempt.status is not None
-    return "; name the model with --model" if result.model == UNKNOWN_MODEL and is_answered else ""
+    has_no_list = result.model == UNKNOWN_MODEL and result.attempt.status in (200, 404, 405)
+    return "; check the URL, or name the model with --model" if has_no_list else ""
 
 
 def _echo_json(report: Report, results: Sequence[Result], comparison: Comparison | None) -> None:

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ttft_exporter.attribution.advice import PHASE_ADVICE
 from ttft_exporter.attribution.entries import enter_finished
 from ttft_exporter.attribution.exact_entries import enter_unpolled
 from ttft_exporter.attribution.report import ModelReport, report_model
 from ttft_exporter.attribution.tally import Caveat, Tally
 from ttft_exporter.attribution.verdict import Now, Verdict
 from ttft_exporter.config import Budget, Config, ModelBudgets
+from ttft_exporter.phases import Phase
 from ttft_exporter.probe.attempt import Outcome
 from ttft_exporter.probe.prober import Result
 from ttft_exporter.readings import Pool, Record
@@ -20,6 +22,10 @@ PROMPT_TOKENS = 50
 BUFFERED = (
     "A proxy holds the stream back: the tokens came together. A longer answer will be held for "
     "longer than this short one. Turn off buffering and compression for this route."
+)
+_TINY_PREFILL = (
+    "A probe's prompt is tiny, so its steps were slow: shared with others' long prompts, or on a "
+    "slow GPU. `ttft explain` on the engine tells which."
 )
 
 
@@ -60,7 +66,7 @@ def report_results(model: str, results: Sequence[Result], budget: Budget) -> Mod
 def _verdict(verdict: Verdict, results: Sequence[Result]) -> Verdict:
     failed = [result.attempt for result in results if result.attempt.outcome is not Outcome.OK]
     buffered = sum(result.is_buffered for result in results)
-    advice = verdict.advice
+    advice = verdict.advice.replace(PHASE_ADVICE[Phase.PREFILL], _TINY_PREFILL)
     if failed or buffered:
         advice = advice.replace("; nothing to do.", ".")
     if buffered:

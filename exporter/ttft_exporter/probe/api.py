@@ -131,7 +131,10 @@ class Api:
         if re.fullmatch(r"[0-9]{1,9}", wait := reply.headers.get("Retry-After", "").strip()):
             attempt.retry_after = min(int(wait), MAX_RETRY_AFTER_SECONDS)
         attempt.fail(outcome, failure)  # it stands even if the body never comes
-        attempt.problem = described(failure, outcome, json_object(reply.read()))
+        body = reply.read()
+        if reply.status == 400 and b"HTTPS" in body and self.root.scheme == "http":
+            failure += " (is it https://?)"
+        attempt.problem = described(failure, outcome, json_object(body))
         return False
 
     def _made_safe(self, attempt: Attempt) -> Attempt:

@@ -161,6 +161,6 @@ def _load(reading: Reading) -> float:
 
 def _is_idle(reading: Reading | None) -> bool:
     """An engine with no gauges may be busy."""
-    if reading is None or any(series.running is None for series in reading.series.values()):
+    if reading is None or all(series.running is None for series in reading.series.values()):
         return False
     return not _load(reading)
