@@ -166,6 +166,8 @@ def fleet_rows(folder, scraper, seconds):
                 stack.enter_context(Scripted(busy_engine(times, delay, release)))
                 for times, delay in zip(polled, delays, strict=True)
             ]
+            for engine in engines:  # the sidecar's end resets their connections
+                engine._server.handle_error = lambda *_: None
             flags = [f"--engine={engine.url}" for engine in engines]
             sidecar = stack.enter_context(sidecar_process(folder, *flags, interval="1s"))
             time.sleep(5)
@@ -194,11 +196,13 @@ def busy_engine(polled, delay, release):
     rank, started_at = Rank(), time.time() - 999
 
     def answer(handler):
+        if not handler.path.startswith("/metrics"):
+            return send(handler, "", 404)
         polled.append(time.monotonic())
         release.wait(delay)
         handler.protocol_version, handler.close_connection = "HTTP/1.1", False
         handler.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        send(handler, page(rank.serve(5), started_at=started_at))
+        return send(handler, page(rank.serve(5), started_at=started_at))
 
     return answer
 

@@ -7,14 +7,18 @@ import socket
 import subprocess
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families as openmetrics
 
-from tests.support.pages import T0, Rank, page
+from tests.support.nvml import NVML, StandIn, uuid
+from tests.support.otlp import export_body, post
+from tests.support.pages import T0, Rank, Request, page
 from tests.support.processes import free_port, get
 from tests.support.programs import prometheus_program
 from tests.support.servers import Scripted, send, ttft
+from tests.support.staged_engine import StagedEngine
 from ttft_exporter.sources.address import metrics_address
 from ttft_exporter.sources.polling import Poller
 
@@ -29,7 +33,7 @@ def test_the_core_metrics(serve, start_sidecar, save):
     rank = Rank().serve(1000, queue=9)
     engine = serve(page(rank))
     config = save("budgets: [{name: chat, target: 90%, phases: {queue: 500ms}}]")
-    sidecar = start_sidecar("--engine", engine.url, "--config", config)
+    sidecar = start_sidecar("--engine", engine.url, "--config", config, "--no-gpus")
     baseline = sidecar.until(is_ready)
     for count, timing in enumerate(({"cached": 40}, {"queue": 2.1}), 1):
         engine.answer = page(rank.serve(**timing).set(running=2, waiting=3, kv=0.5))
@@ -90,7 +94,35 @@ def test_both_formats_are_valid_whatever_a_model_is_called(serve, start_sidecar)
     assert (lint.returncode, lint.stderr) == (0, "")
     assert "ttft_first_token_seconds" in {family.name for family in openmetrics(strict)}
     assert seen("ttft_engine_info", model_name=name) == 1
-    assert len(seen.samples) < 400
+
+
+def test_a_model_has_at_most_400_series_with_everything_on(serve, start_sidecar, save, tmp_path):
+    port, spans, nvml = free_port(), free_port(), StandIn(tmp_path).install().set(NVML, count=1)
+    log, gateway = save("", "engine.log"), serve(StagedEngine(pace=0))
+    config = save(
+        f"engines: [{{url: '127.0.0.1:{port}', log: '{log}', gpus: {{uuids: [{uuid(0)}]}}}}]\n"
+        f"records: {{http: {spans}, forward: '{serve().url}'}}\n"
+        f"probes: [{{url: '{gateway.url}', direct: '{serve(gateway.answer).url}', interval: 1s}}]\n"
+        "budgets:\n"
+        "- {name: chat, max_prompt_tokens: 8000, per_token: 50ms, phases: {queue: 1s, prefill: 1s}}\n"
+        "- {name: documents, ttft: 15s}\n"
+    )
+    sidecar, rank, request = start_sidecar("--config", config, env=nvml.env), Rank(), Request()
+    sidecar.until(lambda seen: seen.state == "starting")
+    engine = serve(page(rank, started_at=(started_at := time.time())), port)
+    sidecar.until(is_ready)
+    engine.answer = page(rank.serve().set(running=1, waiting=1, kv=0.5), started_at=started_at)
+    post(spans, export_body([replace(request, at=time.time() - request.ttft - request.decode)]))
+    parts = ("phase_seconds_total", "probe_phase_seconds_total", "gpu_up", "cold_starts_total")
+
+    seen = sidecar.until(lambda seen: all(seen(f"ttft_{name}") for name in parts))
+    command = [prometheus_program("promtool"), "check", "metrics"]
+    lint = subprocess.run(command, input=seen.text, capture_output=True, text=True)
+    of_the_model = [sample for sample in seen.samples if "model_name" in sample.labels]
+
+    assert seen("ttft_phase_duration_seconds_count") is not None
+    assert len(of_the_model) <= 400
+    assert (lint.returncode, lint.stderr) == (0, "")
 
 
 def test_a_cold_start_then_a_restart_keep_counters_rising(start_sidecar):
@@ -183,18 +215,22 @@ def test_a_reply_that_drips_times_out_as_a_whole(serve, start):
     assert (poll.status, poll.error) == (None, "timed out: no whole answer within 0.3 s")
 
 
-def test_it_only_ever_reads_the_metrics_page_and_through_no_proxy(serve, start_sidecar):
+def test_it_only_ever_reads_and_through_no_proxy(serve, start_sidecar):
     def redirecting(handler):
-        send(handler, GOOD) if handler.path[-1] == "/" else send(
-            handler, "", 307, Location="/metrics/"
-        )
+        if handler.path.startswith("/metrics/"):
+            send(handler, GOOD)
+        else:
+            send(handler, "", 307 if handler.path == "/metrics" else 404, Location="/metrics/")
 
     engine, proxy = serve(redirecting), serve()
     env = {**os.environ, "http_proxy": proxy.url, "HTTP_PROXY": proxy.url}
 
     start_sidecar("--engine", f"{engine.name}/v1", env=env).until(is_ready)
 
-    assert {(s.command, s.path) for s in engine.seen} == {("GET", "/metrics"), ("GET", "/metrics/")}
+    paths = {"/metrics", "/metrics/", "/prometheus/metrics", "/v1/models"}
+    assert {(s.command, s.path.partition("?")[0]) for s in engine.seen} == {
+        ("GET", p) for p in paths
+    }
     assert proxy.seen == []
 
 

@@ -26,14 +26,15 @@ class BoardCollector:
         out, board = Families(), self._board
         out.add(c.BUILD_INFO, [__version__], 1)
         series.add_budgets(out, board.config.budgets)
-        for name, engine in list(board.engines.items()):
-            self._add_part(out, engine.starts.collect)
-            with board.lock:
+        with board.lock:  # once: among many busy watchers, each taking of it is a long queue
+            engines = dict(board.engines)
+            for name, engine in engines.items():
                 _add_engine(out, name, engine)
                 self._add_models(out, name, engine)
-        if board.config.records.enabled:
-            with board.lock:
+            if board.config.records.enabled:
                 self._add_receiver(out)
+        for engine in engines.values():
+            self._add_part(out, engine.starts.collect)
         for collect in board.collectors:
             self._add_part(out, collect)
         return out

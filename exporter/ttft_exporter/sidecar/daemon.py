@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import threading
 from dataclasses import dataclass, replace
 
 from ttft_exporter.config import Config, Records
@@ -16,7 +17,9 @@ from ttft_exporter.sidecar.workers import in_a_thread
 from ttft_exporter.text import printable
 
 # After each system call a scrape waits this long for each busy thread. Python's default is 5 ms.
-SWITCH_SECONDS = 0.0005
+QUICK_SWITCH_SECONDS = 0.0005
+# But each thread that waits also wakes that often, and a crowd of them would leave no CPU for work.
+CROWD_THREADS, CROWD_SWITCH_SECONDS = 32, 0.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +49,11 @@ def run(options: Options, signals: Signals) -> None:
     sidecar.keep("the reloader", in_a_thread("reload", reloader.run))
     sidecar.board.collectors.append(reloader.collect)
     signals.on_hangup = reloader.ask
-    sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # a full collection stops every thread, and need not visit the modules
     with sidecar.running(options.listen, gate):
-        signals.stop.wait()
+        while not signals.stop.wait(1.0):
+            is_crowd = threading.active_count() > CROWD_THREADS
+            sys.setswitchinterval(CROWD_SWITCH_SECONDS if is_crowd else QUICK_SWITCH_SECONDS)
 
 
 def _follow_config(options: Options, sidecar: Sidecar) -> Reloadable:

@@ -1,7 +1,7 @@
 """What the sidecar's two HTTP servers share: binding, limits and quiet.
 
-Each connection has a thread, and there are only so many. When all are taken, the one whose client
-has kept it waiting longest makes room, so slow or idle clients cannot shut out a prompt one.
+Each connection has a thread, and there are only so many. When all are taken, those whose clients
+have kept them waiting longest make room, so slow or idle clients cannot shut out a prompt one.
 """
 
 import contextlib
@@ -27,6 +27,7 @@ MAX_HEADER_BYTES = 32 << 10
 IDLE_SECONDS = 120  # longer than a scrape interval, so that Prometheus keeps its connection
 TEXT = "text/plain; charset=utf-8"
 _CROWDED_SHARE = 0.75
+_EVICTED_TOGETHER = 16
 # How long a client may keep us waiting for its request, and for it to take the reply, when full.
 _READ_GRACE_SECONDS, _WRITE_GRACE_SECONDS = 0.1, 1.0
 
@@ -121,10 +122,9 @@ class Server(socketserver.TCPServer):
             if client.is_evicted and waited > _WRITE_GRACE_SECONDS:
                 client.shut(socket.SHUT_RDWR)
         slow = [c for c in waits if waits[c] > _READ_GRACE_SECONDS and not c.is_evicted]
-        if slow:
-            slowest = max(slow, key=waits.__getitem__)
-            slowest.is_evicted = True
-            slowest.shut(socket.SHUT_RD)  # a request that has already come is still answered
+        for client in sorted(slow, key=waits.__getitem__)[-_EVICTED_TOGETHER:]:
+            client.is_evicted = True
+            client.shut(socket.SHUT_RD)  # a request that has already come is still answered
 
     def _serve(self, client: Client) -> None:
         try:
@@ -199,6 +199,8 @@ class _HeaderReader:
 
     def readline(self, _limit: int) -> bytes:
         line = self._stream.readline(self._room + 1)
+        if not line:  # http.server would answer the half that it has
+            raise ConnectionAbortedError("the request is cut off")
         self._room -= len(line)
         if self._room < 0:
             raise http.client.HTTPException(f"the headers are over {MAX_HEADER_BYTES >> 10} KiB")
