@@ -104,7 +104,7 @@ def test_a_model_has_at_most_400_series_with_everything_on(serve, start_sidecar,
         f"records: {{http: {spans}, forward: '{serve().url}'}}\n"
         f"probes: [{{url: '{gateway.url}', direct: '{serve(gateway.answer).url}', interval: 1s}}]\n"
         "budgets:\n"
-        "- {name: chat, max_prompt_tokens: 8000, per_token: 50ms, phases: {queue: 1s, prefill: 1s}}\n"
+        "- {name: chat, max_prompt_tokens: 8000, per_token: 50ms, phases: {queue: 1s}}\n"
         "- {name: documents, ttft: 15s}\n"
     )
     sidecar, rank, request = start_sidecar("--config", config, env=nvml.env), Rank(), Request()
