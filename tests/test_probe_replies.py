@@ -171,8 +171,17 @@ def test_a_closed_port_is_an_error_in_the_network():
     assert (result.attempt.problem, list(result.phases)) == ("connection refused", ["network"])
 
 
-def test_a_stream_left_open_after_its_end_is_fine(serve):
-    assert run(serve(streaming(WORD, DONE, 30)).url, timeout=20).attempt.outcome == "ok"
+@pytest.mark.parametrize(
+    "answer",
+    [
+        streaming(WORD, DONE, 30),
+        streaming(WORD, DONE, *[0.05, b": ping\n\n"] * 600),
+        streaming(b"%x\r\n" % len(WORD + DONE), WORD, DONE, Transfer_Encoding="chunked"),
+    ],
+    ids=["left open", "kept alive", "cut off"],
+)
+def test_what_follows_the_end_of_a_stream_does_not_fail_it(serve, answer):
+    assert run(serve(answer).url, timeout=20).attempt.outcome == "ok"
 
 
 def test_an_answer_in_one_piece_is_buffered(serve):
@@ -375,13 +384,12 @@ def test_an_engine_in_use_is_read_only_before_and_after(serve):
 
 @pytest.mark.parametrize("model", ["llama", None], ids=["named", "looked up"])
 def test_waiting_for_a_replica_to_start_is_cold_start(serve, model):
-    engine, port, ready = StagedEngine(prefill=0.5, pace=0), free_port(), threading.Event()
+    engine, port, ready = StagedEngine(pace=0), free_port(), threading.Event()
 
     def activator(handler):
         if not ready.is_set():
             time.sleep(1)
-            replica = serve(engine, port)
-            replica.await_polls(1)
+            serve(engine, port)
             ready.set()
         engine(handler)
 

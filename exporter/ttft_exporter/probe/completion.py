@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import math
 from email.utils import parsedate_to_datetime
+from http.client import HTTPException
 from typing import Any
 
 from ttft_exporter.errors import UnreadableError
@@ -19,22 +21,8 @@ _KINDS_OF_ERROR = {"rate_limit": 429, "authentication": 401, "overloaded": 503, 
 
 
 def read_completion(reply: Reply, attempt: Attempt) -> None:
-    completion, events = Completion(attempt, _date(reply)), EventReader()
-    plain = bytearray()  # the body, for as long as it may not be a stream
-    at = attempt.began
-    try:
-        for at, piece in reply.pieces():
-            for event in events.feed(piece):
-                completion.take(event, at)
-            if not completion.has_events:
-                plain += piece
-            if completion.is_done:
-                reply.wait_at_most(AFTER_DONE_SECONDS)
-    except TimeoutError:
-        if not completion.is_done:
-            raise
-    for event in events.finish():
-        completion.take(event, at)
+    completion = Completion(attempt, _date(reply))
+    plain, at = _read_events(reply, completion)
     if not completion.has_events and (whole := json_object(plain)):
         attempt.is_stream, completion.is_finished = False, True
         completion.take_chunk(whole, at)
@@ -47,6 +35,29 @@ def read_completion(reply: Reply, attempt: Attempt) -> None:
         raise UnreadableError("the reply ended with no token in it")
     if not (completion.is_done or completion.is_finished):
         raise UnreadableError("the reply is cut off")
+
+
+def _read_events(reply: Reply, completion: "Completion") -> tuple[bytearray, float]:
+    """Returns the body, for as long as it held no event, and when its last piece came."""
+    events, plain = EventReader(), bytearray()
+    at, done_at = 0.0, math.inf
+    try:
+        for at, piece in reply.pieces():
+            for event in events.feed(piece):
+                completion.take(event, at)
+            if not completion.has_events:
+                plain += piece
+            if completion.is_done:
+                done_at = min(done_at, at)
+                reply.wait_at_most(AFTER_DONE_SECONDS)
+            if at - done_at > AFTER_DONE_SECONDS:
+                break
+    except (OSError, HTTPException):
+        if not completion.is_done:
+            raise
+    for event in events.finish():
+        completion.take(event, at)
+    return plain, at
 
 
 class Completion:

@@ -17,6 +17,7 @@ from ttft_exporter.sources.polling import Poller
 READ_TIMEOUT_SECONDS = 2.0
 # The rest between two reads: short for a request of ordinary length, then a share of its age.
 REST_SECONDS, ORDINARY_SECONDS, REST_SHARE = 0.008, 3.0, 0.02
+CLOSED_REST_SECONDS = 0.1  # a refused connection costs the engine nothing
 # An engine can answer a moment before it counts.
 COUNTING_LAG_SECONDS = 0.05
 _NOTHING_YET = Reading("", {})
@@ -62,8 +63,6 @@ class EngineWatch:
     def __enter__(self) -> Self:
         self._before = self._read()
         self._was_up = self._has_answered
-        if self._is_closed:
-            self._closed_until = time.monotonic()
         if self._is_closed or (self._times_first_token and _is_idle(self._before)):
             self._thread.start()
         return self
@@ -75,8 +74,9 @@ class EngineWatch:
     def sighting(self, attempt: Attempt | None = None) -> Sighting:
         """To be asked once the request has ended."""
         self._end()
-        closed_until = time.monotonic() if self._is_closed else self._closed_until
-        seen = Sighting(self._was_up, closed_until, self._opened, self._problem)
+        if self._is_closed:
+            self._read()  # a short answer can come and go between two reads
+        seen = Sighting(self._was_up, self._closed_until, self._opened, self._problem)
         before = _NOTHING_YET if self._opened else self._before
         if before is None or attempt is None or not attempt.token_times:
             return seen
@@ -107,9 +107,14 @@ class EngineWatch:
             self._thread.join()
 
     def _read(self) -> Reading | None:
-        self._asked = time.monotonic()
+        is_first, last_asked, self._asked = not self._asked, self._asked, time.monotonic()
         poll = self._poller.poll()
-        self._took, self._is_closed = poll.took, poll.refused
+        if poll.refused and (is_first or self._is_closed):
+            self._is_closed, self._closed_until = True, self._asked
+        elif self._is_closed:
+            self._is_closed, self._opened = False, True
+            self._closed_until = (last_asked + self._asked) / 2
+        self._took = poll.took
         self._has_answered = poll.status is not None and poll.status < 500
         self._problem = poll.error or ("" if poll.status == 200 else f"HTTP {poll.status}")
         try:
@@ -127,13 +132,13 @@ class EngineWatch:
         while True:
             age, last_asked, was_closed = time.monotonic() - began, self._asked, self._is_closed
             rest = REST_SECONDS if age < ORDINARY_SECONDS else REST_SHARE * age
-            if self._stop.wait(max(min(rest, 1.0), self._took)):
+            rest = min(rest, CLOSED_REST_SECONDS if was_closed else 1.0)
+            if self._stop.wait(max(rest, self._took)):
                 return
             reading = self._read()
             if self._is_closed:
                 continue
             if was_closed:
-                self._closed_until, self._opened = (last_asked + self._asked) / 2, True
                 began = self._asked
             if reading is None or not self._times_first_token:
                 return

@@ -25,6 +25,7 @@ from ttft_exporter.sidecar.notices import log
 from ttft_exporter.text import printable
 
 MAX_MODELS = 10
+MAX_ON_THE_PAGE = 200
 _ALWAYS = {Phase.NETWORK, Phase.UNATTRIBUTED}
 _WITH_DIRECT = set(Phase) - {Phase.KV_TRANSFER}
 
@@ -47,7 +48,7 @@ class PeriodicProbe(threading.Thread):
         self.stop = threading.Event()
         self._lock = threading.Lock()
         self._accounts = {probe.model: _Account()} if probe.model else {}
-        self._recent: deque[Result] = deque()
+        self._recent: deque[Result] = deque(maxlen=MAX_ON_THE_PAGE)
         self._last_outcome = Outcome.OK
 
     def run(self) -> None:
