@@ -1,7 +1,6 @@
 """Whose GPU it is, and when its throttling counts against an engine."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -315,25 +314,18 @@ def test_slow_prefill_on_a_throttled_gpu_gives_both_in_the_verdict(start, serve,
     assert get(sidecar.url).count("A GPU is throttled") == 1
 
 
-def test_check_says_what_is_read_and_whose_it_is_though_a_gpu_hangs(nvml, save):
+def test_check_says_what_is_read_and_whose_it_is_though_a_gpu_hangs(nvml, save, engine_on):
     nvml.set(0, nvmlDeviceGetTotalEccErrors=n.NOT_SUPPORTED).set(2, all=n.HANG)
-    engines = [
-        {"url": "a.invalid", "name": "a", "gpus": {"uuids": [uuid(0)]}},
-        {"url": "b.invalid", "name": "b"},
-    ]
-    script = (
-        "import sys; from ttft_exporter import gpu_checks; "
-        "from ttft_exporter.config.loader import load_config\n"
-        "for finding in gpu_checks.check_gpus(load_config(sys.argv[1])): print(*finding)"
-    )
-    command = [sys.executable, "-c", script, save(yaml.safe_dump({"engines": engines}))]
+    engines = [engine_on("a", Rank(), uuids=[uuid(0)]), engine_on("b", Rank())]
 
-    lines = subprocess.check_output(command, env=nvml.env, text=True, timeout=60).splitlines()
+    done = ttft("check", "--config", save(yaml.safe_dump({"engines": engines})), env=nvml.env)
 
+    lines = [line.strip() for line in done.stdout.partition("\nGPUs\n")[2].splitlines()]
+    assert done.returncode == 0
     assert lines[:4] == [
-        "ok NVML reads 2 GPUs, with driver 580.65.06",
-        "note GPU 2 cannot be read: a call has not returned in 3 s",
-        "note Stand-in: no ECC errors (not supported)",
-        f"ok a runs on {uuid(0)}, going by the config",
+        "ok    NVML reads 2 GPUs, with driver 580.65.06",
+        "note  GPU 2 cannot be read: a call has not returned in 3 s",
+        "note  Stand-in: no ECC errors (not supported)",
+        f"ok    a runs on {uuid(0)}, going by the config",
     ]
-    assert lines[4].startswith("note b is joined to no GPU: its URL is not on loopback")
+    assert lines[4].startswith("note  b is joined to no GPU: the process at its port has not")
