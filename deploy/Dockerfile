@@ -1,4 +1,5 @@
-# Build from the repository's root. BASE needs python3, 3.11 or later, with pip and venv.
+# Build from the repository's root. BASE needs python3, 3.11 or later, with pip and venv,
+# and libstdc++ for gRPC.
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
@@ -11,9 +12,11 @@ FROM ${BASE}
 COPY --from=build /opt/ttft /opt/ttft
 ENV PATH=/opt/ttft/bin:$PATH MALLOC_ARENA_MAX=2
 # Slim images lack the standard library's bytecode, and a read-only root could never gain it.
-# These imports write only the part that is used.
-RUN PYTHONDONTWRITEBYTECODE= python3 -c \
-    "import ttft_exporter.cli.serve, ttft_exporter.sidecar.app, ttft_exporter.sidecar.otlp"
+# Importing everything writes the part that is used, and fails on a base that lacks a library.
+RUN PYTHONDONTWRITEBYTECODE= python3 -c "import pkgutil, ttft_exporter as package; \
+    [__import__(module.name) \
+     for module in pkgutil.walk_packages(package.__path__, 'ttft_exporter.') \
+     if not module.name.endswith('__main__')]"
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 65532:65532
 EXPOSE 10076

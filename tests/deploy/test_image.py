@@ -45,10 +45,24 @@ def base_archive():
         candidates = (apt / "sources.list.d/debian.sources", apt / "sources.list")
         sources = next((path for path in candidates if path.exists()), None)
         unfinished = archive.with_name(f"image-base-{os.getpid()}.tar")
-        packages = "--include=python3,python3-venv,python3-pip"
+        packages = "--include=python3,python3-venv,python3-pip,libstdc++6"
         run("mmdebstrap", "--variant=essential", packages, "", unfinished, sources)
         unfinished.rename(archive)
     return archive
+
+
+def buildah_in(folder):
+    """Overlays are many times faster than copies, but not every file system can hold them."""
+    overlay, copies = (
+        (
+            "buildah",
+            f"--root={folder}/{driver}-store",
+            f"--runroot={folder}/{driver}-run",
+            f"--storage-driver={driver}",
+        )
+        for driver in ("overlay", "vfs")
+    )
+    return copies if run(*overlay, "images", check=False).returncode else overlay
 
 
 @pytest.fixture(scope="module")
@@ -57,12 +71,7 @@ def image(tmp_path_factory):
     if os.geteuid() != 0 or not all(programs):
         missing("buildah and mmdebstrap", "run as root on Debian")
     folder = tmp_path_factory.mktemp("image")
-    buildah = (
-        "buildah",
-        f"--root={folder}/store",
-        f"--runroot={folder}/run",
-        "--storage-driver=vfs",
-    )
+    buildah = buildah_in(folder)
     base = run(*buildah, "from", "scratch").stdout.strip()
     run(*buildah, "add", base, base_archive(), "/")
     # The build takes its wheels from a folder, so it needs none of this machine's network settings.
@@ -123,7 +132,8 @@ def test_as_process_1_on_a_read_only_root_it_serves_and_exits_0_at_sigterm(image
     flags += [f"--records.grpc={free_port()}", f"--records.http={free_port()}"]
     command = image.command(*image.config["Entrypoint"], *image.config["Cmd"], *flags)
     with running(command, tmp_path / "log") as outer:
-        wait_for(lambda: "ttft_exporter_build_info" in get(f"http://{address}/metrics"), 60)
+        wait_for(lambda: outer.poll() is not None or get(f"http://{address}/metrics"), 60)
+        assert outer.poll() is None, (tmp_path / "log").read_text()
         wait_for(lambda: stuck.seen)
         pid = int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
         assert f"NSpid:\t{pid}\t1\n" in Path(f"/proc/{pid}/status").read_text()
