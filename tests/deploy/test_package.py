@@ -15,7 +15,9 @@ from ttft_exporter import __version__
 pytestmark = pytest.mark.deploy
 UV = Path(sys.executable).with_name("uv")
 OTHER_PYTHONS = os.environ.get("TTFT_TEST_PYTHONS", "").split()
-WAYS = [(installer, source) for installer in ("pip", "uv") for source in ("wheel", "sdist", "git")]
+# pip is slow, so by default it is tried only as the guide uses it.
+INSTALLERS = ("pip", "uv") if OTHER_PYTHONS else ("uv",)
+WAYS = [(installer, source) for installer in INSTALLERS for source in ("wheel", "sdist", "git")]
 
 
 @pytest.fixture(scope="module")
