@@ -5,6 +5,7 @@ docs/scale.md says what is loaded and what is timed.
 
 import argparse
 import math
+import os
 import re
 import statistics
 import sys
@@ -13,6 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.accuracy import table
 from tests.support import stores
@@ -27,7 +29,6 @@ from ttft_exporter.generate.dashboard.verdicts import Standing
 
 RAW_SECONDS, SHOWN_SECONDS = 15 * 60, 6 * 3600
 BROWSER_CONNECTIONS = 6
-REPEATS = 3
 BATCH_BYTES = 8 << 20
 # The incident's busiest replica, with the series of a start from its newest; its probe and gateway.
 OF_EACH_REPLICA, OF_EACH_MODEL = ("10.0.1.12", "10.0.1.13"), ("10.0.9.1", "10.0.8.1")
@@ -119,17 +120,25 @@ def write(store, encoded_series):
         store.write(batch)
 
 
-def timed(work, *arguments):
-    """The median of a few runs."""
-    times = []
-    for _ in range(REPEATS):
-        started = time.perf_counter()
-        work(*arguments)
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
+class Stopwatch(NamedTuple):
+    store: stores.Store
+    repeats: int
+
+    def __call__(self, work, *arguments):
+        """The medians of the time taken and of the store's CPU time, which other load spares."""
+        runs = []
+        for _ in range(self.repeats):
+            started, used = time.perf_counter(), self._cpu()
+            work(*arguments)
+            runs.append((time.perf_counter() - started, self._cpu() - used))
+        return tuple(map(statistics.median, zip(*runs, strict=True)))
+
+    def _cpu(self):
+        fields = Path(f"/proc/{self.store.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def time_rules(store, end):
+def time_rules(store, end, timed):
     def evaluate(group):
         for rule in group["rules"]:
             store.reply("query", query=rule["expr"], time=end)
@@ -137,7 +146,7 @@ def time_rules(store, end):
     return {group["name"]: timed(evaluate, group) for group in GROUPS}
 
 
-def time_dashboard(store, end):
+def time_dashboard(store, end, timed):
     board = dashboards(Monitoring())["ttft-budget"]
 
     def load(shown, connections):
@@ -167,7 +176,7 @@ def peak_memory(store):
     return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 2**20
 
 
-def measure(fleet, name, start):
+def measure(fleet, name, start, repeats):
     with tempfile.TemporaryDirectory() as folder, start(Path(folder)) as store:
         print(f"Loading {name}", file=sys.stderr)
         write(store, fleet.raw())
@@ -177,7 +186,9 @@ def measure(fleet, name, start):
             write(store, fleet.recorded)
             _await_flush(store, fleet)
         print(f"Timing {name}", file=sys.stderr)
-        return time_rules(store, fleet.end), time_dashboard(store, fleet.end), peak_memory(store)
+        timed = Stopwatch(store, repeats)
+        times = [each(store, fleet.end, timed) for each in (time_rules, time_dashboard)]
+        return *times, peak_memory(store)
 
 
 def _await_flush(store, fleet):
@@ -190,20 +201,22 @@ def _await_flush(store, fleet):
     get(f"{store.url}/internal/force_flush")
 
 
-def judged(took, limit):
-    return f"{took:.2f} s" + (" (missed)" if took >= limit else "")
+def judged(times, limit):
+    took, cpu = times
+    return f"{took:.2f} s{', missed' if took >= limit else ''} (CPU {cpu:.2f} s)"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicas", type=int, default=1000)
     parser.add_argument("--models", type=int, default=20)
+    parser.add_argument("--repeats", type=int, default=3)
     size = parser.parse_args()
-    if not 1 <= size.models <= size.replicas:
-        parser.error("there must be a model, and a replica for each")
+    if not 1 <= size.models <= size.replicas or size.repeats < 1:
+        parser.error("there must be a run, a model, and a replica for each model")
     fleet = Fleet(size.replicas, size.models)
     starts = {"Prometheus": stores.prometheus, "VictoriaMetrics": stores.victoria_metrics}
-    results = {name: measure(fleet, name, start) for name, start in starts.items()}
+    results = {name: measure(fleet, name, start, size.repeats) for name, start in starts.items()}
     series, samples = fleet.count_raw()
     table(
         f"{size.replicas:,} replicas of {size.models} models: {series:,} raw series with "

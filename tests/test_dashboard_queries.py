@@ -30,6 +30,7 @@ from ttft_exporter.phases import Phase
 
 BOARDS = dashboards(Monitoring())
 PLACE = {"cluster": "eu-1", "namespace": "serving"}
+NO_PHASE = {"none named": 0}
 ENGINE_PHASES = (Phase.OVERHEAD, Phase.QUEUE, Phase.PREFILL)
 # No one replica or pool has every phase and every state, so these make up what the default lacks.
 OTHER_CHOICES = {
@@ -152,7 +153,7 @@ def test_a_model_within_budget_does_not_take_the_blame_for_its_larger_overrun(vi
 
     assert overrun[DOCUMENTS] > overrun[CHAT]
     assert view(model=DOCUMENTS).shown("Verdict") == {DOCUMENTS: Standing.WITHIN}
-    assert view(model=DOCUMENTS).shown("Guilty phase") == {}
+    assert view(model=DOCUMENTS).shown("Guilty phase") == NO_PHASE
     assert "prefill, whole range" in view(model=DOCUMENTS).shown("Largest overrun")
     assert view().shown("Mean TTFT by phase") == view(model=CHAT).shown("Mean TTFT by phase")
 
@@ -161,7 +162,7 @@ def test_before_the_incident_the_budget_holds_and_no_phase_is_guilty(view):
     calm = view(ago=TROUBLE + 60, seconds=600, model=CHAT)
 
     assert calm.shown("Verdict") == {CHAT: Standing.WITHIN}
-    assert calm.shown("Guilty phase") == {}
+    assert calm.shown("Guilty phase") == NO_PHASE
     assert calm.shown("Slow request") == {"budget": 2}
 
 
@@ -175,7 +176,7 @@ def test_a_stalled_engine_is_not_called_within_budget_though_no_request_is_slow(
     stalled = view(ago=EARLIER[1] + 30, seconds=600)
 
     assert stalled.shown("Verdict") == {LOOKALIKE: Standing.STALLED}
-    assert stalled.shown("Guilty phase") == {}
+    assert stalled.shown("Guilty phase") == NO_PHASE
 
 
 def test_an_incident_that_has_passed_is_told_from_one_that_goes_on(view):
@@ -192,7 +193,7 @@ def test_each_vantage_is_judged_on_its_own_requests(view):
     assert client.shown("Verdict") == gateway.shown("Verdict") == {CHAT: Standing.OVER}
     assert list(client.shown("Guilty phase")) == ["not split"]
     assert Phase.QUEUE not in client.shown("Slow request")
-    assert gateway.shown("Guilty phase") == {}
+    assert gateway.shown("Guilty phase") == NO_PHASE
 
 
 def test_pools_are_never_added_up(view):

@@ -83,7 +83,7 @@ def _over_time(fleet: Fleet) -> Row:
         verdicts.exemplars(fleet),
     )
     lines = [Line(8, [phases, areas]), Line(8, [breaches, causes.quantiles(fleet), spread])]
-    return Row("Since when? From here down, all is of ${shown}", lines)
+    return Row("Since when? ${shown}", lines)
 
 
 def _outside(fleet: Fleet) -> Row:

@@ -70,7 +70,7 @@ def _headline(fleet: Fleet, replicas: Replicas) -> list[Panel]:
             f"engine. Its cost is in the error budget of {fleet.monitoring.period_days} days, if "
             "traffic is even. Bad: any; keep a replica warm.",
             "s",
-            "Never, if the rules are loaded",
+            "None seen",
         ),
         {
             "time": f"max({r.unserved_seconds(fleet)})",

@@ -2,6 +2,7 @@
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.dashboard import frame, styles, verdicts
+from ttft_exporter.generate.dashboard import queries as q
 from ttft_exporter.generate.dashboard.frame import Line, Row
 from ttft_exporter.generate.dashboard.panels import About, Column, Panel, Text, bars, table, tile
 from ttft_exporter.generate.dashboard.scopes import Fleet
@@ -24,17 +25,18 @@ _DATA = {
 _BASES = {
     Basis.BACKLOG: ("by the backlog", ""),
     Basis.MEAN: ("by the mean", ""),
-    Basis.SIGNS: ("likely why", ""),
+    Basis.SIGNS: ("likely cause", ""),
 }
 _NOT_SPLIT = "not split"  # where unattributed time wins, no phase is named
 _GUILTY = {phase: (phase.value, colour) for phase, colour in COLOURS.items()} | {
     Phase.UNATTRIBUTED: (_NOT_SPLIT, COLOURS[Phase.UNATTRIBUTED])
 }
-_LEFT: Style = {**styles.steps(BAD, (0, DOUBTFUL), (0.25, NEUTRAL)), "decimals": 0}
+# The first colour is that of no value.
+_LEFT: Style = {**styles.steps(NEUTRAL, (-1e9, BAD), (0, DOUBTFUL), (0.25, NEUTRAL)), "decimals": 0}
 _WATERFALL = {
     **styles.PHASES,
     "total": styles.coloured(NEUTRAL),
-    "budget": styles.coloured("#8E8E8E50"),
+    "budget": styles.coloured("#8E8E8EB0"),
 }
 
 
@@ -53,7 +55,7 @@ def _verdict(fleet: Fleet) -> Panel:
         "Bad: over budget (in the last 5 minutes of the time "
         "range), was over (across the range), stalled, or no engine ready.",
         "none",
-        "No verdict: no requests, or no rules",
+        "No verdict",
     )
     look = {**styles.coloured(GREY), **styles.worded(_STANDINGS)}
     queries = {"{{model_name}}": verdicts.standing(fleet)}
@@ -68,7 +70,9 @@ def _guilty(fleet: Fleet) -> Panel:
         "none",
         "None named",
     )
-    queries = {"{{phase}}": verdicts.renamed(verdicts.blamed(fleet), _NOT_SPLIT)}
+    blamed = verdicts.renamed(verdicts.blamed(fleet), _NOT_SPLIT)
+    # A tile that shows names has no text for an empty result.
+    queries = {"{{phase}}": f"{blamed} or on () {q.named('vector(0)', 'phase', 'none named')}"}
     looks = {text: styles.coloured(colour) for text, colour in _GUILTY.values()}
     look = styles.coloured(GREY)
     return tile(about, queries, looks, look=look, filled=True, text=Text.NAME, width=4)
@@ -80,7 +84,7 @@ def _overrun(fleet: Fleet) -> Panel:
         "That phase's share of the time by which slow requests overran. Until they finish, a long "
         "backlog names the queue. Bad: the two lines differ: the range holds two incidents.",
         "percentunit",
-        "No slow request",
+        "None known",
     )
     whole_range = verdicts.guilty(verdicts.of_worst(fleet).over_range())
     queries = {
@@ -97,7 +101,7 @@ def _over(fleet: Fleet) -> Panel:
         "Over budget (estimate)",
         "The share of requests. Bad: more than is allowed.",
         "percentunit",
-        "No requests",
+        "Not known",
     )
     worst = verdicts.of_worst(fleet)
     queries = {
@@ -115,7 +119,7 @@ def _left(fleet: Fleet) -> Panel:
         f"Of the slow requests that are allowed in {days} days, or in as much of that as has been "
         "recorded. An estimate without records. Bad: near zero; below zero it is overspent.",
         "percentunit",
-        "Not yet known",
+        "Unknown",
     )
     queries = {f"of {days} days": verdicts.budget_left(verdicts.of_worst(fleet))}
     return tile(about, queries, look=_LEFT, text=Text.STACKED, width=3)
@@ -171,7 +175,7 @@ def budgets(fleet: Fleet, width: int = 1) -> Panel:
     about = About(
         "Every budget, in every pool, from every vantage (estimate)",
         "Burn is the share of requests over budget divided by the share allowed; now means the "
-        "last 5 minutes, and the rest is over the time range. Bad: burn above 1. Click a model to "
+        "last 5 minutes, and left is of the error budget. Bad: burn above 1. Click a model to "
         "make that line the verdict.",
         "none",
         f"No requests. {fleet.hint}",
@@ -195,7 +199,7 @@ def budgets(fleet: Fleet, width: int = 1) -> Panel:
         Column("Burn", verdicts.burn(each.over_range()), "suffix:x", styles.BURN),
         Column("Burn now", verdicts.burn(each), "suffix:x", styles.BURN),
         Column(
-            "Budget left",
+            "Left",
             verdicts.budget_left(each),
             "percentunit",
             {**_LEFT, **styles.COLOURED_TEXT},
