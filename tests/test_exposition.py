@@ -1,12 +1,14 @@
 import contextlib
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry, Gauge
 from prometheus_client.exposition import generate_latest
 from prometheus_client.openmetrics.exposition import generate_latest as generate_openmetrics
+from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.captures import DATA
 from tests.support.pages import Rank, page
 from ttft_exporter.errors import UnreadableError
 from ttft_exporter.sources import exposition
@@ -76,3 +78,69 @@ def test_limits_are_named():
         read_page(page(*(Rank(f"m{number}") for number in range(101))))
     with pytest.raises(UnreadableError, match="over 1024 characters"):
         read_page(page(Rank("m" * 1025)))
+
+
+def as_prometheus_client_reads(text):
+    samples = {}
+    for family in text_string_to_metric_families(text):
+        for sample in family.samples:
+            labels = tuple(sorted(sample.labels.items()))
+            samples.setdefault(sample.name, {})[labels] = sample.value
+    return samples
+
+
+@given(
+    st.lists(
+        st.dictionaries(st.tuples(texts, texts), st.floats(allow_nan=False), max_size=3), max_size=4
+    ),
+    st.floats(allow_nan=False),
+)
+def test_page_after_page_it_agrees_with_prometheus_clients_parser(pages, other_value):
+    parser = exposition.Parser({"wanted"})
+    for series in pages:
+        registry = CollectorRegistry()
+        gauge = Gauge("wanted", "help", ["a", "b"], registry=registry)
+        for values in (series.values(), [other_value] * len(series)):
+            for labels, value in zip(series, values, strict=True):
+                gauge.labels(*labels).set(value)
+            text = generate_latest(registry).decode()
+
+            assert parser.parse(text) == as_prometheus_client_reads(text)
+
+
+def test_a_real_page_reads_as_in_prometheus_client():
+    path = DATA / "engine-samples" / "vllm" / "v1-queue-heavy.prom"
+    if not path.exists():
+        pytest.skip("needs the real engine samples")
+    text = path.read_text()
+    parser = exposition.Parser(exposition.names_in(text))
+
+    assert parser.parse(text) == parser.parse(text) == as_prometheus_client_reads(text)
+
+
+PAGE = '# HELP x\nx{a="1"} 2\nx_y 3\n\nxx 4\nx 5\n'
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, len(PAGE)), st.integers(0, 3), st.text('x_y{}"= #1e\n\r', max_size=4)
+        ),
+        max_size=3,
+    )
+)
+@settings(max_examples=500)
+def test_a_remembered_page_never_changes_what_a_damaged_one_reads_as(edits):
+    def outcome(parse, text):
+        try:
+            return repr(parse(text))
+        except UnreadableError as error:
+            return str(error)
+
+    parser, text = exposition.Parser({"x", "xxx"}), PAGE
+    for at, length, new in [(0, 0, ""), *edits]:
+        text = text[:at] + new + text[at + length :]
+
+        assert outcome(parser.parse, text) == outcome(
+            lambda t: exposition.parse(t, {"x", "xxx"}), text
+        )

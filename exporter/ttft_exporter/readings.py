@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
-from operator import add, sub
+from operator import add, mul, sub
 from typing import NamedTuple
 
 from ttft_exporter.phases import Phase, Phases
@@ -75,8 +75,9 @@ class Histogram:
 
     def total_range(self) -> tuple[float, float]:
         """The least and the most that values in these buckets can add up to."""
-        filled = [(count, *self.edges(i)) for i, count in enumerate(self.counts) if count]
-        return sum(n * low for n, low, _ in filled), sum(n * high for n, _, high in filled)
+        counts, bounds = self.counts, self.bounds
+        most = math.inf if counts[-1] else sum(map(mul, counts[:-1], bounds))
+        return sum(map(mul, counts[1:], bounds)), most
 
 
 NOTHING = Histogram(NO_BUCKETS, (0,), 0.0)

@@ -99,6 +99,8 @@ class Accountant:
                 del self._ledgers[pool]
 
     def _match(self, arrived: list[Record], *, final: bool) -> None:
+        if not (arrived or self._unmatched):
+            return
         details: defaultdict[Pool | None, list[Record]] = defaultdict(list)
         for record in arrived:
             details[self._pool_of(record)].append(record)

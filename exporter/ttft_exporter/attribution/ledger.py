@@ -122,6 +122,8 @@ class Ledger:
 
     def settle(self, now: float, *, everything: bool) -> int:
         """Books what no longer waits. Returns how many finished requests got no record."""
+        if self.is_settled:
+            return 0
         unrecorded = self._settle_finishes(now, everything)
         # What waited for a record is booked as of now, or long decodes would fall out of windows.
         judged = Tally()

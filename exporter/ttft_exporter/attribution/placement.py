@@ -6,13 +6,14 @@ slope, until the sum is met. That is the assumption that adds least (maximum ent
 """
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from ttft_exporter.readings import Histogram
 
-MAX_POINTS_PER_BUCKET = 12
+MAX_POINTS_PER_BUCKET, FEW_POINTS_PER_BUCKET = 12, 4
 # Values with no neighbours in the next bucket sit closer together than an even spread would.
 SPREAD_BY_NEIGHBOURS = (0.35, 0.7, 1.0)
 EMPTY_BUCKET = 0.02  # stands in for a count of 0, which has no logarithm
@@ -35,7 +36,7 @@ class _Bucket(NamedTuple):
 
 
 @lru_cache(maxsize=16)  # a step's first tokens are placed for several purposes
-def place(histogram: Histogram) -> tuple[Point, ...]:
+def place(histogram: Histogram, per_bucket: int = MAX_POINTS_PER_BUCKET) -> tuple[Point, ...]:
     """In ascending order. They keep each bucket's count, and the sum where the buckets allow."""
     count = histogram.count
     if count <= 0:
@@ -46,7 +47,28 @@ def place(histogram: Histogram) -> tuple[Point, ...]:
         return (Point(total / count, count),)
     buckets = _filled_buckets(histogram, total - least)
     slope = _slope(buckets, total - least)
-    return tuple(point for bucket in buckets for point in _spread(bucket, slope))
+    return tuple(point for bucket in buckets for point in _spread(bucket, slope, per_bucket))
+
+
+def recount(histogram: Histogram, ladder: tuple[float, ...], *, finely: bool) -> dict[int, int]:
+    """The counts in another ladder's buckets, by index. Values are placed only if they must be."""
+    counts: dict[int, int] = {}
+    homes = _homes(histogram.bounds, ladder)
+    moved = [(homes[index], count) for index, count in enumerate(histogram.counts) if count]
+    if any(home < 0 for home, _ in moved):
+        points = place(histogram) if finely else place(histogram, FEW_POINTS_PER_BUCKET)
+        moved = [(bisect_left(ladder, value), requests) for value, requests in points]
+    for home, count in moved:
+        counts[home] = counts.get(home, 0) + count
+    return counts
+
+
+@lru_cache(maxsize=64)
+def _homes(bounds: tuple[float, ...], ladder: tuple[float, ...]) -> list[int]:
+    """For each bucket, the one of the ladder that holds all of it, or -1."""
+    homes = [bisect_left(ladder, bound) for bound in bounds]
+    lows = [bisect_right(ladder, bound) for bound in (0.0, *bounds[:-1])]
+    return [home if home == low else -1 for home, low in zip(homes, lows, strict=True)]
 
 
 def count_over(histogram: Histogram, threshold: float) -> tuple[int, int]:
@@ -146,27 +168,46 @@ def _quantile_position(tilt: float, share: float) -> float:
     return math.log1p(share * math.expm1(tilt)) / tilt
 
 
+def _spread_of_position(tilt: float) -> float:
+    """Its variance, which is also how fast that mean moves with the tilt."""
+    if abs(tilt) < 1e-2:
+        return 1 / 12
+    return 1 / tilt**2 - (0.25 / math.sinh(tilt / 2) ** 2 if abs(tilt) < 100 else 0.0)
+
+
 def _slope(buckets: list[_Bucket], surplus: float) -> float:
-    """Bisects on asinh(slope), since the slope spans many orders of magnitude either way."""
-    low, high = -25.0, 25.0
+    """Newton's method on asinh(slope), since the slope spans many orders of magnitude either way.
+
+    A step that leaves the bracket is replaced by bisection.
+    """
+    low, high, guess = -25.0, 25.0, 0.0
     for _ in range(40):
-        middle = (low + high) / 2
-        slope = math.sinh(middle)
-        reached = sum(b.requests * b.width * _mean_position(b.tilt(slope)) for b in buckets)
-        low, high = (middle, high) if reached < surplus else (low, middle)
-    return math.sinh((low + high) / 2)
+        slope, excess, rise = math.sinh(guess), -surplus, 0.0
+        for _, width, requests, _, lean in buckets:
+            tilt = lean + slope * width
+            excess += requests * width * _mean_position(tilt)
+            rise += requests * width * width * _spread_of_position(tilt)
+        if abs(excess) <= 1e-10 * surplus:
+            break
+        low, high = (guess, high) if excess < 0 else (low, guess)
+        newton = math.asinh(slope - excess / rise) if rise > 0 else low
+        guess = newton if low < newton < high else (low + high) / 2
+    return math.sinh(guess)
 
 
-def _groups(count: int) -> list[tuple[int, int]]:
+@lru_cache(maxsize=1024)
+def _groups(count: int, most: int = MAX_POINTS_PER_BUCKET) -> list[tuple[int, int]]:
     """Cuts a bucket's ranks into a few even ranges."""
-    groups = min(count, MAX_POINTS_PER_BUCKET)
+    groups = min(count, most)
     return [(count * group // groups, count * (group + 1) // groups) for group in range(groups)]
 
 
-def _spread(bucket: _Bucket, slope: float) -> list[Point]:
+def _spread(bucket: _Bucket, slope: float, most_points: int) -> list[Point]:
     tilt = bucket.tilt(slope)
     mean = _mean_position(tilt)
-    groups = _groups(bucket.requests)
+    if bucket.requests == 1:
+        return [Point(bucket.low + bucket.width * mean, 1)]
+    groups = _groups(bucket.requests, most_points)
     sizes = [end - start for start, end in groups]
     positions = [_quantile_position(tilt, sum(group) / 2 / bucket.requests) for group in groups]
     centre = sum(p * size for p, size in zip(positions, sizes, strict=True)) / bucket.requests

@@ -1,14 +1,14 @@
 """Reads the Prometheus and OpenMetrics text formats.
 
-Written by hand because it runs every second beside an engine that is short of CPU: a line that
-it has seen before costs one look-up.
+Written by hand because it runs every second beside an engine that is short of CPU: of a page that
+it has seen before, only the values are read.
 """
 
 import math
 import re
-import sys
 from collections.abc import Container
 from functools import lru_cache
+from itertools import accumulate
 from operator import sub
 
 from ttft_exporter.errors import UnreadableError
@@ -16,12 +16,11 @@ from ttft_exporter.readings import NO_BUCKETS, Histogram
 
 MAX_PAGE_BYTES = 32 << 20
 MAX_LABEL_TEXT = 16 << 10
-MAX_REMEMBERED_TEXT = 4 << 20
+MAX_REMEMBERED_LINES = 30_000
 
 Labels = tuple[tuple[str, str], ...]  # sorted by name
 Samples = dict[str, dict[Labels, float]]
 
-_UNWANTED: tuple[str, Labels] = ("", ())
 _NAME = re.compile(r"[ \t]*([a-zA-Z_:][a-zA-Z0-9_:]*)")
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"'
 _LABELS_AND_VALUE = re.compile(rf'[ \t]*(?:\{{((?:[^"}}]++|{_QUOTED})*+)\}})?\s*([^\s{{]\S*)')
@@ -30,76 +29,86 @@ _ESCAPE = re.compile(r'\\([\\"n])')
 
 
 class Parser:
-    """Reads the samples whose names are wanted. Timestamps, exemplars and comments are ignored.
-
-    From poll to poll only the values change, so it remembers what stands before each.
-    """
+    """`parse` for pages that come again and again, with nothing changed but their values."""
 
     def __init__(self, wanted: Container[str]) -> None:
         self._wanted = wanted
-        self._known: dict[str, tuple[str, Labels]] = {}
-        self._room = MAX_REMEMBERED_TEXT
+        self._templates: tuple[_Template, ...] = ()  # replaced whole, as threads share it
 
     def parse(self, text: str) -> Samples:
-        samples: Samples = {}
-        recall, last_name = self._known.get, ""
-        family: dict[Labels, float] = {}
         lines = text.split("\n")
-        for line in lines:
-            if not line or line[0] == "#":
-                continue
-            head, _, value = line.rpartition(" ")
-            known = recall(head)
-            if known is _UNWANTED:
-                continue
-            try:
-                if known is None or not value or "_" in value:
-                    raise ValueError(line)
-                number = float(value)
-            except ValueError:
-                known, number = self._learn(line, lines)
-                if known is _UNWANTED:
-                    continue
-            name, labels = known
-            if name != last_name:
-                last_name, family = name, samples.setdefault(name, {})
-            size = len(family)
-            family[labels] = number
-            if len(family) == size:
-                raise UnreadableError(f"{name} appears twice, as if two pages were joined")
+        for template in self._templates:
+            if (samples := template.fill(lines)) is not None:
+                return samples
+        samples, template = _read_lines(lines, self._wanted)
+        if template.is_sound:
+            newest_first = (template, *self._templates)
+            sizes = accumulate(len(kept.heads) for kept in newest_first)
+            pairs = zip(newest_first, sizes, strict=True)
+            self._templates = tuple(kept for kept, size in pairs if size <= MAX_REMEMBERED_LINES)
         return samples
 
-    def _learn(self, line: str, lines: list[str]) -> tuple[tuple[str, Labels], float]:
-        named, head = _NAME.match(line), line.rpartition(" ")[0]
-        if named is None:
-            return _UNWANTED, 0.0
-        name = named[1]
-        if name not in self._wanted:
-            if head == name or head.endswith("}"):
-                self._remember(head, _UNWANTED)
-            return _UNWANTED, 0.0
-        rest = _LABELS_AND_VALUE.match(line, named.end())
-        try:
-            if rest is None or "_" in rest[2]:
-                raise ValueError(line)
-            known, number = (sys.intern(name), _labels(rest[1] or "")), float(rest[2])
-        except ValueError:
-            cause = f"a line of {name} is cut off or malformed"
-            raise UnreadableError(cause, lines.index(line) + 1) from None
-        if rest.span(2) == (len(head) + 1, len(line)):
-            self._remember(head, known)
-        return known, number
 
-    def _remember(self, head: str, known: tuple[str, Labels]) -> None:
-        if self._room < 0:
-            self._known.clear()
-            self._room = MAX_REMEMBERED_TEXT
-        self._room -= len(head) + 100
-        self._known[head] = known
+class _Template:
+    """What stood before each value of a page. Its loops all run inside the interpreter's C."""
+
+    def __init__(self) -> None:
+        self.heads: list[str] = []
+        self.blanks = 0
+        self.families: dict[str, tuple[list[Labels], list[int]]] = {}  # and each one's line
+        self.is_sound = True
+
+    def fill(self, lines: list[str]) -> Samples | None:
+        """None unless every line starts as it did."""
+        heads = self.heads
+        if len(lines) != len(heads) or not all(map(str.startswith, lines, heads)):
+            return None
+        if lines.count("") != self.blanks:
+            return None
+        values = list(map(str.removeprefix, lines, heads)).__getitem__
+        try:
+            return {
+                name: dict(zip(labels, map(float, map(values, places)), strict=True))
+                for name, (labels, places) in self.families.items()
+            }
+        except ValueError:
+            return None
 
 
 def parse(text: str, wanted: Container[str]) -> Samples:
-    return Parser(wanted).parse(text)
+    """The samples whose names are wanted. Timestamps, exemplars and comments are ignored."""
+    return _read_lines(text.split("\n"), wanted)[0]
+
+
+def _read_lines(lines: list[str], wanted: Container[str]) -> tuple[Samples, _Template]:
+    samples: Samples = {}
+    template = _Template()
+    for place, line in enumerate(lines):
+        named = _NAME.match(line)
+        if named is None or (name := named[1]) not in wanted:
+            # With the character after it, a name cannot be the start of a longer one.
+            head = line[: named.end() + 1] if named else line[:1]
+            template.heads.append(head)
+            template.blanks += not line
+            template.is_sound &= len(head) > named.end() if named else head in ("", "#")
+            continue
+        rest = _LABELS_AND_VALUE.match(line, named.end())
+        try:
+            if rest is None:
+                raise ValueError(line)
+            labels, value = _labels(rest[1] or ""), float(rest[2])
+        except ValueError:
+            raise UnreadableError(f"a line of {name} is cut off or malformed", place + 1) from None
+        family = samples.setdefault(name, {})
+        if labels in family:
+            raise UnreadableError(f"{name} appears twice, as if two pages were joined", place + 1)
+        family[labels] = value
+        template.heads.append(line[: rest.start(2)])
+        template.is_sound &= not line[rest.end() :].strip() and rest.start(2) > named.end()
+        of_family, places = template.families.setdefault(name, ([], []))
+        of_family.append(labels)
+        places.append(place)
+    return samples, template
 
 
 def names_in(text: str) -> set[str]:

@@ -181,11 +181,11 @@ class _Page:
         self, names: tuple[str, ...], *, negative_is_off: bool = False
     ) -> Iterator[tuple[_Draft, Labels, float]]:
         """A family with one bad value is left out whole: a part of it would look like a reset."""
-        name = next((name for name in names if name in self._samples), None)
+        name = next(filter(self._samples.__contains__, names), None)
         if name is None:
             return
         family = self._samples[name]
-        if not all(usable(abs(v) if negative_is_off else v) for v in family.values()):
+        if not all(map(usable, map(abs, family.values()) if negative_is_off else family.values())):
             self._flawed.add(name)
             return
         for labels, value in family.items():

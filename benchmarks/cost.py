@@ -1,0 +1,161 @@
+"""What the sidecar costs: reading a page, CPU and memory at one poll a second, and launch time."""
+
+import contextlib
+import itertools
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.tables import head, row
+from tests.support.captures import CAPTURES, DATA, Capture
+from tests.support.processes import TTFT, free_port, get, running
+from tests.support.programs import debian_program
+from tests.support.servers import Scripted, send
+from ttft_exporter.sources import exposition
+from ttft_exporter.sources.engines import read_page
+
+PAGE = DATA / "engine-samples" / "vllm" / "v1-queue-heavy.prom"
+TRAFFIC = Capture(CAPTURES / "queue-bound")  # about four requests a second, for a minute
+WARM_UP_SECONDS, SCRAPE_SECONDS, LAUNCHES = 8, 15, 9
+
+
+def median_ms(job, runs):
+    def once():
+        began = time.process_time()
+        job()
+        return time.process_time() - began
+
+    return 1000 * statistics.median(once() for _ in range(runs))
+
+
+def parsing():
+    page = PAGE.read_text()
+    samples = "".join(line for line in page.splitlines(True) if 'engine="0"' in line)
+    ranks = page + "".join(samples.replace('engine="0"', f'engine="{n}"') for n in range(1, 12))
+    head("Page", "prometheus_client, ms", "Every sample, ms", "The sidecar's reading, ms", "Times faster")
+    for text, runs in ((page, 300), (ranks, 40)):
+        whole = exposition.Parser(exposition.names_in(text))
+        theirs = median_ms(lambda text=text: list(text_string_to_metric_families(text)), runs)
+        every = median_ms(lambda text=text, whole=whole: whole.parse(text), runs)
+        ours = median_ms(lambda text=text: read_page(text), runs)
+        row(f"{len(text) / 1000:.0f} kB", f"{theirs:.1f}", f"{every:.2f}", f"{ours:.2f}", f"{theirs / ours:.0f}")
+
+
+def replaying(honours_filter):
+    """A real vLLM's pages under load, one for each second, as that server would send them."""
+    pages = [poll["body"] for poll in TRAFFIC.polls if poll["status"] == 200]
+    began = time.monotonic()
+
+    def answer(handler):
+        handler.protocol_version, handler.close_connection = "HTTP/1.1", False
+        url, page = (
+            urlsplit(handler.path),
+            pages[min(int(time.monotonic() - began), len(pages) - 1)],
+        )
+        if honours_filter and (names := parse_qs(url.query).get("name[]")):
+            lines = page.splitlines(True)
+            page = "".join(x for x in lines if x.partition("{")[0].partition(" ")[0] in names)
+        send(handler, page, 200 if url.path.rstrip("/") == "/metrics" else 404)
+
+    return Scripted(answer), len(pages)
+
+
+def cpu_seconds(pid):
+    """Of all its threads, those that have ended too, to the nanosecond."""
+    return time.clock_gettime((~pid << 3) | 2)  # the kernel's id of that process's CPU clock
+
+
+def resident_mib(pid):
+    return (
+        int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+    )
+
+
+def serve(engine, port, *flags):
+    return [
+        TTFT,
+        "serve",
+        "--engine",
+        engine.url,
+        "--web.listen-address",
+        f"127.0.0.1:{port}",
+        *flags,
+    ]
+
+
+def node_exporter(port):
+    program = debian_program("prometheus-node-exporter", "prometheus-node-exporter")
+    return [program, f"--web.listen-address=127.0.0.1:{port}"]
+
+
+def steady_state(log):
+    (whole, length), (filtered, _) = replaying(False), replaying(True)
+    ports = [free_port() for _ in range(4)]
+    commands = {
+        "requests and prometheus_client": [
+            sys.executable,
+            "-m",
+            "benchmarks.plain_poller",
+            f"{whole.url}/metrics",
+        ],
+        "Sidecar": serve(filtered, ports[0]),
+        "Sidecar, sent the whole page": serve(whole, ports[1]),
+        "Sidecar, listening for gRPC": serve(filtered, ports[2], "--records.grpc", free_port()),
+        "Node exporter, which does not poll": node_exporter(ports[3]),
+    }
+    with contextlib.ExitStack() as stack:
+        for server in (whole, filtered):
+            stack.enter_context(server)
+        pids = {name: stack.enter_context(running(c, log)).pid for name, c in commands.items()}
+        time.sleep(WARM_UP_SECONDS)
+        pages = [get(f"http://127.0.0.1:{port}/metrics") for port in ports]
+        assert all('state="ready"} 1' in page for page in pages[:3])
+        before, began = {name: cpu_seconds(pid) for name, pid in pids.items()}, time.monotonic()
+        for _ in range((length - WARM_UP_SECONDS) // SCRAPE_SECONDS):
+            time.sleep(SCRAPE_SECONDS)
+            for port in ports:
+                get(f"http://127.0.0.1:{port}/metrics")
+        took = time.monotonic() - began
+        shares = {name: (cpu_seconds(pid) - before[name]) / took for name, pid in pids.items()}
+        head(f"Over {took:.0f} s", "Share of a core", "Of the plain loop's", "MiB resident")
+        for name, share in shares.items():
+            ratio = shares["requests and prometheus_client"] / share
+            row(name, f"{share:.2%}", f"1/{ratio:.1f}", f"{resident_mib(pids[name]):.0f}")
+
+
+def launch_seconds(command_for, log):
+    port, began = free_port(), time.monotonic()
+    with running(command_for(port), log) as process:
+        for _ in itertools.takewhile(lambda _: process.poll() is None, itertools.count()):
+            with contextlib.suppress(OSError):
+                get(f"http://127.0.0.1:{port}/metrics")
+                return time.monotonic() - began
+            time.sleep(0.005)
+    raise RuntimeError(Path(log).read_text())
+
+
+def launches(log):
+    head("Launch to first /metrics", "Median, s", "Slowest, s")
+    with Scripted(PAGE.read_text()) as engine:
+        for name, command_for in {
+            "Sidecar": lambda port: serve(engine, port),
+            "Node exporter": node_exporter,
+        }.items():
+            times = [launch_seconds(command_for, log) for _ in range(LAUNCHES)]
+            row(name, f"{statistics.median(times):.2f}", f"{max(times):.2f}")
+
+
+if __name__ == "__main__":
+    if not PAGE.exists():
+        sys.exit("this benchmark needs the real captures; see docs/contributing.md")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    parsing()
+    with tempfile.TemporaryDirectory() as folder:
+        steady_state(Path(folder) / "log")
+        launches(Path(folder) / "log")
