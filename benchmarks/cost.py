@@ -38,13 +38,25 @@ def parsing():
     page = PAGE.read_text()
     samples = "".join(line for line in page.splitlines(True) if 'engine="0"' in line)
     ranks = page + "".join(samples.replace('engine="0"', f'engine="{n}"') for n in range(1, 12))
-    head("Page", "prometheus_client, ms", "Every sample, ms", "The sidecar's reading, ms", "Times faster")
+    head(
+        "Page",
+        "prometheus_client, ms",
+        "Every sample, ms",
+        "The sidecar's reading, ms",
+        "Times faster",
+    )
     for text, runs in ((page, 300), (ranks, 40)):
         whole = exposition.Parser(exposition.names_in(text))
         theirs = median_ms(lambda text=text: list(text_string_to_metric_families(text)), runs)
         every = median_ms(lambda text=text, whole=whole: whole.parse(text), runs)
         ours = median_ms(lambda text=text: read_page(text), runs)
-        row(f"{len(text) / 1000:.0f} kB", f"{theirs:.1f}", f"{every:.2f}", f"{ours:.2f}", f"{theirs / ours:.0f}")
+        row(
+            f"{len(text) / 1000:.0f} kB",
+            f"{theirs:.1f}",
+            f"{every:.2f}",
+            f"{ours:.2f}",
+            f"{theirs / ours:.0f}",
+        )
 
 
 def replaying(honours_filter):

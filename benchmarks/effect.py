@@ -85,7 +85,13 @@ def effect_on_clients(vllm, folder):
     head(f"About {requests:,} requests each", "Without", "With", "Change", "Noise: 95% interval")
     for name, change in changes(rounds).items():
         low, high = (quantile([each[name] for each in resampled], q) for q in (0.025, 0.975))
-        row(name, f"{without[name]:.1f}", f"{beside[name]:.1f}", f"{change:+.1f}%", f"{low:+.1f}% to {high:+.1f}%")
+        row(
+            name,
+            f"{without[name]:.1f}",
+            f"{beside[name]:.1f}",
+            f"{change:+.1f}%",
+            f"{low:+.1f}% to {high:+.1f}%",
+        )
 
 
 def cost_of_a_poll(vllm):

@@ -42,23 +42,26 @@ class Week:
 def main():
     week = Week()
     head("Day", "MiB resident", "Threads", "Descriptors", "Series", "Models")
-    with (Scripted(week.answer) as engine, patch("time.time", lambda: week.now),
-        sidecar(Config().with_engines([engine.url]), ("127.0.0.1", 0), 0.001) as running):
-            url = f"http://127.0.0.1:{running.port}"
-            for hour in range(1, DAYS * 24 + 1):
-                week.last_hour = hour
-                wait_for(lambda hour=hour: week.now - week.start >= hour * 3600, 120)
-                engine.seen.clear()
-                get(url)
-                seen = Scrape(get(f"{url}/metrics"))
-                if hour % 24 == 0:
-                    models = len(seen.by("ttft_attributed_requests_total", "model_name"))
-                    threads, descriptors = (
-                        threading.active_count(),
-                        len(list(Path("/proc/self/fd").iterdir())),
-                    )
-                    memory = resident_mib(os.getpid())
-                    row(hour // 24, f"{memory:.1f}", threads, descriptors, len(seen.samples), models)
+    with (
+        Scripted(week.answer) as engine,
+        patch("time.time", lambda: week.now),
+        sidecar(Config().with_engines([engine.url]), ("127.0.0.1", 0), 0.001) as running,
+    ):
+        url = f"http://127.0.0.1:{running.port}"
+        for hour in range(1, DAYS * 24 + 1):
+            week.last_hour = hour
+            wait_for(lambda hour=hour: week.now - week.start >= hour * 3600, 120)
+            engine.seen.clear()
+            get(url)
+            seen = Scrape(get(f"{url}/metrics"))
+            if hour % 24 == 0:
+                models = len(seen.by("ttft_attributed_requests_total", "model_name"))
+                threads, descriptors = (
+                    threading.active_count(),
+                    len(list(Path("/proc/self/fd").iterdir())),
+                )
+                memory = resident_mib(os.getpid())
+                row(hour // 24, f"{memory:.1f}", threads, descriptors, len(seen.samples), models)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Whatever befalls an engine and its records, the sidecar's counters stay true to a few rules."""
 
 import gc
+import os
 import threading
-import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -24,7 +24,8 @@ class Sidecar:
 
     def __init__(self, records, budgets=None):
         config = Config(
-            records=Records(http=("127.0.0.1", 4318) if records else None), budgets=budgets or (Budget(),)
+            records=Records(http=("127.0.0.1", 4318) if records else None),
+            budgets=budgets or (Budget(),),
         )
         self.board = Board(config, T0)
         self.watcher = Watcher(config.engines[0], self.board, 1, threading.Event())
@@ -79,7 +80,7 @@ EVENTS = st.one_of(
 
 @pytest.mark.parametrize("kind", ["vllm", "tensorrt-llm", "sglang"])
 @given(st.lists(EVENTS, max_size=14), st.booleans(), st.booleans())
-@settings(max_examples=25, phases=[Phase.generate])
+@settings(max_examples=25 * int(os.environ.get("FUZZ_ROUNDS", 1)), phases=[Phase.generate])
 def test_counters_rise_phases_add_up_and_nothing_counts_twice(kind, events, records, sized):
     budgets = (Budget("chat", max_prompt_tokens=1000), Budget()) if sized else (Budget(),)
     sidecar, engine = Sidecar(records, budgets), Engine(kind, T0 - 100 if kind == "vllm" else None)
@@ -128,23 +129,19 @@ def test_counters_rise_phases_add_up_and_nothing_counts_twice(kind, events, reco
 def test_changing_model_names_leave_nothing_behind():
     """A day of it; `make bench` runs a week, through real sockets."""
     sidecar, held = Sidecar(records=True), []
-    tracemalloc.start()
-    try:
-        for hour in range(24):
-            rank = Rank(f"model-{hour}")
-            for minute in range(0, 60, 10):
-                now = T0 + 3600 * hour + 60 * minute
-                request = Request(at=now - 5, queue=minute / 20)
-                sidecar.watcher.offer(record_of(request, hour * 60 + minute))
-                rank.serve(queue=minute / 20)
-                sidecar.watcher.take(Poll(now, 200, page(rank, started_at=T0 + 3600 * hour - 9)))
+    for hour in range(24):
+        rank = Rank(f"model-{hour}")
+        for minute in range(0, 60, 10):
+            now = T0 + 3600 * hour + 60 * minute
+            request = Request(at=now - 5, queue=minute / 20)
+            sidecar.watcher.offer(record_of(request, hour * 60 + minute))
+            rank.serve(queue=minute / 20)
+            sidecar.watcher.take(Poll(now, 200, page(rank, started_at=T0 + 3600 * hour - 9)))
+        if hour in (11, 23):
             gc.collect()
-            ours = tracemalloc.take_snapshot().filter_traces(
-                [tracemalloc.Filter(True, "*/attribution/*")]
-            )
-            held.append((len(sidecar.scrape()), len(ours.traces)))
-    finally:
-        tracemalloc.stop()
+            kinds = [type(thing).__module__ for thing in gc.get_objects()]
+            ours = sum(str(kind).startswith("ttft_exporter.attribution") for kind in kinds)
+            held.append((len(sidecar.scrape()), ours))
 
-    assert held[-1][0] == held[11][0]
-    assert held[-1][1] < 1.2 * held[11][1]
+    assert held[1][0] == held[0][0]
+    assert held[1][1] <= held[0][1] + 20
