@@ -164,7 +164,7 @@ def test_spans_that_match_nothing_are_called_out(receive):
 
     post(setup.http, export_body([Request()] * 60))
 
-    assert wait_for(lambda: "most spans match no polled request" in setup.sidecar.log)
+    assert wait_for(lambda: "most records match no polled request" in setup.sidecar.log)
 
 
 def test_bad_grpc_messages_get_the_protocols_errors_and_are_counted(receive):
