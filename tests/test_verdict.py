@@ -2,23 +2,8 @@ import pytest
 
 from tests.support.pages import T0, Rank, Request, page, polls_of
 from tests.support.replays import each_second, replayed
-from ttft_exporter.config import Budget, Config
-from ttft_exporter.explain.replay import Replay
+from tests.support.verdicts import one_by_one, verdict
 from ttft_exporter.phases import Phase
-
-
-def one_by_one(*kinds):
-    """Each kind is (how many, their timing). They are far enough apart to be seen singly."""
-    timings = [timing for count, timing in kinds for _ in range(count)]
-    return list(polls_of([Request(at=T0 + 12 * n, **t) for n, t in enumerate(timings)], interval=4))
-
-
-def verdict(polls, **budget):
-    config = Config(budgets=(Budget(**budget),))
-    replay = Replay(config.engines[0], config)
-    for poll in polls:
-        replay.take(poll)
-    return replay.finish().models[0].verdict
 
 
 def test_guilt_is_the_tails_overrun_not_the_largest_mean():

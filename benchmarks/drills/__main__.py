@@ -62,7 +62,14 @@ def print_faults(runs):
 
     by_fault = {run.fault.name: [r for r in runs if r.fault is run.fault] for run in runs}
     sudden = [run for run in runs if run.fault.is_sudden]
-    groups = {**by_fault, "**Total breach or stall**": sudden, "**All**": runs}
+    groups = {
+        **by_fault,
+        "**Total breach or stall, at the engine**": sudden,
+        "**Total breach that only the probe sees**": [
+            r for r in runs if r.fault.vantage == "client"
+        ],
+        "**All**": runs,
+    }
     # fmt: off
     head = (
         "Fault", "True phase", "Over budget", "`explain`: right phase", "First page: right phase",
