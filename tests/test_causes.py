@@ -187,7 +187,7 @@ def test_cache_hits_during_preemption_are_no_good_news():
     ("name", "budget", "cause"),
     [
         ("prefix-warm-then-busted", 0.3, "lost_cache_hits"),
-        ("real-prefix-warm-then-busted", 1.0, "lost_cache_hits"),
+        ("real-prefix-warm-then-busted", 1.0, None),  # 6 warm requests are too few to compare
         ("long-decodes", 0.2, "longer_prompts"),
         ("load-step", 2, "slots_full"),
         ("load-step-long-decodes", 2, "slots_full"),

@@ -38,6 +38,7 @@ PHASE_LADDER = (
 TAIL_THRESHOLDS = (0.25, 0.5, 1, 2, 5, 10, 30)
 PROMPT_SIZES = (256, 1024, 4096, 16384, 65536, math.inf)
 SLOWEST_KEPT = 10
+_MERGED_APART = frozenset(("caveats", "notes", "slowest"))
 
 
 class Total(StrEnum):
@@ -187,21 +188,12 @@ class Tally:
             del self.slowest[SLOWEST_KEPT:]
 
     def merge(self, other: "Tally") -> None:
-        self.counts.merge(other.counts)
-        self.totals.merge(other.totals)
-        self.discarded.merge(other.discarded)
+        # This runs several times a poll, mostly with few parts filled.
+        for name, part in vars(other).items():
+            if part and name not in _MERGED_APART:
+                getattr(self, name).merge(part)
         self.caveats |= other.caveats
         self.notes |= other.notes
-        self.timers.merge(other.timers)
-        self.budgets.merge(other.budgets)
-        self.waiting_by_running.merge(other.waiting_by_running)
-        self.replicas.merge(other.replicas)
-        self.first_tokens.merge(other.first_tokens)
-        self.split.merge(other.split)
-        self.by_ttft.merge(other.by_ttft)
-        self.bands.merge(other.bands)
-        self.phase_times.merge(other.phase_times)
-        self.by_prompt.merge(other.by_prompt)
         for record in other.slowest:
             self.keep_if_slow(record)
 
