@@ -152,6 +152,7 @@ spec:
           label_replace((
             model:ttft_phase_seconds:mean5m{phase="overhead"} >= 0.2
             <= ignoring (phase) 4 * model:ttft_phase_seconds:mean5m{phase="prefill"}
+            and on (cluster, namespace, model_name, serving_role) sum by (cluster, namespace, model_name, serving_role) (rate(ttft_prompt_tokens_total{source="computed"}[5m])) >= 512 * model:ttft_attributed_requests:rate5m
             and on (cluster, namespace, model_name, serving_role) sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0
             unless on (cluster, namespace, model_name, serving_role) ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) or present_over_time(model:ttft_replicas:count{state="stalled"}[5m]))
           ), "cause", "long_steps", "", "")
@@ -235,14 +236,14 @@ spec:
           {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
           {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
           {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
-          {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if gt $value 1e-6 }}at least {{ $value | humanizePercentage }} of {{ if eq $labels.vantage "client" }}probes
+          {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if gt $value 1e-6 }}at least {{ $value | printf "%.2g" | humanizePercentage }} of {{ if eq $labels.vantage "client" }}probes
           {{- else if eq $labels.vantage "gateway" }}requests at the gateway
           {{- else }}requests{{ end }} are over the
           {{- else }}requests are queueing
           {{- with query (printf `model:ttft_queue_wait_seconds:mean1m{%s}` $pool) }}{{ with first . }}, for about {{ value . | humanizeDuration }}{{ end }}{{ end }}, beyond the{{ end }}
           {{- with query (printf `model:ttft_budget_seconds:max{%s}` $judged) }}{{ with first . }} {{ value . | humanizeDuration }}{{ end }}{{ end }} TTFT budget.
           {{- if $phase }}{{ if eq $basis "overrun" }}
-          {{- with query (printf `model:ttft_budget_overrun_seconds:share5m{phase=%q,%s}` $phase $judged) }}{{ with first . }} {{ value . | humanizePercentage }} of{{ end }}{{ end }} the overrun is {{ $phase }}
+          {{- with query (printf `model:ttft_budget_overrun_seconds:share5m{phase=%q,%s}` $phase $judged) }}{{ with first . }} {{ value . | printf "%.2g" | humanizePercentage }} of{{ end }}{{ end }} the overrun is {{ $phase }}
           {{- else if eq $basis "backlog" }} Most slow requests have not finished, but the phase is queue
           {{- else if eq $basis "mean" }} Most of the mean TTFT is {{ $phase }}
           {{- else }}{{ end }}{{ if eq $cause "kv_cache_full" }}; the KV cache is full. Add replicas or KV memory, or shorten contexts; more slots will not help.
@@ -433,7 +434,7 @@ spec:
         severity: warning
       annotations:
         summary: The TTFT error budget is being spent faster than it lasts.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: at least {{ $value | humanizePercentage }} of requests have been over the {{ $labels.budget }} TTFT budget for hours, as seen from the {{ $labels.vantage }}.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: at least {{ $value | printf "%.2g" | humanizePercentage }} of requests have been over the {{ $labels.budget }} TTFT budget for hours, as seen from the {{ $labels.vantage }}.'
         action: Find the hours and the phase that spent the budget, then plan capacity for them.
         runbook: alerts/runbooks.md#ttftbudgetslowburn
     - alert: TTFTPhaseOverBudget
@@ -504,7 +505,7 @@ spec:
         severity: warning
       annotations:
         summary: The prefix cache's hit ratio is under half its usual.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
         action: Look for a change that put a time, an id or a user's name at the start of the prompt, and for routing that no longer follows prefixes.
         runbook: alerts/runbooks.md#ttftcachehitratiofalling
     - alert: TTFTKVCachePressure
@@ -572,7 +573,7 @@ spec:
         severity: warning
       annotations:
         summary: Requests end in errors, are rejected, or are given up by their clients.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of requests end as {{ $labels.outcome }}. TTFT does not count those that had no first token.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of requests end as {{ $labels.outcome }}. TTFT does not count those that had no first token.'
         action: For errors and rejections, read the engine's log. For aborts, compare the queue with the clients' timeout.
         runbook: alerts/runbooks.md#ttftrequestsfailing
     - alert: TTFTProbeFailing
@@ -586,7 +587,7 @@ spec:
         severity: warning
       annotations:
         summary: Most probes get no first token.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of the probe {{ $labels.target }}''s requests failed in 15 minutes{{ with $labels.location }}, from {{ . }}{{ end }}.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of the probe {{ $labels.target }}''s requests failed in 15 minutes{{ with $labels.location }}, from {{ . }}{{ end }}.'
         action: Run `ttft probe` by hand, with `--direct` to tell the gateway from the engine.
         runbook: alerts/runbooks.md#ttftprobefailing
   - name: ttft-platform-warnings
@@ -646,7 +647,7 @@ spec:
         severity: warning
       annotations:
         summary: Throttling slows an engine's GPU for most of its busy time.
-        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: a GPU of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is throttled for about {{ $value | humanizePercentage }} of its busy time.'
+        description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: a GPU of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is throttled for about {{ $value | printf "%.2g" | humanizePercentage }} of its busy time.'
         action: Move the replica to another node, then check this one's cooling and power limit.
         runbook: alerts/runbooks.md#ttftgputhrottled
     - alert: TTFTGPUErrors

@@ -145,6 +145,7 @@ groups:
         label_replace((
           model:ttft_phase_seconds:mean5m{phase="overhead"} >= 0.2
           <= ignoring (phase) 4 * model:ttft_phase_seconds:mean5m{phase="prefill"}
+          and on (cluster, namespace, model_name, serving_role) sum by (cluster, namespace, model_name, serving_role) (rate(ttft_prompt_tokens_total{source="computed"}[5m])) >= 512 * model:ttft_attributed_requests:rate5m
           and on (cluster, namespace, model_name, serving_role) sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0
           unless on (cluster, namespace, model_name, serving_role) ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) or present_over_time(model:ttft_replicas:count{state="stalled"}[5m]))
         ), "cause", "long_steps", "", "")
@@ -228,14 +229,14 @@ groups:
         {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
         {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
         {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
-        {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if gt $value 1e-6 }}at least {{ $value | humanizePercentage }} of {{ if eq $labels.vantage "client" }}probes
+        {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if gt $value 1e-6 }}at least {{ $value | printf "%.2g" | humanizePercentage }} of {{ if eq $labels.vantage "client" }}probes
         {{- else if eq $labels.vantage "gateway" }}requests at the gateway
         {{- else }}requests{{ end }} are over the
         {{- else }}requests are queueing
         {{- with query (printf `model:ttft_queue_wait_seconds:mean1m{%s}` $pool) }}{{ with first . }}, for about {{ value . | humanizeDuration }}{{ end }}{{ end }}, beyond the{{ end }}
         {{- with query (printf `model:ttft_budget_seconds:max{%s}` $judged) }}{{ with first . }} {{ value . | humanizeDuration }}{{ end }}{{ end }} TTFT budget.
         {{- if $phase }}{{ if eq $basis "overrun" }}
-        {{- with query (printf `model:ttft_budget_overrun_seconds:share5m{phase=%q,%s}` $phase $judged) }}{{ with first . }} {{ value . | humanizePercentage }} of{{ end }}{{ end }} the overrun is {{ $phase }}
+        {{- with query (printf `model:ttft_budget_overrun_seconds:share5m{phase=%q,%s}` $phase $judged) }}{{ with first . }} {{ value . | printf "%.2g" | humanizePercentage }} of{{ end }}{{ end }} the overrun is {{ $phase }}
         {{- else if eq $basis "backlog" }} Most slow requests have not finished, but the phase is queue
         {{- else if eq $basis "mean" }} Most of the mean TTFT is {{ $phase }}
         {{- else }}{{ end }}{{ if eq $cause "kv_cache_full" }}; the KV cache is full. Add replicas or KV memory, or shorten contexts; more slots will not help.

@@ -21,7 +21,7 @@ groups:
       severity: warning
     annotations:
       summary: The TTFT error budget is being spent faster than it lasts.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: at least {{ $value | humanizePercentage }} of requests have been over the {{ $labels.budget }} TTFT budget for hours, as seen from the {{ $labels.vantage }}.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: at least {{ $value | printf "%.2g" | humanizePercentage }} of requests have been over the {{ $labels.budget }} TTFT budget for hours, as seen from the {{ $labels.vantage }}.'
       action: Find the hours and the phase that spent the budget, then plan capacity for them.
       runbook: alerts/runbooks.md#ttftbudgetslowburn
   - alert: TTFTPhaseOverBudget
@@ -92,7 +92,7 @@ groups:
       severity: warning
     annotations:
       summary: The prefix cache's hit ratio is under half its usual.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
       action: Look for a change that put a time, an id or a user's name at the start of the prompt, and for routing that no longer follows prefixes.
       runbook: alerts/runbooks.md#ttftcachehitratiofalling
   - alert: TTFTKVCachePressure
@@ -160,7 +160,7 @@ groups:
       severity: warning
     annotations:
       summary: Requests end in errors, are rejected, or are given up by their clients.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of requests end as {{ $labels.outcome }}. TTFT does not count those that had no first token.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of requests end as {{ $labels.outcome }}. TTFT does not count those that had no first token.'
       action: For errors and rejections, read the engine's log. For aborts, compare the queue with the clients' timeout.
       runbook: alerts/runbooks.md#ttftrequestsfailing
   - alert: TTFTProbeFailing
@@ -174,7 +174,7 @@ groups:
       severity: warning
     annotations:
       summary: Most probes get no first token.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | humanizePercentage }} of the probe {{ $labels.target }}''s requests failed in 15 minutes{{ with $labels.location }}, from {{ . }}{{ end }}.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of the probe {{ $labels.target }}''s requests failed in 15 minutes{{ with $labels.location }}, from {{ . }}{{ end }}.'
       action: Run `ttft probe` by hand, with `--direct` to tell the gateway from the engine.
       runbook: alerts/runbooks.md#ttftprobefailing
 - name: ttft-platform-warnings
@@ -234,7 +234,7 @@ groups:
       severity: warning
     annotations:
       summary: Throttling slows an engine's GPU for most of its busy time.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: a GPU of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is throttled for about {{ $value | humanizePercentage }} of its busy time.'
+      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: a GPU of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is throttled for about {{ $value | printf "%.2g" | humanizePercentage }} of its busy time.'
       action: Move the replica to another node, then check this one's cooling and power limit.
       runbook: alerts/runbooks.md#ttftgputhrottled
   - alert: TTFTGPUErrors

@@ -63,7 +63,9 @@ def model_series(model, replicas):
             replica.counter(c.REQUESTS, 5 * (outcome == "ok"), outcome=outcome)
         replica.counter(c.OUTPUT_TOKENS, 100).gauge(c.BUDGET_PER_TOKEN, 1).gauge(c.CONFIG_OK, 1)
         replica.counter(c.COLD_STARTS, 0).counter(c.GPU_WATCHED, 1).counter(c.GPU_SLOWED, 0)
-    return [(name, counts, value_at(level, 0)) for name, (counts, level) in fleet.series.items()]
+    return [
+        (name, counts, float(value_at(level, 0))) for name, (counts, level) in fleet.series.items()
+    ]
 
 
 def backfill(folder, models):
@@ -137,10 +139,10 @@ def main():
                 groups = prometheus.api("rules")["groups"]
                 for group in groups:
                     took[group["name"]].add(group["evaluationTime"])
-            (judged,) = prometheus.query(f"count({n.ERROR_BUDGET_LEFT})")
+            judged = prometheus.query(f"{n.ERROR_BUDGET_LEFT} and {n.JUDGED_RATE} > 0")
     failed = [r["name"] for group in groups for r in group["rules"] if r["health"] != "ok"]
-    if failed or int(judged["value"][1]) != given.models:
-        raise SystemExit(f"the rules did not all work: {failed}, {judged}")
+    if failed or len(judged) != given.models:
+        raise SystemExit(f"the rules did not all work: {failed}; {len(judged)} models judged")
     series = sum(map(len, fleet.values()))
     print(f"{given.replicas:,} replicas, {given.models} models, {series:,} series\n")
     print("| Group | Rules | Interval | Slowest in the last minute | Share of the interval |")

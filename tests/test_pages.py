@@ -45,7 +45,8 @@ def test_a_cause_is_named_only_where_the_evidence_singles_it_out(rules):
     engines = {
         "kv_cache_full": [{"kv": 0.7, "preemptions": 1}],
         "slots_full": [{}, {}],
-        "long_steps": [{"phases": HEALTHY | {"overhead": 0.5}}],
+        "long_steps": [{"phases": HEALTHY | {"overhead": 0.5}, "prompt": 4000}],
+        "a-starved-host": [{"phases": HEALTHY | {"overhead": 0.5}, "prompt": 100, "kv": 0.7}],
         "kv-neither-full-nor-roomy": [{"kv": 0.75}],
         "preempting-with-room": [{"preemptions": 1}],
         "a-peer-idles": [{}, {"waiting": 0, "running": 1}],

@@ -33,6 +33,7 @@ def test_an_overload_is_one_page_that_names_the_queue(rig, serve, stack, tmp_pat
     (alert,) = page["alerts"]
     assert alert["labels"]["alertname"] == "TTFTBudgetBurn"
     assert alert["annotations"]["phase"] == "queue"
+    assert alert["annotations"].get("cause", "") in ("slots_full", "")
     assert text.startswith(f"{MODEL}: at least ")
     assert "over the 2s TTFT budget" in text
     assert "of the overrun is queue" in text

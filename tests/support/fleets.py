@@ -97,6 +97,7 @@ class Sidecar:
         running=8,
         kv=0.3,
         preemptions=0,
+        prompt=None,
         **judging,
     ):
         self.own = {"target": "engine", "model_name": model, "serving_role": role}
@@ -122,6 +123,8 @@ class Sidecar:
         self.gauge(c.WAITING, waiting).counter(c.WAITING_SECONDS, waiting)
         self.gauge(c.DEFERRED, deferred).counter(c.DEFERRED_SECONDS, deferred)
         self.gauge(c.RUNNING, running).gauge(c.KV_USAGE, kv).counter(c.PREEMPTIONS, preemptions)
+        if prompt:
+            self.counter(c.PROMPT_TOKENS, rate * prompt, source="computed")
         return self.judge(rate, finishing=finishing, **judging)
 
     def judge(

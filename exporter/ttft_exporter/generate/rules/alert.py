@@ -10,7 +10,8 @@ from ttft_exporter.generate.rules.promql import Rule, Scope, block
 
 RUNBOOKS = "alerts/runbooks.md"
 PAGE, TICKET = "critical", "warning"
-PERCENT = "{{ $value | humanizePercentage }}"
+AS_PERCENT = 'printf "%.2g" | humanizePercentage'
+PERCENT = "{{ $value | " + AS_PERCENT + " }}"
 DURATION = "{{ $value | humanizeDuration }}"
 MODEL = (
     '{{ or $labels.model_name "An unnamed model" }}'

@@ -2,7 +2,7 @@
 
 from ttft_exporter.attribution.advice import PHASE_ADVICE, QUEUE_WITH_TRANSFER, Cause
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules.alert import END, MODEL, PERCENT, lookup, matchers
+from ttft_exporter.generate.rules.alert import AS_PERCENT, END, MODEL, PERCENT, lookup, matchers
 from ttft_exporter.generate.rules.promql import Scope
 from ttft_exporter.phases import Phase
 
@@ -46,7 +46,7 @@ def description(s: Scope) -> str:
         f"{budget} TTFT budget."
     )
     share = lookup(n.OVERRUN_SHARE + "{phase=%q,%s}", "$phase", "$judged")
-    share += " {{ value . | humanizePercentage }} of" + END
+    share += " {{ value . | " + AS_PERCENT + " }} of" + END
     evidence = _choice(
         "$basis",
         {

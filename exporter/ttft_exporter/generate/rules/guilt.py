@@ -21,6 +21,8 @@ from ttft_exporter.generate.rules.promql import (
 )
 from ttft_exporter.phases import Phase
 
+LONG_PROMPT_TOKENS = 512  # computed, on average
+
 
 def split(s: Scope) -> list[Rule]:
     whole = f"sum without (phase) ({n.OVERRUN})"
@@ -104,10 +106,12 @@ def queue_cause(s: Scope) -> list[Rule]:
     clear = f"\nunless {on(*s.pool)} ({preempting()} or {stalled})"
     waited = over_time(f'{n.BACKLOG_BY_SIGN}{{sign="kv_known"}}', "5m")
     overhead, prefill = (f'{{phase="{phase}"}}' for phase in (Phase.OVERHEAD, Phase.PREFILL))
-    # No step is much longer than a prefill.
+    computed = s.rate(c.PROMPT_TOKENS, s.pool, 'source="computed"')
+    # No step is much longer than a prefill. And a starved host has long steps with short prompts.
     long_steps = (
         f"{n.PHASE_MEAN}{overhead} >= {LONG_STEP_SECONDS}\n"
-        f"<= ignoring (phase) 4 * {n.PHASE_MEAN}{prefill}"
+        f"<= ignoring (phase) 4 * {n.PHASE_MEAN}{prefill}\n"
+        f"and {on(*s.pool)} {computed} >= {LONG_PROMPT_TOKENS} * {n.ATTRIBUTED_RATE}"
     )
     # A running count this low can look like a limit when it is only a few long prompts.
     only_prefilling = (
