@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import sys
@@ -135,7 +136,11 @@ def serve(
     """Run the sidecar: /metrics, /-/healthy and a live page at /."""
     signals = Signals()  # before the slow imports: SIGTERM may come at once
     set_up_logging(level, as_json=log_format == "json")
+    gc.disable()  # imports make little garbage, and looking for it delays the first answer
     from ttft_exporter.sidecar.daemon import Options, run
+
+    gc.freeze()  # a full collection stops every thread, and need not visit the modules
+    gc.enable()
 
     # TTFT_ENGINE may list several, with spaces or commas.
     listed = [url for given in urls for url in re.split(r",(?=[^@]*$|\w+://)", given) if url]

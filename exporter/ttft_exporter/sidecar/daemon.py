@@ -1,6 +1,5 @@
 """The sidecar as a process of its own: with files to follow and signals to obey."""
 
-import gc
 import sys
 import threading
 from dataclasses import dataclass, replace
@@ -49,7 +48,6 @@ def run(options: Options, signals: Signals) -> None:
     sidecar.keep("the reloader", in_a_thread("reload", reloader.run))
     sidecar.board.collectors.append(reloader.collect)
     signals.on_hangup = reloader.ask
-    gc.freeze()  # a full collection stops every thread, and need not visit the modules
     with sidecar.running(options.listen, gate):
         while not signals.stop.wait(1.0):
             is_crowd = threading.active_count() > CROWD_THREADS
