@@ -64,7 +64,10 @@ def test_a_queues_cause_is_named_only_on_evidence(kv, overhead, cause):
 
     found = verdict(
         each_second(
-            *(page(rank.serve(2, queue=4, overhead=overhead, prefill=0.3)) for _ in range(9))
+            *(
+                page(rank.serve(2, queue=4, overhead=overhead, prefill=0.3, prompt=3000))
+                for _ in range(9)
+            )
         )
     )
 
@@ -72,10 +75,16 @@ def test_a_queues_cause_is_named_only_on_evidence(kv, overhead, cause):
 
 
 def test_large_overhead_is_called_hidden_queueing():
-    found = verdict(one_by_one((3, {"overhead": 1.9, "prefill": 0.7})))
+    found = verdict(one_by_one((3, {"overhead": 1.9, "prefill": 0.7, "prompt": 3000})))
 
     assert (found.phase, found.cause) == ("overhead", "long_steps")
     assert "hidden queueing" in found.advice
+
+
+def test_slow_steps_with_short_prompts_are_not_put_down_to_the_prompts():
+    found = verdict(one_by_one((3, {"overhead": 1.9, "prefill": 0.7, "prompt": 100})))
+
+    assert (found.phase, found.cause) == ("overhead", None)
 
 
 def test_a_verdict_that_the_bounds_leave_open_says_probably():

@@ -28,6 +28,8 @@ from ttft_exporter.text import counted, duration, percent
 
 # An idle engine's overhead is a few milliseconds; this much is waiting for other requests' steps.
 LONG_STEP_SECONDS = 0.2
+# Steps that are slow with less than this to compute are slow for another reason, such as the CPU.
+LONG_PROMPT_TOKENS = 512
 # A stall that fills less of an incident than this did not make it.
 STALL_SHARE = 0.1
 # Extra prefill explains a queue only if it takes this much of a replica's time.
@@ -118,6 +120,9 @@ def _long_steps(case: _Case) -> Cause | None:
     overhead, prefill = means.get(Phase.OVERHEAD, 0), means.get(Phase.PREFILL, 0)
     # Without polls a stall cannot be ruled out. And no step is much longer than a prefill.
     if _stalled_seconds(case) != 0 or not LONG_STEP_SECONDS <= overhead <= 4 * prefill:
+        return None
+    computed = case.incident.during.whole.ratio(Work.COMPUTED_TOKENS, Work.REQUESTS)
+    if computed is not None and computed < LONG_PROMPT_TOKENS:
         return None
     case.evidence.append(
         f"Requests waited {duration(overhead)} for the running step, and their own prefill took "
