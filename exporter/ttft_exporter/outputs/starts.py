@@ -39,7 +39,7 @@ _ADVICE = {
         "If warm-up builds kernels, keep their caches (~/.cache/flashinfer, ~/.triton) on a volume."
     ),
 }
-_NO_STEPS = "Its steps are not known; the engine's log would give them (--engine.log)."
+_NO_STEPS = "For its steps, give the engine's log to `serve --engine.log` or to `explain`."
 
 
 class StepBar(NamedTuple):
