@@ -6,7 +6,7 @@ import threading
 from dataclasses import replace
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from tests.engines.samples import sglang, tensorrt_llm
@@ -17,6 +17,7 @@ from ttft_exporter.readings import Poll
 from ttft_exporter.sidecar.board import Board
 from ttft_exporter.sidecar.collector import BoardCollector
 from ttft_exporter.sidecar.watcher import Watcher
+from ttft_exporter.sources.spans import Seen
 
 
 class Sidecar:
@@ -29,6 +30,11 @@ class Sidecar:
         )
         self.board = Board(config, T0)
         self.watcher = Watcher(config.engines[0], self.board, 1, threading.Event())
+        self._seen = Seen()
+
+    def receive(self, record):
+        if not self._seen.is_repeat(record):
+            self.watcher.offer(record)
 
     def scrape(self):
         families = BoardCollector(self.board).collect()
@@ -65,7 +71,7 @@ REQUESTS = st.builds(
     Request,
     queue=st.sampled_from([0.001, 0.4, 1.85, 2.2, 9.0]),
     prefill=st.floats(0.01, 1.5),
-    decode=st.floats(0.01, 3),
+    decode=st.floats(0.01, 0.4),  # so that its first token is in the same poll
     prompt=st.sampled_from([100, 9000]),
     hangs_up=st.sampled_from([False, False, False, True]),
 )
@@ -76,11 +82,19 @@ EVENTS = st.one_of(
     st.tuples(st.sampled_from(["restart", "reset", "miss", "garbage", "replay"]), st.none()),
     st.tuples(st.just("clock"), st.sampled_from([-3600, -5, 20, 4000])),
 )
+A_RECORD_IN_ANOTHER_REQUESTS_BUCKET = [
+    ("serve", [(Request(queue=1.1), 0)]),
+    ("serve", [(Request(queue=2.2, decode=2), 1)]),
+]
 
 
 @pytest.mark.parametrize("kind", ["vllm", "tensorrt-llm", "sglang"])
 @given(st.lists(EVENTS, max_size=14), st.booleans(), st.booleans())
-@settings(max_examples=25 * int(os.environ.get("FUZZ_ROUNDS", 1)), phases=[Phase.generate])
+@example([("serve", [(Request(), 0)]), ("clock", -3600)], True, False)
+@example(A_RECORD_IN_ANOTHER_REQUESTS_BUCKET, True, False)
+@settings(
+    max_examples=25 * int(os.environ.get("FUZZ_ROUNDS", 1)), phases=[Phase.explicit, Phase.generate]
+)
 def test_counters_rise_phases_add_up_and_nothing_counts_twice(kind, events, records, sized):
     budgets = (Budget("chat", max_prompt_tokens=1000), Budget()) if sized else (Budget(),)
     sidecar, engine = Sidecar(records, budgets), Engine(kind, T0 - 100 if kind == "vllm" else None)
@@ -96,9 +110,9 @@ def test_counters_rise_phases_add_up_and_nothing_counts_twice(kind, events, reco
             served.append(request)
             sent += [record_of(request, len(served))] * (0 if request.hangs_up else copies)
             for record in sent[len(sent) - copies :] if records and not request.hangs_up else ():
-                sidecar.watcher.offer(record)
+                sidecar.receive(record)
         for record in sent if event == "replay" and records else ():
-            sidecar.watcher.offer(record)
+            sidecar.receive(record)
         failed = {
             "restart": Poll(now, None, error="connection refused", refused=True),
             "miss": Poll(now, None, error="timed out"),

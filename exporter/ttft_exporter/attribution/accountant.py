@@ -63,7 +63,7 @@ class Accountant:
             self._enter(end, steps)
         self._match(arrived, final=False)
         self._settle()
-        is_silent = now - self._last_record_at > RECORD_SILENCE_SECONDS
+        is_silent = abs(now - self._last_record_at) > RECORD_SILENCE_SECONDS
         if self.records_flow and is_silent and self._unrecorded >= UNRECORDED_REQUESTS:
             self.records_flow = False
             self._settle()

@@ -124,6 +124,8 @@ class Ledger:
         """Books what no longer waits. Returns how many finished requests got no record."""
         if self.is_settled:
             return 0
+        # After the clock is set back, what is open would wait for it to catch up.
+        everything |= any(polls.ends_after(now) for polls in (self._first_tokens, self._finishes))
         unrecorded = self._settle_finishes(now, everything)
         # What waited for a record is booked as of now, or long decodes would fall out of windows.
         judged = Tally()
@@ -145,7 +147,7 @@ class Ledger:
     def _settle_finishes(self, now: float, everything: bool) -> int:
         due, patience = [], RECORD_WAIT_SECONDS
         # Requests that were split at their first token may have been decoding until just now.
-        if self._split_at is _first_token and now - self._busy_at < RECORD_WAIT_SECONDS:
+        if self._split_at is _first_token and abs(now - self._busy_at) < RECORD_WAIT_SECONDS:
             patience += max(DECODE_WAIT_SECONDS[0], 2 * self._longest_decode)
         for poll in self._finishes:
             if poll.claimants:

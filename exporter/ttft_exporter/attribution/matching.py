@@ -24,6 +24,8 @@ from ttft_exporter.readings import NO_BUCKETS, Histogram, Record
 _OVERLAP_SECONDS = 10.0
 # A page shows the engine as it was up to this long after the poll was sent.
 SCRAPE_SECONDS = 0.03
+# A span and a histogram may be stamped at slightly different places in the engine.
+SUM_SLACK_SECONDS, SUM_SLACK_SHARE = 0.05, 0.05
 
 
 class Vacancies:
@@ -38,7 +40,16 @@ class Vacancies:
             self._bounds, self._counts = NO_BUCKETS, [sum(h.count for h in histograms)]
 
     def has(self, values: Sequence[float]) -> bool:
-        return all(self._counts[index] >= n for index, n in self._buckets(values).items())
+        """In their buckets, and in the sum: what they leave of it must fit the other requests."""
+        counts = list(self._counts)
+        for index, count in self._buckets(values).items():
+            counts[index] -= count
+        if min(counts) < 0:
+            return False
+        taken = sum(values)
+        least, most = Histogram(self._bounds, tuple(counts), 0.0).total_range()
+        slack = SUM_SLACK_SHARE * taken + SUM_SLACK_SECONDS * len(values)
+        return least - slack <= self._total - taken <= most + slack
 
     def take(self, values: Sequence[float]) -> None:
         for index, count in self._buckets(values).items():
@@ -200,6 +211,9 @@ class OpenPolls(Generic[T]):
 
     def __len__(self) -> int:
         return len(self._polls)
+
+    def ends_after(self, at: float) -> bool:
+        return bool(self._polls) and self._polls[-1].end > at
 
     def add(self, poll: T) -> None:
         self._polls.insert(bisect_left(self._polls, poll.end + 1e-6, key=_END), poll)

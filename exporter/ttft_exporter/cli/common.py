@@ -42,9 +42,15 @@ def _poll_interval(text: str) -> float:
 DURATION = Parsed("duration", parse_positive_duration)
 LONG_DURATION = Parsed("duration", partial(parse_positive_duration, bare_limit=float("inf")))
 POLL_INTERVAL = Parsed("duration", _poll_interval)
+ANY_PATH = click.Path(readable=False)  # for shell completion; whoever opens it gives the error
 
 config_option = partial(
-    click.option, "--config", "config_path", metavar="FILE", help="The YAML config file."
+    click.option,
+    "--config",
+    "config_path",
+    type=ANY_PATH,
+    metavar="FILE",
+    help="The YAML config file.",
 )
 
 

@@ -11,6 +11,7 @@ from click.core import ParameterSource
 
 from ttft_exporter.attribution.report import Report
 from ttft_exporter.cli.common import (
+    ANY_PATH,
     DURATION,
     LONG_DURATION,
     config_option,
@@ -34,7 +35,7 @@ _URL = re.compile(r"\w+://|[^/]*:\d+(/|$)|(localhost|[\d.]{7,})(/|$)|\w[^/]*/(me
 
 
 @click.command()
-@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@click.argument("sources", nargs=-1, type=ANY_PATH, metavar="[SOURCE]...")
 @click.option("--prometheus", metavar="URL", help="Ask this Prometheus about all of its sidecars.")
 @click.option(
     "--from",

@@ -79,6 +79,11 @@ class Engine:
     gpus: EngineGpus = field(default_factory=EngineGpus)
     dns: bool = False  # it stands for every address of its host name
 
+    @property
+    def keeps_records(self) -> bool:
+        """Whether they are read from the engine itself, and not sent as spans."""
+        return bool(self.records_path) or Drain.RECORDS in self.drain
+
     @classmethod
     def at(cls, url: str) -> "Engine":
         address = metrics_address(url)
@@ -118,7 +123,7 @@ class Config:
         return ModelBudgets(tuple(covering[:last]), covering[last])
 
     def has_records(self, engine: Engine) -> bool:
-        return self.records.enabled or bool(engine.records_path) or Drain.RECORDS in engine.drain
+        return self.records.enabled or engine.keeps_records
 
     def warnings(self) -> Iterator[str]:
         """Settings that are valid but will not do what they seem to."""

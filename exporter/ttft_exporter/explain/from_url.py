@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from ttft_exporter.attribution.report import Report
-from ttft_exporter.config import Config, Drain, Engine
+from ttft_exporter.config import Config
 from ttft_exporter.errors import UnreadableError, naming
 from ttft_exporter.explain.replay import Replay
 from ttft_exporter.sources.engine_poller import EnginePoller
@@ -25,7 +25,7 @@ def explain_url(
     ends_early_on: tuple[type[BaseException], ...] = (),
 ) -> Report:
     engine = config.engines[0]
-    replay = Replay(engine, config, own_budgets=own_budgets, expects_records=_has_records(engine))
+    replay = Replay(engine, config, own_budgets=own_budgets, expects_records=engine.keeps_records)
     polls = EnginePoller(engine).polls(_interval(window), threading.Event(), window)
     with naming(str(engine.address)):
         began = None
@@ -47,16 +47,12 @@ def watch_url(config: Config, window: float, *, own_budgets: bool) -> Iterator[R
         engine,
         config,
         own_budgets=own_budgets,
-        expects_records=_has_records(engine),
+        expects_records=engine.keeps_records,
         horizon=window,
     )
     for poll in EnginePoller(engine).polls(_interval(window), threading.Event(), math.inf):
         replay.take(poll)
         yield replay.report()
-
-
-def _has_records(engine: Engine) -> bool:
-    return bool(engine.records_path) or Drain.RECORDS in engine.drain
 
 
 def _interval(window: float) -> float:

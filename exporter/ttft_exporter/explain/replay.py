@@ -79,7 +79,7 @@ class Replay:
         if self._sidecar.has_read:
             models = self._sidecar.reports(totals, course, since)
             statuses, starts = self._sidecar.statuses(), self._sidecar.cold_starts
-            notes = list(getattr(self._sidecar, "start_notes", []))
+            notes = list(self._sidecar.start_notes)
         else:
             models = [
                 report_model(

@@ -6,7 +6,7 @@ from collections import Counter, deque
 
 from ttft_exporter.attribution.accountant import Accountant, Fate
 from ttft_exporter.attribution.tracker import Progress, State, Status, Tracker
-from ttft_exporter.config import Config, Drain, Engine
+from ttft_exporter.config import Config, Engine
 from ttft_exporter.readings import Interval, Poll, Record
 from ttft_exporter.sidecar.board import Board, Booking
 from ttft_exporter.sidecar.notices import Notices, log
@@ -40,7 +40,6 @@ class Watcher(threading.Thread):
         self._recent_fates: Counter[Fate] = Counter()
         self._owes_recovery = True
         self._has_failed = False
-        self._reads_records = bool(engine.records_path) or Drain.RECORDS in engine.drain
         self._start_afresh()
 
     def offer(self, record: Record | Interval) -> bool:
@@ -79,8 +78,8 @@ class Watcher(threading.Thread):
             self._stages.add(interval)
         sent = [span for span in spans if isinstance(span, Record)]
         records = list(self._stages.join(sent, poll.at + poll.clock_offset))
-        if poll.kind and self._reads_records:  # spans would be of the same requests, and know less
-            records = list(poll.records)
+        if poll.kind and self.engine.keeps_records:
+            records = list(poll.records)  # spans would be of the same requests, and know less
         self._tracker.identity.learn(records)
         if self._config is not self._board.config:
             self._config = self._board.config
