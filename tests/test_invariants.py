@@ -90,7 +90,7 @@ A_RECORD_IN_ANOTHER_REQUESTS_BUCKET = [
 
 @pytest.mark.parametrize("kind", ["vllm", "tensorrt-llm", "sglang"])
 @given(st.lists(EVENTS, max_size=14), st.booleans(), st.booleans())
-@example([("serve", [(Request(), 0)]), ("clock", -3600)], True, False)
+@example([("serve", [(Request(queue=0.4), 0)]), ("clock", -3600)], True, False)
 @example(A_RECORD_IN_ANOTHER_REQUESTS_BUCKET, True, False)
 @settings(
     max_examples=25 * int(os.environ.get("FUZZ_ROUNDS", 1)), phases=[Phase.explicit, Phase.generate]

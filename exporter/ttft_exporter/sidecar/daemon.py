@@ -1,5 +1,7 @@
 """The sidecar as a process of its own: with files to follow and signals to obey."""
 
+import gc
+import itertools
 import sys
 import threading
 from dataclasses import dataclass, replace
@@ -19,6 +21,8 @@ from ttft_exporter.text import printable
 QUICK_SWITCH_SECONDS = 0.0005
 # But each thread that waits also wakes that often, and a crowd of them would leave no CPU for work.
 CROWD_THREADS, CROWD_SWITCH_SECONDS = 32, 0.02
+# A collection stops every thread. At Python's default of 700, a flood of spans sets off many.
+GC_AFTER_OBJECTS, GC_EVERY_TURNS, TURN_SECONDS = 100_000, 30, 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +53,18 @@ def run(options: Options, signals: Signals) -> None:
     sidecar.board.collectors.append(reloader.collect)
     signals.on_hangup = reloader.ask
     with sidecar.running(options.listen, gate):
-        while not signals.stop.wait(1.0):
-            is_crowd = threading.active_count() > CROWD_THREADS
-            sys.setswitchinterval(CROWD_SWITCH_SECONDS if is_crowd else QUICK_SWITCH_SECONDS)
+        _tune_interpreter_until(signals.stop)
+
+
+def _tune_interpreter_until(stop: threading.Event) -> None:
+    gc.set_threshold(GC_AFTER_OBJECTS)
+    for turn in itertools.count(1):
+        is_crowd = threading.active_count() > CROWD_THREADS
+        sys.setswitchinterval(CROWD_SWITCH_SECONDS if is_crowd else QUICK_SWITCH_SECONDS)
+        if stop.wait(TURN_SECONDS):
+            return
+        if turn % GC_EVERY_TURNS == 0:
+            gc.collect()
 
 
 def _follow_config(options: Options, sidecar: Sidecar) -> Reloadable:
