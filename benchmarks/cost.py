@@ -7,6 +7,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -22,22 +23,26 @@ from ttft_exporter.sources.engines import read_page
 
 PAGE = DATA / "engine-samples" / "vllm" / "v1-queue-heavy.prom"
 TRAFFIC = Capture(CAPTURES / "queue-bound")  # about four requests a second, for a minute
-WARM_UP_SECONDS, SCRAPE_SECONDS, LAUNCHES = 8, 15, 9
+WARM_UP_SECONDS, SCRAPE_SECONDS, ROUNDS, LAUNCHES = 8, 15, 5, 9
+PLAIN = "requests and prometheus_client"
 
 
-def median_ms(job, runs):
-    def once():
+def medians_ms(jobs, runs):
+    """In turns of five, so that a slow spell of the machine falls on all alike."""
+    times = [[] for _ in jobs]
+    for _, (job, of_job), _ in itertools.product(
+        range(runs), zip(jobs, times, strict=True), range(5)
+    ):
         began = time.process_time()
         job()
-        return time.process_time() - began
-
-    return 1000 * statistics.median(once() for _ in range(runs))
+        of_job.append(1000 * (time.process_time() - began))
+    return map(statistics.median, times)
 
 
 def parsing():
     page = PAGE.read_text()
     samples = "".join(line for line in page.splitlines(True) if 'engine="0"' in line)
-    ranks = page + "".join(samples.replace('engine="0"', f'engine="{n}"') for n in range(1, 12))
+    ranks = page + "".join(samples.replace('engine="0"', f'engine="{n}"') for n in range(1, 14))
     head(
         "Page",
         "prometheus_client, ms",
@@ -45,11 +50,10 @@ def parsing():
         "The sidecar's reading, ms",
         "Times faster",
     )
-    for text, runs in ((page, 300), (ranks, 40)):
+    for text, runs in ((page, 60), (ranks, 12)):
         whole = exposition.Parser(exposition.names_in(text))
-        theirs = median_ms(lambda text=text: list(text_string_to_metric_families(text)), runs)
-        every = median_ms(lambda text=text, whole=whole: whole.parse(text), runs)
-        ours = median_ms(lambda text=text: read_page(text), runs)
+        jobs = (lambda text: list(text_string_to_metric_families(text)), whole.parse, read_page)
+        theirs, every, ours = medians_ms([partial(job, text) for job in jobs], runs)
         row(
             f"{len(text) / 1000:.0f} kB",
             f"{theirs:.1f}",
@@ -106,11 +110,11 @@ def node_exporter(port):
     return [program, f"--web.listen-address=127.0.0.1:{port}"]
 
 
-def steady_state(log):
+def one_round(log):
     (whole, length), (filtered, _) = replaying(False), replaying(True)
     ports = [free_port() for _ in range(4)]
     commands = {
-        "requests and prometheus_client": [
+        PLAIN: [
             sys.executable,
             "-m",
             "benchmarks.plain_poller",
@@ -134,11 +138,24 @@ def steady_state(log):
             for port in ports:
                 get(f"http://127.0.0.1:{port}/metrics")
         took = time.monotonic() - began
-        shares = {name: (cpu_seconds(pid) - before[name]) / took for name, pid in pids.items()}
-        head(f"Over {took:.0f} s", "Share of a core", "Of the plain loop's", "MiB resident")
-        for name, share in shares.items():
-            ratio = shares["requests and prometheus_client"] / share
-            row(name, f"{share:.2%}", f"1/{ratio:.1f}", f"{resident_mib(pids[name]):.0f}")
+        return {
+            name: ((cpu_seconds(pid) - before[name]) / took, resident_mib(pid))
+            for name, pid in pids.items()
+        }
+
+
+def steady_state(log):
+    rounds = [one_round(log) for _ in range(ROUNDS)]
+    head("Process", "Share of a core", "Of the plain loop's", "In each round", "MiB resident")
+    for name in rounds[0]:
+        ratios = [each[PLAIN][0] / each[name][0] for each in rounds]
+        row(
+            name,
+            f"{statistics.median(each[name][0] for each in rounds):.2%}",
+            f"1/{statistics.median(ratios):.1f}",
+            f"1/{min(ratios):.1f} to 1/{max(ratios):.1f}",
+            f"{max(each[name][1] for each in rounds):.0f}",
+        )
 
 
 def launch_seconds(command_for, log):

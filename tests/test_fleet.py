@@ -44,7 +44,7 @@ class Here:
 
 @pytest.fixture
 def watch(stack, monkeypatch):
-    monkeypatch.setattr(app, "_TEND_EVERY_SECONDS", 0.02)
+    monkeypatch.setattr(app, "_TEND_WITHIN_SECONDS", 0.02)
 
     def start(*engines, interval=0.05):
         config = Config(engines, gpus=replace(Config().gpus, enabled=False))

@@ -1,8 +1,6 @@
 """How steps and estimated requests are entered in a tally."""
 
-from bisect import bisect_left
-
-from ttft_exporter.attribution.placement import count_over, envelope, likely_over, place
+from ttft_exporter.attribution.placement import count_over, envelope, likely_over, place, recount
 from ttft_exporter.attribution.steps import Load, Step
 from ttft_exporter.attribution.tally import (
     LADDERS,
@@ -97,8 +95,7 @@ def enter_pressure(tally: Tally, load: Load) -> None:
 
 def _enter_timer(tally: Tally, timer: Timer, histogram: Histogram) -> None:
     ladder = tally.timers[timer]
-    for value, requests in place(histogram):
-        ladder.counts.add(bisect_left(LADDERS[timer], value), requests)
+    ladder.counts.merge(recount(histogram, LADDERS[timer], finely=timer is Timer.FIRST_TOKEN))
     ladder.total += max(histogram.total, 0.0)
 
 

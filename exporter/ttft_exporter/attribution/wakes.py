@@ -20,6 +20,8 @@ class Wakes:
     def observe(self, totals: SleepTotals, *, asleep: bool, counts: bool = True) -> None:
         """Unless it `counts`, a better source is timing the same wakes."""
         earlier, self._totals = self._totals or totals, totals
+        if totals == earlier and not (asleep or self._calls):
+            return
         rise = SleepTotals(*(now - then for now, then in zip(totals, earlier, strict=True)))
         if min(rise) < 0 or not counts:
             rise = SleepTotals()

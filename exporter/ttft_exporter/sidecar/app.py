@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # Long, since a restart of the container is a harsh cure.
 UNHEALTHY_AFTER_SECONDS = 600.0
-_TEND_EVERY_SECONDS = 1.0
+_TEND_EVERY_POLLS, _TEND_WITHIN_SECONDS = 4, 4.0  # merely waking costs a tenth of a poll
 _BEGIN_SECONDS, _STOP_SECONDS = 0.2, 0.3
 
 
@@ -94,7 +94,7 @@ class Sidecar:
                 if not self._stop.is_set():
                     self._restarts += worker.keep_running()
             self._has_begun.set()
-            self._wake.wait(_TEND_EVERY_SECONDS)
+            self._wake.wait(min(_TEND_EVERY_POLLS * self._interval, _TEND_WITHIN_SECONDS))
             self._wake.clear()
 
     def _stop_workers(self) -> None:

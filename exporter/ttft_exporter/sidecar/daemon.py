@@ -22,7 +22,7 @@ QUICK_SWITCH_SECONDS = 0.0005
 # But each thread that waits also wakes that often, and a crowd of them would leave no CPU for work.
 CROWD_THREADS, CROWD_SWITCH_SECONDS = 32, 0.02
 # A collection stops every thread. At Python's default of 700, a flood of spans sets off many.
-GC_AFTER_OBJECTS, GC_EVERY_TURNS, TURN_SECONDS = 100_000, 30, 1.0
+GC_AFTER_OBJECTS, GC_EVERY_TURNS, TURN_SECONDS = 100_000, 10, 3.0
 
 
 @dataclass(frozen=True, slots=True)

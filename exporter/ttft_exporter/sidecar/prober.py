@@ -12,7 +12,7 @@ from ttft_exporter.sidecar.board import Board
 if TYPE_CHECKING:
     from ttft_exporter.probe.periodic import PeriodicProbe
 
-RELOAD_NOTICED_WITHIN_SECONDS = 2.0
+RELOAD_NOTICED_WITHIN_SECONDS = 4.0
 
 
 def run_probes(board: Board, stop: threading.Event) -> list[threading.Thread]:

@@ -1,9 +1,11 @@
 """Follows one engine's starts, and exports them."""
 
 import http.client
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.attribution.span_starts import SpanStarts
@@ -30,16 +32,13 @@ SERVER_INFO_TIMEOUT_SECONDS = 2.0
 MAX_SERVER_INFO_BYTES = 1 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class _Shown:
+class _Shown(NamedTuple):
     """Replaced whole, so that a reader needs no lock and never sees half of a poll."""
 
     recent: tuple[ColdStart, ...] = ()
     starts: int = 0
     seconds: float = 0.0
-    step_seconds: dict[StartStep, float] = field(
-        default_factory=lambda: dict.fromkeys(StartStep, 0.0)
-    )
+    step_seconds: Mapping[StartStep, float] = MappingProxyType(dict.fromkeys(StartStep, 0.0))
     starting: Starting | None = None
     failed: int = 0
     failed_in_a_row: int = 0
@@ -70,20 +69,18 @@ class StartWatch:
             failed = self._log.read(now, answers=status.reading is not None)
         starts = [self._timed(start, status.reading, now) for start in progress.cold_starts]
         if starts:
-            shown = self._settled(shown)
-        logged = self._log.sleep if self._log else None
-        self._history.observe(poll, status, replace(progress, cold_starts=starts), logged)
+            shown, progress = self._settled(shown), replace(progress, cold_starts=starts)
+        self._history.observe(poll, status, progress, self._log.sleep if self._log else None)
         for start in starts:
             about = "about " if start.estimated else ""
             log.info("%s: cold start of %s%s", self._engine.name, about, duration(start.seconds))
-            shown = replace(shown, starts=shown.starts + 1, seconds=shown.seconds + start.seconds)
+            shown = shown._replace(starts=shown.starts + 1, seconds=shown.seconds + start.seconds)
             if start is not starts[-1]:
                 shown = _booked(shown, start)
         if starts:
             self._unsettled = self._history.starts[-1]
         shown = self._refined(shown, now)
-        self._shown = replace(
-            shown,
+        self._shown = shown._replace(
             recent=tuple(self._history.starts),
             starting=self._starting(poll, status, progress),
             failed=shown.failed + failed,
@@ -184,4 +181,4 @@ class StartWatch:
 
 def _booked(shown: _Shown, start: ColdStart) -> _Shown:
     totals = {step: s + start.steps.get(step, 0.0) for step, s in shown.step_seconds.items()}
-    return replace(shown, step_seconds=totals)
+    return shown._replace(step_seconds=totals)

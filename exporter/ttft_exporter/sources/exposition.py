@@ -55,7 +55,9 @@ class _Template:
     def __init__(self) -> None:
         self.heads: list[str] = []
         self.blanks = 0
-        self.families: dict[str, tuple[list[Labels], list[int]]] = {}  # and each one's line
+        self.places: list[int] = []  # of the wanted lines, family by family
+        self.wanted_heads: list[str] = []
+        self.families: dict[str, list[Labels]] = {}
         self.is_sound = True
 
     def fill(self, lines: list[str]) -> Samples | None:
@@ -65,12 +67,11 @@ class _Template:
             return None
         if lines.count("") != self.blanks:
             return None
-        values = list(map(str.removeprefix, lines, heads)).__getitem__
+        wanted = map(lines.__getitem__, self.places)
+        values = map(float, map(str.removeprefix, wanted, self.wanted_heads))
         try:
-            return {
-                name: dict(zip(labels, map(float, map(values, places)), strict=True))
-                for name, (labels, places) in self.families.items()
-            }
+            # Each zip ends with its labels, and leaves the rest of the values to the next.
+            return {name: dict(zip(of, values, strict=False)) for name, of in self.families.items()}
         except ValueError:
             return None
 
@@ -83,6 +84,7 @@ def parse(text: str, wanted: Container[str]) -> Samples:
 def _read_lines(lines: list[str], wanted: Container[str]) -> tuple[Samples, _Template]:
     samples: Samples = {}
     template = _Template()
+    places: dict[str, list[int]] = {}
     for place, line in enumerate(lines):
         named = _NAME.match(line)
         if named is None or (name := named[1]) not in wanted:
@@ -105,9 +107,10 @@ def _read_lines(lines: list[str], wanted: Container[str]) -> tuple[Samples, _Tem
         family[labels] = value
         template.heads.append(line[: rest.start(2)])
         template.is_sound &= not line[rest.end() :].strip() and rest.start(2) > named.end()
-        of_family, places = template.families.setdefault(name, ([], []))
-        of_family.append(labels)
-        places.append(place)
+        places.setdefault(name, []).append(place)
+    template.families = {name: list(family) for name, family in samples.items()}
+    template.places = [place for of_family in places.values() for place in of_family]
+    template.wanted_heads = [template.heads[place] for place in template.places]
     return samples, template
 
 

@@ -66,12 +66,19 @@ class HttpClient:
         )
         self._context: ssl.SSLContext | None = None
         self._socket: socket.socket | None = None
+        self._last_asked: object = None
+        self._last_head = b""
 
     def request(
         self, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None
     ) -> Reply:
         deadline = time.monotonic() + self._timeout
-        message = self._head(method, path, headers, body) + (body or b"")
+        authorization = self._bearer.get() if self._bearer else self._address.authorization
+        asked = (method, path, dict(headers), body and len(body), authorization)
+        if asked != self._last_asked:  # a poller asks the same each time
+            self._last_head = self._head(method, path, headers, body, authorization)
+            self._last_asked = asked
+        message = self._last_head + (body or b"")
         if self._tls and (context := self._tls.get()) is not self._context:
             self.close()  # it was made with certificates that have since been replaced
             self._context = context
@@ -91,7 +98,14 @@ class HttpClient:
             self._socket.close()
             self._socket = None
 
-    def _head(self, method: str, path: str, given: Mapping[str, str], body: bytes | None) -> bytes:
+    def _head(
+        self,
+        method: str,
+        path: str,
+        given: Mapping[str, str],
+        body: bytes | None,
+        authorization: str | None,
+    ) -> bytes:
         address = self._address
         if address.query:
             path = f"{path}{'&' if '?' in path else '?'}{address.query}"
@@ -101,7 +115,7 @@ class HttpClient:
             "Accept-Encoding": "identity",
             **given,
         }
-        if authorization := self._bearer.get() if self._bearer else address.authorization:
+        if authorization:
             headers["Authorization"] = authorization
         if body is not None or method == "POST":
             headers["Content-Length"] = str(len(body or b""))
