@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= accuracy spans
+BENCHMARKS ?= accuracy drills probe cost effect serving spans recording soak fleet
 
 .PHONY: demo test lint test-vllm test-deploy preview rig bench generate lock clean
 
@@ -26,7 +26,7 @@ preview: .venv/dev-installed
 
 rig: .rig/installed
 
-bench: .venv/dev-installed
+bench: .venv/dev-installed rig
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 generate: .venv/runtime-installed

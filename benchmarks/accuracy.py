@@ -3,20 +3,8 @@
 from statistics import mean, median
 
 from benchmarks import scores
+from benchmarks.tables import ms, table
 from tests.support.captures import CAPTURES, RIG_CAPTURES, captures_in
-
-
-def table(title, rows):
-    rows = list(rows)
-    print(f"\n### {title}\n")
-    print("| " + " | ".join(rows[0]) + " |")
-    print("|---" + "|--:" * (len(rows[0]) - 1) + "|")
-    for row in rows:
-        print("| " + " | ".join(map(str, row.values())) + " |")
-
-
-def ms(seconds, digits=1):
-    return f"{seconds * 1000:.{digits}f}"
 
 
 def verdict(score):

@@ -14,6 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.tables import head, row
+from benchmarks.usage import cpu_seconds, resident_mib
 from tests.support.captures import CAPTURES, DATA, Capture
 from tests.support.processes import TTFT, free_port, get, running
 from tests.support.programs import debian_program
@@ -80,17 +81,6 @@ def replaying(honours_filter):
         send(handler, page, 200 if url.path.rstrip("/") == "/metrics" else 404)
 
     return Scripted(answer), len(pages)
-
-
-def cpu_seconds(pid):
-    """Of all its threads, those that have ended too, to the nanosecond."""
-    return time.clock_gettime((~pid << 3) | 2)  # the kernel's id of that process's CPU clock
-
-
-def resident_mib(pid):
-    return (
-        int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
-    )
 
 
 def serve(engine, port, *flags):

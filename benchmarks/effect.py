@@ -11,8 +11,8 @@ import threading
 import time
 from pathlib import Path
 
-from benchmarks.cost import cpu_seconds
 from benchmarks.tables import head, row
+from benchmarks.usage import cpu_seconds
 from tests.rig.server import MODEL, VLLM, vllm_server
 from tests.support.captures import quantile
 from tests.support.processes import free_port

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.accuracy import table
+from benchmarks.tables import table
 from tests.support import stores
 from tests.support.grafana import View, panels
 from tests.support.incident import Incident, labels_of

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.accuracy import ms, table
+from benchmarks.tables import ms, table
 from tests.support.nginx import BUFFERING, nginx_before
 from tests.support.servers import Scripted, ttft
 from tests.support.staged_engine import StagedEngine

@@ -14,8 +14,9 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.accuracy import ms, table
-from benchmarks.spans import cpu_seconds, flood, receiving_sidecar
+from benchmarks.spans import flood, receiving_sidecar
+from benchmarks.tables import ms, table
+from benchmarks.usage import cpu_seconds
 from tests.support.clients import (
     OTLP_HEAD,
     crafted_batches,

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.cost import resident_mib
 from benchmarks.tables import head, row
+from benchmarks.usage import resident_mib
 from tests.support.pages import Rank, page
 from tests.support.processes import get, wait_for
 from tests.support.servers import Scrape, Scripted, send

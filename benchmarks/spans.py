@@ -12,23 +12,14 @@ from pathlib import Path
 
 import grpc
 
-from benchmarks.accuracy import table
-from tests.support.clients import status_of
+from benchmarks.tables import table
+from benchmarks.usage import cpu_seconds, resident_mib
 from tests.support.otlp import EXPORT, export_message, post
 from tests.support.pages import Rank, Request, page
 from tests.support.processes import free_port, running, wait_for
 from tests.support.servers import Scripted, sidecar_process
 
 RATE, BATCH, SECONDS = 10_500, 500, 90
-
-
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def resident_mib(pid):
-    return status_of(pid, "VmRSS") >> 10
 
 
 def hold_to_one_core(pid):
@@ -62,7 +53,7 @@ def flood(pid, send, engine=None, seconds=SECONDS):
             span.start_time_unix_nano = int((now - request.ttft - request.decode) * 1e9)
         send(message.SerializeToString())
         if number % (batches // 6) == 0:
-            memory.append(resident_mib(pid))
+            memory.append(round(resident_mib(pid)))
         time.sleep(max(began + number * BATCH / RATE - time.monotonic(), 0))
     elapsed = time.monotonic() - began
     return {

@@ -9,6 +9,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from benchmarks import tables
 from benchmarks.drills.alerting import PLAIN, PLAIN_FOR_5M
 from benchmarks.drills.faults import FAULTS
 from benchmarks.drills.runs import BEGINS, ENDS, START, drill, healthy_day
@@ -47,9 +48,10 @@ def delays(runs, alert):
     return f"{statistics.median(fired):.0f} s, {fired[-1]:.0f} s{missed}"
 
 
-def table(head, rows):
-    for row in (head, ["---"] * len(head), *rows):
-        print(f"| {' | '.join(map(str, row))} |")
+def table(titles, rows):
+    tables.head(*titles)
+    for cells in rows:
+        tables.row(*cells)
     print()
 
 

@@ -8,13 +8,14 @@ PATH = Path(__file__).parents[2] / "docs" / "metrics.md"
 INTRODUCTION = """\
 # Metrics
 
-<!-- Made by `make generate` from exporter/ttft_exporter/catalogue.py. -->
+<!-- Made by `make generate` from exporter/ttft_exporter/catalogue/. -->
 
 Values come from the last background poll; a scrape never waits for an engine. What an engine does
 not report has no series. While it cannot be read, its gauges vanish and its counters stand still.
 
 *Model* stands for the labels `target` (the engine's name, by default host:port), `model_name` and
-`serving_role` (always `both`). `vantage` is always `engine`. Names in brackets are vLLM's.
+`serving_role` (`both`, `prefill` or `decode`). `vantage` is `engine`, or `client` for a probe. Names
+in brackets are vLLM's.
 """
 
 
