@@ -14,8 +14,8 @@ Values come from the last background poll; a scrape never waits for an engine. W
 not report has no series. While it cannot be read, its gauges vanish and its counters stand still.
 
 *Model* stands for the labels `target` (the engine's name, by default host:port), `model_name` and
-`serving_role` (`both`, `prefill` or `decode`). `vantage` is `engine`, or `client` for a probe. Names
-in brackets are vLLM's.
+`serving_role` (`both`, `prefill` or `decode`). `vantage` is `engine`, or `client` for a probe.
+Names in brackets are vLLM's.
 """
 
 
