@@ -1,5 +1,6 @@
 import json
 import time
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from tests.engines.samples import REAL
 from tests.engines.samples.tensorrt_llm import TWO, main_page, page
 from tests.engines.trtllm_server import TrtllmServe, entry, iteration
+from tests.engines.writing import line
 from tests.support.pages import T0, Rank, Request
 from tests.support.pages import page as vllm_page
 from tests.support.replays import each_second, explained, replayed
@@ -207,6 +209,47 @@ def test_gauges_that_move_only_at_a_finish_are_no_stall_until_long_after(waiting
     polls = each_second(*[main_page(TWO, waiting, running=1)] * seconds)
 
     assert replayed(polls)["engines"][0]["state"] == state
+
+
+@pytest.mark.parametrize(("text", "state"), [(page(TWO), "stalled"), (main_page(TWO), "ready")])
+def test_iterations_that_come_only_at_a_finish_make_no_stall_of_a_long_decode(text, state):
+    polls = [replace(p, iteration=iteration_of(iteration(7))) for p in each_second(*[text] * 30)]
+
+    assert replayed(polls)["engines"][0]["state"] == state
+
+
+def test_iterations_that_block_under_load_are_neither_a_stall_nor_fresh_nor_zero(watched):
+    trtllm, _, sidecar = watched("drain: [iterations], stall_after: 4500ms")
+    trtllm.iterations += [iteration(1)]
+    sidecar.until(lambda seen: seen("ttft_requests_running") == 1)
+    trtllm.iterations_answer.clear()
+    states = set()
+    failed = sidecar.until(
+        lambda seen: (
+            states.add(seen.state) or seen("ttft_exporter_source_up", source="iterations") == 0
+        )
+    )
+    trtllm.iterations_answer.set()
+
+    assert states == {"ready"}
+    assert (failed("ttft_requests_running"), failed("ttft_requests_waiting")) == (None, None)
+    assert sidecar.until(lambda seen: seen("ttft_exporter_source_up", source="iterations") == 1)
+
+
+def test_a_waiting_gauge_of_zero_says_nothing_when_every_slot_is_taken(save):
+    full, free = (explained(save(main_page(TWO, running=n)))["backlog"] for n in (8, 7))
+
+    assert (full.get("waiting"), full["running"], free["waiting"]) == (None, 8, 0)
+
+
+def test_hits_are_zero_until_the_first_and_that_one_counts(save):
+    misses = [Request()] * 2
+    before, after = save(main_page(misses), "a"), save(main_page([*misses, *TWO]), "b")
+    is_off = line("trtllm_kv_cache_config_info", 1, model_name="qwen", enable_block_reuse="False")
+
+    assert explained(before)["prefix_cache_hit_ratio"] == 0
+    assert explained(before, after)["prefix_cache_hit_ratio"] == pytest.approx(0.2)
+    assert "prefix_cache_hit_ratio" not in explained(save(main_page(misses) + is_off))
 
 
 def test_an_engine_replaced_by_another_kind_is_found_again(serve, start_sidecar):

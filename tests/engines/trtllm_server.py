@@ -1,6 +1,7 @@
 """trtllm-serve's routes as its source has them, the two that a read empties included."""
 
 import json
+import threading
 
 from tests.engines.samples.tensorrt_llm import page
 from tests.support.servers import send
@@ -40,6 +41,8 @@ class TrtllmServe:
         self.finished, self.records, self.iterations = [], [], []
         self.page = None  # a real one, in place of one written from `finished`
         self.iterations_fail = False
+        self.iterations_answer = threading.Event()  # cleared, their read blocks
+        self.iterations_answer.set()
         self._has_page, self._owner = has_page, owner
 
     def __call__(self, handler):
@@ -51,6 +54,7 @@ class TrtllmServe:
         elif path == "/metrics" and self.iterations_fail:
             send(handler, "", 500)
         elif path in ("/metrics", "/perf_metrics"):
+            self.iterations_answer.wait(30 if path == "/metrics" else 0)
             held = self.iterations if path == "/metrics" else self.records
             send(handler, json.dumps([held.pop(0) for _ in range(len(held))]))
         elif path == "/v1/models":

@@ -30,10 +30,12 @@ def page(finished, prefix="trtllm_", model="undefined", reason="length"):
 def main_page(finished, waiting=0, running=0):
     values = {
         "prompt_tokens_total": sum(r.prompt for r in finished),
-        "prompt_cached_tokens_total": sum(r.cached for r in finished),
+        "prompt_cached_tokens_per_request_sum": (cached := sum(r.cached for r in finished)),
+        **({"prompt_cached_tokens_total": cached} if cached else {}),
         "generation_tokens_total": sum(r.tokens for r in finished),
         "num_requests_waiting": waiting,
         "num_requests_running": running,
+        "max_num_active_requests": 8,
         "kv_cache_utilization": 0.2,
     }
     labels = {"engine_type": "pytorch", "model_name": "qwen"}

@@ -32,17 +32,31 @@ PROMPT, CACHED, OUTPUT = (
 )
 REUSED, MISSED = "kv_cache_reused_blocks_total", "kv_cache_missed_blocks_total"
 WAITING, RUNNING, KV_USAGE = "num_requests_waiting", "num_requests_running", "kv_cache_utilization"
-HIT_RATE = "kv_cache_hit_rate"
+HIT_RATE, SLOTS, KV_CONFIG = "kv_cache_hit_rate", "max_num_active_requests", "kv_cache_config_info"
+CACHED_BY_REQUEST = "prompt_cached_tokens_per_request_sum"  # CACHED comes only with the first hit
 
 # Its gauges move only when a request finishes, so silence must outlast its longest request.
 LEAST_QUIET_SECONDS = 60.0
+
+FOR_RECORDS = (
+    "overhead is in no Prometheus family; records give it, and the exact tail. Where the "
+    "engine has perf_metrics_output_dir, set it, and `records_path` here to the same folder: "
+    "that robs nobody. Before that, set perf_metrics_max_requests there and `drain: [records]` "
+    "here: each read empties /perf_metrics, so any other reader of it loses them, a "
+    "disaggregated orchestrator's /perf_metrics included"
+)
+FOR_ITERATIONS = (
+    "for a live backlog, KV usage, stalls and cache hits, set enable_iter_perf_stats: true there "
+    "and, before 1.3, `drain: [iterations]` here: each read empties /metrics, so any other reader "
+    "of it, such as a router or an autoscaler, loses them"
+)
 
 _PARSER = adapter.parser_for(
     PREFIXES,
     {
         *adapter.histogram_names(TTFT, DURATION, QUEUE, PER_TOKEN, TRANSFER),
         *(FINISHES, REJECTIONS, PROMPT, CACHED, OUTPUT, REUSED, MISSED),
-        *(WAITING, RUNNING, KV_USAGE, HIT_RATE),
+        *(WAITING, RUNNING, KV_USAGE, HIT_RATE, SLOTS, KV_CONFIG, CACHED_BY_REQUEST),
     },
 )
 
@@ -69,7 +83,7 @@ def unused() -> Reading:
 
 
 def with_iteration(reading: Reading, iteration: Iteration) -> Reading:
-    """The iteration statistics are live, where the page's gauges are absent or stand still."""
+    """The iteration statistics are live, where the page has no gauges made from them."""
     if len(reading.series) != 1:
         return reading
     ((key, series),) = reading.series.items()
@@ -82,11 +96,18 @@ def with_iteration(reading: Reading, iteration: Iteration) -> Reading:
         waiting=iteration.waiting,
         running=iteration.running,
         kv_usage=iteration.kv_usage,
-        busy=bool(iteration.running) and iteration.kv_usage != 0,
-        quiet_for=0.0,
         heartbeat=iteration.number,
     )
+    # A server that makes gauges of them takes them first, and only when a request finishes.
+    # What it leaves for /metrics stands still through a healthy decode.
+    if series.kv_usage is None:
+        live = replace(live, busy=bool(iteration.running) and iteration.kv_usage != 0, quiet_for=0)
     return replace(reading, series={key: live})
+
+
+def queued(waiting: float | None, running: float | None, slots: float | None) -> float | None:
+    """With every slot taken, the engine's count reads 0 while requests wait."""
+    return None if not waiting and slots and (running or 0) >= slots else waiting
 
 
 def _series(model: str, page: Page) -> Series:
@@ -110,11 +131,12 @@ def _series(model: str, page: Page) -> Series:
         UNKNOWN_MODEL if model == PLACEHOLDER else model,
         known(timers),
         _counts(page, finishes),
-        waiting=waiting,
+        waiting=queued(waiting, page.total(RUNNING), page.total(SLOTS)),
         running=page.total(RUNNING),
         kv_usage=max(page.values(KV_USAGE), default=None),
         role=role,
         role_is_open=role is Role.BOTH,
+        prefix_caching=False if KV_CONFIG in page.where(enable_block_reuse="False") else None,
         lifetime_hit_ratio=max(page.values(HIT_RATE), default=None) or None,
         method=Method.LESS_QUEUE,
         busy=bool(waiting),
@@ -133,7 +155,8 @@ def _inter_token(page: Page, ttft: Histogram, duration: Histogram | None) -> His
 
 
 def _counts(page: Page, finishes: dict[str, float]) -> dict[Count, float]:
-    prompt, cached = page.total(PROMPT), page.total(CACHED)
+    prompt = page.total(PROMPT)
+    cached = page.total(CACHED if CACHED in page else CACHED_BY_REQUEST)
     is_known = FINISHES not in page.flawed and (finishes or TTFT not in page)
     timeouts = finishes.get("timeout", 0)
     counts = known(
@@ -168,19 +191,14 @@ def _longest(duration: Histogram | None) -> float:
 
 
 def advise(reading: Reading) -> Iterator[str]:
-    yield (
-        "overhead is in no Prometheus family; records give it, and the exact tail. Where the "
-        "engine has perf_metrics_output_dir, set it, and `records_path` here to the same folder: "
-        "that robs nobody. Before that, set perf_metrics_max_requests there and `drain: [records]` "
-        "here: each read empties /perf_metrics, so any other reader of it loses them, a "
-        "disaggregated orchestrator's /perf_metrics included"
-    )
-    if all(series.heartbeat is None for series in reading.series.values()):
-        yield (
-            "for a live backlog, KV usage, stalls and (before 1.3) cache hits, set "
-            "enable_iter_perf_stats: true there and `drain: [iterations]` here: each read empties "
-            "/metrics, so any other reader of it, such as a router or an autoscaler, loses them"
-        )
+    yield FOR_RECORDS
+    every = reading.series.values()
+    if any(series.kv_usage is not None for series in every):
+        yield "its gauges move only when a request finishes, so a stall takes a minute or more"
+    elif any(Count.PROMPT_TOKENS in series.counts for series in every):
+        yield "for backlog and KV usage on its page, set enable_iter_perf_stats: true there"
+    else:
+        yield FOR_ITERATIONS
 
 
 TENSORRT_LLM = Adapter(

@@ -5,6 +5,7 @@ from typing import Any
 
 from ttft_exporter.phases import Phase
 from ttft_exporter.readings import LATEST_TIME, Iteration, Record, Role
+from ttft_exporter.sources.engines.tensorrt_llm import queued
 from ttft_exporter.sources.spans import LONGEST_SECONDS, Skipped, tensorrt_llm_record
 
 _MAX_DEPTH = 6
@@ -46,15 +47,13 @@ def iteration_of(entry: Any) -> Iteration | None:
         return None
     running = max(active - (_number(entry, "numCompletedRequests") or 0), 0)
     waiting, slots = _number(entry, "numQueuedRequests"), _number(entry, "maxNumActiveRequests")
-    if not waiting and slots and running >= slots:
-        waiting = None  # with every slot taken, it reads 0 while requests wait
     cache = _object(entry, "kvCacheStats")
     used, blocks = _number(cache, "usedNumBlocks"), _number(cache, "maxNumBlocks")
     size = _number(cache, "tokensPerBlock") or 0
     return Iteration(
         number,
         running,
-        waiting,
+        queued(waiting, running, slots),
         used / blocks if used is not None and blocks else None,
         size * (_number(cache, "reusedBlocks") or 0),
         size * (_number(cache, "missedBlocks") or 0),

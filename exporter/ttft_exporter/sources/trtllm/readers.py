@@ -18,6 +18,8 @@ from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
 
 TIMEOUT_SECONDS = 5.0
 ITERATION_READ_SECONDS = 1.0
+# A sound read can block for 2 s. Under load, some versions' block until the load ends.
+ITERATION_FRESH_SECONDS = 3.5
 MAX_FILES = 64
 MAX_READS_PER_POLL = 16
 # A record that seems this much older than the last read is on another clock: the engine moved.
@@ -134,9 +136,16 @@ class Iterations:
         self._client = HttpClient(address, TIMEOUT_SECONDS, MAX_PAGE_BYTES)
         self._path = f"{address.root}/metrics"
         self._stop = threading.Event()
-        self.last: Iteration | None = None  # None while it cannot be read
+        self._last: Iteration | None = None
+        self._answered_at = time.monotonic()
         self.problem: str | None = None
         threading.Thread(target=self._run, name="iterations", daemon=True).start()
+
+    @property
+    def last(self) -> Iteration | None:
+        """None while it cannot be read: an old step would look like a stall."""
+        is_fresh = time.monotonic() - self._answered_at < ITERATION_FRESH_SECONDS
+        return self._last if is_fresh else None
 
     def close(self) -> None:
         self._stop.set()
@@ -147,8 +156,9 @@ class Iterations:
             try:
                 entries, self.problem = _entries(self._client, self._path), None
                 # An empty array says that no step was made, so the last one still stands.
-                self.last = next(filter(None, map(iteration_of, reversed(entries))), self.last)
+                self._last = next(filter(None, map(iteration_of, reversed(entries))), self._last)
+                self._answered_at = time.monotonic()
             except UnreadableError as error:
-                self.last, self.problem = None, error.cause
+                self._last, self.problem = None, error.cause
             self._stop.wait(max(ITERATION_READ_SECONDS - (time.monotonic() - began), 0.1))
         self._client.close()
