@@ -1,4 +1,5 @@
 import contextlib
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -144,3 +145,16 @@ def test_a_remembered_page_never_changes_what_a_damaged_one_reads_as(edits):
         assert outcome(parser.parse, text) == outcome(
             lambda t: exposition.parse(t, {"x", "xxx"}), text
         )
+
+
+def test_pages_that_no_longer_come_are_forgotten():
+    parser, held = exposition.Parser({"a"}), []
+    tracemalloc.start()
+    for name in range(60):
+        page = "".join(f'a{{model="{name}",le="{n}"}} 1\n' for n in range(40))
+        for _ in range(exposition.FORGET_AFTER_PAGES // 10):
+            parser.parse(page)
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+
+    assert held[-1] < 1.15 * held[34]

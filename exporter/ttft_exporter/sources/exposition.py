@@ -4,11 +4,11 @@ Written by hand because it runs every second beside an engine that is short of C
 it has seen before, only the values are read.
 """
 
+import itertools
 import math
 import re
 from collections.abc import Container
 from functools import lru_cache
-from itertools import accumulate
 from operator import sub
 
 from ttft_exporter.errors import UnreadableError
@@ -17,6 +17,7 @@ from ttft_exporter.readings import NO_BUCKETS, Histogram
 MAX_PAGE_BYTES = 32 << 20
 MAX_LABEL_TEXT = 16 << 10
 MAX_REMEMBERED_LINES = 30_000
+FORGET_AFTER_PAGES = 1000  # more than the engines that one process can watch
 
 Labels = tuple[tuple[str, str], ...]  # sorted by name
 Samples = dict[str, dict[Labels, float]]
@@ -34,16 +35,20 @@ class Parser:
     def __init__(self, wanted: Container[str]) -> None:
         self._wanted = wanted
         self._templates: tuple[_Template, ...] = ()  # replaced whole, as threads share it
+        self._pages = itertools.count()
 
     def parse(self, text: str) -> Samples:
-        lines = text.split("\n")
+        lines, page = text.split("\n"), next(self._pages)
         for template in self._templates:
             if (samples := template.fill(lines)) is not None:
+                template.last_page = page
                 return samples
         samples, template = _read_lines(lines, self._wanted)
         if template.is_sound:
-            newest_first = (template, *self._templates)
-            sizes = accumulate(len(kept.heads) for kept in newest_first)
+            template.last_page = page
+            in_use = (t for t in self._templates if page - t.last_page < FORGET_AFTER_PAGES)
+            newest_first = (template, *in_use)
+            sizes = itertools.accumulate(len(kept.heads) for kept in newest_first)
             pairs = zip(newest_first, sizes, strict=True)
             self._templates = tuple(kept for kept, size in pairs if size <= MAX_REMEMBERED_LINES)
         return samples
@@ -54,7 +59,7 @@ class _Template:
 
     def __init__(self) -> None:
         self.heads: list[str] = []
-        self.blanks = 0
+        self.blanks = self.last_page = 0
         self.places: list[int] = []  # of the wanted lines, family by family
         self.wanted_heads: list[str] = []
         self.families: dict[str, list[Labels]] = {}
@@ -136,7 +141,7 @@ def ends_abruptly(text: str) -> bool:
     return writes_floats and bool(re.search(r"\} -?(\d+\.?|[\d.]+e[-+]?\d?)$", last))
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def without(labels: Labels, dropped: frozenset[str]) -> Labels:
     return tuple(pair for pair in labels if pair[0] not in dropped)
 
@@ -195,10 +200,10 @@ def _split_bound(labels: Labels) -> tuple[Labels, float]:
         bound = float(dict(labels)["le"])
     except (KeyError, ValueError):
         bound = math.nan
-    return without(labels, frozenset({"le"})), bound
+    return tuple(pair for pair in labels if pair[0] != "le"), bound
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=1024)
 def _labels(text: str) -> Labels:
     if len(text) > MAX_LABEL_TEXT:
         raise UnreadableError(f"a sample has over {MAX_LABEL_TEXT >> 10} KiB of labels")
