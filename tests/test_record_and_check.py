@@ -1,12 +1,18 @@
 import gzip
 import json
+import time
+from dataclasses import replace
 
 import pytest
 
-from tests.support.pages import DECODE, PREFILL, QUEUE, Rank, drop, page
+from tests.engines.trtllm_server import TrtllmServe, entry, iteration
+from tests.support.pages import DECODE, PREFILL, QUEUE, T0, Rank, Request, drop, page
 from tests.support.processes import TTFT, free_port, running
 from tests.support.replays import explained
 from tests.support.servers import send, ttft
+from ttft_exporter.config import Engine
+from ttft_exporter.errors import TtftError
+from ttft_exporter.sources import engine_poller
 
 QUICKLY = ("--poll-interval", "50ms")
 
@@ -72,3 +78,55 @@ def test_check_tells_a_bad_config_from_an_absent_engine(save):
     assert ttft("check", "--config", save("engnes: []", "bad")).returncode == 2
     assert ttft("check", "--config", config).returncode == 1
     assert ttft("check", "--config", config, "--config-only").returncode == 0
+
+
+def test_a_recording_keeps_what_the_config_drains_and_says_whom_that_robs(serve, save, tmp_path):
+    trtllm, out = TrtllmServe(), tmp_path / "out"
+    server, log = serve(trtllm), tmp_path / "log"
+    config = save(f"engines: [{{url: '{server.url}', drain: [records, iterations]}}]")
+    trtllm.iterations.append(iteration(1, active=3))
+
+    with running([TTFT, "record", server.url, "--config", config, "--out", out, *QUICKLY], log):
+        server.await_polls(12)
+        request = Request(at=time.time() - 3.6, queue=3)
+        trtllm.finished.append(request)
+        trtllm.records.append(entry(request, T0))
+        server.await_polls(12)
+
+    model = explained(out)
+    assert (model["fidelity"], model["backlog"]["running"]) == ("per_request", 3)
+    assert model["phases"] == pytest.approx(
+        {"overhead": 0.01, "queue": 3, "prefill": 0.1}, abs=1e-4
+    )
+    assert log.read_text().count("empties the engine's records and iterations") == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"ttft": 9}, {"phases": {"x": 1}}, {"phases": []}, {"role": 1}, {"cache_blocks": "ab"}],
+)
+def test_a_recordings_record_that_is_unsound_is_named(save, change):
+    record = {"arrived_at": T0, "ttft": 1, "duration": 2, "phases": {"queue": 1}} | change
+
+    with pytest.raises(TtftError, match='line 1: "records" holds'):
+        explained(save(json.dumps({"t": T0, "status": 200, "records": [record]})))
+
+
+def test_explain_says_when_records_that_were_asked_for_cannot_be_read(serve, save):
+    server = serve(TrtllmServe())
+    config = save(f"engines: [{{url: '{server.url}', records_path: /no/such/file}}]")
+
+    result = ttft("explain", server.url, "--config", config, "--window", "0.3s")
+
+    assert "Not read: /no/such/file" in result.stdout
+    assert "empties" not in result.stdout
+
+
+def test_one_pod_of_several_does_not_speak_for_their_service(monkeypatch):
+    service = replace(Engine.at("llm:8000"), dns=True)
+
+    monkeypatch.setattr(engine_poller, "look_up", lambda _: ["127.0.0.2"])
+    assert engine_poller.only_pod(service).address.name == "127.0.0.2:8000"
+    monkeypatch.setattr(engine_poller, "look_up", lambda _: ["127.0.0.2", "127.0.0.3"])
+    with pytest.raises(TtftError, match=r"llm stands for 2 pods .* http://127.0.0.3:8000"):
+        engine_poller.only_pod(service)

@@ -16,7 +16,7 @@ from ttft_exporter.cli.common import (
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.errors import TtftError, UnreadableError
 from ttft_exporter.explain.sidecar_source import is_sidecar_page
-from ttft_exporter.sources.polling import Poller
+from ttft_exporter.sources.engine_poller import EnginePoller, only_pod
 from ttft_exporter.sources.recording import new_recording
 from ttft_exporter.text import counted, printable
 
@@ -37,18 +37,20 @@ from ttft_exporter.text import counted, printable
     show_default=True,
     help="Time between polls.",
 )
-@config_option(help="A config file that has this engine's credentials.")
+@config_option(help="A config file that has this engine's settings.")
 def record(
     url: str, out: Path, duration: float | None, poll_interval: float, config_path: str | None
 ) -> None:
     """Keep an incident for a later `ttft explain`."""
-    address = load_config(config_path).with_engines([url]).engines[0].address
+    engine = only_pod(load_config(config_path).with_engines([url]).engines[0])
+    address, poller = engine.address, EnginePoller(engine, filtered=False)
     polls, readings = 0, 0
-    causes: set[str] = set()
+    said: set[str] = set()
     treat_sigterm_as_ctrl_c()
     with new_recording(out) as recording, contextlib.suppress(KeyboardInterrupt):
         click.echo(printable(f"Recording {address} to {out}; Ctrl-C stops."), err=True)
-        for poll in Poller(address).polls(poll_interval, threading.Event(), duration or math.inf):
+        for poll in poller.polls(poll_interval, threading.Event(), duration or math.inf):
+            notes = poller.notes()
             try:
                 if not is_sidecar_page(poll.body):
                     reading_of(poll)
@@ -57,9 +59,11 @@ def record(
             except UnreadableError as error:
                 # A page that is not metrics could hold anything, so only the cause is kept.
                 recording.write(replace(poll, body="", error=error.cause))
-                if error.cause not in causes:
-                    causes.add(error.cause)
-                    click.echo(f"No reading: {error.cause}. Still recording.", err=True)
+                notes.append(f"No reading: {error.cause}. Still recording.")
+            for note in notes:
+                if note not in said:
+                    said.add(note)
+                    click.echo(printable(note), err=True)
             polls += 1
     if not readings:
         raise TtftError(f"none of {counted(polls, 'poll')} of {address} gave a reading")

@@ -4,12 +4,13 @@ import contextlib
 import math
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from ttft_exporter.attribution.report import Report
 from ttft_exporter.config import Config
 from ttft_exporter.errors import UnreadableError, naming
 from ttft_exporter.explain.replay import Replay
-from ttft_exporter.sources.engine_poller import EnginePoller
+from ttft_exporter.sources.engine_poller import EnginePoller, only_pod
 
 POLL_SECONDS = 1.0
 MIN_POLLS = 5
@@ -24,9 +25,10 @@ def explain_url(
     on_first_read: Callable[[], None],
     ends_early_on: tuple[type[BaseException], ...] = (),
 ) -> Report:
-    engine = config.engines[0]
+    engine = only_pod(config.engines[0])
     replay = Replay(engine, config, own_budgets=own_budgets, expects_records=engine.keeps_records)
-    polls = EnginePoller(engine).polls(_interval(window), threading.Event(), window)
+    poller = EnginePoller(engine)
+    polls = poller.polls(_interval(window), threading.Event(), window)
     with naming(str(engine.address)):
         began = None
         with contextlib.suppress(*ends_early_on):
@@ -37,12 +39,12 @@ def explain_url(
                     on_first_read()
                 if not replay.has_read and poll.at + poll.took - began >= GIVE_UP_SECONDS:
                     raise UnreadableError(replay.problem or "the page is cut off")
-        return replay.finish()
+        return _noted(replay.finish(), poller)
 
 
 def watch_url(config: Config, window: float, *, own_budgets: bool) -> Iterator[Report]:
     """A report on the last `window` seconds after every poll, for ever."""
-    engine = config.engines[0]
+    engine = only_pod(config.engines[0])
     replay = Replay(
         engine,
         config,
@@ -50,9 +52,14 @@ def watch_url(config: Config, window: float, *, own_budgets: bool) -> Iterator[R
         expects_records=engine.keeps_records,
         horizon=window,
     )
-    for poll in EnginePoller(engine).polls(_interval(window), threading.Event(), math.inf):
+    poller = EnginePoller(engine)
+    for poll in poller.polls(_interval(window), threading.Event(), math.inf):
         replay.take(poll)
-        yield replay.report()
+        yield _noted(replay.report(), poller)
+
+
+def _noted(report: Report, poller: EnginePoller) -> Report:
+    return replace(report, notes=[*report.notes, *poller.notes()])
 
 
 def _interval(window: float) -> float:

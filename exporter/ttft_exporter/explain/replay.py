@@ -38,6 +38,7 @@ class Replay:
         self._starts = StartHistory()
         self._start, self._end = math.inf, -math.inf
         self._polls = self._failed_polls = 0
+        self._has_own_records = False
 
     @property
     def has_read(self) -> bool:
@@ -56,7 +57,10 @@ class Replay:
             return
         progress = self._tracker.observe(poll)
         self._starts.observe(poll, self._tracker.status, progress)
-        self._accountant.advance(poll.at, progress, [*records, *poll.records])
+        self._has_own_records |= bool(poll.records)  # spans would be of the same requests
+        self._accountant.advance(
+            poll.at, progress, poll.records if self._has_own_records else records
+        )
         self._failed_polls += not (self._tracker.status and self._tracker.status.reading)
 
     def finish(self, records: Iterable[Record] = ()) -> Report:

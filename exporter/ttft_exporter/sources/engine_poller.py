@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ttft_exporter.config import Drain, Engine
+from ttft_exporter.errors import TtftError, naming
 from ttft_exporter.readings import Poll
+from ttft_exporter.sources.discovery import look_up, pods_of
 from ttft_exporter.sources.engines import tensorrt_llm
 from ttft_exporter.sources.polling import Poller
 
@@ -13,9 +15,27 @@ if TYPE_CHECKING:
     from ttft_exporter.sources.trtllm.readers import Clock, Iterations, RecordEndpoint, RecordFiles
 
 
+MOST_PODS_NAMED = 3
+
+
+def only_pod(engine: Engine) -> Engine:
+    """For a command that watches one engine. One pod of several cannot speak for the rest."""
+    if not engine.dns:
+        return engine
+    with naming(engine.address.host):
+        pods = pods_of(engine, look_up(engine.address.host))
+    if pods[1:]:
+        some = ", ".join(pod.address.server for pod in pods[:MOST_PODS_NAMED])
+        raise TtftError(
+            f"{engine.address.host} stands for {len(pods)} pods (dns: true); give the URL of "
+            f"their sidecar, or of one pod, such as {some}"
+        )
+    return pods[0]
+
+
 class EnginePoller(Poller):
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine.address, filtered=True)
+    def __init__(self, engine: Engine, *, filtered: bool = True) -> None:
+        super().__init__(engine.address, filtered=filtered)
         self._engine = engine
         self._records: RecordEndpoint | RecordFiles | None = None
         self._iterations: Iterations | None = None
@@ -26,6 +46,17 @@ class EnginePoller(Poller):
     def problems(self) -> dict[str, str | None]:
         """For each further source in use, why its last read failed."""
         return {s.name: s.problem for s in (self._records, self._iterations) if s is not None}
+
+    def notes(self) -> list[str]:
+        """For someone who gave a command the config that a running sidecar may have too."""
+        taken = [name for name in self.problems if name in self._engine.drain]
+        notes = [f"Not read: {problem}." for problem in self.problems.values() if problem]
+        if taken:
+            notes.append(
+                f"This empties the engine's {' and '.join(taken)}, as `drain` in the config says. "
+                "A sidecar that drains them too loses them meanwhile; give its URL instead."
+            )
+        return notes
 
     def poll(self) -> Poll:
         poll = super().poll()

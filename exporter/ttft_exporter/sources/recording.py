@@ -2,13 +2,15 @@
 
 import gzip
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
 from ttft_exporter.errors import TtftError
-from ttft_exporter.readings import Iteration, Poll
+from ttft_exporter.phases import Phase, Phases
+from ttft_exporter.readings import Iteration, Poll, Record, Role
 from ttft_exporter.sources.exposition import usable
 from ttft_exporter.sources.json_lines import number
 
@@ -40,6 +42,7 @@ def poll_from(entry: Mapping[str, Any]) -> Poll:
         kind=str(entry.get("kind") or ""),
         model=str(entry.get("model") or "")[:1024].encode(errors="replace").decode(),
         iteration=_iteration(entry.get("iteration")),
+        records=_records(entry.get("records") or []),
     )
 
 
@@ -53,6 +56,39 @@ def _iteration(entry: object) -> Iteration | None:
     return Iteration(**cast(dict[str, float], figures))
 
 
+def _records(entries: Any) -> tuple[Record, ...]:
+    try:
+        return tuple(map(_record, entries))
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise ValueError('"records" holds something that is not a request\'s times') from None
+
+
+def _record(entry: Mapping[str, Any]) -> Record:
+    polled, role, blocks = (entry.get(key) for key in ("polled", "role", "cache_blocks"))
+    record = Record(
+        number(entry, "arrived_at"),
+        number(entry, "ttft"),
+        number(entry, "duration"),
+        _phases(entry["phases"]),
+        polled=_phases(polled) if polled else None,
+        role=Role(role) if role else None,
+        cache_blocks=(blocks[0], blocks[1]) if blocks else None,
+    )
+    figures = [*record.phases.values(), *(record.polled or {}).values(), *(blocks or ())]
+    adds_up = math.isclose(sum(record.phases.values()), record.ttft, abs_tol=1e-6)
+    if not (record.phases and adds_up and all(map(usable, [*figures, record.duration]))):
+        raise ValueError
+    return record
+
+
+def _phases(seconds: Mapping[str, Any]) -> Phases:
+    return {Phase(name): number(seconds, name) for name in seconds}
+
+
+def _known(fields: Mapping[str, object]) -> dict[str, object]:
+    return {key: value for key, value in fields.items() if value not in (None, "")}
+
+
 class RecordingWriter:
     def __init__(self, stream: IO[bytes] | gzip.GzipFile) -> None:
         self._stream = stream
@@ -62,6 +98,10 @@ class RecordingWriter:
         entry |= {key: getattr(poll, key) for key in _OPTIONAL if getattr(poll, key)}
         if poll.refused:
             entry["refused"] = True
+        if poll.iteration:
+            entry["iteration"] = _known(poll.iteration._asdict())
+        if poll.records:
+            entry["records"] = [_known(record._asdict()) for record in poll.records]
         self._stream.write(json.dumps(entry).encode() + b"\n")
         self._stream.flush()  # so that a crash loses at most this line
 
