@@ -27,6 +27,7 @@ from ttft_exporter.sources.address import parse_url
 
 WORD, DONE = event(chunk(content="word")), event("[DONE]")
 KEY = "key-0123456789"
+AWAKE = 'engine_sleep_state|sleep_state="awake"'
 
 
 def streaming(*pieces, **headers):
@@ -405,6 +406,73 @@ def test_giving_up_on_a_replica_that_never_starts_is_cold_start_too(serve):
     assert result.attempt.outcome == "timeout"
     assert max(result.phases, key=result.phases.get) == "cold_start"
     assert "check that it is the right one" in result.notes[0]
+
+
+def test_a_closed_port_is_not_blamed_once_the_path_has_answered_without_it(serve):
+    path = serve(StagedEngine(pace=0))
+    closed = parse_url(f"127.0.0.1:{free_port()}")
+    prober = Prober(make_probe(path.url, (closed,), model="llama", timeout=1))
+    assert prober.run().has_token
+
+    path.answer = lambda _: time.sleep(5)
+
+    assert list(prober.run().phases) == ["network", "unattributed"]
+
+
+def test_waiting_for_a_sleeping_engine_to_wake_is_cold_start(serve):
+    engine = StagedEngine(pace=0, rank=Rank().serve(5))
+    engine.rank.values[AWAKE] = 0
+
+    def waker(handler):
+        time.sleep(1)
+        engine.rank.values[AWAKE] = 1
+        engine(handler)
+
+    phases = run(serve(waker).url, serve(engine).url).phases
+
+    assert phases["cold_start"] > 0.7
+    assert phases["prefill"] == pytest.approx(engine.served[0].prefill)
+
+
+def test_nothing_is_sent_straight_to_a_sleeping_engine(serve):
+    engine = serve(StagedEngine())
+    engine.answer.rank.values[AWAKE] = 0
+
+    result = run(serve(StagedEngine(pace=0)).url, engine.url)
+
+    assert {seen.command for seen in engine.seen} == {"GET"}
+    assert list(result.phases) == ["network", "unattributed"]
+
+
+@pytest.mark.parametrize("others", [0, 2], ids=["passed over", "busy"])
+def test_a_decode_worker_gets_no_direct_request_and_its_prefill_worker_is_no_gateway(serve, others):
+    def decode_page(handler):
+        labels = '{engine_type="decode",model_name="llama"'
+        name, count = "sglang:time_to_first_token_seconds", 5 + others * len(path.seen)
+        parts = (f'_bucket{labels},le="+Inf"}}', f"_count{labels}}}", f"_sum{labels}}}")
+        send(handler, "".join(f"{name}{part} {count}\n" for part in parts))
+
+    def router(handler):
+        time.sleep(0.3)
+        StagedEngine(pace=0, has_field=True)(handler)
+
+    path, worker = serve(router), serve(decode_page)
+
+    assert "gateway" not in run(path.url, worker.url).phases
+    assert {seen.command for seen in worker.seen} == {"GET"}
+
+
+def test_an_engines_own_slow_server_is_not_taken_for_the_gateway(serve):
+    engine = StagedEngine(pace=0, others_running=1)
+
+    def starved(handler):
+        time.sleep(0.5)
+        engine(handler)
+
+    result = run(serve(starved).url, serve(starved).url)
+
+    assert "gateway" not in result.phases
+    assert result.phases["unattributed"] > 0.45
 
 
 @given(st.sampled_from(["\n", "\r\n", "\r"]), st.lists(st.integers(0, 70), max_size=8))

@@ -204,6 +204,20 @@ def test_a_long_wait_before_an_unwatched_engine_is_neither_gateway_nor_cold_star
     assert "gateway and cold_start cannot be told apart" in division.notes[0]
 
 
+def test_a_wait_for_the_headers_of_an_unwatched_vllm_may_be_its_own_or_a_prefill_workers():
+    attempt = seen(3.22, headers=1.52, timing=FIELD)
+    division = divided(attempt)
+
+    assert division.phases == near(network=0.02, queue=0.5, prefill=1.2, unattributed=1.5)
+    assert "API server or a prefill worker" in division.notes[0]
+    assert guilty(attempt, division) is None
+
+
+@pytest.mark.parametrize(("lag", "phase"), [(0.3, "gateway"), (1.0, "unattributed")])
+def test_the_gateway_is_doubted_when_the_engines_page_was_about_as_slow(lag, phase):
+    assert divided(seen(3.22, headers=1.52), up(lag=lag)).phases[phase] == pytest.approx(1.5)
+
+
 def test_an_engine_probed_at_its_own_address_has_no_gateway():
     phases = divided(seen(1.725, headers=0.025), up(), has_gateway=False).phases
 

@@ -9,7 +9,7 @@ from ttft_exporter.errors import UnreadableError
 from ttft_exporter.probe.api import api_root
 from ttft_exporter.probe.attempt import Attempt, EngineTiming
 from ttft_exporter.probe.rise import Rise
-from ttft_exporter.readings import Count, Reading, Timer
+from ttft_exporter.readings import Count, Poll, Reading, Role, Timer
 from ttft_exporter.sources.address import Address
 from ttft_exporter.sources.engines import read_poll
 from ttft_exporter.sources.polling import Poller
@@ -28,15 +28,24 @@ class Sighting:
     """What one engine's page showed."""
 
     was_up: bool = False
-    closed_until: float | None = None  # it refused connections from before the request until then
+    # It refused connections, or slept, from before the request until then.
+    closed_until: float | None = None
     opened: bool = False
     problem: str = ""
+    is_asleep: bool = False
+    is_worker: bool = False  # of a prefill pool or a decode pool
+    lag: float = 0.0  # the longest that its server took to give the page
     missed: bool = False  # it gave no request a first token
     was_busy: bool = False
     timing: EngineTiming | None = None
     did_part: bool = False  # another engine served the same request
     sampled_between: tuple[float, float] | None = None  # the first token, on our clock
     cached_tokens: float | None = None
+
+    @property
+    def takes_requests(self) -> bool:
+        """One sent straight to a sleeping engine, or past a worker's router, can crash it."""
+        return (self.was_up or self.opened) and not (self.is_asleep or self.is_worker)
 
 
 def page_poller(address: Address) -> Poller:
@@ -55,14 +64,15 @@ class EngineWatch:
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._before: Reading | None = None
         self._was_up = self._has_answered = self._is_closed = self._opened = False
+        self._latest = _NOTHING_YET
         self._problem = ""
         self._closed_until: float | None = None
-        self._asked = self._took = 0.0
+        self._asked = self._took = self._lag = 0.0
         self._risen: tuple[float, float, bool] | None = None
 
     def __enter__(self) -> Self:
         self._before = self._read()
-        self._was_up = self._has_answered
+        self._was_up = self._has_answered and not self._is_closed
         if self._is_closed or (self._times_first_token and _is_idle(self._before)):
             self._thread.start()
         return self
@@ -76,19 +86,18 @@ class EngineWatch:
         self._end()
         if self._is_closed:
             self._read()  # a short answer can come and go between two reads
-        seen = Sighting(self._was_up, self._closed_until, self._opened, self._problem)
-        before = _NOTHING_YET if self._opened else self._before
+        before = self._before or (_NOTHING_YET if self._opened else None)
         if before is None or attempt is None or not attempt.token_times:
-            return seen
+            return self._state()
         rise = self._rise(before)
         if rise and not (rise.count(Timer.FIRST_TOKEN) and rise.count(Timer.DURATION)):
             time.sleep(COUNTING_LAG_SECONDS)
             rise = self._rise(before)
         if rise is None:
-            return replace(seen, problem=self._problem)
+            return self._state()
         first_tokens = rise.count(Timer.FIRST_TOKEN)
         was_busy = bool(_load(before)) or first_tokens > 1
-        seen = replace(seen, missed=not first_tokens, was_busy=was_busy)
+        seen = replace(self._state(), missed=not first_tokens, was_busy=was_busy)
         if first_tokens != 1 or not rise.is_of(attempt, was_busy):
             return seen
         timing = rise.timing()
@@ -96,9 +105,20 @@ class EngineWatch:
         return replace(
             seen,
             timing=timing,
-            did_part=made_one_of_many or rise.has_a_role,
+            did_part=made_one_of_many or seen.is_worker,
             sampled_between=self._sampled_between(timing),
             cached_tokens=rise.tokens(Count.LOCAL_CACHE),
+        )
+
+    def _state(self) -> Sighting:
+        return Sighting(
+            self._was_up,
+            self._closed_until,
+            self._opened,
+            self._problem,
+            is_asleep=_is_asleep(self._latest),
+            is_worker=any(series.role is not Role.BOTH for series in self._latest.series.values()),
+            lag=self._lag,
         )
 
     def _end(self) -> None:
@@ -109,13 +129,18 @@ class EngineWatch:
     def _read(self) -> Reading | None:
         is_first, last_asked, self._asked = not self._asked, self._asked, time.monotonic()
         poll = self._poller.poll()
-        if poll.refused and (is_first or self._is_closed):
+        reading = self._reading_of(poll)
+        self._latest = reading or self._latest
+        if (poll.refused or _is_asleep(self._latest)) and (is_first or self._is_closed):
             self._is_closed, self._closed_until = True, self._asked
         elif self._is_closed:
             self._is_closed, self._opened = False, True
             self._closed_until = (last_asked + self._asked) / 2
-        self._took = poll.took
+        self._took, self._lag = poll.took, max(self._lag, poll.took)
         self._has_answered = poll.status is not None and poll.status < 500
+        return reading
+
+    def _reading_of(self, poll: Poll) -> Reading | None:
         self._problem = poll.error or ("" if poll.status == 200 else f"HTTP {poll.status}")
         try:
             return None if self._problem else read_poll(poll)
@@ -162,6 +187,10 @@ class EngineWatch:
 
 def _load(reading: Reading) -> float:
     return sum((s.waiting or 0) + (s.running or 0) for s in reading.series.values())
+
+
+def _is_asleep(reading: Reading) -> bool:
+    return any(series.asleep for series in reading.series.values())
 
 
 def _is_idle(reading: Reading | None) -> bool:

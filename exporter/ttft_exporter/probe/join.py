@@ -13,8 +13,13 @@ from ttft_exporter.probe.split import NOISE_SECONDS, Evidence
 def join(attempt: Attempt, sightings: Sequence[Sighting], *, has_gateway: bool) -> Evidence:
     """From the request itself: its response, and the pages of the engines that served it."""
     timed = [(seen, seen.timing) for seen in sightings if seen.timing]
+    could_have_served = [seen for seen in sightings if not seen.missed]
     evidence = Evidence(
-        attempt.timing, cold_start=cold_start(attempt, sightings), has_gateway=has_gateway
+        attempt.timing,
+        cold_start=cold_start(attempt, sightings),
+        several_engines=any(seen.is_worker for seen in could_have_served),
+        has_gateway=has_gateway,
+        engine_lag=max((seen.lag for seen in could_have_served), default=0.0),
     )
     if not timed:
         return evidence
@@ -31,11 +36,13 @@ def join(attempt: Attempt, sightings: Sequence[Sighting], *, has_gateway: bool) 
         return evidence  # the page's request was another
     if own and (own.is_whole or Phase.UNATTRIBUTED in timing.phases):
         timing = own if own.is_whole else _with_overhead(own, timing.total - own.total)
-    return replace(evidence, timing=timing, sampled_between=seen.sampled_between)
+    return replace(
+        evidence, timing=timing, sampled_between=seen.sampled_between, engine_lag=seen.lag
+    )
 
 
 def cold_start(attempt: Attempt, sightings: Sequence[Sighting]) -> float | None:
-    """How long the request waited while no replica took connections."""
+    """How long the request waited while every replica was closed or asleep."""
     could_have_served = [seen for seen in sightings if not seen.missed]
     if any(seen.was_up for seen in could_have_served):
         return 0.0

@@ -60,6 +60,7 @@ class Prober:
         self._direct = [Api(address, probe.timeout) for address in probe.direct]
         self._pollers = [page_poller(address) for address in probe.direct]
         self._has_gateway = all(str(api.root) != str(self._path.root) for api in self._direct)
+        self._is_served_elsewhere = False  # the last token came while every direct port was closed
 
     def run(self, prompt: str | None = None) -> Result:
         """Raises ConfigError if the key cannot be read. Any other failure is in the result."""
@@ -72,7 +73,7 @@ class Prober:
                 sightings = [watch.sighting() for watch in watches]
             if not names:
                 lookup.problem = f"the model list: {lookup.problem}"
-                evidence = Evidence(cold_start=cold_start(lookup, sightings))
+                evidence = Evidence(cold_start=self._cold_start(lookup, sightings))
                 return Result(at, UNKNOWN_MODEL, lookup, divide(lookup, evidence).phases)
             model = self._model = names[0]
             if any(seen.opened for seen in sightings):
@@ -102,11 +103,13 @@ class Prober:
             attempt = self._path.complete(model, prompt or fresh_prompt(), self._probe.max_tokens)
             sightings = [watch.sighting(attempt) for watch in watches]
         evidence = join(attempt, sightings, has_gateway=self._has_gateway)
+        evidence = replace(evidence, cold_start=self._cold_start(attempt, sightings))
         notes: list[str] = []
         lacks_timing = attempt.token_times and not (evidence.timing and evidence.timing.is_whole)
         # A given prompt would hit the cache the second time, so no request is like it.
         if lacks_timing and self._has_gateway and prompt is None:
-            if sightings and all(seen.missed for seen in sightings) and self._page_lags(model):
+            all_missed = sightings and all(s.missed and s.takes_requests for s in sightings)
+            if all_missed and self._page_lags(model):
                 sightings = [
                     replace(seen, missed=False, problem=remarks.LAGS) for seen in sightings
                 ]
@@ -135,6 +138,15 @@ class Prober:
             (*division.notes, *notes),
         )
 
+    def _cold_start(self, attempt: Attempt, sightings: Sequence[Sighting]) -> float | None:
+        """Closed ports do not explain a wait once the path has answered without them."""
+        stayed_closed = all(seen.closed_until and not seen.opened for seen in sightings)
+        if attempt.token_times:
+            self._is_served_elsewhere = stayed_closed
+        if stayed_closed and self._is_served_elsewhere:
+            return None
+        return cold_start(attempt, sightings)
+
     def _page_lags(self, model: str) -> bool:
         """Whether it misses even a request sent straight to its engine, as a cached page does."""
         with EngineWatch(self._pollers[0], times_first_token=False) as watch:
@@ -148,7 +160,7 @@ class Prober:
         candidates = [
             (api, seen)
             for api, seen in zip(self._direct, sightings, strict=True)
-            if (seen.was_up or seen.opened) and not seen.missed
+            if seen.takes_requests and not seen.missed
         ]
         if not candidates:
             return evidence, []

@@ -25,7 +25,7 @@ _WENT_ELSEWHERE = (
     "No engine at a direct address counted this request: another replica or a cache answered it."
 )
 NEVER_OPENED = (
-    "cold_start rests on the direct address refusing connections throughout; check that it is "
+    "cold_start rests on the direct address being closed or asleep throughout; check that it is "
     "the right one."
 )
 LAGS = "the page does not show a request in time"

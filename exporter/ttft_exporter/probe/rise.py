@@ -18,10 +18,6 @@ class Rise:
     before: Reading
     after: Reading
 
-    @property
-    def has_a_role(self) -> bool:
-        return any(series.role is not Role.BOTH for series in self.after.series.values())
-
     def count(self, timer: Timer) -> int:
         then, now = (sum(s.observed(timer) for s in r.series.values()) for r in self._pages)
         return now - then

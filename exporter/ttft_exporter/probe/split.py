@@ -18,6 +18,8 @@ NARROW_SECONDS = 0.035
 SHORTEST_COLD_START = 2.0
 # Against another request's time, a longer delay is as likely to be a passing queue as delivery.
 MAX_ESTIMATED_DELIVERY = 0.25
+# Up to this, a wait before the engine's clock starts is not worth doubting as the gateway's.
+MAX_UNCHECKED_GATEWAY = 0.25
 # No engine makes tokens faster than this.
 FASTEST_PACE = 0.0003
 
@@ -30,6 +32,7 @@ class Evidence:
     cold_start: float | None = None  # None: nobody saw whether a replica was up
     several_engines: bool = False
     has_gateway: bool = True
+    engine_lag: float = 0.0  # how slow the engine's own server was seen to be
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,11 +187,21 @@ class _Sides:
     def _phase_before(self, seconds: float) -> Phase:
         if not self._evidence.has_gateway:
             return Phase.OVERHEAD
-        if self._evidence.cold_start is None and seconds >= SHORTEST_COLD_START:
+        if doubt := self._doubt_about_gateway(seconds):
             self.notes = [note for note in self.notes if note != _BY_HEADERS]
-            self._say(seconds, _GATEWAY_OR_COLD)
+            self._say(seconds, doubt)
             return Phase.UNATTRIBUTED
         return Phase.GATEWAY
+
+    def _doubt_about_gateway(self, seconds: float) -> str | None:
+        is_unwatched = self._evidence.cold_start is None
+        if is_unwatched and seconds >= SHORTEST_COLD_START:
+            return _GATEWAY_OR_COLD
+        if is_unwatched and seconds > MAX_UNCHECKED_GATEWAY and not self._timing.is_whole:
+            return _GATEWAY_OR_UNTIMED
+        if min(seconds, self._evidence.engine_lag) > max(MAX_UNCHECKED_GATEWAY, seconds / 2):
+            return _GATEWAY_OR_LAG
+        return None
 
     def _say(self, seconds: float, what: str) -> None:
         if seconds > NOISE_SECONDS:
@@ -214,6 +227,14 @@ _EITHER_SIDE = (
 _GATEWAY_OR_COLD = (
     "it came before the engine, but gateway and cold_start cannot be told apart without the "
     "direct address of the replica that answered."
+)
+_GATEWAY_OR_UNTIMED = (
+    "it came before the headers, but without the engine's direct address the gateway cannot be "
+    "told from the engine's own API server or a prefill worker."
+)
+_GATEWAY_OR_LAG = (
+    "it came before the engine's clock started, but the engine was slow to give its metrics too, "
+    "so it may be the engine's own API server and not the gateway."
 )
 _BY_HEADERS = (
     "gateway is taken from the wait for the headers, so it includes any delay that they met on "
