@@ -51,16 +51,17 @@ def test_no_requests_is_no_verdict():
 
 
 @pytest.mark.parametrize(
-    ("kv", "overhead", "cause"),
+    ("running", "kv", "overhead", "cause"),
     [
-        (0.97, 0.01, "kv_cache_full"),
-        (0.2, 0.01, "slots_full"),
-        (0.2, 0.8, "long_steps"),
-        (0.7, 0.01, None),
+        (8, 0.97, 0.01, "kv_cache_full"),
+        (8, 0.2, 0.01, "slots_full"),
+        (8, 0.2, 0.8, "long_steps"),
+        (8, 0.7, 0.01, None),
+        (2, 0.7, 0.01, "kv_cache_full"),  # a third such request would not fit
     ],
 )
-def test_a_queues_cause_is_named_only_on_evidence(kv, overhead, cause):
-    rank = Rank().set(running=8, waiting=5, kv=kv)
+def test_a_queues_cause_is_named_only_on_evidence(running, kv, overhead, cause):
+    rank = Rank().set(running=running, waiting=5, kv=kv)
 
     found = verdict(
         each_second(

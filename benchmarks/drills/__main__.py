@@ -79,6 +79,9 @@ def print_faults(runs):
     )
     # fmt: on
     table(head, [row(name, some) for name, some in groups.items() if some])
+    if sudden:
+        slowest = max(run.delay() - run.first_request_after for run in sudden)
+        print(f"From its first request, a total breach or stall paged within {slowest:.0f} s.")
     early = sum(any(page.at <= BEGINS for page in run.pages) for run in runs)
     worst = max(run.over_budget(START, BEGINS) for run in runs)
     print(f"Before the fault: {early} runs paged, and at most {worst:.1%} were over budget.\n")

@@ -69,6 +69,12 @@ def _small_cache(service):
     yield from _retune(service, kv_tokens=9000)
 
 
+@fault("KV cache cut to 8%, in busier traffic", "kv_cache_full", per_second=8.0)
+def _smaller_cache(service):
+    _replicas(service)
+    yield from _retune(service, kv_tokens=24_000)
+
+
 @fault("130,000-token prompts among short ones", "long_steps")
 def _huge_prompts(service):
     _replicas(service, kv_tokens=1_000_000, tokens_per_step=1024)

@@ -47,6 +47,11 @@ class Run:
                 overruns.update(phases)
         return max(overruns, key=overruns.get, default=None)
 
+    @property
+    def first_request_after(self):
+        """From the fault to the first arrival that met it."""
+        return min(at for at, _ in self.requests if at >= BEGINS) - BEGINS
+
     def delay(self, alert=None):
         """From the fault to the first page, or to this alert."""
         found = [f for f in self.firings if f.alert == alert] if alert else self.pages

@@ -87,10 +87,12 @@ def enter_pressure(tally: Tally, load: Load) -> None:
     tally.totals.add(Total.CAPACITY_WAIT_BY_DEPTH, waited * depth)
     if load.kv_usage is not None:
         tally.totals.add(Total.WAITING_SECONDS_WITH_KV_KNOWN, waited)
-        if load.kv_usage >= KV_FULL:
-            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_FULL, waited)
-        elif load.kv_usage <= KV_ROOMY:
+        # With few large requests, the next does not fit long before the cache looks full.
+        one_more = load.kv_usage / load.running if load.running else 0.0
+        if load.kv_usage <= KV_ROOMY:
             tally.totals.add(Total.WAITING_SECONDS_WITH_KV_ROOMY, waited)
+        elif load.kv_usage >= KV_FULL or load.kv_usage + one_more > 1:
+            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_FULL, waited)
 
 
 def _enter_timer(tally: Tally, timer: Timer, histogram: Histogram) -> None:
