@@ -166,7 +166,11 @@ groups:
         label_replace(label_replace((
           model:ttft_budget_seconds:max{vantage="engine"} < on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m
           and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 1
-          unless (2 * model:ttft_budget_tail_requests:rate5m > avg_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) and model:ttft_budget_requests:rate1m > 0)
+          and (
+            sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
+            or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
+          )
+          unless (2 * model:ttft_budget_tail_requests:rate5m > avg_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) and model:ttft_budget_requests:rate1m > 0 and model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > model:ttft_budget_allowed_breaches:ratio)
         ), "phase", "queue", "", ""), "basis", "backlog", "", "")
         or on (cluster, namespace, model_name, serving_role, budget, vantage)
         label_replace(topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, model:ttft_budget_overrun_seconds:share5m > 0) unless label_replace(model:ttft_budget_seconds:max, "phase", "unattributed", "", ""), "basis", "overrun", "", "")
@@ -293,7 +297,7 @@ groups:
           (
             (model:ttft_replicas:count{state=~"starting"} or model:ttft_replicas_wanted:sum > 0)
             and on (cluster, namespace, model_name, serving_role) (
-              (sum_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) > 0)
+              (sum_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) > 0 unless min_over_time(model:ttft_replicas_wanted:sum[6m]) == 0)
               or
               (
                 (model:ttft_replicas:count{state=~"starting"} offset 8m or model:ttft_replicas_wanted:sum offset 8m > 0)
@@ -310,6 +314,20 @@ groups:
           (model:ttft_replicas_wanted:sum == 0)
           or
           (model:ttft_replicas:count{model_name=""} and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
+          or
+          (
+            sum by (cluster, namespace, model_name, serving_role) (
+              workload:ttft_engine:info
+              * on (cluster, namespace, workload) group_left ()
+              (
+                (max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)")))
+                or
+                (max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)")))
+              )
+            ) > 0
+            unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count[90s])
+            unless on (cluster, namespace) model:ttft_replicas:count{model_name=""}
+          )
         )
       ) + time() % 1000 / 1e12
     for: 2m

@@ -1,11 +1,13 @@
 """Every query of every dashboard, in a real Prometheus that holds an incident."""
 
+import re
 import time
 from statistics import fmean
 
 import pytest
 
 from tests.support import stores
+from tests.support.fleets import MINUTE, RuleTest
 from tests.support.grafana import View, panel_named, panels
 from tests.support.incident import Incident
 from tests.support.incident.facts import (
@@ -177,6 +179,23 @@ def test_a_stalled_engine_is_not_called_within_budget_though_no_request_is_slow(
 
     assert stalled.shown("Verdict") == {LOOKALIKE: Standing.STALLED}
     assert stalled.shown("Guilty phase") == NO_PHASE
+
+
+def test_a_backlog_that_pages_is_not_called_within_budget(tmp_path):
+    rules = RuleTest(tmp_path, ["ttft-budget"])
+    rules.fleet.replica("a", waiting=40)
+    rules.fleet.replica("b", model="near-its-limit", slow=0.04)
+    documents = rules.fleet.replica("c", model="sized", waiting=40, budget=15, name="documents")
+    documents.judge(rate=0, name="chat", target=0.99)
+
+    def query(title):
+        expr = panel_named(BOARDS["ttft-budget"], title)["targets"][0]["expr"]
+        return re.sub(r"\$\{\w+:regex\}", ".*", expr).replace("$__range", "1h")
+
+    verdict = f"sum by (model_name) ({query('Verdict')})"
+    rules.gives(3 * MINUTE, verdict, {'model_name="llama"': Standing.QUEUED})
+    rules.gives(3 * MINUTE, query("Guilty phase"), {'phase="queue"': Basis.BACKLOG})
+    rules.run()
 
 
 def test_an_incident_that_has_passed_is_told_from_one_that_goes_on(view):

@@ -164,6 +164,14 @@ def test_a_backlog_says_how_long_requests_wait(rules):
     rules.run()
 
 
+def test_a_backlog_is_not_blamed_on_the_few_long_prompts_that_are_always_slow(rules):
+    # Those who queue give up before their first token, so they are in no histogram.
+    rules.fleet.replica(slow=0.01, overrun={"prefill": 1}, waiting=change(0, BEGINS, 40))
+
+    rules.says(BEGINS + IN_TIME, BURN, JUDGED, phase="queue")
+    rules.run()
+
+
 def test_a_queue_that_breaks_no_budget_in_use_is_no_backlog(rules):
     rules.fleet.replica("a", model="fast-moving", rate=50, waiting=40)
     rules.fleet.replica("b", model="deferred", role="decode", waiting=40, deferred=39)
@@ -336,9 +344,34 @@ def test_scaling_to_zero_and_back_pages_nobody(in_kubernetes):
     rules.run()
 
 
+def test_a_start_from_zero_soon_after_the_last_request_still_gets_ten_minutes(in_kubernetes):
+    rules, gone, wanted = in_kubernetes, 4 * MINUTE, 5 * MINUTE
+    pods = {"a": change(True, gone, False), "b": change(False, wanted, True)}
+    workload(rules.fleet, change(1, gone, 0, until=wanted), pods)
+    rules.fleet.replica("a", alive=pods["a"], rate=change(5, gone - MINUTE, 0))
+    rules.fleet.replica("b", alive=pods["b"], state="starting", rate=0)
+
+    rules.has_fired(wanted + 9 * MINUTE)
+    rules.fires(wanted + 11 * MINUTE, NO_REPLICA)
+    rules.run()
+
+
+@pytest.mark.parametrize("successor", [False, True], ids=["unseen", "seen to be starting"])
+def test_ready_pods_whose_sidecars_are_gone_are_no_outage(in_kubernetes, successor):
+    rules = in_kubernetes
+    workload(rules.fleet, 1, {"a": True}, ready=1)
+    rules.fleet.replica("a", alive=change(True, BEGINS, False))
+    if successor:  # with no readiness probe, Kubernetes calls it ready
+        rules.fleet.replica("b", alive=change(False, BEGINS, True), model=None, state="starting")
+
+    rules.has_fired(BEGINS + 11 * MINUTE, *[NO_REPLICA] * successor)
+    rules.run()
+
+
 def test_a_wanted_replica_that_has_no_pod_pages(in_kubernetes):
     rules, exists = in_kubernetes, change(True, BEGINS, False)
-    workload(rules.fleet, 2, {"a": exists})
+    # Kubernetes takes a while to notice that a node has died.
+    workload(rules.fleet, 2, {"a": exists}, ready=change(1, BEGINS + 75, 0))
     rules.fleet.replica("a", alive=exists)
 
     described = "llama: no replica is ready. Wanted: 2."

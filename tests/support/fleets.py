@@ -266,10 +266,13 @@ def _words(values):
         yield f"{value:f}" if value is not None else "_" if before is None else "stale"
 
 
-def workload(fleet, wanted, pods, name="llama"):
+def workload(fleet, wanted, pods, name="llama", ready=None):
     """kube-state-metrics' view of a Deployment. `pods` says when each exists."""
     place = {"job": "kube-state-metrics", "namespace": "prod"}
     fleet.gauge("kube_deployment_spec_replicas", place | {"deployment": name}, wanted)
+    if ready is not None:
+        labels = place | {"deployment": name}
+        fleet.gauge("kube_deployment_status_replicas_available", labels, ready)
     for pod, exists in pods.items():
         owner = {"pod": pod, "owner_kind": "ReplicaSet", "owner_name": f"{name}-5d9"}
         fleet.gauge("kube_pod_owner", place | owner, lambda t, e=exists: value_at(e, t) or None)

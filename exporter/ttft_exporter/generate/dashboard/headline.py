@@ -14,6 +14,7 @@ _STANDINGS = {
     Standing.WITHIN: ("Within budget", GOOD),
     Standing.WAS_OVER: ("Was over budget", DOUBTFUL),
     Standing.OVER: ("Over budget", BAD),
+    Standing.QUEUED: ("Queue over budget", BAD),
     Standing.STALLED: ("Stalled", BAD),
     Standing.NO_ENGINE: ("No engine ready", DOUBTFUL),
 }
@@ -53,7 +54,8 @@ def _verdict(fleet: Fleet) -> Panel:
         "On the worst of the selected budgets, whose model it names. All but the table is of "
         "that model too. An estimate without records. "
         "Bad: over budget (in the last 5 minutes of the time "
-        "range), was over (across the range), stalled, or no engine ready.",
+        "range), the queue alone over it, was over (across the range), stalled, or no engine "
+        "ready.",
         "none",
         "No verdict",
     )

@@ -32,6 +32,7 @@ class Standing(IntEnum):
     OVER = 2
     STALLED = 3
     NO_ENGINE = 4
+    QUEUED = 5
 
 
 class Basis(IntEnum):
@@ -69,6 +70,11 @@ def burn(scope: Fleet, match: str = "") -> str:
     return f"{over(scope, match)} / {allowed(scope, match)}"
 
 
+def queued(scope: Fleet) -> str:
+    """1 where the queue alone breaks the budget, though no slow request need be counted yet."""
+    return grouped("group", scope.by, scope.select(n.GUILTY, VANTAGE, 'basis="backlog"'))
+
+
 def budget_left(scope: Fleet) -> str:
     return grouped("min", scope.by, scope.select(n.ERROR_BUDGET_LEFT) + scope.among)
 
@@ -82,7 +88,7 @@ def worst(fleet: Fleet) -> str:
         breaches = f"({scope.rate(c.BREACHES, VANTAGE)} - 1e-9)"
         return q.ratio(breaches, scope.rate(c.BUDGET_REQUESTS, VANTAGE))
 
-    shares = q.either(share(each.over_range()), q.named(share(each), "at", "end"))
+    shares = q.either(queued(each), share(each.over_range()), q.named(share(each), "at", "end"))
     burns = f"{grouped('max', each.by, shares)} / {allowed(each, VANTAGE)}"
     return f"topk(1, {burns} unless {allowed(each, _OTHER_POOLS)})"
 
@@ -97,6 +103,7 @@ def standing(fleet: Fleet) -> str:
     now, whole = (f"{burn(scope, VANTAGE)} > 1 + 1e-9" for scope in (each, each.over_range()))
     judged = q.either(
         f"0 * ({now}) + {Standing.OVER:d}",
+        f"{Standing.QUEUED:d} * {queued(each)}",
         f"0 * ({whole}) + {Standing.WAS_OVER:d}",
         f"0 * {each.over_range().rate(c.BUDGET_REQUESTS, VANTAGE)}",
     )
@@ -130,9 +137,9 @@ def broken(scope: Fleet) -> str:
 
 def blamed(fleet: Fleet) -> str:
     """The guilty phase of the worst budget, if that is broken: now, or else over the range."""
-    scope = of_worst(fleet)
+    scope, each = of_worst(fleet), each_budget(fleet)
     phase = f"({guilty_now(fleet)}) or on () {guilty(scope.over_range())}"
-    return f"({phase}) and on () (({broken(each_budget(fleet))}){scope.among})"
+    return f"({phase}) and on () (({broken(each)} or {queued(each)}){scope.among})"
 
 
 def guilty(scope: Fleet) -> str:

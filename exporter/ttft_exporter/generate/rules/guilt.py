@@ -41,7 +41,9 @@ def guilty_phase(s: Scope) -> list[Rule]:
     """`basis` says what the phase rests on."""
     breaches = f"avg_over_time({n.CERTAIN_RATE}[5m])"
     # The split comes at the finish, so it can trail an incident by a whole decode.
-    early = f"{long_queue(s)}\nunless (2 * {n.SLOW_RATE} > {breaches} and {n.JUDGED_RATE} > 0)"
+    finished = f"2 * {n.SLOW_RATE} > {breaches} and {n.JUDGED_RATE} > 0"
+    # Too few to break the budget are not the incident: those who queue may all be giving up.
+    early = f"{long_queue(s)}\nunless ({finished} and {n.certain_ratio('5m')} > {n.ALLOWED})"
     largest = f"topk {by(*s.judged)} (1, {n.OVERRUN_SHARE} > 0)"
     unsplit = labelled(n.BUDGET, phase=Phase.UNATTRIBUTED)
     sources = [
@@ -62,9 +64,15 @@ def guilty_phase(s: Scope) -> list[Rule]:
 
 def long_queue(s: Scope, least: int = 1) -> str:
     """The budgets that the queue alone breaks."""
+    # A budget for short prompts says nothing of a queue that only long ones use.
+    in_use = (
+        f"{over_time(n.JUDGED_RATE, '1h')} > 0\n"
+        f"or {n.BUDGET} == {on(*s.pool, 'vantage')} group_left () "
+        f"max {by(*s.pool, 'vantage')} ({n.BUDGET})"
+    )
     return (
         f'{n.BUDGET}{{vantage="engine"}} < {on(*s.pool)} group_left () {n.QUEUE_WAIT}\n'
-        f"and {on(*s.pool)} {n.BACKLOG} >= {least}"
+        f"and {on(*s.pool)} {n.BACKLOG} >= {least}\nand {block(in_use)}"
     )
 
 

@@ -43,23 +43,34 @@ def pod_starts(s: Scope) -> list[Rule]:
 
 def workloads(s: Scope) -> list[Rule]:
     """A Deployment or StatefulSet is remembered as a model's while it has no pod to say so."""
-    size = either(
-        *(
-            f'max {by(*WORKLOAD)} (label_replace({metric}, "workload", "$1", "{label}", "(.+)"))'
-            for metric, label in (
-                ("kube_deployment_spec_replicas", "deployment"),
-                ("kube_statefulset_replicas", "statefulset"),
-            )
-        )
-    )
+    size = _of_workloads("kube_deployment_spec_replicas", "kube_statefulset_replicas")
     served = f'{n.REPLICA_STATE}{{model_name!=""}}\n* {on(*POD)} group_left (workload)\n{owners()}'
     now = f"group {by(*WORKLOAD, *s.pool)} {block(served)}"
     before = f"last_over_time({n.WORKLOAD}[1h]) and {on(*WORKLOAD)} {block(size)}"
-    wanted = f"{n.WORKLOAD}\n* {on(*WORKLOAD)} group_left ()\n{block(size)}"
     return [
         record(n.WORKLOAD, f"{now}\nor {on(*WORKLOAD)} {block(before)}"),
-        record(n.WANTED, f"sum {by(*s.pool)} {block(wanted)}"),
+        record(n.WANTED, _of_pools(s, size)),
     ]
+
+
+def available(s: Scope) -> str:
+    """The replicas that Kubernetes sends requests to."""
+    ready = ("kube_deployment_status_replicas_available", "kube_statefulset_status_replicas_ready")
+    return _of_pools(s, _of_workloads(*ready))
+
+
+def _of_workloads(deployments: str, stateful_sets: str) -> str:
+    return either(
+        *(
+            f'max {by(*WORKLOAD)} (label_replace({metric}, "workload", "$1", "{label}", "(.+)"))'
+            for metric, label in ((deployments, "deployment"), (stateful_sets, "statefulset"))
+        )
+    )
+
+
+def _of_pools(s: Scope, of_workloads: str) -> str:
+    joined = f"{n.WORKLOAD}\n* {on(*WORKLOAD)} group_left ()\n{block(of_workloads)}"
+    return f"sum {by(*s.pool)} {block(joined)}"
 
 
 def owners() -> str:

@@ -5,6 +5,7 @@ from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.alert import END, MODEL, Alert, firing, lookup, matchers
 from ttft_exporter.generate.rules.budget import burning, over_half
 from ttft_exporter.generate.rules.guilt import long_queue
+from ttft_exporter.generate.rules.kubernetes import available
 from ttft_exporter.generate.rules.promql import Scope, block, by, count_of, either, on, over_time
 
 BURN, STALLED, NO_REPLICA = "TTFTBudgetBurn", "TTFTEngineStalled", "TTFTNoReadyReplica"
@@ -36,18 +37,11 @@ def _burn(s: Scope) -> Alert:
     ]
     # The engine's alert fades last, since it keeps the other vantages' from being sent.
     fading = f'{burning("5m", 6)}\nor ({burning("5m", 3)} and {n.BUDGET}{{vantage="engine"}})'
-    # A budget for short prompts says nothing of a queue that only long ones use.
-    in_use = (
-        f"{over_time(n.JUDGED_RATE, '1h')} > 0\n"
-        f"or {n.BUDGET} == {on(*s.pool, 'vantage')} group_left () "
-        f"max {by(*s.pool, 'vantage')} ({n.BUDGET})"
-    )
-    backlog = f"{long_queue(s, MIN_BACKLOG)}\nand {block(in_use)}"
     query = either(
         sudden,
         *windows,
         f"{block(fading)}\nand {on(*s.judged)} {firing(BURN)}",
-        f"0 * {block(backlog)}",
+        f"0 * {block(long_queue(s, MIN_BACKLOG))}",
     )
     return Alert(
         BURN,
@@ -88,9 +82,9 @@ def _no_ready_replica(s: Scope) -> Alert:
     def coming(offset: str = "") -> str:
         return f"({replicas('starting')}{offset} or {n.WANTED}{offset} > 0)"
 
-    # A service that comes up from zero had no traffic, and gets ten minutes to start.
+    # A service that comes up from zero gets ten minutes to start.
     overdue = either(
-        f"{over_time(n.FIRST_TOKEN_RATE, '5m')} > 0",
+        f"{over_time(n.FIRST_TOKEN_RATE, '5m')} > 0 unless min_over_time({n.WANTED}[6m]) == 0",
         f"{coming(' offset 8m')}\nunless {pool} present_over_time({answering}[8m])",
         firing(NO_REPLICA),
     )
@@ -98,10 +92,15 @@ def _no_ready_replica(s: Scope) -> Alert:
     # An engine that has never answered may be a new replica of any model beside it.
     named = f'{n.REPLICAS}{{model_name!=""}} or {n.WANTED}'
     unknown = f'{n.REPLICAS}{{model_name=""}} and {on(*s.place)} ({named})'
+    # Ready pods with no sidecar in sight are no outage. A dead node's count as ready for a minute.
+    unwatched = (
+        f"{available(s)} > 0\nunless {pool} present_over_time({n.REPLICAS}[90s])\n"
+        f'unless {on(*s.place)} {n.REPLICAS}{{model_name=""}}'
+    )
     return Alert(
         NO_REPLICA,
         f"group {by(*s.pool)} {block(wanted)}\n"
-        f"unless {pool} {block(either(answering, f'{n.WANTED} == 0', unknown))}",
+        f"unless {pool} {block(either(answering, f'{n.WANTED} == 0', unknown, unwatched))}",
         "2m",
         "A model has no ready replica while one is wanted.",
         matchers("pool", s.pool)
