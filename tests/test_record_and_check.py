@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.engines.samples import sglang, vllm
 from tests.engines.trtllm_server import TrtllmServe, entry, iteration
 from tests.support.pages import DECODE, PREFILL, QUEUE, T0, Rank, Request, drop, page
 from tests.support.processes import TTFT, free_port, running
@@ -130,3 +131,27 @@ def test_one_pod_of_several_does_not_speak_for_their_service(monkeypatch):
     monkeypatch.setattr(engine_poller, "look_up", lambda _: ["127.0.0.2", "127.0.0.3"])
     with pytest.raises(TtftError, match=r"llm stands for 2 pods .* http://127.0.0.3:8000"):
         engine_poller.only_pod(service)
+
+
+def test_check_does_not_advise_what_the_config_has_already(serve, save):
+    server = serve(TrtllmServe())
+    settings = "drain: [records, iterations], log: /no/such/log"
+
+    said = ttft("check", "--config", save(f"engines: [{{url: '{server.url}', {settings}}}]")).stdout
+
+    for advice in ("`drain:", "otlp_traces_endpoint", "gauge is missing", "--engine.log"):
+        assert advice not in said
+    assert "from its log's first line" in said
+    assert "log /no/such/log does not exist" in said
+    assert not {"/metrics", "/perf_metrics"} & {handler.path for handler in server.seen}
+
+
+def test_check_promises_of_a_decode_worker_only_what_it_gives(serve):
+    of_sglang, of_vllm = (
+        ttft("check", "--engine", serve(engine.decode_worker()).url).stdout
+        for engine in (sglang, vllm)
+    )
+
+    assert "prefix-cache hits" not in of_sglang
+    assert "splits into overhead, queue, kv_transfer and prefill" in of_vllm
+    assert "--engine.log" in of_vllm

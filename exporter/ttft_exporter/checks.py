@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ttft_exporter.attribution.backlog import Backlog
 from ttft_exporter.attribution.differ import Differ
 from ttft_exporter.attribution.tracker import State, Status, Tracker
-from ttft_exporter.config import Budget, Config, Engine
+from ttft_exporter.config import Budget, Config, Drain, Engine
 from ttft_exporter.errors import UnreadableError
 from ttft_exporter.phases import Phase, in_order
 from ttft_exporter.readings import NOTHING, Count, Method, Pool, Reading, Role, Series, Timer
@@ -20,6 +20,7 @@ from ttft_exporter.sources.engines import ADAPTERS, tensorrt_llm
 from ttft_exporter.sources.engines.adapter import UNKNOWN_MODEL, Adapter
 from ttft_exporter.sources.polling import Poller
 from ttft_exporter.sources.spans import TARGET
+from ttft_exporter.sources.startup.log_marks import MARKS
 from ttft_exporter.text import counted, duration
 
 # Each read has its own connection, so that a balancer gets the chance to switch.
@@ -60,10 +61,15 @@ def check_engine(engine: Engine, config: Config) -> list[Finding]:
     findings += [Finding(Level.FAIL, flaw) for flaw in reading.flaws]
     for pool in sorted({series.pool for series in reading.series.values()}):
         ranks = [s for s in reading.series.values() if s.pool == pool]
-        findings += _check_pool(pool, ranks, config)
-    findings += [Finding(Level.NOTE, advice) for advice in adapter.advise(reading)]
+        findings += _check_pool(pool, ranks, engine, config)
+    taken = {
+        tensorrt_llm.FOR_RECORDS: engine.keeps_records,
+        tensorrt_llm.FOR_ITERATIONS: Drain.ITERATIONS in engine.drain,
+    }
+    findings += [Finding(Level.NOTE, a) for a in adapter.advise(reading) if not taken.get(a)]
     findings += _check_drains(engine, reading)
-    return [*findings, _check_cold_start(reading), *_check_spans(engine, config, adapter)]
+    findings += _check_cold_start(engine, reading)
+    return [*findings, *_check_spans(engine, config, adapter)]
 
 
 def check_pods(service: Engine, config: Config) -> list[Finding]:
@@ -100,7 +106,9 @@ def _describe(budget: Budget) -> str:
     return "; ".join(filter(None, [f"budget {text} ({scope})", ", ".join(limits)]))
 
 
-def _check_pool(pool: Pool, ranks: Sequence[Series], config: Config) -> Iterator[Finding]:
+def _check_pool(
+    pool: Pool, ranks: Sequence[Series], engine: Engine, config: Config
+) -> Iterator[Finding]:
     names = " or ".join(repr(budget.name) for budget in config.budgets_for(pool.model))
     schedulers = sum(series.running is not None for series in ranks)
     on = f" on {schedulers} ranks" if schedulers > 1 else ""
@@ -113,7 +121,8 @@ def _check_pool(pool: Pool, ranks: Sequence[Series], config: Config) -> Iterator
         yield Finding(Level.NOTE, text)
     counts = {count for series in ranks for count in series.counts}
     first_tokens = [s.timers[Timer.FIRST_TOKEN] for s in ranks if s.observed(Timer.FIRST_TOKEN)]
-    phases = list(in_order({p: 0 for series in ranks for p in _phases(series)}))
+    timed = [series for series in ranks if Timer.FIRST_TOKEN in series.timers] or ranks
+    phases = list(in_order({p: 0 for series in timed for p in _phases(series)}))
     if phases[1:]:
         yield Finding(Level.OK, f"TTFT splits into {', '.join(phases[:-1])} and {phases[-1]}")
     else:
@@ -124,14 +133,20 @@ def _check_pool(pool: Pool, ranks: Sequence[Series], config: Config) -> Iterator
     else:
         text = "the page has no histogram buckets, so breaches and the tail are rough"
         yield Finding(Level.NOTE, text)
-    if any(s.waiting is not None and s.kv_usage is not None for s in ranks):
+    if any(s.kv_usage is not None and _has_a_queue_gauge(s) for s in ranks):
         yield Finding(Level.OK, "backlog, KV usage and stalls")
-    else:
+    elif not (Drain.ITERATIONS in engine.drain and ranks[0].method is Method.LESS_QUEUE):
         text = "the waiting or KV-usage gauge is missing, so a queue's cause cannot be told"
         yield Finding(Level.NOTE, text)
     is_off = any(series.prefix_caching is False for series in ranks)
-    if counts & {Count.COMPUTED, Count.LOOKUPS} and not is_off:
+    are_transfers = pool.role is Role.DECODE and ranks[0].method is not Method.LESS_DECODE
+    if counts & {Count.COMPUTED, Count.LOOKUPS} and not (is_off or are_transfers):
         yield Finding(Level.OK, "prefix-cache hits")
+
+
+def _has_a_queue_gauge(series: Series) -> bool:
+    """TensorRT-LLM's comes with its running gauge, and is left out while every slot is taken."""
+    return (series.running if series.method is Method.LESS_QUEUE else series.waiting) is not None
 
 
 def _phases(series: Series) -> Iterable[Phase]:
@@ -154,22 +169,29 @@ def _check_drains(engine: Engine, reading: Reading) -> Iterator[Finding]:
     if engine.drain:
         text = f"the sidecar will empty the engine's {' and '.join(sorted(engine.drain))}"
         yield Finding(Level.OK, f"{text}; this check did not")
-    if engine.records_path and not Path(engine.records_path).exists():
+    if engine.records_path and Path(engine.records_path).exists():
+        yield Finding(Level.OK, f"records are read from {engine.records_path}")
+    elif engine.records_path:
         yield Finding(Level.NOTE, f"records_path {engine.records_path} does not exist here yet")
 
 
-def _check_cold_start(reading: Reading) -> Finding:
+def _check_cold_start(engine: Engine, reading: Reading) -> Iterator[Finding]:
+    is_logged = reading.engine in MARKS
     if reading.started_at is not None:
-        return Finding(Level.OK, "cold starts, timed from the process's start")
-    return Finding(
-        Level.NOTE,
-        "cold starts are estimated from the first refused poll: the page has no "
-        "process_start_time_seconds",
-    )
+        yield Finding(Level.OK, "cold starts, timed from the process's start")
+    else:
+        since = "its log's first line" if engine.log and is_logged else "the first refused poll"
+        text = f"cold starts are estimated from {since}: the page has no process_start_time_seconds"
+        yield Finding(Level.NOTE, text)
+    if is_logged and not engine.log:
+        text = "for a start's steps and for crash loops, give the sidecar its log with --engine.log"
+        yield Finding(Level.NOTE, text)
+    elif engine.log and engine.log != "-" and not Path(engine.log).exists():
+        yield Finding(Level.NOTE, f"log {engine.log} does not exist here yet")
 
 
 def _check_spans(engine: Engine, config: Config, adapter: Adapter) -> Iterator[Finding]:
-    if adapter.spans_flag is None:
+    if adapter.spans_flag is None or (engine.keeps_records and adapter.kind == tensorrt_llm.KIND):
         return
     records = config.records
     host, port = records.grpc or records.http or ("127.0.0.1", OTLP_GRPC_PORT)
