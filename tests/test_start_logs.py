@@ -260,9 +260,28 @@ def test_a_crash_loop_is_not_one_slow_start(read):
 
     loop, first, second = report["notes"]
     assert [start["steps"] for start in report["cold_starts"]] == [VLLM_STEPS]
-    assert "2 starts failed: a crash loop" in loop
+    assert "2 starts failed in a row: a crash loop" in loop
     assert "failed (line 8) after 51 s in step warmup, and the GPU ran out of memory" in first
     assert "another began after 10 s in step weights" in second
+
+
+def test_failures_with_a_good_start_between_are_no_crash_loop(read):
+    starts = [vllm_start(T0 + 9000 * n, until=85 if n % 2 else 10) for n in range(4)]
+
+    notes = read([line for start in starts for line in start])["notes"]
+
+    assert ["never finished" in note for note in notes] == [True, True]
+
+
+def test_a_tensorrt_llm_killed_while_it_loads_is_no_part_of_the_next_start(read):
+    version, weights = "TensorRT LLM version: 1.2.0", "Use 63.32 GB for model weights."
+    lines = [(0, version), (9, weights), (300, version), (309, weights)]
+    lines += [(359, "Model init total -- 50.00s"), (360, READY)]
+
+    report = read([f"{iso(second)} {line}" for second, line in lines])
+
+    assert [start["seconds"] for start in report["cold_starts"]] == [60]
+    assert "another began after 9 s in step weights" in report["notes"][0]
 
 
 def test_a_log_that_begins_late_says_so(read):

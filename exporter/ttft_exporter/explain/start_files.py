@@ -1,5 +1,6 @@
 """The starts in saved logs and spans, joined with those that a recording timed."""
 
+import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -116,10 +117,11 @@ def _unfinished(reader: LogReader, name: str) -> list[str]:
     starts = list(reader.starts)
     unfinished = [start for start in starts if not start.is_ready]
     notes = []
-    failed = [s for s in unfinished if s is not starts[-1] or s.failed_on_line]
-    if failed[1:]:
+    failed = [not s.is_ready and bool(s is not starts[-1] or s.failed_on_line) for s in starts]
+    in_a_row = max((sum(run) for _, run in itertools.groupby(failed)), default=0)
+    if in_a_row > 1:
         notes.append(
-            f"{name}: {counted(len(failed), 'start')} failed: a crash loop, not a slow start."
+            f"{name}: {in_a_row:,} starts failed in a row: a crash loop, not a slow start."
         )
     for start in unfinished[-MOST_FAILURES_SHOWN:]:
         notes.append(f"{name}: {_fate(start, is_last=start is starts[-1])}")

@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from ttft_exporter.sources.startup import StartStep
 from ttft_exporter.sources.startup import log_marks as marks
 from ttft_exporter.sources.startup.endpoints import SleepTotals
 from ttft_exporter.sources.startup.log_lines import LogClock
@@ -93,7 +94,8 @@ class LogReader:
         if start.engine != engine:  # one engine may import another, and so write its lines
             return mark.event is Event.LAUNCHED
         if mark.event is Event.STARTING:
-            return start.has_loaded and not start.launches
+            # All of a start's processes are up before any of them reads weights.
+            return (start.has_loaded or start.step is StartStep.WEIGHTS) and not start.launches
         if mark.pattern not in start.launches:
             return start.has_loaded
         then = start.launches[mark.pattern]
