@@ -4,7 +4,7 @@ import pytest
 
 from tests.engines.samples import tensorrt_llm
 from tests.engines.samples.vllm import COMPUTED, EXTERNAL, decode_worker, prefill_worker, with_nixl
-from tests.support.pages import Rank, page
+from tests.support.pages import T0, Rank, page
 from tests.support.processes import get
 from tests.support.replays import each_second, explained, replayed
 from tests.support.servers import ttft
@@ -66,4 +66,28 @@ def test_a_queue_that_hides_the_transfer_names_no_phase(save):
 
     assert (model["model"], model["serving_role"]) == ("qwen", "decode")
     assert model["phases"] == pytest.approx({"overhead": 0.2, "unattributed": 1.0})
+    assert "phase" not in model["verdict"]
+
+
+def test_a_file_is_not_given_the_role_or_name_of_the_configs_first_engine(save):
+    engines = (
+        "{url: ':1', serving_role: prefill, model: a}, {url: ':2', serving_role: decode, model: b}"
+    )
+    config = save(f"engines: [{engines}]", "ttft.yml")
+
+    report = json.loads(ttft("explain", save(decode_worker()), "--config", config, "--json").stdout)
+
+    assert [(m["model"], m["serving_role"]) for m in report["models"]] == [("llama", "decode")]
+    assert "a config with that engine alone" in report["notes"][-1]
+
+
+def test_a_decode_workers_spans_alone_do_not_blame_its_queue(save):
+    times = {"time_to_first_token": 3, "time_in_queue": 2.9, "time_in_model_prefill": 0.1, "e2e": 4}
+    attributes = {f"gen_ai.latency.{name}": value for name, value in times.items()}
+    spans = save(json.dumps({"start_time_unix_nano": T0 * 1e9, "attributes": attributes}))
+    config = save("engines: [{serving_role: decode}]", "ttft.yml")
+
+    (model,) = json.loads(ttft("explain", spans, "--config", config, "--json").stdout)["models"]
+
+    assert model["phases"] == pytest.approx({"overhead": 0, "prefill": 0.1, "unattributed": 2.9})
     assert "phase" not in model["verdict"]

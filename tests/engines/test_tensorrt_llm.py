@@ -84,6 +84,20 @@ def test_the_real_iterations_give_load_and_no_false_zero():
     assert explained(path)["backlog"] == {"waiting": 0, "running": 0, "kv_cache_usage": 0}
 
 
+def test_saved_json_is_given_no_made_up_date_and_no_false_idleness(save):
+    steps = save(json.dumps([iteration(1), iteration(9, 1, 1, reused=3, missed=1)]), "steps")
+    requests = [Request(at=100), Request(at=101), Request(at=102, queue=3)]
+    records = save(json.dumps([entry(request) for request in requests]), "records")
+
+    of_steps, together = ttft("explain", steps).stdout, ttft("explain", steps, records)
+
+    assert "1970" not in of_steps + ttft("explain", records).stdout
+    assert "The budget cannot be judged" in of_steps
+    assert explained(steps)["prefix_cache_hit_ratio"] == 0.75
+    assert (together.returncode, "iteration statistics alone" in together.stderr) == (2, True)
+    assert "/prometheus/metrics" in ttft("explain", save("[]")).stderr
+
+
 def test_unasked_it_empties_no_buffer_and_names_the_served_model(watched):
     trtllm, server, sidecar = watched()
     assert sidecar.scrape().state == "ready"  # an empty page is a healthy idle server

@@ -10,12 +10,19 @@ from pathlib import Path
 import click
 
 from ttft_exporter.attribution.report import Report
+from ttft_exporter.attribution.verdict import Verdict
 from ttft_exporter.config import Config
 from ttft_exporter.errors import ConfigError, UnreadableError, naming
 from ttft_exporter.explain.dumps import Named, explain_dumps
 from ttft_exporter.explain.in_order import by_finish
 from ttft_exporter.explain.kinds import Kind, recognise
-from ttft_exporter.explain.record_files import Entries, explain_records, open_json, read_records
+from ttft_exporter.explain.record_files import (
+    Content,
+    Entries,
+    explain_records,
+    open_json,
+    read_records,
+)
 from ttft_exporter.explain.replay import Replay
 from ttft_exporter.explain.start_files import Log, with_starts
 from ttft_exporter.readings import Interval, Poll, Record
@@ -35,6 +42,7 @@ class _Files:
     spans: list[Entries] = field(default_factory=list)
     logs: list[Log] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    has_iterations: bool = False
 
     def add(self, name: str, lines: Iterator[str]) -> None:
         kind, lines = recognise(lines)
@@ -43,8 +51,9 @@ class _Files:
         elif kind is Kind.LOG:
             self.logs.append((name, lines))
         else:
-            is_recording, entries = open_json(lines, name, self.notes)
-            (self.recordings if is_recording else self.spans).append((name, entries))
+            content, entries = open_json(lines, name, self.notes)
+            self.has_iterations |= content is Content.ITERATIONS
+            (self.spans if content is Content.RECORDS else self.recordings).append((name, entries))
 
 
 def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) -> Report:
@@ -55,9 +64,28 @@ def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) ->
             with naming(name):
                 files.add(name, read_lines(path, on_read))
         intervals: list[Interval] = []
+        config = _for_any_engine(config, files)
         report = _of_requests(files, intervals, config, own_budgets)
         report = with_starts(report, files.logs, intervals)
     return replace(report, notes=[*report.notes, *files.notes])
+
+
+def _for_any_engine(config: Config, files: _Files) -> Config:
+    """A file does not say which engine it is from, so only what holds for them all is used."""
+    engines = config.engines or Config().engines
+    engine = replace(engines[0], stall_after=max(each.stall_after for each in engines))
+    alike = replace(
+        engine,
+        model=engine.model if len({each.model for each in engines}) == 1 else None,
+        serving_role=engine.serving_role if len({e.serving_role for e in engines}) == 1 else None,
+    )
+    differ = any((e.model, e.serving_role) != (alike.model, alike.serving_role) for e in engines)
+    if differ and (files.dumps or files.recordings or files.spans):
+        files.notes.append(
+            "The config's engines differ in `model` or `serving_role`, so what differs is not "
+            "used. To use one's, give a config with that engine alone."
+        )
+    return replace(config, engines=(alike,))
 
 
 @contextlib.contextmanager
@@ -77,6 +105,11 @@ def _of_requests(
     files: _Files, intervals: list[Interval], config: Config, own_budgets: bool
 ) -> Report:
     dumps, recordings = files.dumps, files.recordings
+    if files.has_iterations and (dumps or files.spans or recordings[1:]):
+        raise ConfigError(
+            "give iteration statistics alone: they cannot be laid beside other files' times. "
+            "`ttft record --config` keeps them together with the page and the records"
+        )
     if (dumps and (recordings or files.spans)) or dumps[2:] or recordings[1:]:
         raise ConfigError(
             "give one or two dumps, or one recording, or spans with or without one; "
@@ -86,11 +119,22 @@ def _of_requests(
         return explain_dumps(dumps, config, own_budgets=own_budgets)
     records = read_records(files.spans, files.notes, intervals)
     if recordings:
-        return _of_recording(*recordings[0], records, config, own_budgets)
+        report = _of_recording(*recordings[0], records, config, own_budgets)
+        return _of_iterations(report) if files.has_iterations else report
     first = next(records, None)
     return (
         Report(()) if first is None else explain_records(itertools.chain([first], records), config)
     )
+
+
+def _of_iterations(report: Report) -> Report:
+    """They were replayed at made-up times, and do not say whether requests finished."""
+    verdict = Verdict(
+        None,
+        "The budget cannot be judged.",
+        "Iteration statistics give load and cache hits but no TTFT. The backlog is the last one's.",
+    )
+    return Report([replace(model, verdict=verdict) for model in report.models])
 
 
 def _polls(found: Iterator[Entry]) -> Iterator[Poll]:

@@ -4,16 +4,20 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from enum import Enum, auto
 from typing import Any
 
 from ttft_exporter.attribution import exact_entries
 from ttft_exporter.attribution.history import History
 from ttft_exporter.attribution.report import Report, report_model
+from ttft_exporter.attribution.steps import Recast
 from ttft_exporter.attribution.tally import Caveat, Tally
 from ttft_exporter.attribution.verdict import Now
 from ttft_exporter.config import Config
 from ttft_exporter.errors import TtftError, UnreadableError, naming
 from ttft_exporter.explain.replay import SLICE_SECONDS
+from ttft_exporter.phases import Phase, in_order
 from ttft_exporter.readings import Count, Interval, Pool, Record, Role
 from ttft_exporter.sources import json_lines, recording
 from ttft_exporter.sources.engines.adapter import UNKNOWN_MODEL
@@ -30,23 +34,35 @@ LOOK_AHEAD = 1000
 Entries = tuple[str, Iterator[Entry]]  # a file's name, and what it holds
 
 
-def open_json(lines: Iterator[str], name: str, notes: list[str]) -> tuple[bool, Iterator[Entry]]:
-    """Whether it is a recording rather than records, and its entries."""
+class Content(Enum):
+    RECORDING = auto()
+    RECORDS = auto()
+    ITERATIONS = auto()
+
+
+def open_json(lines: Iterator[str], name: str, notes: list[str]) -> tuple[Content, Iterator[Entry]]:
+    first = None
     found = json_lines.entries(lines, lambda warning: notes.append(f"{name}: {warning}."))
     for first in itertools.islice(found, LOOK_AHEAD):  # a collector's file may hold metrics too
         entry = first[1]
-        if recording.is_poll(entry) or json_forms.holds_spans(entry) or any(records_in(entry)):
-            return recording.is_poll(entry), itertools.chain([first], found)
+        if recording.is_poll(entry):
+            return Content.RECORDING, itertools.chain([first], found)
+        if json_forms.holds_spans(entry) or any(records_in(entry)):
+            return Content.RECORDS, itertools.chain([first], found)
         if iteration_of(entry):
-            return True, _as_recording(itertools.chain([first], found), name, notes)
+            return Content.ITERATIONS, _as_recording(itertools.chain([first], found))
+    if first is None:
+        raise UnreadableError(
+            "it is JSON with no entries, as trtllm-serve's /metrics and /perf_metrics are when "
+            "they are off or were just read; its Prometheus page is /prometheus/metrics"
+        )
     raise UnreadableError(
         "it is JSON, but neither a recording nor spans, nor TensorRT-LLM's records or iterations"
     )
 
 
-def _as_recording(found: Iterator[Entry], name: str, notes: list[str]) -> Iterator[Entry]:
+def _as_recording(found: Iterator[Entry]) -> Iterator[Entry]:
     """TensorRT-LLM's iteration statistics, as two polls of an engine that has finished nothing."""
-    notes.append(f"{name} holds iteration statistics, which give load and cache hits but no TTFT.")
     first = last = None
     for line, entry in found:
         if iteration := iteration_of(entry):
@@ -94,7 +110,9 @@ def explain_records(records: Iterable[Record], config: Config) -> Report:
         by_pool = defaultdict(list)
         for record in together:
             model = engine.model or record.model or UNKNOWN_MODEL
-            by_pool[Pool(model, record.role or engine.serving_role or Role.BOTH)].append(record)
+            pool = Pool(model, record.role or engine.serving_role or Role.BOTH)
+            is_untold = pool.role is Role.DECODE and not record.role
+            by_pool[pool].append(_without_a_queue(record) if is_untold else record)
             start, end = min(start, record.arrived_at), max(end, record.finished_at)
         for pool, of_pool in by_pool.items():
             history.book(pool, second, _tally(of_pool, pool, config))
@@ -115,8 +133,14 @@ def explain_records(records: Iterable[Record], config: Config) -> Report:
         notes.append("These spans name no model, so budgets for particular models cannot apply.")
     if end < EARLIEST_UNIX_TIME:
         notes.append("Times of day count from the boot of the engine's host.")
-        return Report(models, notes=notes)
+        return Report([replace(model, worst_stretch=None) for model in models], notes=notes)
     return Report(models, start, end, timelines=history.timelines(), notes=notes)
+
+
+def _without_a_queue(record: Record) -> Record:
+    """A decode worker's queue holds its wait for KV, and this record does not say how much."""
+    recast = Recast(Phase.UNATTRIBUTED, math.inf, math.inf, only_decodes=record.polled is not None)
+    return record._replace(phases=in_order(recast.of_request(record.phases)))
 
 
 def _tally(records: list[Record], pool: Pool, config: Config) -> Tally:
