@@ -1,7 +1,11 @@
 """What the probe makes of an API's answers, over real sockets."""
 
+import contextlib
 import io
 import json
+import re
+import socket
+import ssl
 import threading
 import time
 import zlib
@@ -11,19 +15,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.certificates import Authority
 from tests.support.pages import Rank, page
 from tests.support.processes import free_port
 from tests.support.servers import send
 from tests.support.staged_engine import StagedEngine, chunk, event, open_stream
 from ttft_exporter.config.probes import make_probe
 from ttft_exporter.errors import ConfigError
-from ttft_exporter.probe import reported
+from ttft_exporter.probe import reported, wire
 from ttft_exporter.probe.api import api_root
 from ttft_exporter.probe.attempt import Attempt
 from ttft_exporter.probe.completion import Completion
 from ttft_exporter.probe.events import Event, EventReader
 from ttft_exporter.probe.prober import Prober
 from ttft_exporter.sources.address import parse_url
+from ttft_exporter.sources.credentials import as_bearer
 
 WORD, DONE = event(chunk(content="word")), event("[DONE]")
 KEY = "key-0123456789"
@@ -133,6 +139,7 @@ def test_a_failure_has_one_outcome_as_a_status_or_inside_a_200(serve, status, ou
     ("answer", "problem", "has_token"),
     [
         (streaming(DONE), "no token", False),
+        (streaming(event({"choices": [{"finish_reason": "length"}]}), DONE), "max_tokens", False),
         ("", "no token", False),
         ("<html>Sign in</html>", "HTML", False),
         ('{"error": "out of memory"}', "out of memory", False),
@@ -150,7 +157,7 @@ def test_a_failure_has_one_outcome_as_a_status_or_inside_a_200(serve, status, ou
         (streaming(b"\n" * 60_000), "50,000 lines", False),
         (lambda handler: handler.wfile.write(b"\x15\x03\x01\n"), "not HTTP", False),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_200_that_is_no_completion_is_an_error_with_its_cause(serve, answer, problem, has_token):
     result = run(serve(answer).url)
@@ -245,7 +252,8 @@ def test_the_model_is_the_first_listed_that_is_no_adapter(serve):
 
 
 @pytest.mark.parametrize(
-    "saved", [f"{KEY}\r\n", f"\ufeffBearer {KEY}", f"{KEY}\n".encode("utf-16")]
+    "saved",
+    [f"{KEY}\r\n", f"\ufeffBearer {KEY}", f"{KEY}\n".encode("utf-16"), f'"{KEY}" \r\n'],
 )
 def test_the_key_goes_to_the_url_and_not_to_the_engine(serve, save, saved):
     path, engine = (serve(StagedEngine(pace=0, has_page=False)) for _ in range(2))
@@ -278,6 +286,64 @@ def test_a_server_that_repeats_the_key_does_not_get_it_shown(serve, monkeypatch,
     assert problem.startswith(f"HTTP {status}")
     assert "key-0" not in problem
     assert len(problem) <= 300
+
+
+def test_nor_a_password_or_a_query_that_it_has_decoded(serve):
+    server = serve(lambda h: send(h, json.dumps({"error": "no: pass@word, a/b+cdefgh="}), 500))
+
+    problem = run(f"http://me:pass%40word@{server.name}/v1?key=a%2Fb%2Bcdefgh=").attempt.problem
+
+    assert problem == "HTTP 500: no: ***, ***"
+
+
+@pytest.mark.parametrize(
+    ("text", "header"),
+    [
+        ("'Bearer a.b'", "Bearer a.b"),
+        ("AB_CD==", "Bearer AB_CD=="),
+        ("user:pass!", "Bearer user:pass!"),
+        (f"OPENAI_API_KEY={KEY}", None),
+        (json.dumps({"key": KEY}, separators=",:"), None),
+        (f'"{KEY}', None),
+        ('""', None),
+    ],
+)
+def test_what_holds_more_than_a_key_is_not_sent_as_one(text, header):
+    assert as_bearer(text) == header
+
+
+@pytest.mark.parametrize(
+    ("host", "wants_ours", "problem"),
+    [
+        ("other.example", False, "mismatch, certificate is not valid for '127.0.0.1'$"),
+        ("127.0.0.1", True, "wants a client certificate"),
+    ],
+)
+def test_a_tls_failure_is_told_by_its_own_cause(tmp_path, monkeypatch, host, wants_ours, problem):
+    ca, context = Authority(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*ca.issue("server", host))
+    context.verify_mode = ssl.CERT_REQUIRED if wants_ours else ssl.CERT_NONE
+    monkeypatch.setattr(wire, "_tls", ca.client)
+
+    def shake_hands():
+        with listener.accept()[0] as plain, plain.dup() as kept, contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):
+                context.wrap_socket(plain, server_side=True)
+            while kept.recv(1 << 16):  # closing with bytes unread would reset the connection
+                pass
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=shake_hands, daemon=True).start()
+        result = run(f"https://127.0.0.1:{listener.getsockname()[1]}")
+
+    assert re.search(problem, result.attempt.problem)
+
+
+def test_a_refusal_says_which_model_was_chosen(serve):
+    listed = json.dumps({"data": [{"id": "embedder"}, {"id": "llama"}]})
+    server = serve(lambda h: send(h, listed, 200 if h.command == "GET" else 404))
+
+    assert "asked for embedder, the first listed" in run(server.url, model=None).attempt.problem
 
 
 @pytest.mark.parametrize("setting", ["api_key_env", "api_key_file"])
@@ -366,10 +432,10 @@ def test_an_idle_engines_page_dates_the_first_token_when_the_headers_cannot(serv
     engine = serve(StagedEngine(pace=0))
 
     def holding(handler):
-        wire, handler.wfile = handler.wfile, io.BytesIO()
+        client, handler.wfile = handler.wfile, io.BytesIO()
         engine.answer(handler)
         time.sleep(1)
-        wire.write(handler.wfile.getvalue())
+        client.write(handler.wfile.getvalue())
 
     assert run(serve(holding).url, engine.url).phases["delivery"] > 0.5
 

@@ -227,10 +227,11 @@ def test_an_engine_probed_at_its_own_address_has_no_gateway():
 
 def test_a_probes_slow_prefill_is_not_put_down_to_its_prompt():
     result = Result(0, "m", seen(3.0), {Phase.PREFILL: 3.0})
-    advice = report_results("m", [result], Budget()).verdict.advice
+    report = report_results("m", [result], Budget())
 
-    assert "prompt is tiny" in advice
-    assert "Shorten" not in advice
+    assert "prompt is tiny" in report.verdict.advice
+    assert "Shorten" not in report.verdict.advice
+    assert report.what_if.faster_gpu_saves is None
 
 
 def test_a_timing_longer_than_the_wait_is_not_this_requests():

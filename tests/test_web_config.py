@@ -238,6 +238,7 @@ def tls_with(**more):
         (tls_with(key="hunter2"), "key: it is not supported"),
         (tls_with(curve_preferences=["X25519"]), "not supported"),
         (tls_with(cert_file="gone.crt"), "no such file"),
+        (tls_with(key_file="absent.key"), "use key_file: no such file"),
         (tls_with(key_file="locked.key"), "key_file: it is encrypted"),
         (tls_with(key_file="other.key"), "not a certificate and its key"),
         (tls_with(client_ca_file="ca.crt"), "go together"),

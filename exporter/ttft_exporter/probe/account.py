@@ -57,6 +57,10 @@ def report_results(model: str, results: Sequence[Result], budget: Budget) -> Mod
         report,
         decode_mean=None,  # a probe's few tokens say nothing of a real answer's
         per_token=None,
+        what_if=replace(report.what_if, faster_gpu_saves=None),  # nor its prompt of a real one's
+        estimated=[
+            e for e in report.estimated if e != "what_if" or report.what_if.phase_met_budget
+        ],
         verdict=_verdict(report.verdict, results),
         # Notes hold figures, so those of many probes would say one thing many times.
         notes=max(answered or results, key=lambda result: result.waited).notes,

@@ -1,10 +1,12 @@
 """Asks an OpenAI-style API for its models and for a streamed completion."""
 
+import base64
 import json
 import os
 import re
 from dataclasses import replace
 from typing import Any
+from urllib.parse import unquote
 
 from ttft_exporter.config.probes import Probe
 from ttft_exporter.errors import ConfigError
@@ -12,7 +14,7 @@ from ttft_exporter.probe.attempt import Attempt, Outcome, outcome_of
 from ttft_exporter.probe.completion import described, json_object, read_completion
 from ttft_exporter.probe.wire import Reply, attempting, exchange
 from ttft_exporter.sources.address import Address
-from ttft_exporter.sources.credentials import CredentialsError, bearer_header
+from ttft_exporter.sources.credentials import CredentialsError, as_bearer, bearer_header
 
 MAX_PROBLEM_CHARACTERS = 300
 MAX_MODEL_NAME = 200
@@ -43,10 +45,9 @@ def read_authorization(probe: Probe) -> str | None:
         except CredentialsError as error:
             raise ConfigError(str(error).replace("bearer_token_file", "the key file")) from None
     if probe.api_key_env is not None:
-        key = re.fullmatch(r"(?i:bearer +)?([!-~]+)", os.environ.get(probe.api_key_env, "").strip())
-        if key is None:
+        if not (header := as_bearer(os.environ.get(probe.api_key_env, ""))):
             raise ConfigError("the key's variable is not set, or holds something other than a key")
-        return f"Bearer {key[1]}"
+        return header
     return probe.url.authorization
 
 
@@ -139,14 +140,21 @@ class Api:
 
     def _made_safe(self, attempt: Attempt) -> Attempt:
         """A server's message can be of any length, and can repeat what it was sent."""
-        values = [pair.partition("=")[2] for pair in self.root.query.split("&")]
-        for secret in (
-            *(v for v in values if len(v) >= 8),
-            *(self.authorization or "").split()[1:],
-        ):
+        for secret in sorted(self._secrets(), key=len, reverse=True):
             attempt.problem = attempt.problem.replace(secret, "***")
         attempt.problem = attempt.problem[:MAX_PROBLEM_CHARACTERS]
         return attempt
+
+    def _secrets(self) -> set[str]:
+        """As they were sent, and as the server decodes them."""
+        values = [pair.split("=", 1)[-1] for pair in self.root.query.split("&")]
+        values = [value for value in values if len(value) >= 8]
+        scheme, _, token = (self.authorization or "").partition(" ")
+        secrets = {token, *values, *map(unquote, values)}
+        if scheme == "Basic":
+            user, _, password = base64.b64decode(token).decode().partition(":")
+            secrets.add(password or user)
+        return secrets - {""}
 
 
 def _model_names(listed: list[Any]) -> list[str]:

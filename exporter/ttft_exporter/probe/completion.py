@@ -32,7 +32,8 @@ def read_completion(reply: Reply, attempt: Attempt) -> None:
     if plain.lstrip().startswith(b"<"):
         raise UnreadableError("the answer is HTML, not a completion (a login page?)")
     if not attempt.token_times:
-        raise UnreadableError("the reply ended with no token in it")
+        hint = "; hidden reasoning may have used them all, so raise max_tokens" * completion.ran_out
+        raise UnreadableError(f"the reply ended with no token in it{hint}")
     if not (completion.is_done or completion.is_finished):
         raise UnreadableError("the reply is cut off")
 
@@ -63,7 +64,7 @@ def _read_events(reply: Reply, completion: "Completion") -> tuple[bytearray, flo
 class Completion:
     def __init__(self, attempt: Attempt, answered_at: float | None = None) -> None:
         self._attempt, self._answered_at = attempt, answered_at
-        self.has_events = self.is_done = self.is_finished = False
+        self.has_events = self.is_done = self.is_finished = self.ran_out = False
         self._is_thinking = False
         self._text_end = ""  # a tag can be divided between chunks
 
@@ -117,6 +118,7 @@ class Completion:
             attempt.answer_at = at
         if reason := choice.get("finish_reason"):
             self.is_finished, attempt.finished_at = True, at
+            self.ran_out = reason == "length"
             if reason in ("error", "abort"):
                 attempt.fail(Outcome.ERROR, f"the engine ended the reply with {reason!r}")
 

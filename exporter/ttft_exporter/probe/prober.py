@@ -84,6 +84,8 @@ class Prober:
             result = self._ask(at, model, prompt)
         if result.attempt.status in (400, 404):
             self._model = self._probe.model  # it may serve another by now
+            if self._model is None:
+                result.attempt.problem += f" (asked for {model}, the first listed; name the model)"
         if woke:
             phases = Sums(result.phases)
             phases.add(Phase.COLD_START, woke)

@@ -7,6 +7,7 @@ import codecs
 import contextlib
 import http.client
 import queue
+import re
 import socket
 import ssl
 import threading
@@ -31,8 +32,6 @@ _HEADERS = {
 _CAUSES: tuple[tuple[type[Exception], str], ...] = (
     (ConnectionRefusedError, "connection refused"),
     (socket.gaierror, "the host name does not resolve"),
-    (ssl.SSLCertVerificationError, "its TLS certificate is not trusted (see SSL_CERT_FILE)"),
-    (ssl.SSLError, "the TLS handshake failed (is it http://?)"),
     (ConnectionError, "the connection was closed early"),
     (http.client.IncompleteRead, "the reply is cut off"),
     (zlib.error, "the compressed reply is damaged"),
@@ -212,5 +211,21 @@ def _unreached(attempt: Attempt) -> str:
 def _cause(error: Exception) -> str:
     if isinstance(error, UnreadableError):
         return str(error)
+    if isinstance(error, ssl.SSLError):
+        return _tls_cause(error)
     known = next((cause for kind, cause in _CAUSES if isinstance(error, kind)), None)
     return known or (getattr(error, "strerror", None) or "the reply is malformed").lower()
+
+
+def _tls_cause(error: ssl.SSLError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        why = error.verify_message.rstrip(".")
+        hint = " (see SSL_CERT_FILE)" if re.search("issuer|self.signed", why) else ""
+        return f"its TLS certificate is not trusted: {why}{hint}"
+    reason = getattr(error, "reason", None) or ""
+    if "CERTIFICATE_REQUIRED" in reason:
+        return "it wants a client certificate, which a probe cannot give"
+    if isinstance(error, ssl.SSLEOFError):
+        return "the connection was closed early"
+    hint = "" if "ALERT" in reason else " (is it http://?)"
+    return f"TLS failed: {reason.lower().replace('_', ' ') or 'no reason is given'}{hint}"
