@@ -2,12 +2,13 @@
 
 import pytest
 
-from tests.engines.samples import REAL, nim, triton
+from tests.engines.samples import REAL, nim, tensorrt_llm, triton
 from tests.engines.writing import line
 from tests.support.pages import Rank, page
 from tests.support.replays import each_second, explained, replayed
 from tests.support.servers import send, ttft
 from ttft_exporter.errors import UnreadableError
+from ttft_exporter.readings import OUTCOMES
 from ttft_exporter.sources.address import metrics_address
 from ttft_exporter.sources.engines import ADAPTERS, read_page
 from ttft_exporter.sources.polling import Poller
@@ -59,6 +60,21 @@ def test_an_ensemble_is_counted_once_and_names_no_phase(save, gauges):
         1,
     )
     assert "phase" not in model["verdict"]
+
+
+def test_a_client_that_cancels_is_neither_an_error_nor_ok():
+    reasons = {"CANCELED": 5, "REJECTED": 3, "BACKEND": 1, "OTHER": 1}
+    of_triton = triton.ensemble() + "".join(
+        line("nv_inference_request_failure", count, model="tensorrt_llm", reason=reason)
+        for reason, count in reasons.items()
+    )
+    of_trtllm = tensorrt_llm.page(tensorrt_llm.TWO) + line(
+        "trtllm_request_success_total", 5, finished_reason="cancelled", model_name="undefined"
+    )
+
+    for text, expected in ((of_triton, [2, 5, 2, 3]), (of_trtllm, [2, 5, 0, None])):
+        (series,) = read_page(text).series.values()
+        assert [series.counts.get(outcome) for outcome in OUTCOMES] == expected
 
 
 @real

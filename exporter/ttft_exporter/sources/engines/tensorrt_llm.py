@@ -158,10 +158,11 @@ def _counts(page: Page, finishes: dict[str, float]) -> dict[Count, float]:
     prompt = page.total(PROMPT)
     cached = page.total(CACHED if CACHED in page else CACHED_BY_REQUEST)
     is_known = FINISHES not in page.flawed and (finishes or TTFT not in page)
-    timeouts = finishes.get("timeout", 0)
+    timeouts, cancelled = finishes.get("timeout", 0), finishes.get("cancelled")
     counts = known(
         {
-            Count.OK: sum(finishes.values()) - timeouts if is_known else None,
+            Count.OK: sum(finishes.values()) - timeouts - (cancelled or 0) if is_known else None,
+            Count.ABORTED: cancelled,
             Count.ERROR: timeouts if is_known else None,
             Count.REJECTED: page.total(REJECTIONS),
             Count.PROMPT_TOKENS: prompt,

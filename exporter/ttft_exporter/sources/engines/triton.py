@@ -15,6 +15,7 @@ DURATION, FRONT_QUEUE = "nv_inference_request_duration_us", "nv_inference_queue_
 REQUESTS, BLOCKS = "nv_trt_llm_request_metrics", "nv_trt_llm_kv_cache_block_metrics"
 GENERAL, TRANSFERS = "nv_trt_llm_general_metrics", "nv_trt_llm_disaggregated_serving_metrics"
 INPUT_TOKENS, OUTPUT_TOKENS = "nv_llm_input_token_len_sum", "nv_llm_output_token_len_sum"
+FAILURE_REASONS = {"CANCELED": Count.ABORTED, "REJECTED": Count.REJECTED}  # any other: an error
 MILLISECOND, MICROSECOND = 1e-3, 1e-6
 HISTOGRAM_FLAG = "--metrics-config histogram_latencies=true"
 
@@ -87,10 +88,12 @@ def _series(model: str, page: Page) -> Series:
     )
     counts = {
         Count.OK: finished,
-        Count.ERROR: page.total(FAILURES),
         Count.PROMPT_TOKENS: page.total(INPUT_TOKENS),
         Count.OUTPUT_TOKENS: page.total(OUTPUT_TOKENS),
     }
+    for reason, failed in page.by(FAILURES, "reason").items():
+        outcome = FAILURE_REASONS.get(reason, Count.ERROR)
+        counts[outcome] = (counts.get(outcome) or 0) + failed
     stages = {Timer.FRONT_QUEUE: Phase.OVERHEAD, Timer.KV_IN: Phase.KV_TRANSFER}
     heartbeat = page.by(GENERAL, "general_type").get("iteration_counter")
     return Series(
