@@ -194,7 +194,7 @@ def test_spans_in_any_form_are_exact_alone_or_with_their_recording(save, content
         ("", "it is empty"),
         ("<html>Sign in</html>", "it is HTML"),
         ('{"detail": "Not Found"}', "JSON, but neither a recording nor spans"),
-        ("[]", "JSON, but neither a recording nor spans"),
+        ("[]", "JSON with no entries"),
         ("HTTP/1.1 401 Unauthorized\n\n{}", "a saved HTTP 401 answer"),
         ("python_gc_collections_total 1.0\n", "--disable-log-stats"),
         (DUMP[: len(DUMP) // 2], "cut off"),

@@ -284,6 +284,11 @@ def test_a_tensorrt_llm_killed_while_it_loads_is_no_part_of_the_next_start(read)
     assert "another began after 9 s in step weights" in report["notes"][0]
 
 
+def test_a_log_exported_newest_first_is_refused_and_not_a_failed_start(read):
+    with pytest.raises(TtftError, match="newest line comes first"):
+        read(vllm_start()[::-1])
+
+
 def test_a_log_that_begins_late_says_so(read):
     report = read(vllm_start()[5:])
 

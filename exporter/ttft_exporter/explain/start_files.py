@@ -16,13 +16,14 @@ from ttft_exporter.readings import Interval
 from ttft_exporter.sources.files import CutOffError
 from ttft_exporter.sources.startup import StartStep, spans
 from ttft_exporter.sources.startup.log import LogReader
-from ttft_exporter.sources.startup.log_lines import plain_lines, stream_of, zone_between
+from ttft_exporter.sources.startup.log_lines import plain_lines, stamp_of, stream_of, zone_between
 from ttft_exporter.sources.startup.log_start import LogStart
 from ttft_exporter.text import counted, duration
 
 Log = tuple[str, Iterator[str]]  # a file's name, and its lines
 
 MAX_STREAMS = 500
+LINES_TO_TELL_ORDER = 1000
 MOST_FAILURES_SHOWN = 5
 # A log's ready line and the first answered poll are of one start if they are this close.
 SAME_START_SECONDS = 30.0
@@ -57,8 +58,11 @@ def _read(lines: Iterable[str], near: float, name: str, notes: list[str]) -> dic
     """One reader for each container that writes to the log, less those that tell of nothing."""
     readers: dict[str, LogReader] = {}
     stream = ""
+    head: list[str] = []
     try:
         for line_number, line in enumerate(lines, 1):
+            if line_number <= LINES_TO_TELL_ORDER:
+                head += plain_lines(line)[:1]
             for piece in plain_lines(line):
                 stream = stream_of(piece) or stream
                 if stream not in readers:
@@ -68,7 +72,16 @@ def _read(lines: Iterable[str], near: float, name: str, notes: list[str]) -> dic
                 readers[stream].take(piece, line_number)
     except CutOffError as error:
         notes.append(f"{name}: {error}; what comes before that was read.")
+    _refuse_newest_first(head, near)
     return {stream: r for stream, r in readers.items() if r.starts or r.sleep.wake_calls}
+
+
+def _refuse_newest_first(lines: Iterable[str], near: float) -> None:
+    """As log viewers export it. Its starts would all seem to have failed."""
+    times = [stamp.at for line in lines if (stamp := stamp_of(line, near))]
+    falls = [later < earlier for earlier, later in itertools.pairwise(times) if later != earlier]
+    if sum(falls) > 3 * (len(falls) - sum(falls) + 1):
+        raise UnreadableError("its newest line comes first; turn it over, as `tac` does")
 
 
 def _join_log(starts: list[ColdStart], reader: LogReader, target: str) -> None:
