@@ -155,3 +155,9 @@ def test_check_promises_of_a_decode_worker_only_what_it_gives(serve):
     assert "prefix-cache hits" not in of_sglang
     assert "splits into overhead, queue, kv_transfer and prefill" in of_vllm
     assert "--engine.log" in of_vllm
+
+
+def test_check_says_that_sglangs_unstreamed_requests_are_not_judged(serve):
+    text = sglang.page(sglang.TWO).replace('is_streaming="true"', 'is_streaming="false"')
+
+    assert "no budget judges them" in ttft("check", "--engine", serve(text).url).stdout

@@ -91,3 +91,9 @@ def test_a_decode_workers_spans_alone_do_not_blame_its_queue(save):
 
     assert model["phases"] == pytest.approx({"overhead": 0, "prefill": 0.1, "unattributed": 2.9})
     assert "phase" not in model["verdict"]
+
+
+def test_a_worker_that_was_idle_at_first_leaves_no_empty_pool_behind():
+    models = replayed(each_second(*[with_nixl(Rank())] * 3, prefill_worker()))["models"]
+
+    assert [(model["serving_role"], model["requests"]) for model in models] == [("prefill", 4)]

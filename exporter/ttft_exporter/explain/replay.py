@@ -1,7 +1,7 @@
 """Runs polls, live or recorded, through the same tracker and accountant as the sidecar."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from ttft_exporter.attribution.accountant import Accountant, Fate
@@ -9,11 +9,12 @@ from ttft_exporter.attribution.history import History
 from ttft_exporter.attribution.lineage import STEADY_POLLS
 from ttft_exporter.attribution.report import Report, now_of, report_model
 from ttft_exporter.attribution.start_history import StartHistory
+from ttft_exporter.attribution.tally import Tally
 from ttft_exporter.attribution.tracker import BALANCER, Tracker
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.errors import UnreadableError
 from ttft_exporter.explain.sidecar_source import SidecarSource, is_sidecar_page
-from ttft_exporter.readings import Poll, Record
+from ttft_exporter.readings import Poll, Pool, Record, Role, Timer
 from ttft_exporter.text import counted
 
 SLICE_SECONDS = 1.0
@@ -94,6 +95,7 @@ class Replay:
                     course=course(pool),
                 )
                 for pool, tally in totals.items()
+                if not _is_from_before_its_role(pool, totals)
             ]
         if self._failed_polls and not self._horizon:
             notes.append(f"{self._failed_polls:,} of {self._polls:,} polls gave no reading.")
@@ -108,3 +110,11 @@ class Replay:
             self._history.timelines(since),
             notes,
         )
+
+
+def _is_from_before_its_role(pool: Pool, totals: Mapping[Pool, Tally]) -> bool:
+    """A worker counts as `both` until its first request tells its role."""
+    tally = totals[pool]
+    is_empty = not (tally.split.requests or tally.timers[Timer.FIRST_TOKEN].count)
+    has_twin = any(other.model == pool.model and other != pool for other in totals)
+    return pool.role is Role.BOTH and is_empty and has_twin

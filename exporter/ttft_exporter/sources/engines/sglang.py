@@ -184,6 +184,8 @@ def advise(reading: Reading) -> Iterator[str]:
             "queue time needs SGLang 0.5.3 and prefill time 0.5.10, each shown from its first "
             "request on; no flag adds them"
         )
+    if any(UNSTREAMED in series.notes for series in reading.series.values()):
+        yield "some requests are not streamed; they have no true TTFT, and no budget judges them"
     yield (
         "before 1.0.1, SGLang writes its page in the loop that streams tokens; use "
         "--poll-interval 5s there"
