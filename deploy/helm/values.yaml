@@ -22,6 +22,7 @@ budgets: []
 #  - {name: chat, ttft: 2s, target: 95%, phases: {queue: 500ms}}
 
 # As in the config file. With any, a prober runs in the release's namespace. Probes are real requests.
+# This goes into a ConfigMap: keep a key in a Secret, listed under `secrets`, and out of the URL.
 probes: []
 #  - {name: public, url: "https://llm.example.com/v1", api_key_file: /etc/ttft-secrets/llm-key/key}
 

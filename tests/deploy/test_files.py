@@ -74,6 +74,8 @@ def test_the_schema_names_the_keys_that_the_config_has(tmp_path):
     assert set(budget) == listed_for_a_wrong_key("budgets: [{zzz: 1}]")
     phases = set(budget["phases"]["propertyNames"]["enum"])
     assert phases == listed_for_a_wrong_key("budgets: [{phases: {zzz: 1}}]")
+    probe = SCHEMA["probes"]["items"]["propertyNames"]["enum"]
+    assert set(probe) == listed_for_a_wrong_key("probes: [{zzz: 1}]")
     assert set(engine) < listed_for_a_wrong_key("engines: [{zzz: 1}]")
 
 

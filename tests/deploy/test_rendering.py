@@ -111,6 +111,16 @@ def test_each_engine_is_counted_once_and_from_its_own_namespace(everything):
         assert "ttft-exporter" in policy["spec"]["podSelector"]["matchLabels"]
 
 
+def test_a_test_pod_meets_its_workloads_network_policy_and_is_not_scraped(everything):
+    policies = {place(item): item["spec"] for item in of_kind(everything, "NetworkPolicy")}
+
+    for pod in of_kind(everything, "Pod"):
+        namespace, name = place(pod)
+        wanted = policies[namespace, name.removesuffix("-test")]["podSelector"]["matchLabels"]
+        assert wanted.items() <= pod["metadata"]["labels"].items()
+        assert "ports" not in ours(pod_of(pod))
+
+
 def test_a_changed_budget_changes_only_config_maps(everything):
     changed = rendered(EVERYTHING | {"budgets": [{"ttft": "1s"}]})
 
@@ -145,6 +155,7 @@ def test_handing_an_engine_to_its_sidecars_restarts_the_watcher_without_it():
         ({"budgets": [{"ttft": "1,5s"}]}, "/budgets/0/ttft"),
         ({"budgets": [{"target": 95}]}, "/budgets/0/target"),
         ({"budgets": [{"phases": {"prefil": "1s"}}]}, "prefil"),
+        ({"probes": [{"url": "https://a", "api_key": "x"}]}, "api_key"),
     ],
 )
 def test_bad_values_are_refused_with_their_cause(values, cause):
