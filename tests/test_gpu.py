@@ -1,14 +1,18 @@
 """What the sidecar reads of GPUs, through the real pynvml and a stand-in for NVIDIA's library."""
 
 import csv
+import json
+import re
 import shutil
 import signal
 import subprocess
 import threading
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from tests.support import nvml as n
 from tests.support.nvml import NVML, StandIn, uuid
@@ -319,6 +323,24 @@ def test_a_mig_instance_has_its_own_memory_and_utilisation_is_absent_not_zero(st
         assert seen("ttft_gpu_mig_info", gpu=uuid(instance), parent=uuid(0))
     nvml.set(0, instances=0b001)
     sidecar.until(lambda seen: series_of(seen, 100) and not series_of(seen, 102))
+
+
+def test_no_rule_or_panel_joins_ttft_to_a_gpus_series_or_a_gpu_to_a_pod():
+    def queries(part):
+        if isinstance(part, dict) and "expr" in part:
+            yield part["expr"]
+        elif isinstance(part, dict | list):
+            for each in part.values() if isinstance(part, dict) else part:
+                yield from queries(each)
+
+    root = Path(__file__).parents[1]
+    shipped = [yaml.safe_load(path.read_text()) for path in root.glob("alerts/*.rules.yml")]
+    shipped += [json.loads(path.read_text()) for path in root.glob("dashboards/*.json")]
+    of_gpus = [query for query in queries(shipped) if "ttft_gpu_" in query]
+
+    assert of_gpus
+    for query in of_gpus:
+        assert not re.search(r"ttft_(budget|first_token|phase|tail)|\bon ?\([^)]*\bpod\b", query)
 
 
 @pytest.mark.gpu

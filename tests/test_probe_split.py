@@ -140,6 +140,19 @@ def test_with_no_view_of_the_engine_delivery_is_absent_but_the_buffering_is_seen
     assert not is_buffered(attempt, decode=0.001)
 
 
+@pytest.mark.parametrize("decode", [None, 199 * 0.02])
+def test_a_long_answer_that_comes_in_bursts_is_buffered(decode):
+    bursts = [1 + 0.02 * (number // 20 * 20 + 19) for number in range(200)]
+
+    assert is_buffered(Attempt(0, token_times=bursts), decode)
+
+
+def test_an_engine_that_pauses_for_anothers_prompt_is_no_buffering_proxy():
+    times = [1 + 0.01 * number + (number > 12) for number in range(16)]
+
+    assert not is_buffered(Attempt(0, token_times=times), decode=1.15)
+
+
 def test_a_last_token_with_no_text_does_not_look_like_a_hold():
     attempt = seen(1.97, finished_at=2.29)
     timing = EngineTiming(ENGINE.phases, TimedBy.METRICS, decode=0.32)

@@ -22,6 +22,8 @@ MAX_ESTIMATED_DELIVERY = 0.25
 MAX_UNCHECKED_GATEWAY = 0.25
 # No engine makes tokens faster than this.
 FASTEST_PACE = 0.0003
+# A long answer comes in several bursts. The smallest usual buffer, 4 KiB, holds more than this.
+GAPS_IN_A_BUFFER = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,11 +54,13 @@ def is_buffered(attempt: Attempt, decode: float | None) -> bool:
         return False
     if len(times) == 1:
         return decode is not None and (attempt.output_tokens or 0) > 3
-    middle = len(times) // 2
-    pace = (times[middle] - times[0]) / middle
+    gaps = min(len(times) // 2, GAPS_IN_A_BUFFER)
+    pace = (times[gaps] - times[0]) / gaps
     if decode is None:
         return len(times) > 3 and pace < FASTEST_PACE
-    return pace < decode / (len(times) - 1) / 4
+    # An engine that pauses later also starts faster than its mean, but then nothing was held.
+    made_every = decode / (len(times) - 1)
+    return pace < made_every / 4 and decode - attempt.spread > gaps * made_every / 2
 
 
 def divide(attempt: Attempt, evidence: Evidence) -> Division:
