@@ -12,13 +12,9 @@ spec:
     rules:
     - record: replica:ttft_engine_state:info
       expr: |-
-        (
-          ttft_engine_info
-          * ignoring (model_name, serving_role, engine, state) group_left (state)
-          (ttft_engine_state == 1)
-        )
-        or
-        ((ttft_engine_state == 1) unless ignoring (model_name, serving_role, engine, state) ttft_engine_info)
+        (ttft_engine_info or ignoring (model_name, serving_role, engine, state) ttft_engine_state{state="ready"} ^ 0)
+        * ignoring (model_name, serving_role, engine, state) group_left (state)
+        (ttft_engine_state == 1)
     - record: model:ttft_replicas:count
       expr: count by (cluster, namespace, model_name, serving_role, state) (replica:ttft_engine_state:info)
     - record: model:ttft_first_token_seconds_count:rate1m
@@ -30,24 +26,21 @@ spec:
     - record: replica:ttft_backlog_requests:max
       expr: |-
         (clamp_min(ttft_requests_waiting - ttft_requests_deferred, 0) or 1 * ttft_requests_waiting)
-        unless ignoring (engine, state) replica:ttft_engine_state:info{state="stalled"}
+        unless ignoring (engine, state, sign) replica:ttft_engine_state:info{state="stalled"}
     - record: model:ttft_backlog_requests:sum
       expr: sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max)
     - record: model:ttft_queue_wait_seconds:mean1m
       expr: |-
-        sum by (cluster, namespace, model_name, serving_role) (
-          (clamp_min((
+        clamp_min(sum by (cluster, namespace, model_name, serving_role) (
+          ((
             rate(ttft_waiting_seconds_total[1m])
             or (irate(ttft_waiting_seconds_total[3m]) and ttft_waiting_seconds_total)
-          ) - (
+          ) or label_replace(-(
             rate(ttft_deferred_seconds_total[1m])
             or (irate(ttft_deferred_seconds_total[3m]) and ttft_deferred_seconds_total)
-          ), 0) or 1 * (
-            rate(ttft_waiting_seconds_total[1m])
-            or (irate(ttft_waiting_seconds_total[3m]) and ttft_waiting_seconds_total)
-          ))
-          unless ignoring (engine, state) replica:ttft_engine_state:info{state="stalled"}
-        )
+          ), "sign", "minus", "", ""))
+          unless ignoring (engine, state, sign) replica:ttft_engine_state:info{state="stalled"}
+        ), 0)
         / clamp_min(model:ttft_first_token_seconds_count:rate1m, 1 / 60)
     - record: model:ttft_budget_seconds:max
       expr: |-
@@ -106,17 +99,6 @@ spec:
         sum_over_time(model:ttft_budget_certain_breaches:rate1m[6h])
         /
         (sum_over_time(model:ttft_budget_requests:rate1m[6h]) > 0)
-    - record: model:ttft_attributed_requests:rate5m
-      expr: sum by (cluster, namespace, model_name, serving_role) (rate(ttft_attributed_requests_total[5m]))
-    - record: model:ttft_phase_seconds:rate5m
-      expr: sum by (cluster, namespace, model_name, serving_role, phase) (rate(ttft_phase_seconds_total[5m]))
-    - record: model:ttft_phase_seconds:mean5m
-      expr: |-
-        model:ttft_phase_seconds:rate5m
-        / ignoring (phase) group_left ()
-        (model:ttft_attributed_requests:rate5m > 0)
-    - record: model:ttft_preemptions:rate5m
-      expr: sum by (cluster, namespace, model_name, serving_role) (rate(ttft_preemptions_total[5m]))
     - record: model:ttft_budget_tail_requests:rate5m
       expr: sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_tail_requests_total[5m]))
     - record: model:ttft_budget_overrun_seconds:rate5m
@@ -126,47 +108,6 @@ spec:
         model:ttft_budget_overrun_seconds:rate5m
         / ignoring (phase) group_left ()
         (sum without (phase) (model:ttft_budget_overrun_seconds:rate5m) > 0)
-    - record: model:ttft_backlog_requests_by_sign:sum
-      expr: |-
-        (label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (ttft_kv_cache_usage_ratio)), "sign", "kv_known", "", ""))
-        or
-        (label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (ttft_kv_cache_usage_ratio >= 0.85)), "sign", "kv_full", "", ""))
-        or
-        (label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (ttft_kv_cache_usage_ratio <= 0.6)), "sign", "kv_roomy", "", ""))
-        or
-        (
-          label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (
-            (ttft_requests_running >= max_over_time(ttft_requests_running[5m]) - 1 or ttft_requests_running >= 0.9 * max_over_time(ttft_requests_running[5m])) and ttft_requests_running > 0
-            unless on (cluster, namespace, model_name, serving_role) min by (cluster, namespace, model_name, serving_role) (ttft_requests_running and replica:ttft_backlog_requests:max == 0) < max by (cluster, namespace, model_name, serving_role) (ttft_requests_running) / 2
-          )), "sign", "slots_full", "", "")
-        )
-    - record: model:ttft_queue_cause:info
-      expr: |-
-        group by (cluster, namespace, model_name, serving_role, cause) (
-          label_replace((
-            (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_full"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7)
-            or
-            ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) unless sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_roomy"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7)
-          ), "cause", "kv_cache_full", "", "")
-          or on (cluster, namespace, model_name, serving_role)
-          label_replace((
-            model:ttft_phase_seconds:mean5m{phase="overhead"} >= 0.2
-            <= ignoring (phase) 4 * model:ttft_phase_seconds:mean5m{phase="prefill"}
-            and on (cluster, namespace, model_name, serving_role) sum by (cluster, namespace, model_name, serving_role) (rate(ttft_prompt_tokens_total{source="computed"}[5m])) >= 512 * model:ttft_attributed_requests:rate5m
-            and on (cluster, namespace, model_name, serving_role) sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0
-            unless on (cluster, namespace, model_name, serving_role) ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) or present_over_time(model:ttft_replicas:count{state="stalled"}[5m]))
-          ), "cause", "long_steps", "", "")
-          or on (cluster, namespace, model_name, serving_role)
-          label_replace((
-            sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="slots_full"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7
-            and sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_roomy"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7
-            unless on (cluster, namespace, model_name, serving_role) ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) or present_over_time(model:ttft_replicas:count{state="stalled"}[5m]))
-            unless on (cluster, namespace, model_name, serving_role) (
-              model:ttft_phase_seconds:rate5m{phase="prefill"} >= on (cluster, namespace, model_name, serving_role) 0.7 * count by (cluster, namespace, model_name, serving_role) (ttft_requests_running)
-              and on (cluster, namespace, model_name, serving_role) max by (cluster, namespace, model_name, serving_role) (max_over_time(ttft_requests_running[5m])) < 8
-            )
-          ), "cause", "slots_full", "", "")
-        )
     - record: model:ttft_budget_guilty_phase:info
       expr: |-
         group by (cluster, namespace, model_name, serving_role, budget, vantage, phase, basis) (
@@ -347,8 +288,63 @@ spec:
           {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
         action: Read the engine's log, or the pod's events if it is pending. If it began with a rollout, roll back.
         runbook: alerts/runbooks.md#ttftnoreadyreplica
-  - name: ttft-error-budget
-    interval: 60s
+  - name: ttft-causes
+    interval: 30s
+    rules:
+    - record: model:ttft_attributed_requests:rate5m
+      expr: sum by (cluster, namespace, model_name, serving_role) (rate(ttft_attributed_requests_total[5m]))
+    - record: model:ttft_phase_seconds:rate5m
+      expr: sum by (cluster, namespace, model_name, serving_role, phase) (rate(ttft_phase_seconds_total[5m]))
+    - record: model:ttft_phase_seconds:mean5m
+      expr: |-
+        model:ttft_phase_seconds:rate5m
+        / ignoring (phase) group_left ()
+        (model:ttft_attributed_requests:rate5m > 0)
+    - record: model:ttft_preemptions:rate5m
+      expr: sum by (cluster, namespace, model_name, serving_role) (rate(ttft_preemptions_total[5m]))
+    - record: model:ttft_backlog_requests_by_sign:sum
+      expr: |-
+        (label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (ttft_kv_cache_usage_ratio)), "sign", "kv_known", "", ""))
+        or
+        (label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (ttft_kv_cache_usage_ratio >= 0.85)), "sign", "kv_full", "", ""))
+        or
+        (label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (ttft_kv_cache_usage_ratio <= 0.6)), "sign", "kv_roomy", "", ""))
+        or
+        (
+          label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (
+            (ttft_requests_running > 0) + clamp_min(ttft_requests_running / 9, 1) >= max_over_time(ttft_requests_running[5m])
+            unless on (cluster, namespace, model_name, serving_role) min by (cluster, namespace, model_name, serving_role) (ttft_requests_running and replica:ttft_backlog_requests:max == 0) < max by (cluster, namespace, model_name, serving_role) (ttft_requests_running) / 2
+          )), "sign", "slots_full", "", "")
+        )
+    - record: model:ttft_queue_cause:info
+      expr: |-
+        group by (cluster, namespace, model_name, serving_role, cause) (
+          label_replace((
+            (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_full"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7)
+            or
+            ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) unless sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_roomy"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7)
+          ), "cause", "kv_cache_full", "", "")
+          or on (cluster, namespace, model_name, serving_role)
+          label_replace((
+            model:ttft_phase_seconds:mean5m{phase="overhead"} >= 0.2
+            <= ignoring (phase) 4 * model:ttft_phase_seconds:mean5m{phase="prefill"}
+            and on (cluster, namespace, model_name, serving_role) sum by (cluster, namespace, model_name, serving_role) (rate(ttft_prompt_tokens_total{source="computed"}[5m])) >= 512 * model:ttft_attributed_requests:rate5m
+            and on (cluster, namespace, model_name, serving_role) sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0
+            unless on (cluster, namespace, model_name, serving_role) ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) or present_over_time(model:ttft_replicas:count{state="stalled"}[5m]))
+          ), "cause", "long_steps", "", "")
+          or on (cluster, namespace, model_name, serving_role)
+          label_replace((
+            sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="slots_full"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7
+            and sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_roomy"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7
+            unless on (cluster, namespace, model_name, serving_role) ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) or present_over_time(model:ttft_replicas:count{state="stalled"}[5m]))
+            unless on (cluster, namespace, model_name, serving_role) (
+              model:ttft_phase_seconds:rate5m{phase="prefill"} >= on (cluster, namespace, model_name, serving_role) 0.7 * count by (cluster, namespace, model_name, serving_role) (ttft_requests_running)
+              and on (cluster, namespace, model_name, serving_role) max by (cluster, namespace, model_name, serving_role) (max_over_time(ttft_requests_running[5m])) < 8
+            )
+          ), "cause", "slots_full", "", "")
+        )
+  - name: ttft-counts
+    interval: 300s
     rules:
     - record: model:ttft_budget_requests:increase5m
       expr: 15 * sum_over_time(model:ttft_budget_requests:rate1m[5m])
@@ -356,6 +352,9 @@ spec:
       expr: 15 * sum_over_time(model:ttft_budget_breaches:rate1m[5m])
     - record: model:ttft_budget_certain_breaches:increase5m
       expr: 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[5m])
+  - name: ttft-error-budget
+    interval: 60s
+    rules:
     - record: model:ttft_budget_certain_breaches_per_requests:ratio_rate2h
       expr: |-
         sum_over_time(model:ttft_budget_certain_breaches:increase5m[2h])
@@ -374,9 +373,17 @@ spec:
     - record: model:ttft_error_budget_remaining:ratio
       expr: |-
         1 - (
-          sum_over_time(model:ttft_budget_breaches:increase5m[28d])
-          /
-          (sum_over_time(model:ttft_budget_requests:increase5m[28d]) > 0)
+          (
+            sum_over_time(model:ttft_budget_breaches:increase5m[28d])
+            /
+            (sum_over_time(model:ttft_budget_requests:increase5m[28d]) > 0)
+          )
+          or
+          (
+            sum_over_time(model:ttft_budget_breaches:rate1m[5m])
+            /
+            (sum_over_time(model:ttft_budget_requests:rate1m[5m]) > 0)
+          )
         ) / last_over_time(model:ttft_budget_allowed_breaches:ratio[1d])
   - name: ttft-overview
     interval: 60s
@@ -439,13 +446,13 @@ spec:
         (
           (model:ttft_budget_certain_breaches_per_requests:ratio_rate1d > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate1d > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
           and (model:ttft_budget_certain_breaches_per_requests:ratio_rate2h > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate2h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          and sum_over_time(model:ttft_budget_certain_breaches:increase5m[1d]) / 5 >= 9.5
+          and sum_over_time(model:ttft_budget_certain_breaches:increase5m[1d]) >= 9.5
         )
         or
         (
           (model:ttft_budget_certain_breaches_per_requests:ratio_rate3d > 1 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate3d > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
           and (model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > 1 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          and sum_over_time(model:ttft_budget_certain_breaches:increase5m[3d]) / 5 >= 9.5
+          and sum_over_time(model:ttft_budget_certain_breaches:increase5m[3d]) >= 9.5
         )
       for: 1h
       labels:

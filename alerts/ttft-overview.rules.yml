@@ -1,7 +1,7 @@
 # Made by `ttft generate`; changes here are lost when it runs again.
 groups:
-- name: ttft-error-budget
-  interval: 60s
+- name: ttft-counts
+  interval: 300s
   rules:
   - record: model:ttft_budget_requests:increase5m
     expr: 15 * sum_over_time(model:ttft_budget_requests:rate1m[5m])
@@ -9,6 +9,9 @@ groups:
     expr: 15 * sum_over_time(model:ttft_budget_breaches:rate1m[5m])
   - record: model:ttft_budget_certain_breaches:increase5m
     expr: 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[5m])
+- name: ttft-error-budget
+  interval: 60s
+  rules:
   - record: model:ttft_budget_certain_breaches_per_requests:ratio_rate2h
     expr: |-
       sum_over_time(model:ttft_budget_certain_breaches:increase5m[2h])
@@ -27,9 +30,17 @@ groups:
   - record: model:ttft_error_budget_remaining:ratio
     expr: |-
       1 - (
-        sum_over_time(model:ttft_budget_breaches:increase5m[28d])
-        /
-        (sum_over_time(model:ttft_budget_requests:increase5m[28d]) > 0)
+        (
+          sum_over_time(model:ttft_budget_breaches:increase5m[28d])
+          /
+          (sum_over_time(model:ttft_budget_requests:increase5m[28d]) > 0)
+        )
+        or
+        (
+          sum_over_time(model:ttft_budget_breaches:rate1m[5m])
+          /
+          (sum_over_time(model:ttft_budget_requests:rate1m[5m]) > 0)
+        )
       ) / last_over_time(model:ttft_budget_allowed_breaches:ratio[1d])
 - name: ttft-overview
   interval: 60s

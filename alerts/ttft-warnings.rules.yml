@@ -8,13 +8,13 @@ groups:
       (
         (model:ttft_budget_certain_breaches_per_requests:ratio_rate1d > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate1d > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
         and (model:ttft_budget_certain_breaches_per_requests:ratio_rate2h > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate2h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-        and sum_over_time(model:ttft_budget_certain_breaches:increase5m[1d]) / 5 >= 9.5
+        and sum_over_time(model:ttft_budget_certain_breaches:increase5m[1d]) >= 9.5
       )
       or
       (
         (model:ttft_budget_certain_breaches_per_requests:ratio_rate3d > 1 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate3d > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
         and (model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > 1 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-        and sum_over_time(model:ttft_budget_certain_breaches:increase5m[3d]) / 5 >= 9.5
+        and sum_over_time(model:ttft_budget_certain_breaches:increase5m[3d]) >= 9.5
       )
     for: 1h
     labels:

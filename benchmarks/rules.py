@@ -2,6 +2,7 @@
 
     python -m benchmarks.rules [--replicas 1000] [--models 20] [--seconds 300]
 
+Unlike benchmarks.fleet, this includes storing the results, and scrapes go on meanwhile.
 The fleet's series are made up. The series that long windows read are backfilled for those windows.
 """
 
@@ -29,9 +30,9 @@ HOUR, DAY = 3600, 86400
 PHASES = ("overhead", "queue", "prefill")
 # Series, how far back rules read them, and how often they are recorded.
 HISTORY = (
-    (n.JUDGED_COUNT, 28 * DAY, 60),
-    (n.BREACH_COUNT, 28 * DAY, 60),
-    (n.CERTAIN_COUNT, 3 * DAY, 60),
+    (n.JUDGED_COUNT, 28 * DAY, 300),
+    (n.BREACH_COUNT, 28 * DAY, 300),
+    (n.CERTAIN_COUNT, 3 * DAY, 300),
     (n.ALLOWED, DAY, 15),
     (n.JUDGED_RATE, 6 * HOUR, 15),
     (n.CERTAIN_RATE, 6 * HOUR, 15),

@@ -113,7 +113,7 @@ def test_the_headline_equals_the_truth(view, incident, chosen):
     share = len(slow(judged)) / len(judged)
     overruns = CHAT_BUDGET.overruns(means(slow(finished)))
     guilt = overruns[Phase.QUEUE] / sum(overruns.values())
-    recent, everything = incident.served(CHAT, 330, 30), incident.served(CHAT, LENGTH, 150)
+    recent, everything = incident.served(CHAT, 330, 30), incident.served(CHAT, LENGTH, 30)
 
     assert budget.shown("Verdict") == {CHAT: Standing.OVER}
     assert list(budget.shown("Guilty phase")) == [Phase.QUEUE]

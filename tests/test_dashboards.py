@@ -131,6 +131,17 @@ def test_the_landing_dashboard_reads_no_replicas_samples_but_to_see_that_there_a
             assert raw <= {c.BUILD_INFO.name} or target.get("exemplar"), panel["title"]
 
 
+def test_only_what_is_about_gpus_reads_their_series():
+    """A GPU's series may lack a pod, as on MIG, or be missing altogether."""
+    rules = [rule for group in rule_groups(Monitoring()) for rule in group["rules"]]
+    named = [(rule.get("alert") or rule["record"], rule["expr"]) for rule in rules]
+    named += [(p["title"], t["expr"]) for p in panels(BOARDS["ttft-budget"]) for t in p["targets"]]
+
+    readers = {name for name, query in named if re.search("ttft_gpu_|DCGM_", query)}
+
+    assert {name for name in readers if "gpu" not in name.lower()} == {"TTFTSourceDown"}
+
+
 @each_dashboard
 def test_links_keep_the_time_range_and_set_only_variables_of_their_target(board):
     assert {link["url"] for link in board["links"]} == {

@@ -63,6 +63,17 @@ def test_a_cause_is_named_only_where_the_evidence_singles_it_out(rules):
     rules.run()
 
 
+def test_a_batch_is_at_its_ceiling_within_one_slot_or_a_tenth(rules):
+    full = {(4, 3): 1, (4, 2): 0, (12, 11): 1, (12, 10): 0, (30, 27): 1, (30, 26): 0, (1, 0): 0}
+    for most, now in full:
+        running = change(most, 30, now)
+        rules.fleet.replica(f"{most}-{now}", model=f"{most}-{now}", waiting=1, running=running)
+
+    found = {f'model_name="{most}-{now}"': 1 for most, now in full if full[most, now]}
+    rules.gives(MINUTE, f'sum by (model_name) ({n.BACKLOG_BY_SIGN}{{sign="slots_full"}})', found)
+    rules.run()
+
+
 def test_a_total_breach_after_an_hour_of_health_pages_within_three_minutes(rules):
     rules.fleet.replica(slow=change(0.01, HOUR, 1))
 

@@ -120,13 +120,16 @@ def store(storage, fleet):
 
 
 def hurried(folder):
-    """The shipped rules, with only their intervals and `for` shortened."""
+    """The shipped rules, with their intervals, `for` and the gateways' windows shortened."""
     for path in ALERTS.glob("*.rules.yml"):
         content = yaml.safe_load(path.read_text())
         for group in content["groups"]:
             group["interval"] = "2s"
             for rule in group["rules"]:
                 rule.pop("for", None)
+                # Its series begin one after another, and are in step only after a whole window.
+                if group["name"] == "ttft-gateways":
+                    rule["expr"] = rule["expr"].replace("[5m]", "[20s]")
         (folder / path.name).write_text(yaml.safe_dump(content))
     return folder
 

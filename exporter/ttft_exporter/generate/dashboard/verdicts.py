@@ -205,10 +205,11 @@ def data(fleet: Fleet) -> str:
     def any_of(name: str) -> str:
         return f"group({series(name, *fleet.place)})"
 
+    judging = f"group({series(n.JUDGED_RATE, *fleet.place)} > 0)"
     # One series from each file of rules that the panels need.
     loaded = (
         f"{any_of(recorded.SIDECARS)} and ({any_of(n.REPLICAS)} or {any_of(n.JUDGED_RATE)})"
-        f" unless ({any_of(n.JUDGED_RATE)} unless {any_of(n.JUDGED_COUNT)})"
+        f" unless ({judging} unless {any_of(n.ERROR_BUDGET_LEFT)})"
     )
     return (
         f"{Data.WHOLE:d} * ({loaded}) or {Data.NO_RULES:d} * group({sidecars})"

@@ -5,7 +5,15 @@ from ttft_exporter.generate.rules import backlog, budget, gateways, guilt, kuber
 from ttft_exporter.generate.rules.alert import PAGE, TICKET
 from ttft_exporter.generate.rules.pages import pages
 from ttft_exporter.generate.rules.platform_warnings import platform_warnings
-from ttft_exporter.generate.rules.promql import FAST_SECONDS, SLOW_SECONDS, Group, Scope, group
+from ttft_exporter.generate.rules.promql import (
+    CAUSE_SECONDS,
+    COUNT_SECONDS,
+    FAST_SECONDS,
+    SLOW_SECONDS,
+    Group,
+    Scope,
+    group,
+)
 from ttft_exporter.generate.rules.service_warnings import service_warnings
 
 
@@ -18,15 +26,19 @@ def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
         *backlog.queue(s),
         *budget.rates(s),
         *budget.burn(),
-        *guilt.split(s),
-        *guilt.queue_cause(s),
+        *guilt.overrun(s),
         *guilt.guilty_phase(s),
         *(alert.rule(s, PAGE) for alert in pages(s)),
     ]
     warnings = {"service-warnings": service_warnings(s), "platform-warnings": platform_warnings(s)}
     files = {
-        "ttft-budget": [group("budget", FAST_SECONDS, paging)],
+        "ttft-budget": [
+            group("budget", FAST_SECONDS, paging),
+            # Evidence over five minutes, which only words a page, need not be as fresh.
+            group("causes", CAUSE_SECONDS, guilt.split(s) + guilt.queue_cause(s)),
+        ],
         "ttft-overview": [
+            group("counts", COUNT_SECONDS, budget.counts()),
             group("error-budget", SLOW_SECONDS, budget.error_budget(s)),
             group("overview", SLOW_SECONDS, overview.overview(s)),
             group("quantiles", SLOW_SECONDS, overview.quantiles(s)),

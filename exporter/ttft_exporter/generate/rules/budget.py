@@ -12,6 +12,7 @@ from ttft_exporter.generate.rules.promql import (
     block,
     by,
     count_of,
+    either,
     over_time,
     per,
     record,
@@ -43,13 +44,21 @@ def burn() -> list[Rule]:
     ]
 
 
-def error_budget(s: Scope) -> list[Rule]:
-    period = f"{s.monitoring.period_days}d"
-    spent = _ratio(n.BREACH_COUNT, n.JUDGED_COUNT, period)
+def counts() -> list[Rule]:
+    """Recorded once for each five minutes, so that weeks of them are quick to add up."""
     return [
         record(n.JUDGED_COUNT, count_of(n.JUDGED_RATE, "5m")),
         record(n.BREACH_COUNT, count_of(n.BREACH_RATE, "5m")),
         record(n.CERTAIN_COUNT, count_of(n.CERTAIN_RATE, "5m")),
+    ]
+
+
+def error_budget(s: Scope) -> list[Rule]:
+    spent = either(
+        _ratio(n.BREACH_COUNT, n.JUDGED_COUNT, f"{s.monitoring.period_days}d"),
+        _ratio(n.BREACH_RATE, n.JUDGED_RATE, "5m"),  # until the first count
+    )
+    return [
         *(
             record(n.certain_ratio(window), _ratio(n.CERTAIN_COUNT, n.JUDGED_COUNT, window))
             for window in TICKET_WINDOWS

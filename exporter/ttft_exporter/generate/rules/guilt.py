@@ -25,12 +25,17 @@ LONG_PROMPT_TOKENS = 512  # computed, on average
 
 
 def split(s: Scope) -> list[Rule]:
-    whole = f"sum without (phase) ({n.OVERRUN})"
     return [
         record(n.ATTRIBUTED_RATE, s.rate(c.ATTRIBUTED, s.pool)),
         record(n.PHASE_RATE, s.rate(c.PHASE_SECONDS, (*s.pool, "phase"))),
         record(n.PHASE_MEAN, per(n.PHASE_RATE, n.ATTRIBUTED_RATE, "phase")),
         record(n.PREEMPTION_RATE, s.rate(c.PREEMPTIONS, s.pool)),
+    ]
+
+
+def overrun(s: Scope) -> list[Rule]:
+    whole = f"sum without (phase) ({n.OVERRUN})"
+    return [
         record(n.SLOW_RATE, s.rate(c.SLOW_REQUESTS, s.judged)),
         record(n.OVERRUN, s.rate(c.OVERRUN, (*s.judged, "phase"))),
         record(n.OVERRUN_SHARE, per(n.OVERRUN, whole, "phase")),
@@ -84,8 +89,9 @@ def preempting() -> str:
 def queue_cause(s: Scope) -> list[Rule]:
     kv, running = s.raw(c.KV_USAGE), s.raw(c.RUNNING)
     ceiling = f"max_over_time({running}[5m])"
-    # The gauge is read after a step's finishes and before their slots are filled again.
-    at_ceiling = f"{running} >= {ceiling} - 1 or {running} >= 0.9 * {ceiling}"
+    # The gauge is read after a step's finishes and before their slots are filled again, so
+    # it may be one short of the ceiling, or a tenth.
+    at_ceiling = f"({running} > 0) + clamp_min({running} / 9, 1) >= {ceiling}"
     # With a replica idling meanwhile it is the routing, or a slow replica, rather than the slots.
     idle_peer = (
         f"min {by(*s.pool)} ({running} and {n.REPLICA_BACKLOG} == 0)"
@@ -95,7 +101,7 @@ def queue_cause(s: Scope) -> list[Rule]:
         "kv_known": kv,
         "kv_full": f"{kv} >= {KV_FULL}",
         "kv_roomy": f"{kv} <= {KV_ROOMY}",
-        "slots_full": f"({at_ceiling}) and {running} > 0\nunless {on(*s.pool)} {idle_peer}",
+        "slots_full": f"{at_ceiling}\nunless {on(*s.pool)} {idle_peer}",
     }
     by_sign = either(
         *(

@@ -11,7 +11,7 @@ Rule = dict[str, Any]
 Group = dict[str, Any]
 
 # Groups set their own interval: pages must be quick, and sums over time count on it.
-FAST_SECONDS, SLOW_SECONDS = 15, 60
+FAST_SECONDS, CAUSE_SECONDS, SLOW_SECONDS, COUNT_SECONDS = 15, 30, 60, 300
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,13 +36,12 @@ def _busy(rate: str) -> str:
 
 
 def _slow_burn(_: Scope) -> Alert:
-    # A five-minute count is recorded each minute, so each breach is in five of them.
     return Alert(
         "TTFTBudgetSlowBurn",
         either(
             *(
                 f"{burning(long, factor)}\nand {burning(short, factor)}\n"
-                f"and {over_time(n.CERTAIN_COUNT, long)} / 5 >= {MIN_BREACHES - 0.5}"
+                f"and {over_time(n.CERTAIN_COUNT, long)} >= {MIN_BREACHES - 0.5}"
                 for long, short, factor in SLOW_BURNS
             )
         ),
