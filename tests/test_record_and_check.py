@@ -81,6 +81,20 @@ def test_check_tells_a_bad_config_from_an_absent_engine(save):
     assert ttft("check", "--config", config, "--config-only").returncode == 0
 
 
+def test_check_reads_a_probes_key_and_sends_nothing(serve, save, tmp_path):
+    server, key = serve(""), tmp_path / "key"
+    config = save(f"engines: []\nprobes: [{{url: '{server.url}', api_key_file: '{key}'}}]")
+
+    lacking = ttft("check", "--config", config)
+    key.write_text("sk-secret\n")
+    mended = ttft("check", "--config", config)
+
+    assert (lacking.returncode, mended.returncode) == (1, 0)
+    assert "the key file" in lacking.stdout
+    assert "sk-secret" not in mended.stdout
+    assert not server.seen
+
+
 def test_a_recording_keeps_what_the_config_drains_and_says_whom_that_robs(serve, save, tmp_path):
     trtllm, out = TrtllmServe(), tmp_path / "out"
     server, log = serve(trtllm), tmp_path / "log"

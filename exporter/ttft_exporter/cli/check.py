@@ -4,10 +4,11 @@ from collections.abc import Iterable
 import click
 
 from ttft_exporter.checks import Finding, Level, check_config, check_engine, check_pods
+from ttft_exporter.checks.gpus import check_gpus
+from ttft_exporter.checks.probes import check_probes
 from ttft_exporter.cli.common import config_option
 from ttft_exporter.config import Config
 from ttft_exporter.config.loader import load_config
-from ttft_exporter.gpu_checks import check_gpus
 from ttft_exporter.text import printable
 
 _COLOURS = {Level.OK: "green", Level.NOTE: "yellow", Level.FAIL: "red"}
@@ -36,6 +37,10 @@ def check(config_path: str | None, urls: tuple[str, ...], config_only: bool) -> 
     if not config_only and config.engines:
         click.echo()
         _show("GPUs", check_gpus(config))
+    if not config_only and config.probes:
+        click.echo()
+        _show("Probes", findings := list(check_probes(config)))
+        failed |= any(finding.level is Level.FAIL for finding in findings)
     sys.exit(1 if failed else 0)
 
 
