@@ -122,6 +122,11 @@ def scraping(folder, fleet):
             yield Prometheus(f"http://{address}")
 
 
+def all_have_run(prometheus):
+    groups = prometheus.api("rules")["groups"]
+    return all(rule["health"] != "unknown" for group in groups for rule in group["rules"])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicas", type=int, default=1000)
@@ -134,6 +139,7 @@ def main():
         backfill(Path(name), models)
         with scraping(Path(name), fleet) as prometheus:
             time.sleep(max(given.seconds - 60, 0))
+            wait_for(lambda: all_have_run(prometheus), 330, "the slowest group")
             took = defaultdict(set)
             for _ in range(12):
                 time.sleep(5)

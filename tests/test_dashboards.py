@@ -13,7 +13,9 @@ from tests.support.grafana import panels, units
 from tests.support.npm import GRAFANA_VERSION, npm_folder
 from tests.support.rule_history import rule_groups
 from ttft_exporter import catalogue as c
+from ttft_exporter.config.loader import load_config
 from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.errors import ConfigError
 from ttft_exporter.generate import generated_files
 from ttft_exporter.generate.dashboard import dashboards
 from ttft_exporter.phases import COLOURS, Phase
@@ -167,6 +169,16 @@ def test_alerts_link_to_dashboards_and_variables_that_exist():
     assert links
     for link in links:
         assert "model" in variables(BOARDS[re.search(r"/d/([\w-]+)", link)[1]])
+
+
+def test_no_grouping_label_can_take_a_variables_name(save):
+    own = {
+        name for board in dashboards(Monitoring(group_by=())).values() for name in variables(board)
+    }
+
+    for name in own:
+        with pytest.raises(ConfigError, match="themselves"):
+            load_config(save(f"monitoring: {{group_by: [{name}]}}"))
 
 
 def test_grouping_labels_the_selector_and_the_period_are_honoured():

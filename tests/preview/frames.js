@@ -63,6 +63,11 @@ export async function framesOf(panel, theme) {
   for (const { id } of transformations) {
     if (!byId.has(id)) throw new Error(`Grafana has no transformation ${id}`);
   }
+  // JSON has no -Infinity, so Grafana puts it into the first threshold as it loads a panel.
+  const overridden = fieldConfig.overrides.flatMap((each) => each.properties).map(({ value }) => value);
+  for (const each of [fieldConfig.defaults.thresholds, ...overridden]) {
+    if (each?.steps) each.steps[0].value = -Infinity;
+  }
   const replied = targets.flatMap((target) => framesOfReply(target, target.reply));
   const { data } = transformV2({ data: replied }, { targets }, {});
   const transformed = await lastValueFrom(transformDataFrame(transformations, data));

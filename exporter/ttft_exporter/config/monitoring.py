@@ -25,7 +25,7 @@ _OWN_LABELS = frozenset((
     "gpu", "sign", "workload", "instance", "pod", "severity", "alertname", "alertstate",
 ))
 # The dashboards have a variable for each grouping label, beside these.
-_VARIABLES = frozenset(("datasource", "model", "role"))
+_VARIABLES = frozenset(("datasource", "model", "role", "shown"))
 # fmt: on
 
 
