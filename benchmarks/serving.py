@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.spans import flood, receiving_sidecar
+from benchmarks.spans import RATE, flood, receiving_sidecar
 from benchmarks.tables import ms, table
 from benchmarks.usage import cpu_seconds
 from tests.support.clients import (
@@ -114,14 +114,15 @@ def launch(folder, flags):
 
 
 def span_rows(folder, scraper, seconds):
+    with receiving_sidecar("http", folder) as (sidecar, _, _):
+        times = scraper.submit(scrape_times, port_of(sidecar), seconds / 3).result()
+        yield {"Spans a second": 0, **latency(times)}
     for protocol in ("http", "grpc"):
-        with receiving_sidecar(protocol, folder) as (sidecar, export, engine):
-            if protocol == "http":
-                times = scraper.submit(scrape_times, port_of(sidecar), seconds / 3).result()
-                yield {"Spans a second": 0, **latency(times)}
-            times = scraper.submit(scrape_times, port_of(sidecar), seconds)
-            rate = flood(sidecar.process.pid, export, engine, seconds)["Spans a second"]
-            yield {"Spans a second": f"{rate} over {protocol}", **latency(times.result())}
+        for rate in (2000, RATE):
+            with receiving_sidecar(protocol, folder) as (sidecar, export, engine):
+                times = scraper.submit(scrape_times, port_of(sidecar), seconds)
+                sent = flood(sidecar.process.pid, export, engine, seconds, rate)["Spans a second"]
+                yield {"Spans a second": f"{sent} over {protocol}", **latency(times.result())}
 
 
 def crowd_rows(folder, scraper, seconds):

@@ -29,7 +29,7 @@ def hold_to_one_core(pid):
             os.sched_setaffinity(int(thread.name), {core})
 
 
-def flood(pid, send, engine=None, seconds=SECONDS):
+def flood(pid, send, engine=None, seconds=SECONDS, rate=RATE):
     """Each batch's requests finish as it is sent, and the engine's page counts them."""
     chance, rank, ids = random.Random(0), Rank(), itertools.count(1)
     requests = [
@@ -39,7 +39,7 @@ def flood(pid, send, engine=None, seconds=SECONDS):
     message = export_message(requests)
     spans = message.resource_spans[0].scope_spans[0].spans
     hold_to_one_core(pid)
-    batches, memory = RATE * seconds // BATCH, []
+    batches, memory = rate * seconds // BATCH, []
     began, cpu_before = time.monotonic(), cpu_seconds(pid)
     for number in range(1, batches + 1):
         for request in requests:
@@ -54,10 +54,10 @@ def flood(pid, send, engine=None, seconds=SECONDS):
         send(message.SerializeToString())
         if number % (batches // 6) == 0:
             memory.append(round(resident_mib(pid)))
-        time.sleep(max(began + number * BATCH / RATE - time.monotonic(), 0))
+        time.sleep(max(began + number * BATCH / rate - time.monotonic(), 0))
     elapsed = time.monotonic() - began
     return {
-        "Spans a second": f"{RATE * seconds / elapsed:,.0f}",
+        "Spans a second": f"{rate * seconds / elapsed:,.0f}",
         "Share of a core": f"{(cpu_seconds(pid) - cpu_before) / elapsed:.0%}",
         f"MiB resident at each {seconds // 6} s": ", ".join(map(str, memory)),
     }
