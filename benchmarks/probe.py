@@ -1,9 +1,12 @@
 """The worked example through a real nginx: `python -m benchmarks.probe [RUNS]`."""
 
+import http.client
 import json
+import ssl
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.tables import ms, table
@@ -32,10 +35,29 @@ CASES = {
 }
 
 
+def bare_path(folder):
+    """What the handshake, nginx and the relays take with no delay put in, by a plain client."""
+    times = {"network": [], "gateway": []}
+    with Scripted(StagedEngine()) as engine, nginx_before(engine.port, folder) as front:
+        tls = ssl.create_default_context(cafile=front.env["SSL_CERT_FILE"])
+        for _ in range(9):
+            time.sleep(0.5)  # as cold as a probe finds it
+            client = http.client.HTTPSConnection(front.url.removeprefix("https://"), context=tls)
+            began = time.monotonic()
+            client.connect()
+            connected = time.monotonic()
+            client.request("GET", "/v1/models")
+            client.getresponse().close()
+            times["gateway"].append(time.monotonic() - connected)
+            times["network"].append(connected - began)
+            client.close()
+    return {phase: statistics.median(seconds) for phase, seconds in times.items()}
+
+
 def measure(folder, engine_options, path_options, runs):
     with (
         Scripted(StagedEngine(**ENGINE, **engine_options)) as engine,
-        nginx_before(engine.port, folder, **AROUND | path_options) as front,
+        nginx_before(engine.port, folder, **path_options) as front,
     ):
         command = ("probe", front.url, "--direct", engine.url, "--json")
         reports = [json.loads(ttft(*command, env=front.env).stdout) for _ in range(runs)]
@@ -50,10 +72,14 @@ def is_on_target(phases, truth):
 
 
 def main(runs):
-    rows = [{"Case": "Injected", **{p: ms(TRUTH.get(p, 0), 0) for p in PHASES}, "On target": ""}]
+    sys.setswitchinterval(0.0002)  # the relays and the engine are threads here, and must not wait
+    rows = [{"Case": "As built", **{p: ms(TRUTH.get(p, 0), 0) for p in PHASES}, "On target": ""}]
     with tempfile.TemporaryDirectory() as folder:
+        bare = bare_path(Path(folder))
+        print("The bare path, ms:", ", ".join(f"{phase} {ms(s)}" for phase, s in bare.items()))
+        delays = {phase: max(s - bare.get(phase, 0), 0) for phase, s in AROUND.items()}
         for name, (engine_options, path_options, changed) in CASES.items():
-            seen = measure(Path(folder), engine_options, path_options, runs)
+            seen = measure(Path(folder), engine_options, delays | path_options, runs)
             medians = {p: statistics.median(run.get(p, 0) for run in seen) for p in PHASES}
             shown = {p: ms(s) if any(p in run for run in seen) else "-" for p, s in medians.items()}
             hits = sum(is_on_target(run, TRUTH | changed) for run in seen)

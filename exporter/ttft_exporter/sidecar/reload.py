@@ -14,7 +14,7 @@ from ttft_exporter.sidecar.notices import log
 from ttft_exporter.sources.rotating import Stamp, stamp
 from ttft_exporter.text import printable
 
-CHECK_EVERY_SECONDS = 1.0
+CHECK_EVERY_SECONDS, CONFIRM_AFTER_SECONDS = 3.0, 1.0
 RETRY_AFTER_SECONDS = 10.0  # the cause may lie outside the file, as a port in use does
 
 
@@ -40,6 +40,10 @@ class Reloadable:
         except TtftError as error:
             self.problem = str(error)
             raise
+
+    @property
+    def is_changing(self) -> bool:
+        return self._seen != self._tried and not self._is_a_pipe()
 
     def check(self, forced: bool) -> None:
         """A change counts once it has stood from one check to the next: its writer may be busy."""
@@ -92,7 +96,10 @@ class Reloader:
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            if forced := self._asked.wait(CHECK_EVERY_SECONDS):
+            is_changing = any(each.is_changing for each in self._reloadables)
+            if forced := self._asked.wait(
+                CONFIRM_AFTER_SECONDS if is_changing else CHECK_EVERY_SECONDS
+            ):
                 self._asked.clear()
             for reloadable in () if stop.is_set() else self._reloadables:
                 reloadable.check(forced)
