@@ -111,7 +111,7 @@ groups:
             sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
             or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
           )
-          unless (2 * model:ttft_budget_tail_requests:rate5m > avg_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) and model:ttft_budget_requests:rate1m > 0 and model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > model:ttft_budget_allowed_breaches:ratio)
+          unless (2 * model:ttft_budget_tail_requests:rate5m > sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_certain_breaches_total[5m])) and model:ttft_budget_requests:rate1m > 0 and model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > model:ttft_budget_allowed_breaches:ratio)
         ), "phase", "queue", "", ""), "basis", "backlog", "", "")
         or on (cluster, namespace, model_name, serving_role, budget, vantage)
         label_replace(topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, model:ttft_budget_overrun_seconds:share5m > 0) unless label_replace(model:ttft_budget_seconds:max, "phase", "unattributed", "", ""), "basis", "overrun", "", "")
@@ -182,7 +182,7 @@ groups:
         {{- with query (printf `model:ttft_budget_seconds:max{%s}` $judged) }}{{ with first . }} {{ value . | humanizeDuration }}{{ end }}{{ end }} TTFT budget.
         {{- if $phase }}{{ if eq $basis "overrun" }}
         {{- with query (printf `model:ttft_budget_overrun_seconds:share5m{phase=%q,%s}` $phase $judged) }}{{ with first . }} {{ value . | printf "%.2g" | humanizePercentage }} of{{ end }}{{ end }} the overrun is {{ $phase }}
-        {{- else if eq $basis "backlog" }} Most slow requests have not finished, but the phase is queue
+        {{- else if eq $basis "backlog" }} The wait in the queue alone breaks it, so the phase is queue
         {{- else if eq $basis "mean" }} Most of the mean TTFT is {{ $phase }}
         {{- else }}{{ end }}{{ if eq $cause "kv_cache_full" }}; the KV cache is full. Add replicas or KV memory, or shorten contexts; more slots will not help.
         {{- else if eq $cause "long_steps" }}; long prompts fill the engine's steps. Send them elsewhere, shorten them, or add replicas.

@@ -169,8 +169,21 @@ def test_a_backlog_says_how_long_requests_wait(rules):
         3 * MINUTE,
         BURN,
         JUDGED,
-        description="llama: requests are queueing, for about 8s, beyond the 2s TTFT budget. Most "
-        f"slow requests have not finished, but the phase is queue. {PHASE_ADVICE['queue']}",
+        description="llama: requests are queueing, for about 8s, beyond the 2s TTFT budget. The "
+        f"wait in the queue alone breaks it, so the phase is queue. {PHASE_ADVICE['queue']}",
+    )
+    rules.run()
+
+
+def test_a_prometheus_that_has_just_started_gives_the_overrun_of_finished_requests(rules):
+    rules.fleet.replica(slow=0.64, waiting=40, kv=0.7)
+
+    rules.says(
+        120,
+        BURN,
+        JUDGED,
+        description="llama: at least 64% of requests are over the 2s TTFT budget. 84% of the "
+        f"overrun is queue. {PHASE_ADVICE['queue']}",
     )
     rules.run()
 

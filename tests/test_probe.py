@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.probe import AROUND, ENGINE, HELD, TRUTH
 from tests.support.nginx import COMPRESSING, nginx_before
+from tests.support.probing import probed, probed_until_each_has
 from tests.support.processes import get, wait_for
 from tests.support.servers import send, ttft
 from tests.support.staged_engine import StagedEngine, chunk, event, open_stream
@@ -17,28 +18,6 @@ from ttft_exporter.demo.scheduler import Hardware
 from ttft_exporter.errors import ConfigError
 
 REQUESTS = "ttft_probe_requests_total"
-
-
-def probed(*arguments, **options):
-    result = ttft("probe", *arguments, "--json", **options)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
-def probed_until_each_has(injected, *arguments, **options):
-    """A busy machine adds delays of its own, so each phase need only hold what was put in it.
-
-    The phases add up, so time that went to a wrong one is missing from the right one.
-    benchmarks/probe.py bounds them from above too.
-    """
-    for _ in range(6):
-        report = probed(*arguments, **options)
-        phases = report["models"][0]["phases"]
-        short = [p for p, s in injected.items() if phases.get(p, -1) < s - max(0.01, 0.05 * s)]
-        if not short:
-            break
-    assert not short, phases
-    return report
 
 
 def test_the_worked_example_comes_out_through_nginx(serve, tmp_path):

@@ -51,7 +51,7 @@ def description(s: Scope) -> str:
         "$basis",
         {
             "overrun": f"\n{share}" + " the overrun is {{ $phase }}",
-            "backlog": " Most slow requests have not finished, but the phase is queue",
+            "backlog": " The wait in the queue alone breaks it, so the phase is queue",
             "mean": " Most of the mean TTFT is {{ $phase }}",
         },
     )

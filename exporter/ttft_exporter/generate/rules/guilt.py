@@ -44,9 +44,9 @@ def overrun(s: Scope) -> list[Rule]:
 
 def guilty_phase(s: Scope) -> list[Rule]:
     """`basis` says what the phase rests on."""
-    breaches = f"avg_over_time({n.CERTAIN_RATE}[5m])"
     # The split comes at the finish, so it can trail an incident by a whole decode.
-    finished = f"2 * {n.SLOW_RATE} > {breaches} and {n.JUDGED_RATE} > 0"
+    # Both sides are a rate(), which is too low alike while the series are under 5 minutes old.
+    finished = f"2 * {n.SLOW_RATE} > {s.rate(c.CERTAIN_BREACHES, s.judged)} and {n.JUDGED_RATE} > 0"
     # Too few to break the budget are not the incident: those who queue may all be giving up.
     early = f"{long_queue(s)}\nunless ({finished} and {n.certain_ratio('5m')} > {n.ALLOWED})"
     largest = f"topk {by(*s.judged)} (1, {n.OVERRUN_SHARE} > 0)"
@@ -60,7 +60,7 @@ def guilty_phase(s: Scope) -> list[Rule]:
         mostly = (
             f"{n.GATEWAY_PHASE_MEAN} >= ignoring (phase) group_left () {MOSTLY} * {n.GATEWAY_MEAN}"
         )
-        slow = f'{breaches} > 0 and {n.BUDGET}{{vantage="gateway"}}'
+        slow = f'avg_over_time({n.CERTAIN_RATE}[5m]) > 0 and {n.BUDGET}{{vantage="gateway"}}'
         joined = f"({slow})\n* {on(*s.model)} group_left (phase)\n({mostly})"
         sources.append(labelled(joined, basis="mean"))
     first = f"\nor {on(*s.judged)}\n".join(sources)
