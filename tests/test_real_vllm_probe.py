@@ -1,6 +1,5 @@
 """The probe against vLLM's own server: straight, and through a real nginx."""
 
-
 import pytest
 
 from benchmarks.probe import AROUND, HELD
