@@ -28,15 +28,18 @@ WARM_UP_SECONDS, SCRAPE_SECONDS, ROUNDS, LAUNCHES = 8, 15, 5, 9
 PLAIN = "requests and prometheus_client"
 
 
+def cpu_ms(job):
+    began = time.process_time()
+    job()
+    return 1000 * (time.process_time() - began)
+
+
 def medians_ms(jobs, runs):
     """In turns of five, so that a slow spell of the machine falls on all alike."""
     times = [[] for _ in jobs]
-    for _, (job, of_job), _ in itertools.product(
-        range(runs), zip(jobs, times, strict=True), range(5)
-    ):
-        began = time.process_time()
-        job()
-        of_job.append(1000 * (time.process_time() - began))
+    for _ in range(runs):
+        for job, of_job in zip(jobs, times, strict=True):
+            of_job += [cpu_ms(job) for _ in range(5)]
     return map(statistics.median, times)
 
 

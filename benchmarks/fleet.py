@@ -5,7 +5,6 @@ docs/scale.md says what is loaded and what is timed.
 
 import argparse
 import math
-import os
 import re
 import statistics
 import sys
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.tables import table
+from benchmarks.usage import cpu_seconds
 from tests.support import stores
 from tests.support.grafana import View, panels
 from tests.support.incident import Incident, labels_of
@@ -128,14 +128,10 @@ class Stopwatch(NamedTuple):
         """The medians of the time taken and of the store's CPU time, which other load spares."""
         runs = []
         for _ in range(self.repeats):
-            started, used = time.perf_counter(), self._cpu()
+            started, used = time.perf_counter(), cpu_seconds(self.store.pid)
             work(*arguments)
-            runs.append((time.perf_counter() - started, self._cpu() - used))
+            runs.append((time.perf_counter() - started, cpu_seconds(self.store.pid) - used))
         return tuple(map(statistics.median, zip(*runs, strict=True)))
-
-    def _cpu(self):
-        fields = Path(f"/proc/{self.store.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def time_rules(store, end, timed):

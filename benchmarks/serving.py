@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.spans import RATE, flood, receiving_sidecar
 from benchmarks.tables import ms, table
-from benchmarks.usage import cpu_seconds
+from benchmarks.usage import cpu_seconds, resident_mib
 from tests.support.clients import (
     OTLP_HEAD,
     crafted_batches,
@@ -64,7 +64,7 @@ def latency(times):
 
 
 def mib(pid, field="VmRSS"):
-    return f"{status_of(pid, field) / 1024:.1f}"
+    return f"{resident_mib(pid, field):.1f}"
 
 
 def port_of(sidecar):

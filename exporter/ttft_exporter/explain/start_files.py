@@ -61,9 +61,10 @@ def _read(lines: Iterable[str], near: float, name: str, notes: list[str]) -> dic
     head: list[str] = []
     try:
         for line_number, line in enumerate(lines, 1):
+            pieces = plain_lines(line)
             if line_number <= LINES_TO_TELL_ORDER:
-                head += plain_lines(line)[:1]
-            for piece in plain_lines(line):
+                head += pieces[:1]
+            for piece in pieces:
                 stream = stream_of(piece) or stream
                 if stream not in readers:
                     if len(readers) == MAX_STREAMS:
