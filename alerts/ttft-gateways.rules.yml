@@ -230,7 +230,12 @@ groups:
       /
       (sum by (cluster, namespace, model_name) (sum_over_time(model:ttft_first_token_seconds_count:rate1m{serving_role="both"}[5m])) > 0)
   - record: model:ttft_gateway_no_ready_replica:info
-    expr: group by (cluster, namespace, model_name) (model:ttft_gateway_budget_seconds:max unless on (cluster, namespace, model_name) model:ttft_replicas:count{state=~"ready|stalled|unreadable"})
+    expr: |-
+      group by (cluster, namespace, model_name) (
+        model:ttft_gateway_budget_seconds:max
+        and on (cluster, namespace, model_name) (model:ttft_replicas:count or model:ttft_gateway_requests:rate1m == 0)
+        unless on (cluster, namespace, model_name) model:ttft_replicas:count{state=~"ready|stalled|unreadable"}
+      )
   - record: model:ttft_gateway_phase_seconds:rate1m
     expr: |-
       (

@@ -164,6 +164,13 @@ def test_every_rule_evaluates_in_vmalert_and_pages_read_the_same(serve, stack, t
     except TimeoutError:
         pytest.fail(f"not sent: {unsent()}; see {tmp_path / 'vmalert.log'}")
 
+    # The recorded series begin one after another, and a late one must not change the verdict.
+    assert {
+        (a["labels"]["model_name"], a["annotations"]["phase"])
+        for sent in received(notifier, "/api/v2/alerts")
+        for a in sent
+        if a["annotations"].get("phase")
+    } == {('l"a', "queue"), ("fronted", "gateway")}
     evaluated = [rule for group in vmalert.api("rules")["groups"] for rule in group["rules"]]
     assert [(r["name"], r["lastError"]) for r in evaluated if r["health"] != "ok"] == []
     assert not any(rule["lastEvaluation"].startswith("0001") for rule in evaluated)

@@ -97,7 +97,6 @@ def vantage(s: Scope) -> list[Rule]:
 def phases(s: Scope) -> list[Rule]:
     """The gateway's mean less the engines': `cold_start` while no replica is ready."""
     model, whole = by(*s.model), '{serving_role="both"}'
-    ready = f'{n.REPLICAS}{{state=~"ready|stalled|unreadable"}}'
     cold = f"{on(*s.model)} present_over_time({n.GATEWAY_COLD}[{COLD_FOR}])"
     seconds, count = (
         s.recent_rate(f"{c.FIRST_TOKEN}_sum", s.pool),
@@ -116,7 +115,7 @@ def phases(s: Scope) -> list[Rule]:
         record(
             n.GATEWAY_COVERAGE, per(requests, f"sum {model} ({over_time(count + whole, '5m')})")
         ),
-        record(n.GATEWAY_COLD, f"group {model} ({n.GATEWAY_BUDGET} unless {on(*s.model)} {ready})"),
+        record(n.GATEWAY_COLD, _no_ready_replica(s)),
         record(
             n.GATEWAY_PHASE_RATE,
             f"{block(gap)}\n* {on(*s.model)} group_right ()\n"
@@ -136,6 +135,15 @@ def phases(s: Scope) -> list[Rule]:
             per(over_time(n.COLD_REQUEST_RATE, "1h"), over_time(n.GATEWAY_RATE, "1h")),
         ),
     ]
+
+
+def _no_ready_replica(s: Scope) -> str:
+    """It takes a sign: one failed scrape, or a rule that runs late, also hides a ready replica."""
+    model = on(*s.model)
+    ready = f'{n.REPLICAS}{{state=~"ready|stalled|unreadable"}}'
+    signs = f"{n.REPLICAS} or {n.GATEWAY_RATE} == 0"
+    unserved = f"{n.GATEWAY_BUDGET}\nand {model} ({signs})\nunless {model} {ready}"
+    return f"group {by(*s.model)} {block(unserved)}"
 
 
 def _first(s: Scope, query: Callable[[Histogram], str]) -> str:
