@@ -121,7 +121,7 @@ spec:
             unless (2 * model:ttft_budget_tail_requests:rate5m > sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_certain_breaches_total[5m])) and model:ttft_budget_requests:rate1m > 0 and model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > model:ttft_budget_allowed_breaches:ratio)
           ), "phase", "queue", "", ""), "basis", "backlog", "", "")
           or on (cluster, namespace, model_name, serving_role, budget, vantage)
-          label_replace(topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, model:ttft_budget_overrun_seconds:share5m > 0) unless label_replace(model:ttft_budget_seconds:max, "phase", "unattributed", "", ""), "basis", "overrun", "", "")
+          label_replace(topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, model:ttft_budget_overrun_seconds:share5m > 0) and on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_budget_seconds:max unless label_replace(model:ttft_budget_seconds:max, "phase", "unattributed", "", ""), "basis", "overrun", "", "")
           or on (cluster, namespace, model_name, serving_role, budget, vantage)
           label_replace((avg_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) > 0 and model:ttft_budget_seconds:max{vantage="gateway"})
           * on (cluster, namespace, model_name) group_left (phase)
@@ -167,6 +167,20 @@ spec:
                 or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
               )
             )
+          )
+          or
+          (
+            (
+              model:ttft_budget_certain_breaches_per_requests:ratio_rate5m and (
+                last_over_time(model:ttft_budget_seconds:max[90s])
+                unless model:ttft_budget_seconds:max
+              )
+              or 0 * (
+                last_over_time(model:ttft_budget_seconds:max[90s])
+                unless model:ttft_budget_seconds:max
+              )
+            )
+            and on (cluster, namespace, model_name, serving_role, budget, vantage) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing"}
           )
         ) + time() % 1000 / 1e12
       for: 90s
@@ -225,7 +239,18 @@ spec:
         action: Act on the phase that is named. If none is, run `ttft explain` on a sidecar, or `ttft probe` if only clients see it. If it began with a rollout, roll back.
         runbook: alerts/runbooks.md#ttftbudgetburn
     - alert: TTFTEngineStalled
-      expr: (sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"})) + time() % 1000 / 1e12
+      expr: |-
+        (
+          (sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"}))
+          or
+          (
+            count by (cluster, namespace, model_name, serving_role) (
+              last_over_time(replica:ttft_engine_state:info{state="stalled"}[90s])
+              unless ignoring (state) replica:ttft_engine_state:info
+            )
+            and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTEngineStalled", alertstate="firing"}
+          )
+        ) + time() % 1000 / 1e12
       for: 1m
       labels:
         severity: critical
@@ -233,7 +258,7 @@ spec:
         summary: Requests are in an engine and no token is coming.
         description: |-
           {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-          {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ printf "%.0f" $value }} of{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.5 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.
+          {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ printf "%.0f" $value }}{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.5 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.
         action: Take the replica out of the route, save its log, then restart it.
         runbook: alerts/runbooks.md#ttftenginestalled
     - alert: TTFTNoReadyReplica
@@ -255,13 +280,21 @@ spec:
                 (ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
               )
             )
+            or
+            (
+              (
+                last_over_time(model:ttft_replicas:count{state=~"down|starting"}[90s])
+                unless on (cluster, namespace, model_name, serving_role) model:ttft_replicas:count
+              )
+              and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"}
+            )
           )
           unless on (cluster, namespace, model_name, serving_role) (
             (model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"})
             or
             (model:ttft_replicas_wanted:sum == 0)
             or
-            (model:ttft_replicas:count{model_name=""} and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
+            (last_over_time(model:ttft_replicas:count{model_name=""}[90s]) and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
             or
             (
               sum by (cluster, namespace, model_name, serving_role) (

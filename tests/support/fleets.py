@@ -33,6 +33,7 @@ def selector(name, labels):
 @dataclass
 class Fleet:
     series: dict = field(default_factory=dict)  # selector: (is a counter, its value or rate)
+    unscraped: dict = field(default_factory=dict)  # pod: the seconds at which its scrapes fail
 
     def gauge(self, name, labels, value):
         self.series[selector(name, labels)] = (False, value)
@@ -43,9 +44,11 @@ class Fleet:
     def samples(self, seconds, step):
         for series, (is_counter, value) in self.series.items():
             total, values = 0.0, []
+            gaps = [gap for pod, gap in self.unscraped.items() if f'instance="{pod}:' in series]
             for t in range(0, seconds + 1, step):
                 now = value_at(value, t)
-                values.append(None if now is None else total if is_counter else now)
+                is_unseen = now is None or any(t in gap for gap in gaps)
+                values.append(None if is_unseen else total if is_counter else now)
                 total = 0.0 if now is None else total + now * step
             yield series, values
 

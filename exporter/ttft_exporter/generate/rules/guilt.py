@@ -50,10 +50,12 @@ def guilty_phase(s: Scope) -> list[Rule]:
     # Too few to break the budget are not the incident: those who queue may all be giving up.
     early = f"{long_queue(s)}\nunless ({finished} and {n.certain_ratio('5m')} > {n.ALLOWED})"
     largest = f"topk {by(*s.judged)} (1, {n.OVERRUN_SHARE} > 0)"
+    # A failed scrape hides the backlog but not these rates, which alone could name another phase.
+    seen = f"and {on(*s.judged)} {n.BUDGET}"
     unsplit = labelled(n.BUDGET, phase=Phase.UNATTRIBUTED)
     sources = [
         labelled(block(early), phase=Phase.QUEUE, basis="backlog"),
-        labelled(f"{largest} unless {unsplit}", basis="overrun"),
+        labelled(f"{largest} {seen} unless {unsplit}", basis="overrun"),
     ]
     if s.monitoring.gateways:
         # A gateway has no tail of its own, so only a phase that is most of the mean is named.

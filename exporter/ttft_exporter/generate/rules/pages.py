@@ -13,6 +13,7 @@ BURNS = (("1h", "5m", 14.4), ("6h", "30m", 6))
 MIN_BREACHES = 10  # so that a few slow requests on a quiet night page nobody
 MIN_SLOW_PROBES = 3  # they are few, but come evenly and never in a burst
 MIN_BACKLOG = 2
+UNSEEN_FOR = "90s"  # spans a failed scrape, even where they are a minute apart
 
 
 def pages(s: Scope) -> list[Alert]:
@@ -22,6 +23,11 @@ def pages(s: Scope) -> list[Alert]:
 def enough_breaches(window: str, least: int = MIN_BREACHES, of: str = "") -> str:
     """Rates only estimate a count, so it is rounded."""
     return f"{count_of(n.CERTAIN_RATE + of, window)} >= {least - 0.5}"
+
+
+def _unseen(series: str, unless: str) -> str:
+    """What a failed scrape hides. A page is held meanwhile, or it would resolve and page again."""
+    return f"last_over_time({series}[{UNSEEN_FOR}])\nunless {unless}"
 
 
 def _burn(s: Scope) -> Alert:
@@ -37,11 +43,14 @@ def _burn(s: Scope) -> Alert:
     ]
     # The engine's alert fades last, since it keeps the other vantages' from being sent.
     fading = f'{burning("5m", 6)}\nor ({burning("5m", 3)} and {n.BUDGET}{{vantage="engine"}})'
+    unseen = block(_unseen(n.BUDGET, n.BUDGET))
+    held = f"{lately} and {unseen}\nor 0 * {unseen}"
     query = either(
         sudden,
         *windows,
         f"{block(fading)}\nand {on(*s.judged)} {firing(BURN)}",
         f"0 * {block(long_queue(s, MIN_BACKLOG))}",
+        f"{block(held)}\nand {on(*s.judged)} {firing(BURN)}",
     )
     return Alert(
         BURN,
@@ -56,15 +65,19 @@ def _burn(s: Scope) -> Alert:
 def _stalled(s: Scope) -> Alert:
     stalled = '{state="stalled",%s}'
     name = '{{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}'
+    unseen = _unseen(f'{n.REPLICA_STATE}{{state="stalled"}}', f"ignoring (state) {n.REPLICA_STATE}")
     return Alert(
         STALLED,
-        f'sum {by(*s.pool)} ({n.REPLICAS}{{state="stalled"}})',
+        either(
+            f'sum {by(*s.pool)} ({n.REPLICAS}{{state="stalled"}})',
+            f"count {by(*s.pool)} {block(unseen)}\nand {on(*s.pool)} {firing(STALLED)}",
+        ),
         "1m",
         "Requests are in an engine and no token is coming.",
         matchers("pool", s.pool)
-        + f'{MODEL}: {{{{ printf "%.0f" $value }}}} of'
+        + f'{MODEL}: {{{{ printf "%.0f" $value }}}}'
         + lookup(f"sum({n.REPLICAS}{{%s}})", "$pool")
-        + f" {{{{ value . }}}}{END} replicas stalled"
+        + f" of {{{{ value . }}}}{END} replicas stalled"
         + lookup(f"topk(1, {n.REPLICA_STATE}{stalled})", "$pool")
         + f"{{{{ if gt $value 1.5 }}}}, among them{{{{ else }}}}:{{{{ end }}}} {name}{END}."
         + " Requests are in the engine and no token is coming, though /health may say 200.",
@@ -88,13 +101,19 @@ def _no_ready_replica(s: Scope) -> Alert:
         f"{coming(' offset 8m')}\nunless {pool} present_over_time({answering}[8m])",
         firing(NO_REPLICA),
     )
-    wanted = either(replicas("down"), f"{coming()}\nand {pool} {block(overdue)}")
+    unseen = _unseen(replicas("down|starting"), f"{pool} {n.REPLICAS}")
+    wanted = either(
+        replicas("down"),
+        f"{coming()}\nand {pool} {block(overdue)}",
+        f"{block(unseen)}\nand {pool} {firing(NO_REPLICA)}",
+    )
     # An engine that has never answered may be a new replica of any model beside it.
     named = f'{n.REPLICAS}{{model_name!=""}} or {n.WANTED}'
-    unknown = f'{n.REPLICAS}{{model_name=""}} and {on(*s.place)} ({named})'
+    unnamed = f'last_over_time({n.REPLICAS}{{model_name=""}}[{UNSEEN_FOR}])'
+    unknown = f"{unnamed} and {on(*s.place)} ({named})"
     # Ready pods with no sidecar in sight are no outage. A dead node's count as ready for a minute.
     unwatched = (
-        f"{available(s)} > 0\nunless {pool} present_over_time({n.REPLICAS}[90s])\n"
+        f"{available(s)} > 0\nunless {pool} present_over_time({n.REPLICAS}[{UNSEEN_FOR}])\n"
         f'unless {on(*s.place)} {n.REPLICAS}{{model_name=""}}'
     )
     return Alert(
