@@ -20,6 +20,7 @@ from ttft_exporter.config.loader import load_config
 from ttft_exporter.config.overrides import Overrides
 from ttft_exporter.errors import ConfigError, TtftError
 from ttft_exporter.sidecar.app import sidecar as sidecar_here
+from ttft_exporter.sidecar.notices import log
 from ttft_exporter.sidecar.reload import Reloadable
 
 RELOADED = "ttft_exporter_config_last_reload_successful"
@@ -111,6 +112,21 @@ def test_a_file_counts_only_once_its_writer_is_done(save):
         file.check(forced=True)
         assert problem in file.problem
     assert loaded == [2, 15]
+
+
+def test_a_reload_is_logged_only_when_a_file_has_changed(save, monkeypatch):
+    files, certificate, said = [str(save("web"))], str(save("old", "cert")), []
+    monkeypatch.setattr(log, "info", lambda text, *_: said.append(text))
+    file = Reloadable(files[0], lambda: files.append(certificate), lambda: files[:2])
+    file.load()
+
+    for _ in range(3):
+        file.check(forced=False)
+    assert said == []
+    save("renewed", "cert")
+    for _ in range(3):
+        file.check(forced=False)
+    assert said == ["reloaded %s"]
 
 
 def test_receivers_move_with_the_config_and_a_taken_port_changes_nothing(stack):

@@ -58,6 +58,8 @@ class Reloadable:
             if forced:
                 log.warning("%s is not a file, so it cannot be read again", name)
             return
+        # Files that the first load named, such as certificates, have only now been stamped.
+        is_news = forced or self.problem or self._seen[: len(self._tried)] != self._tried
         self._tried, self._tried_at = self._seen, time.monotonic()
         try:
             if self._is_empty() and not self._was_empty:
@@ -69,7 +71,8 @@ class Reloadable:
             self.problem = str(error)
         else:
             self.problem, self._was_empty = None, self._is_empty()
-            log.info("reloaded %s", name)
+            if is_news:
+                log.info("reloaded %s", name)
 
     def _is_empty(self) -> bool:
         return (found := self._stat()) is not None and found.st_size == 0
