@@ -16,6 +16,7 @@ from ttft_exporter.config.loader import load_config
 from ttft_exporter.demo.engine import MODEL, SimulatedEngine
 from ttft_exporter.demo.scheduler import Hardware
 from ttft_exporter.errors import ConfigError
+from ttft_exporter.probe.prober import Prober
 
 REQUESTS = "ttft_probe_requests_total"
 
@@ -104,6 +105,28 @@ def test_a_failed_probe_exits_1_with_its_cause_and_still_prints_json(serve):
 def test_a_bad_probe_is_refused_with_its_cause(save, entry, message):
     with pytest.raises(ConfigError, match=message):
         load_config(str(save(f"probes: [{entry}]")))
+
+
+def test_a_direct_engines_page_is_read_with_its_own_token_and_no_other_is_sent_it(serve, save):
+    staged = StagedEngine(queue=0.4, pace=0)
+
+    def guarded(handler):
+        has_token = handler.headers.get("Authorization") == "Bearer page-token"
+        return staged(handler) if has_token else send(handler, "", 401)
+
+    engine, other, path = serve(guarded), serve(StagedEngine()), serve(staged)
+    save("page-token", "token")
+    config = save(
+        f"engines: [{{url: '{engine.url}', bearer_token_file: token}}]\n"
+        f"probes: [{{url: '{path.url}', direct: ['{engine.url}/v1', '{other.url}']}}]"
+    )
+
+    result = Prober(*load_config(str(config)).probes).run()
+
+    assert result.timed_by == "metrics"
+    assert result.phases["queue"] >= 0.4
+    assert other.seen
+    assert not any("Authorization" in request.headers for request in other.seen + path.seen)
 
 
 def test_a_prober_alone_exports_the_clients_vantage(serve, save, start_sidecar):

@@ -7,12 +7,12 @@ from typing import Any
 from ttft_exporter.config import Budget, Config, Drain, Engine, Records, units
 from ttft_exporter.config.gpus import read_engine_gpus, read_gpus
 from ttft_exporter.config.monitoring import read_monitoring
-from ttft_exporter.config.probes import read_probes
+from ttft_exporter.config.probes import Probe, read_probes
 from ttft_exporter.config.yaml_nodes import Node, parse_yaml
 from ttft_exporter.errors import ConfigError, UnreadableError
 from ttft_exporter.phases import Phase, in_order
 from ttft_exporter.readings import Role
-from ttft_exporter.sources.address import Credentials, collector_address
+from ttft_exporter.sources.address import Credentials, collector_address, metrics_address
 from ttft_exporter.sources.files import read_lines, read_text
 
 MAX_CONFIG_BYTES = 256 << 10
@@ -36,7 +36,8 @@ def load_config(path: str | None) -> Config:
             config = replace(config, **{key: read(top[key])})
     if config.probes and "engines" in top and not top["engines"].items():
         config = replace(config, engines=())
-    return config
+    probes = (_with_credentials(probe, config.engines) for probe in config.probes)
+    return replace(config, probes=tuple(probes))
 
 
 def read_yaml(path: str) -> Node:
@@ -133,6 +134,16 @@ def _engine(node: Node) -> Engine:
     if files.bearer_token_file and engine.address.authorization:
         raise node.error("it has both bearer_token_file and a user in its url; keep one")
     return replace(engine, address=replace(engine.address, credentials=files), **values)
+
+
+def _with_credentials(probe: Probe, engines: Sequence[Engine]) -> Probe:
+    """A `direct` that is also under `engines` has its page read with that engine's files."""
+    files = {engine.address.server: engine.address.credentials for engine in engines}
+    direct = (
+        replace(address, credentials=files.get(metrics_address(str(address)).server, Credentials()))
+        for address in probe.direct
+    )
+    return replace(probe, direct=tuple(direct))
 
 
 def _budgets(nodes: Sequence[Node]) -> tuple[Budget, ...]:
