@@ -109,9 +109,12 @@ def test_the_reply_is_in_the_form_asked_for(sidecar):
 
 
 def test_senders_that_stall_in_large_batches_hold_up_no_usual_one(sidecar):
-    with stalled_clients(sidecar.spans, 70, LARGEST + bytes(1 << 20)):
-        assert post(sidecar.spans, export_body([Request()]))[0] == 200
+    begun = LARGEST + bytes(1 << 20)
+    # A few wait for room and are refused. A crowd may all be cut off first, for its connections.
+    with stalled_clients(sidecar.spans, 8, begun):
         assert sidecar.until(lambda seen: seen("ttft_exporter_span_batches_total", result="busy"))
+    with stalled_clients(sidecar.spans, MAX_CONNECTIONS + 6, begun):
+        assert post(sidecar.spans, export_body([Request()]))[0] == 200
         assert_bounded(sidecar)
 
 

@@ -1,6 +1,7 @@
 """Starting real programs on loopback, waiting for them and ending them."""
 
 import contextlib
+import itertools
 import os
 import signal
 import socket
@@ -11,12 +12,36 @@ import urllib.request
 from pathlib import Path
 
 TTFT = str(Path(sys.executable).with_name("ttft"))
+PORT_BLOCKS = range(20_000, 32_000, 400)  # below those that the kernel hands out
+
+
+def _bound(port):
+    claim = socket.socket()
+    try:
+        claim.bind(("127.0.0.1", port))
+    except OSError:
+        return claim.close()
+    return claim
+
+
+def _own_ports():
+    """A block is this process's while it holds the first port."""
+    for first in PORT_BLOCKS:
+        if claim := _bound(first):
+            with claim:
+                yield from itertools.cycle(range(first + 1, first + PORT_BLOCKS.step))
+
+
+_ports = _own_ports()
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One that stays free until it is used, though other tests run meanwhile."""
+    for port in itertools.islice(_ports, PORT_BLOCKS.step):
+        if claim := _bound(port):
+            claim.close()
+            return port
+    raise RuntimeError("no free port")
 
 
 def get(url, headers=None):
