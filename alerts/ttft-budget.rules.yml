@@ -10,6 +10,10 @@ groups:
       (ttft_engine_state == 1)
   - record: model:ttft_replicas:count
     expr: count by (cluster, namespace, model_name, serving_role, state) (replica:ttft_engine_state:info)
+  - record: replica:ttft_engine_unscraped:info
+    expr: |-
+      (last_over_time(replica:ttft_engine_state:info{state="ready"}[90s]) or last_over_time(replica:ttft_engine_unscraped:info[90s]))
+      and on (job, instance) up == 0
   - record: model:ttft_first_token_seconds_count:rate1m
     expr: |-
       sum by (cluster, namespace, model_name, serving_role) (
@@ -101,6 +105,16 @@ groups:
       model:ttft_budget_overrun_seconds:rate5m
       / ignoring (phase) group_left ()
       (sum without (phase) (model:ttft_budget_overrun_seconds:rate5m) > 0)
+  - record: model:ttft_budget_long_queue:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role, budget, vantage) (
+        model:ttft_budget_seconds:max{vantage="engine"} < on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m
+        and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 2
+        and (
+          sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
+          or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
+        )
+      )
   - record: model:ttft_budget_guilty_phase:info
     expr: |-
       group by (cluster, namespace, model_name, serving_role, budget, vantage, phase, basis) (
@@ -114,7 +128,12 @@ groups:
           unless (2 * model:ttft_budget_tail_requests:rate5m > sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_certain_breaches_total[5m])) and model:ttft_budget_requests:rate1m > 0 and model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > model:ttft_budget_allowed_breaches:ratio)
         ), "phase", "queue", "", ""), "basis", "backlog", "", "")
         or on (cluster, namespace, model_name, serving_role, budget, vantage)
-        label_replace(topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, model:ttft_budget_overrun_seconds:share5m > 0) and on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_budget_seconds:max unless label_replace(model:ttft_budget_seconds:max, "phase", "unattributed", "", ""), "basis", "overrun", "", "")
+        label_replace(topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, model:ttft_budget_overrun_seconds:share5m > 0) and on (cluster, namespace, model_name, serving_role, budget, vantage) (
+          model:ttft_budget_seconds:max unless (
+            last_over_time(model:ttft_budget_long_queue:info[150s])
+            unless (2 * model:ttft_budget_tail_requests:rate5m > sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_certain_breaches_total[5m])) and model:ttft_budget_requests:rate1m > 0 and model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > model:ttft_budget_allowed_breaches:ratio)
+          )
+        ) unless label_replace(model:ttft_budget_seconds:max, "phase", "unattributed", "", ""), "basis", "overrun", "", "")
         or on (cluster, namespace, model_name, serving_role, budget, vantage)
         label_replace((avg_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) > 0 and model:ttft_budget_seconds:max{vantage="gateway"})
         * on (cluster, namespace, model_name) group_left (phase)
@@ -163,15 +182,10 @@ groups:
         )
         or
         (
-          (
-            model:ttft_budget_certain_breaches_per_requests:ratio_rate5m and (
-              last_over_time(model:ttft_budget_seconds:max[90s])
-              unless model:ttft_budget_seconds:max
-            )
-            or 0 * (
-              last_over_time(model:ttft_budget_seconds:max[90s])
-              unless model:ttft_budget_seconds:max
-            )
+          -group by (cluster, namespace, model_name, serving_role, budget, vantage) (
+            (last_over_time(model:ttft_budget_seconds:max[150s]) unless model:ttft_budget_seconds:max)
+            or
+            (last_over_time(model:ttft_budget_long_queue:info[150s]))
           )
           and on (cluster, namespace, model_name, serving_role, budget, vantage) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing"}
         )
@@ -182,7 +196,7 @@ groups:
     annotations:
       summary: Too many requests are over the TTFT budget.
       description: |-
-        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{- if lt $value -0.5 }}{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: it has just recovered, or a scrape has failed. The page is held for 150s.{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
         {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
         {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
         {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
@@ -212,23 +226,23 @@ groups:
         {{- else if eq $phase "prefill" }}. Computing the prompt is slow. Shorten prompts, put their shared part first so that the prefix cache hits, or add compute.
         {{- else if eq $phase "delivery" }}. The first token was ready, but something held it on its way to the client. Turn off buffering and compression of event streams in each proxy. The engine is not at fault.
         {{- else }}{{ end }}{{ end }}{{ end }}
-        {{- else }} No phase is named: what is seen from here does not split this time.{{ end }}
+        {{- else }} No phase is named: what is seen from here does not split this time.{{ end }}{{ end }}
       phase: |-
-        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{- if lt $value -0.5 }}{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
         {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
         {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
         {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
         {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
         {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
-        {{ $phase }}
+        {{ $phase }}{{ end }}
       cause: |-
-        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{- if lt $value -0.5 }}{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
         {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
         {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
         {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
         {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
         {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
-        {{ $cause }}
+        {{ $cause }}{{ end }}
       action: Act on the phase that is named. If none is, run `ttft explain` on a sidecar, or `ttft probe` if only clients see it. If it began with a rollout, roll back.
       runbook: alerts/runbooks.md#ttftbudgetburn
   - alert: TTFTEngineStalled
@@ -237,10 +251,7 @@ groups:
         (sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"}))
         or
         (
-          count by (cluster, namespace, model_name, serving_role) (
-            last_over_time(replica:ttft_engine_state:info{state="stalled"}[90s])
-            unless ignoring (state) replica:ttft_engine_state:info
-          )
+          -group by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state="stalled"}[150s]))
           and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTEngineStalled", alertstate="firing"}
         )
       ) + time() % 1000 / 1e12
@@ -250,8 +261,8 @@ groups:
     annotations:
       summary: Requests are in an engine and no token is coming.
       description: |-
-        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-        {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ printf "%.0f" $value }}{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.5 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.
+        {{- if lt $value -0.5 }}{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: it has just recovered, or a scrape has failed. The page is held for 150s.{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ printf "%.0f" $value }}{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.5 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.{{ end }}
       action: Take the replica out of the route, save its log, then restart it.
       runbook: alerts/runbooks.md#ttftenginestalled
   - alert: TTFTNoReadyReplica
@@ -275,10 +286,7 @@ groups:
           )
           or
           (
-            (
-              last_over_time(model:ttft_replicas:count{state=~"down|starting"}[90s])
-              unless on (cluster, namespace, model_name, serving_role) model:ttft_replicas:count
-            )
+            -group by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state=~"down|starting"}[150s]) or last_over_time(model:ttft_replicas_wanted:sum[150s]) > 0)
             and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"}
           )
         )
@@ -287,7 +295,7 @@ groups:
           or
           (model:ttft_replicas_wanted:sum == 0)
           or
-          (last_over_time(model:ttft_replicas:count{model_name=""}[90s]) and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
+          (last_over_time(model:ttft_replicas:count{model_name=""}[150s]) and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
           or
           (
             sum by (cluster, namespace, model_name, serving_role) (
@@ -300,7 +308,20 @@ groups:
               )
             ) > 0
             unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count[90s])
-            unless on (cluster, namespace) model:ttft_replicas:count{model_name=""}
+            unless on (cluster, namespace) last_over_time(model:ttft_replicas:count{model_name=""}[150s])
+          )
+          or
+          (
+            sum by (cluster, namespace, model_name, serving_role) (
+              workload:ttft_engine:info
+              * on (cluster, namespace, workload) group_left ()
+              (
+                (max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)")))
+                or
+                (max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)")))
+              )
+            ) > 0
+            and on (cluster, namespace, model_name, serving_role) (replica:ttft_engine_unscraped:info and replica:ttft_engine_unscraped:info offset 90s)
           )
         )
       ) + time() % 1000 / 1e12
@@ -362,6 +383,7 @@ groups:
         label_replace((
           sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="slots_full"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7
           and sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_roomy"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7
+          and on (cluster, namespace, model_name, serving_role) ttft_requests_running
           unless on (cluster, namespace, model_name, serving_role) ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) or present_over_time(model:ttft_replicas:count{state="stalled"}[5m]))
           unless on (cluster, namespace, model_name, serving_role) (
             model:ttft_phase_seconds:rate5m{phase="prefill"} >= on (cluster, namespace, model_name, serving_role) 0.7 * count by (cluster, namespace, model_name, serving_role) (ttft_requests_running)

@@ -232,9 +232,16 @@ groups:
   - record: model:ttft_gateway_no_ready_replica:info
     expr: |-
       group by (cluster, namespace, model_name) (
-        model:ttft_gateway_budget_seconds:max
-        and on (cluster, namespace, model_name) (model:ttft_replicas:count or model:ttft_gateway_requests:rate1m == 0)
-        unless on (cluster, namespace, model_name) model:ttft_replicas:count{state=~"ready|stalled|unreadable"}
+        (
+          (model:ttft_gateway_budget_seconds:max and on (cluster, namespace, model_name) (model:ttft_replicas:count or model:ttft_gateway_requests:rate1m == 0))
+          or
+          (model:ttft_gateway_budget_seconds:max and on (cluster, namespace) model:ttft_replicas:count{model_name=""})
+        )
+        unless on (cluster, namespace, model_name) (
+          (model:ttft_replicas:count{state=~"ready|stalled|unreadable"})
+          or
+          (last_over_time(replica:ttft_engine_unscraped:info[90s]) and on (cluster, namespace, model_name) model:ttft_gateway_requests:rate1m > 0)
+        )
       )
   - record: model:ttft_gateway_phase_seconds:rate1m
     expr: |-
@@ -252,7 +259,7 @@ groups:
       (
         (label_replace(group by (cluster, namespace, model_name) (model:ttft_gateway_requests:rate1m and on (cluster, namespace, model_name) present_over_time(model:ttft_gateway_no_ready_replica:info[3m])), "phase", "cold_start", "", ""))
         or
-        (label_replace(group by (cluster, namespace, model_name) (model:ttft_gateway_requests_per_engine_requests:ratio_rate5m >= 0.8 <= 1.25 unless on (cluster, namespace, model_name) present_over_time(model:ttft_gateway_no_ready_replica:info[3m])), "phase", "gateway", "", ""))
+        (label_replace(group by (cluster, namespace, model_name) (model:ttft_gateway_requests_per_engine_requests:ratio_rate5m >= 0.8 <= 1.25 unless on (cluster, namespace, model_name) replica:ttft_engine_unscraped:info unless on (cluster, namespace, model_name) present_over_time(model:ttft_gateway_no_ready_replica:info[3m])), "phase", "gateway", "", ""))
       )
   - record: model:ttft_gateway_phase_seconds:mean5m
     expr: |-

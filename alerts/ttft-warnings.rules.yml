@@ -292,14 +292,14 @@ groups:
       runbook: alerts/runbooks.md#ttftsidecarmisconfigured
   - alert: TTFTSidecarDown
     expr: |-
-      up == 0
+      (up == 0 or (up and changes(up[10m]) >= 6))
       and on (job, instance) (present_over_time(ttft_exporter_build_info[15m]) or ALERTS{alertname="TTFTSidecarDown", alertstate="firing"})
     for: 5m
     labels:
       severity: warning
     annotations:
       summary: A sidecar cannot be scraped.
-      description: The sidecar at {{ or $labels.pod $labels.instance }} does not answer, so its engine can fail without a page.
+      description: The sidecar at {{ or $labels.pod $labels.instance }} does not answer, or not always, so its engine can fail without a page.
       action: Check that the engine is serving, then read the sidecar's log and last state.
       runbook: alerts/runbooks.md#ttftsidecardown
   - alert: TTFTMetricsAbsent

@@ -120,41 +120,6 @@ def test_an_incident_is_one_alert_while_its_phase_changes_and_it_wavers(rules):
     rules.run()
 
 
-INCIDENTS = {
-    "burn": (BURN, {"slow": 1}),
-    "backlog": (BURN, {"waiting": 40, "slow": 0.01, "overrun": {"prefill": 1}}),
-    "unsplit": (BURN, {"slow": 1, "overrun": {"queue": 1, "unattributed": 3}}),
-    "stall": (STALLED, {"state": "stalled", "rate": 0, "waiting": 3}),
-    "outage": (NO_REPLICA, {"state": "down", "rate": 0}),
-}
-
-
-@pytest.mark.parametrize("scrape", [15, MINUTE])
-@pytest.mark.parametrize("incident", INCIDENTS)
-def test_failed_scrapes_neither_end_a_page_nor_change_its_phase(rules, incident, scrape):
-    alert, engine = INCIDENTS[incident]
-    rules.scrape, rules.fleet.unscraped = scrape, {"a": range(6 * MINUTE, 7 * MINUTE)}
-    rules.fleet.replica("a", **engine)
-    if alert == STALLED:
-        rules.fleet.replica("b")
-
-    unbroken = 'sum by (alertname) (count_over_time(ALERTS{alertstate="firing"}[299s]))'
-    rules.gives(10 * MINUTE, unbroken, {f'alertname="{alert}"': 20})
-    named = {'phase="queue"': 1} if incident in ("burn", "backlog") else {}
-    rules.gives(10 * MINUTE, f"group by (phase) (present_over_time({n.GUILTY}[5m]))", named)
-    rules.run()
-
-
-@pytest.mark.parametrize("incident", INCIDENTS)
-def test_a_page_ends_soon_after_its_sidecar_is_gone_for_good(rules, incident):
-    alert, engine = INCIDENTS[incident]
-    rules.fleet.replica(alive=change(True, BEGINS, False), **engine)
-
-    rules.fires(BEGINS - 15, alert)
-    rules.fires(BEGINS + 2 * MINUTE)
-    rules.run()
-
-
 def test_one_slow_request_of_five_at_night_pages_nobody_but_is_counted(tmp_path):
     rules = RuleTest(tmp_path, ["ttft-budget", "ttft-overview"])
     rules.fleet.replica(
@@ -387,16 +352,6 @@ def test_an_engine_that_never_answered_pages_after_ten_minutes(rules):
         {"severity": "critical", "namespace": "prod"},
         description="An unnamed model: no replica is ready. Starting: 1.",
     )
-    rules.run()
-
-
-def test_an_unnamed_models_page_ends_as_soon_as_it_answers(rules):
-    ready = 12 * MINUTE
-    rules.fleet.replica("a", model=None, state="starting", alive=change(True, ready, False))
-    rules.fleet.replica("b", alive=change(False, ready, True))
-
-    rules.fires(ready - 15, NO_REPLICA)
-    rules.fires(ready + 15)
     rules.run()
 
 

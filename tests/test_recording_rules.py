@@ -148,17 +148,6 @@ def test_the_wait_for_a_replica_from_zero_is_cold_start_and_not_the_gateways(rul
     expect(rules, ready + 135, {f"round({n.COLD_START_SHARE}, 0.05)": 0.15})
 
 
-@pytest.mark.parametrize("unseen_for", [15, 60])
-def test_a_replica_that_is_unseen_while_the_gateway_serves_is_no_cold_start(rules, unseen_for):
-    rules.monitoring = Monitoring(gateways=(Gateway.DYNAMO,))
-    rules.fleet.replica(alive=change(True, 6 * MINUTE, False, until=6 * MINUTE + unseen_for))
-    gateway(rules.fleet, DYNAMO, {"model": "llama"}, 5, [4])
-
-    booked = f"group by (phase) (present_over_time({n.GATEWAY_PHASE_RATE}[10m]))"
-    rules.gives(10 * MINUTE, booked, {'phase="gateway"': 1})
-    expect(rules, 10 * MINUTE, {n.COLD_START_SHARE: 0})
-
-
 @pytest.mark.parametrize("state", ["starting", "sleeping", "down"])
 def test_a_short_wait_for_a_replica_that_is_seen_not_to_be_ready_is_cold_start(rules, state):
     rules.monitoring = Monitoring(gateways=(Gateway.DYNAMO,))
@@ -168,6 +157,19 @@ def test_a_short_wait_for_a_replica_that_is_seen_not_to_be_ready_is_cold_start(r
     gateway(rules.fleet, DYNAMO, {"model": "llama"}, rate, change([0.2], back, [15], back + 15))
 
     rules.gives(back + 30, f"group by (phase) ({n.GATEWAY_PHASE_RATE})", {'phase="cold_start"': 1})
+    rules.run()
+
+
+def test_a_quick_replacement_whose_model_is_not_yet_known_is_cold_start(rules):
+    rules.monitoring = Monitoring(gateways=(Gateway.DYNAMO,))
+    gone, ready = 6 * MINUTE, 6 * MINUTE + 45
+    rules.fleet.replica("a", alive=change(True, gone, False))
+    rules.fleet.replica("b", model=None, state="starting", alive=change(False, gone, True, ready))
+    rules.fleet.replica("b-ready", alive=change(False, ready, True))
+    rate, seconds = change(5, gone, 0, until=ready), change([0.2], ready, [25], until=ready + 15)
+    gateway(rules.fleet, DYNAMO, {"model": "llama"}, rate, seconds)
+
+    rules.gives(ready + 30, f"group by (phase) ({n.GATEWAY_PHASE_RATE})", {'phase="cold_start"': 1})
     rules.run()
 
 

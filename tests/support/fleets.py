@@ -33,7 +33,7 @@ def selector(name, labels):
 @dataclass
 class Fleet:
     series: dict = field(default_factory=dict)  # selector: (is a counter, its value or rate)
-    unscraped: dict = field(default_factory=dict)  # pod: the seconds at which its scrapes fail
+    unscraped: dict = field(default_factory=dict)  # pod or job: the seconds when its scrapes fail
 
     def gauge(self, name, labels, value):
         self.series[selector(name, labels)] = (False, value)
@@ -44,11 +44,17 @@ class Fleet:
     def samples(self, seconds, step):
         for series, (is_counter, value) in self.series.items():
             total, values = 0.0, []
-            gaps = [gap for pod, gap in self.unscraped.items() if f'instance="{pod}:' in series]
+            gaps = [
+                gap
+                for pod, gap in self.unscraped.items()
+                if re.search(f'(instance|job)="{pod}[:"]', series)
+            ]
             for t in range(0, seconds + 1, step):
                 now = value_at(value, t)
-                is_unseen = now is None or any(t in gap for gap in gaps)
-                values.append(None if is_unseen else total if is_counter else now)
+                if any(t in gap for gap in gaps):
+                    values.append(0 if series.startswith("up{") else None)
+                else:
+                    values.append(None if now is None else total if is_counter else now)
                 total = 0.0 if now is None else total + now * step
             yield series, values
 

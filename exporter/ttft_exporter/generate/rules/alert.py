@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 
-from ttft_exporter.generate.rules.promql import Rule, Scope, block
+from ttft_exporter.generate.rules.promql import Rule, Scope, block, by, on
 
 RUNBOOKS = "alerts/runbooks.md"
 PAGE, TICKET = "critical", "warning"
@@ -66,6 +66,15 @@ def _wavering(query: str) -> str:
 def firing(name: str, *matchers: str) -> str:
     """For an alert that stays on while it is fading: vmalert has no `keep_firing_for`."""
     return "ALERTS{" + ", ".join((f'alertname="{name}"', 'alertstate="firing"', *matchers)) + "}"
+
+
+def held(name: str, recent: str, labels: tuple[str, ...]) -> str:
+    """-1 while it fires on `recent` alone. Or a failed scrape would resolve it, to page again."""
+    return f"-group {by(*labels)} {block(recent)}\nand {on(*labels)} {firing(name)}"
+
+
+def unless_held(text: str, instead: str = "") -> str:
+    return f"{{{{- if lt $value -0.5 }}}}{instead}{{{{ else }}}}{text}{{{{ end }}}}"
 
 
 def matchers(variable: str, labels: Iterable[str]) -> str:

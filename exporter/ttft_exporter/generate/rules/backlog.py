@@ -3,12 +3,14 @@
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
+    UNSEEN_FOR,
     Rule,
     Scope,
     block,
     by,
     labelled,
     last_minute,
+    lately,
     record,
 )
 
@@ -20,12 +22,18 @@ def replicas(s: Scope) -> list[Rule]:
     # states' series stands in for its info, as 1: they are too many to read them all twice.
     any_state = s.raw(c.STATE, 'state="ready"')
     engines = f"({s.raw(c.ENGINE_INFO)} or ignoring ({_MODEL}) {any_state} ^ 0)"
+    was_ready = (
+        lately(x, UNSEEN_FOR) for x in (f'{n.REPLICA_STATE}{{state="ready"}}', n.UNSCRAPED)
+    )
     return [
         record(
             n.REPLICA_STATE,
             f"{engines}\n* ignoring ({_MODEL}) group_left (state)\n({s.raw(c.STATE)} == 1)",
         ),
         record(n.REPLICAS, f"count {by(*s.pool, 'state')} ({n.REPLICA_STATE})"),
+        record(
+            n.UNSCRAPED, f"({' or '.join(was_ready)})\nand on (job, instance) {s.raw('up')} == 0"
+        ),
     ]
 
 

@@ -11,6 +11,7 @@ from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Gateway
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
+    UNSEEN_FOR,
     Rule,
     Scope,
     block,
@@ -18,6 +19,7 @@ from ttft_exporter.generate.rules.promql import (
     either,
     labelled,
     last_minute,
+    lately,
     on,
     over_time,
     per,
@@ -105,7 +107,8 @@ def phases(s: Scope) -> list[Rule]:
     engine_mean = f"sum {model} {block(per(seconds, count + whole))}"
     gap = f"{n.GATEWAY_SECONDS} - {n.GATEWAY_RATE} * {engine_mean}"
     low, high = SAME_REQUESTS
-    alike = f"{n.GATEWAY_COVERAGE} >= {low} <= {high}"
+    # The time in a replica that is not scraped would be taken for the gateway's.
+    alike = f"{n.GATEWAY_COVERAGE} >= {low} <= {high} unless {on(*s.model)} {n.UNSCRAPED}"
     requests = over_time(n.GATEWAY_RATE, "5m")
     breaches = f'sum {model} ({n.CERTAIN_RATE}{{vantage="gateway"}})'
     # One minute's gap can be negative, since the two sides count at different moments.
@@ -142,7 +145,12 @@ def _no_ready_replica(s: Scope) -> str:
     model = on(*s.model)
     ready = f'{n.REPLICAS}{{state=~"ready|stalled|unreadable"}}'
     signs = f"{n.REPLICAS} or {n.GATEWAY_RATE} == 0"
-    unserved = f"{n.GATEWAY_BUDGET}\nand {model} ({signs})\nunless {model} {ready}"
+    suspected = either(
+        f"{n.GATEWAY_BUDGET} and {model} ({signs})",
+        f'{n.GATEWAY_BUDGET} and {on(*s.place)} {n.REPLICAS}{{model_name=""}}',  # a successor
+    )
+    serving_unseen = f"{lately(n.UNSCRAPED, UNSEEN_FOR)} and {model} {n.GATEWAY_RATE} > 0"
+    unserved = f"{block(suspected)}\nunless {model} {block(either(ready, serving_unseen))}"
     return f"group {by(*s.model)} {block(unserved)}"
 
 

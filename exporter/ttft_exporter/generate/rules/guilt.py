@@ -8,12 +8,14 @@ from ttft_exporter.attribution.entries import KV_FULL, KV_ROOMY
 from ttft_exporter.attribution.pressure import MOSTLY
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
+    HELD_FOR,
     Rule,
     Scope,
     block,
     by,
     either,
     labelled,
+    lately,
     on,
     over_time,
     per,
@@ -22,6 +24,7 @@ from ttft_exporter.generate.rules.promql import (
 from ttft_exporter.phases import Phase
 
 LONG_PROMPT_TOKENS = 512  # computed, on average
+MIN_BACKLOG = 2
 
 
 def split(s: Scope) -> list[Rule]:
@@ -48,10 +51,12 @@ def guilty_phase(s: Scope) -> list[Rule]:
     # Both sides are a rate(), which is too low alike while the series are under 5 minutes old.
     finished = f"2 * {n.SLOW_RATE} > {s.rate(c.CERTAIN_BREACHES, s.judged)} and {n.JUDGED_RATE} > 0"
     # Too few to break the budget are not the incident: those who queue may all be giving up.
-    early = f"{long_queue(s)}\nunless ({finished} and {n.certain_ratio('5m')} > {n.ALLOWED})"
+    until_split = f"unless ({finished} and {n.certain_ratio('5m')} > {n.ALLOWED})"
+    early = f"{long_queue(s)}\n{until_split}"
     largest = f"topk {by(*s.judged)} (1, {n.OVERRUN_SHARE} > 0)"
     # A failed scrape hides the backlog but not these rates, which alone could name another phase.
-    seen = f"and {on(*s.judged)} {n.BUDGET}"
+    in_doubt = f"{lately(n.LONG_QUEUE, HELD_FOR)}\n{until_split}"
+    seen = f"and {on(*s.judged)} {block(f'{n.BUDGET} unless {block(in_doubt)}')}"
     unsplit = labelled(n.BUDGET, phase=Phase.UNATTRIBUTED)
     sources = [
         labelled(block(early), phase=Phase.QUEUE, basis="backlog"),
@@ -66,7 +71,10 @@ def guilty_phase(s: Scope) -> list[Rule]:
         joined = f"({slow})\n* {on(*s.model)} group_left (phase)\n({mostly})"
         sources.append(labelled(joined, basis="mean"))
     first = f"\nor {on(*s.judged)}\n".join(sources)
-    return [record(n.GUILTY, f"group {by(*s.judged, 'phase', 'basis')} {block(first)}")]
+    return [
+        record(n.LONG_QUEUE, f"group {by(*s.judged)} {block(long_queue(s, MIN_BACKLOG))}"),
+        record(n.GUILTY, f"group {by(*s.judged, 'phase', 'basis')} {block(first)}"),
+    ]
 
 
 def long_queue(s: Scope, least: int = 1) -> str:
@@ -134,7 +142,7 @@ def queue_cause(s: Scope) -> list[Rule]:
         f"{n.PHASE_RATE}{prefill} >= {on(*s.pool)} {MOSTLY} * count {by(*s.pool)} ({running})\n"
         f"and {on(*s.pool)} max {by(*s.pool)} ({ceiling}) < {FEW_SLOTS}"
     )
-    slots = f"{mostly('slots_full')}\nand {mostly('kv_roomy')}{clear}"
+    slots = f"{mostly('slots_full')}\nand {mostly('kv_roomy')}\nand {on(*s.pool)} {running}{clear}"
     causes = {
         Cause.KV_CACHE_FULL: either(
             mostly("kv_full"), f"{preempting()} unless {mostly('kv_roomy')}"

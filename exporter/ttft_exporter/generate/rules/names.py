@@ -17,6 +17,7 @@ SLOW_RATE = "model:ttft_budget_tail_requests:rate5m"
 OVERRUN = "model:ttft_budget_overrun_seconds:rate5m"  # and `phase`
 OVERRUN_SHARE = "model:ttft_budget_overrun_seconds:share5m"  # and `phase`
 SLOW_PHASE_MEAN = "model:ttft_budget_tail_phase_seconds:mean5m"  # and `phase`
+LONG_QUEUE = "model:ttft_budget_long_queue:info"  # a backlog that alone breaks the budget
 GUILTY = "model:ttft_budget_guilty_phase:info"  # and `phase`, `basis`
 
 
@@ -33,6 +34,7 @@ BACKLOG_BY_SIGN = "model:ttft_backlog_requests_by_sign:sum"  # and `sign`
 QUEUE_CAUSE = "model:ttft_queue_cause:info"  # and `cause`
 REPLICAS = "model:ttft_replicas:count"  # and `state`
 REPLICA_STATE = "replica:ttft_engine_state:info"  # the scrape's labels, `target`, model, `state`
+UNSCRAPED = "replica:ttft_engine_unscraped:info"  # was ready, and its sidecar's scrapes now fail
 REPLICA_BACKLOG = "replica:ttft_backlog_requests:max"
 
 # The split, the tail and traffic, over 5 minutes.

@@ -2,18 +2,37 @@
 
 from ttft_exporter.generate.rules import burn_message
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules.alert import END, MODEL, Alert, firing, lookup, matchers
+from ttft_exporter.generate.rules.alert import (
+    END,
+    MODEL,
+    Alert,
+    firing,
+    held,
+    lookup,
+    matchers,
+    unless_held,
+)
 from ttft_exporter.generate.rules.budget import burning, over_half
-from ttft_exporter.generate.rules.guilt import long_queue
+from ttft_exporter.generate.rules.guilt import MIN_BACKLOG, long_queue
 from ttft_exporter.generate.rules.kubernetes import available
-from ttft_exporter.generate.rules.promql import Scope, block, by, count_of, either, on, over_time
+from ttft_exporter.generate.rules.promql import (
+    HELD_FOR,
+    UNSEEN_FOR,
+    Scope,
+    block,
+    by,
+    count_of,
+    either,
+    lately,
+    on,
+    over_time,
+)
 
 BURN, STALLED, NO_REPLICA = "TTFTBudgetBurn", "TTFTEngineStalled", "TTFTNoReadyReplica"
 BURNS = (("1h", "5m", 14.4), ("6h", "30m", 6))
 MIN_BREACHES = 10  # so that a few slow requests on a quiet night page nobody
 MIN_SLOW_PROBES = 3  # they are few, but come evenly and never in a burst
-MIN_BACKLOG = 2
-UNSEEN_FOR = "90s"  # spans a failed scrape, even where they are a minute apart
+_HELD = f"{MODEL}: it has just recovered, or a scrape has failed. The page is held for {HELD_FOR}."
 
 
 def pages(s: Scope) -> list[Alert]:
@@ -25,16 +44,11 @@ def enough_breaches(window: str, least: int = MIN_BREACHES, of: str = "") -> str
     return f"{count_of(n.CERTAIN_RATE + of, window)} >= {least - 0.5}"
 
 
-def _unseen(series: str, unless: str) -> str:
-    """What a failed scrape hides. A page is held meanwhile, or it would resolve and page again."""
-    return f"last_over_time({series}[{UNSEEN_FOR}])\nunless {unless}"
-
-
 def _burn(s: Scope) -> Alert:
     """All windows are one alert, so that an incident stays one page as it passes between them."""
-    now, lately, probes = n.certain_ratio("1m"), n.certain_ratio("5m"), '{vantage="client"}'
+    now, longer, probes = n.certain_ratio("1m"), n.certain_ratio("5m"), '{vantage="client"}'
     # A minute may pass with no probe in it.
-    recent = f"({now} or {lately}{probes})"
+    recent = f"({now} or {longer}{probes})"
     enough = f"{enough_breaches('5m')}\nor {enough_breaches('5m', MIN_SLOW_PROBES, probes)}"
     sudden = f"{over_half(recent)}\nand {block(enough)}"
     windows = [
@@ -43,44 +57,46 @@ def _burn(s: Scope) -> Alert:
     ]
     # The engine's alert fades last, since it keeps the other vantages' from being sent.
     fading = f'{burning("5m", 6)}\nor ({burning("5m", 3)} and {n.BUDGET}{{vantage="engine"}})'
-    unseen = block(_unseen(n.BUDGET, n.BUDGET))
-    held = f"{lately} and {unseen}\nor 0 * {unseen}"
+    unseen = f"{lately(n.BUDGET, HELD_FOR)} unless {n.BUDGET}"
     query = either(
         sudden,
         *windows,
         f"{block(fading)}\nand {on(*s.judged)} {firing(BURN)}",
         f"0 * {block(long_queue(s, MIN_BACKLOG))}",
-        f"{block(held)}\nand {on(*s.judged)} {firing(BURN)}",
+        held(BURN, either(unseen, lately(n.LONG_QUEUE, HELD_FOR)), s.judged),
     )
     return Alert(
         BURN,
         query,
         "90s",  # longer than the shortest window, which one burst of slow requests fills
         "Too many requests are over the TTFT budget.",
-        burn_message.description(s),
-        more={"phase": burn_message.phase(s), "cause": burn_message.cause(s)},
+        unless_held(burn_message.description(s), _HELD),
+        more={
+            "phase": unless_held(burn_message.phase(s)),
+            "cause": unless_held(burn_message.cause(s)),
+        },
     )
 
 
 def _stalled(s: Scope) -> Alert:
     stalled = '{state="stalled",%s}'
     name = '{{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}'
-    unseen = _unseen(f'{n.REPLICA_STATE}{{state="stalled"}}', f"ignoring (state) {n.REPLICA_STATE}")
-    return Alert(
-        STALLED,
-        either(
-            f'sum {by(*s.pool)} ({n.REPLICAS}{{state="stalled"}})',
-            f"count {by(*s.pool)} {block(unseen)}\nand {on(*s.pool)} {firing(STALLED)}",
-        ),
-        "1m",
-        "Requests are in an engine and no token is coming.",
+    described = (
         matchers("pool", s.pool)
         + f'{MODEL}: {{{{ printf "%.0f" $value }}}}'
         + lookup(f"sum({n.REPLICAS}{{%s}})", "$pool")
         + f" of {{{{ value . }}}}{END} replicas stalled"
         + lookup(f"topk(1, {n.REPLICA_STATE}{stalled})", "$pool")
         + f"{{{{ if gt $value 1.5 }}}}, among them{{{{ else }}}}:{{{{ end }}}} {name}{END}."
-        + " Requests are in the engine and no token is coming, though /health may say 200.",
+        + " Requests are in the engine and no token is coming, though /health may say 200."
+    )
+    count = f'{n.REPLICAS}{{state="stalled"}}'
+    return Alert(
+        STALLED,
+        either(f"sum {by(*s.pool)} ({count})", held(STALLED, lately(count, HELD_FOR), s.pool)),
+        "1m",
+        "Requests are in an engine and no token is coming.",
+        unless_held(described, _HELD),
         dashboard="ttft-fleet",
     )
 
@@ -101,25 +117,30 @@ def _no_ready_replica(s: Scope) -> Alert:
         f"{coming(' offset 8m')}\nunless {pool} present_over_time({answering}[8m])",
         firing(NO_REPLICA),
     )
-    unseen = _unseen(replicas("down|starting"), f"{pool} {n.REPLICAS}")
+    was_wanted = (
+        f"{lately(replicas('down|starting'), HELD_FOR)} or {lately(n.WANTED, HELD_FOR)} > 0"
+    )
     wanted = either(
         replicas("down"),
         f"{coming()}\nand {pool} {block(overdue)}",
-        f"{block(unseen)}\nand {pool} {firing(NO_REPLICA)}",
+        held(NO_REPLICA, was_wanted, s.pool),
     )
     # An engine that has never answered may be a new replica of any model beside it.
     named = f'{n.REPLICAS}{{model_name!=""}} or {n.WANTED}'
-    unnamed = f'last_over_time({n.REPLICAS}{{model_name=""}}[{UNSEEN_FOR}])'
+    unnamed = lately(f'{n.REPLICAS}{{model_name=""}}', HELD_FOR)
     unknown = f"{unnamed} and {on(*s.place)} ({named})"
     # Ready pods with no sidecar in sight are no outage. A dead node's count as ready for a minute.
     unwatched = (
         f"{available(s)} > 0\nunless {pool} present_over_time({n.REPLICAS}[{UNSEEN_FOR}])\n"
-        f'unless {on(*s.place)} {n.REPLICAS}{{model_name=""}}'
+        f"unless {on(*s.place)} {unnamed}"
     )
+    unscraped = (
+        f"{available(s)} > 0\nand {pool} ({n.UNSCRAPED} and {n.UNSCRAPED} offset {UNSEEN_FOR})"
+    )
+    excused = either(answering, f"{n.WANTED} == 0", unknown, unwatched, unscraped)
     return Alert(
         NO_REPLICA,
-        f"group {by(*s.pool)} {block(wanted)}\n"
-        f"unless {pool} {block(either(answering, f'{n.WANTED} == 0', unknown, unwatched))}",
+        f"group {by(*s.pool)} {block(wanted)}\nunless {pool} {block(excused)}",
         "2m",
         "A model has no ready replica while one is wanted.",
         matchers("pool", s.pool)

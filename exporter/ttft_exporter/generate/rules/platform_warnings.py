@@ -108,6 +108,9 @@ def _sidecar(s: Scope) -> list[Alert]:
     )
     unread = f'{n.REPLICA_STATE}{{state=~"unreadable|down"}}'
     was_ours = f"present_over_time({build}[15m]) or {firing('TTFTSidecarDown')}"
+    # Each failed scrape starts a page's `for` anew, so regular ones can keep it from firing.
+    up = s.raw("up")
+    failing = f"{up} == 0 or ({up} and changes({up}[10m]) >= 6)"
     return [
         Alert(
             "TTFTSidecarBlind",
@@ -135,10 +138,11 @@ def _sidecar(s: Scope) -> list[Alert]:
         ),
         Alert(
             "TTFTSidecarDown",
-            f"{s.raw('up')} == 0\nand {_SIDECAR} ({was_ours})",
+            f"({failing})\nand {_SIDECAR} ({was_ours})",
             "5m",
             "A sidecar cannot be scraped.",
-            f"The sidecar at {SIDECAR} does not answer, so its engine can fail without a page.",
+            f"The sidecar at {SIDECAR} does not answer, or not always, so its engine can fail "
+            "without a page.",
             dashboard="ttft-fleet",
         ),
         Alert(

@@ -12,6 +12,8 @@ Group = dict[str, Any]
 
 # Groups set their own interval: pages must be quick, and sums over time count on it.
 FAST_SECONDS, CAUSE_SECONDS, SLOW_SECONDS, COUNT_SECONDS = 15, 30, 60, 300
+UNSEEN_FOR = "90s"  # spans a failed scrape, even where they are a minute apart
+HELD_FOR = "150s"  # spans that, and the further scrape that a restarted sidecar's rates need
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +91,10 @@ def per(amount: str, count: str, *spread_over: str) -> str:
 
 def over_time(series: str, window: str) -> str:
     return f"sum_over_time({series}[{window}])"
+
+
+def lately(series: str, window: str) -> str:
+    return f"last_over_time({series}[{window}])"
 
 
 def count_of(rate: str, window: str) -> str:
