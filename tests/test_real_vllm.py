@@ -84,7 +84,7 @@ def test_the_split_matches_the_engines_own_spans(rig, name):
     asks, guilty = SCENARIOS[name]
     capture = Capture(RIG_CAPTURES / name)
     capture.folder.mkdir(parents=True)
-    before, earlier_spans = [rig.plain.scrape(), rig.exact.scrape()], len(rig.spans())
+    before, earlier_spans = [rig.caught_up(), rig.exact.scrape()], len(rig.spans())
     record = [TTFT, "record", rig.vllm.url, "--out", capture.scrapes]
     with running(record, rig.folder / "record.log") as recorder:
         wait_for(lambda: capture.scrapes.stat().st_size > 1000)
@@ -120,7 +120,7 @@ def test_the_split_matches_the_engines_own_spans(rig, name):
 
 
 def test_clients_that_hang_up_are_counted_and_leave_no_stall(rig):
-    before = rig.plain.scrape()
+    before = rig.caught_up()
     Load(rig.vllm.url, evenly(3, 2, max_tokens=500, hang_up_after_tokens=3)).wait()
     time.sleep(7)
     after = rig.plain.scrape()
@@ -180,7 +180,8 @@ def test_a_restart_keeps_counters_rising_and_spans_come_over_http(rig_to_end, tm
         f"engines: [{{url: '{rig.vllm.url}'}}]\nrecords: {{http: {http_port}}}\n"
         "budgets: [{name: chat, max_prompt_tokens: 1000, ttft: 1s}, {name: documents, ttft: 15s}]"
     )
-    flags, before = flags_from_check("--config", config), rig.plain.scrape()
+    flags, before = flags_from_check("--config", config), rig.caught_up()
+    attributed = "ttft_attributed_requests_total"
     with sidecar_process(tmp_path, "--config", config, interval="1s") as sized:
         assert sized.until(lambda seen: seen.state == "ready")("ttft_cold_starts_total") == 0
         os.killpg(rig.vllm.pid, signal.SIGKILL)
@@ -189,10 +190,10 @@ def test_a_restart_keeps_counters_rising_and_spans_come_over_http(rig_to_end, tm
         with vllm_server(port, tmp_path / "vllm.log", flags, protocol) as vllm:
             Load(vllm.url, [*evenly(4, 2), Ask(3, prompt_tokens=7000)]).wait()
             judged = sized.until(lambda seen: seen("ttft_budget_requests_total") == 9, 40)
-            after = rig.plain.scrape()
+            after = rig.plain.until(lambda seen: rise(seen, before, attributed) >= 9)
 
     assert down("ttft_requests_waiting") is None
-    assert rise(after, before, "ttft_attributed_requests_total") == 9
+    assert rise(after, before, attributed) == 9
     assert rise(after, before, "ttft_cold_starts_total") == 1
     assert judged.by("ttft_budget_requests_total", "budget") == {"chat": 8, "documents": 1}
     assert judged("ttft_budget_breaches_total") == 0

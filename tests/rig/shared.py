@@ -8,9 +8,9 @@ from tests.rig.load import Ask, Load, evenly
 from tests.rig.server import VLLM, vllm_server
 from tests.support.captures import RIG_CAPTURES
 from tests.support.otlp import flat_spans
-from tests.support.processes import free_port
+from tests.support.processes import free_port, get
 from tests.support.programs import missing
-from tests.support.servers import Scripted, sidecar_process
+from tests.support.servers import Scrape, Scripted, sidecar_process
 
 INJECTED = {"LOAD": 2.0, "WARMUP": 1.0, "FIRST_STEP": 1.0, "WAKE": 0.3}  # seconds
 
@@ -25,6 +25,12 @@ class Rig:
 
     def spans(self):
         return [span for seen in list(self.collector.seen) for span in flat_spans(seen.body)]
+
+    def caught_up(self):
+        """The plain sidecar, once it has polled every request that the engine has finished."""
+        engine = Scrape(get(f"{self.vllm.url}/metrics"))
+        finished = engine("vllm:request_queue_time_seconds_count")
+        return self.plain.until(lambda seen: seen("ttft_attributed_requests_total") == finished)
 
     def settle(self, requests, before):
         """Waits until both sidecars have booked that many more requests."""
