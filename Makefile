@@ -22,7 +22,7 @@ test-deploy: .venv/dev-installed
 	$(BIN)/pytest -m deploy
 
 preview: .venv/dev-installed
-	$(BIN)/python -m tests.preview
+	$(BIN)/python -m harness.preview
 
 rig: .rig/installed
 
@@ -31,7 +31,7 @@ bench: .venv/dev-installed rig
 
 generate: .venv/runtime-installed
 	$(BIN)/ttft generate --out .
-	$(BIN)/python -m tests.support.metrics_reference
+	$(BIN)/python -m harness.metrics_reference
 
 lock: .venv/dev-installed
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
@@ -53,8 +53,8 @@ $(BIN)/pip:
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	@touch $@ .venv/runtime-installed
 
-.rig/installed: tests/rig/requirements.txt
+.rig/installed: harness/rig/requirements.txt
 	$(PYTHON) -m venv .rig
 	.rig/bin/pip install -q --no-compile torch==2.13.0
-	.rig/bin/pip install -q --no-compile --no-deps -r tests/rig/requirements.txt
+	.rig/bin/pip install -q --no-compile --no-deps -r harness/rig/requirements.txt
 	@touch $@

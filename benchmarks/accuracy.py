@@ -2,9 +2,9 @@
 
 from statistics import mean, median
 
-from benchmarks import scores
 from benchmarks.tables import ms, table
-from tests.support.captures import CAPTURES, RIG_CAPTURES, captures_in
+from harness import scores
+from harness.captures import CAPTURES, RIG_CAPTURES, captures_in
 
 
 def verdict(score):

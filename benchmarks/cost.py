@@ -15,10 +15,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.tables import head, row
 from benchmarks.usage import cpu_seconds, resident_mib
-from tests.support.captures import CAPTURES, DATA, Capture
-from tests.support.processes import TTFT, free_port, get, running
-from tests.support.programs import debian_program
-from tests.support.servers import Scripted, send
+from harness.captures import CAPTURES, DATA, Capture
+from harness.real.processes import TTFT, free_port, get, running
+from harness.real.programs import debian_program
+from harness.real.servers import Scripted, send
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.engines import read_page
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from benchmarks.tables import head, row
 from benchmarks.usage import cpu_seconds
-from tests.rig.server import MODEL, VLLM, vllm_server
-from tests.support.captures import quantile
-from tests.support.processes import free_port
-from tests.support.servers import sidecar_process
-from ttft_exporter.sources.address import metrics_address
+from harness.captures import quantile
+from harness.real.processes import free_port
+from harness.real.servers import sidecar_process
+from harness.rig.server import MODEL, VLLM, vllm_server
+from ttft_exporter.plumbing.address import metrics_address
 from ttft_exporter.sources.polling import Poller
 
 ROUNDS, BLOCK_SECONDS, CLIENTS, POLLS = 12, 8.0, 2, 200

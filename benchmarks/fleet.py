@@ -17,12 +17,12 @@ from typing import NamedTuple
 
 from benchmarks.tables import table
 from benchmarks.usage import cpu_seconds
-from tests.support import stores
-from tests.support.grafana import View, panels
-from tests.support.incident import Incident, labels_of
-from tests.support.incident.facts import CHAT, STEP
-from tests.support.processes import get
-from tests.support.rule_history import in_order_of_need, rule_groups, seconds
+from harness.real import stores
+from harness.real.processes import get
+from harness.real.rule_history import in_order_of_need, rule_groups, seconds
+from harness.simulators.grafana import View, panels
+from harness.simulators.incident import Incident, labels_of
+from harness.simulators.incident.facts import CHAT, STEP
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate.dashboard import dashboards
 from ttft_exporter.generate.dashboard.verdicts import Standing

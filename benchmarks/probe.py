@@ -10,15 +10,12 @@ import time
 from pathlib import Path
 
 from benchmarks.tables import ms, table
-from tests.support.nginx import BUFFERING, nginx_before
-from tests.support.servers import Scripted, ttft
-from tests.support.staged_engine import StagedEngine
+from harness.real.nginx import nginx_before
+from harness.real.servers import Scripted, ttft
+from harness.simulators.staged_engine import StagedEngine
+from harness.simulators.worked_example import AROUND, ENGINE, HELD, TRUTH
 
-AROUND = {"network": 0.02, "gateway": 0.1, "delivery": 0.15}
-ENGINE = {"queue": 0.5, "prefill": 1.2}
-TRUTH = {**AROUND, **ENGINE, "cold_start": 0}
 PHASES = ("network", "gateway", "cold_start", "queue", "prefill", "delivery", "unattributed")
-HELD = {"directives": BUFFERING, "delivery": 0}
 HOLD = {"delivery": 15 * StagedEngine.pace}  # until the 16th token
 BUSY = {"others_running": 3}
 # What the engine offers, what the path does, and how that changes the truth.

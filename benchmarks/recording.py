@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks.tables import head, row
 from benchmarks.usage import resident_mib
-from tests.support.pages import T0, Rank, page
-from tests.support.processes import TTFT
+from harness.real.processes import TTFT
+from harness.simulators.vllm_metrics import T0, Rank, page
 
 
 def write(path, polls):

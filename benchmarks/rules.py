@@ -16,15 +16,15 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.alerting import ALERTS
-from tests.support.fleets import Fleet, selector, value_at, workload
-from tests.support.processes import free_port, get, running, wait_for
-from tests.support.programs import prometheus_program
-from tests.support.servers import Prometheus, Scripted, send
+from harness.real.alerting import ALERTS
+from harness.real.processes import free_port, get, running, wait_for
+from harness.real.programs import prometheus_program
+from harness.real.servers import Prometheus, Scripted, send
+from harness.simulators.fleets import MadeUpSeries, selector, value_at, workload
 from ttft_exporter import catalogue as c
-from ttft_exporter.attribution.tally import LADDERS, TAIL_THRESHOLDS
+from ttft_exporter.accounting.tally import LADDERS, TAIL_THRESHOLDS
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.outputs.series import TIMERS
+from ttft_exporter.series.export import TIMERS
 
 HOUR, DAY = 3600, 86400
 PHASES = ("overhead", "queue", "prefill")
@@ -41,7 +41,7 @@ HISTORY = (
 
 def model_series(model, replicas):
     """Each series of one model's sidecars: its name, whether it is a counter, and its level."""
-    fleet, pods = Fleet(), [f"{model}-5d9-{index}" for index in range(replicas)]
+    fleet, pods = MadeUpSeries(), [f"{model}-5d9-{index}" for index in range(replicas)]
     workload(fleet, replicas, dict.fromkeys(pods, True), name=model)
     for pod in pods:
         replica = fleet.replica(pod, model=model, slow=0.02, waiting=1)

@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.spans import RATE, flood, receiving_sidecar
 from benchmarks.tables import ms, table
 from benchmarks.usage import cpu_seconds, resident_mib
-from tests.support.clients import (
+from harness.real.clients import (
     OTLP_HEAD,
     crafted_batches,
     fetch,
@@ -25,10 +25,10 @@ from tests.support.clients import (
     stalled_clients,
     status_of,
 )
-from tests.support.otlp import post
-from tests.support.pages import Rank, page
-from tests.support.processes import TTFT, free_port, running
-from tests.support.servers import Scrape, Scripted, send, sidecar_process
+from harness.real.processes import TTFT, free_port, running
+from harness.real.servers import Scrape, Scripted, send, sidecar_process
+from harness.simulators.otlp import post
+from harness.simulators.vllm_metrics import Rank, page
 
 AS_PROMETHEUS = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip"}
 ENGINES, SLOW_SECONDS = 100, 4

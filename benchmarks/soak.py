@@ -12,9 +12,9 @@ from unittest.mock import patch
 
 from benchmarks.tables import head, row
 from benchmarks.usage import resident_mib
-from tests.support.pages import Rank, page
-from tests.support.processes import get, wait_for
-from tests.support.servers import Scrape, Scripted, send
+from harness.real.processes import get, wait_for
+from harness.real.servers import Scrape, Scripted, send
+from harness.simulators.vllm_metrics import Rank, page
 from ttft_exporter.config import Config
 from ttft_exporter.sidecar.app import sidecar
 

@@ -14,10 +14,10 @@ import grpc
 
 from benchmarks.tables import table
 from benchmarks.usage import cpu_seconds, resident_mib
-from tests.support.otlp import EXPORT, export_message, post
-from tests.support.pages import Rank, Request, page
-from tests.support.processes import free_port, running, wait_for
-from tests.support.servers import Scripted, sidecar_process
+from harness.real.processes import free_port, running, wait_for
+from harness.real.servers import Scripted, sidecar_process
+from harness.simulators.otlp import EXPORT, export_message, post
+from harness.simulators.vllm_metrics import Rank, Request, page
 
 RATE, BATCH, SECONDS = 10_500, 500, 90
 

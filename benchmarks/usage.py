@@ -2,7 +2,7 @@
 
 import time
 
-from tests.support.clients import status_of
+from harness.real.clients import status_of
 
 
 def cpu_seconds(pid):

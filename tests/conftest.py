@@ -3,8 +3,8 @@ import contextlib
 import pytest
 from hypothesis import settings
 
-from tests.rig.shared import running_rig
-from tests.support.servers import Scripted, sidecar_process
+from harness.real.servers import Scripted, sidecar_process
+from harness.rig.shared import running_rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

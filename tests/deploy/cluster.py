@@ -11,8 +11,8 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from harness.real.processes import free_port, running, wait_for
 from tests.deploy.tools import run, tool, tools_path
-from tests.support.processes import free_port, running, wait_for
 
 
 @dataclass

@@ -3,6 +3,9 @@
 import pytest
 import yaml
 
+from harness.captures import DATA
+from harness.real.processes import free_port, running, wait_for
+from harness.real.servers import Prometheus
 from tests.deploy.cluster import cluster_in
 from tests.deploy.tools import (
     EVERYTHING,
@@ -19,9 +22,6 @@ from tests.deploy.tools import (
     rendered,
     run,
 )
-from tests.support.captures import DATA
-from tests.support.processes import free_port, running, wait_for
-from tests.support.servers import Prometheus
 
 pytestmark = pytest.mark.deploy
 CRDS = sorted((DATA / "crds").glob("*.yaml"))

@@ -8,8 +8,8 @@ import sys
 import pytest
 import yaml
 
+from harness.real.processes import wait_for
 from tests.deploy.tools import KUBERNETES, run
-from tests.support.processes import wait_for
 
 CAP = 16 << 20
 # It says goodbye at SIGTERM, as an engine that drains does.

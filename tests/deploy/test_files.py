@@ -8,12 +8,12 @@ import click
 import pytest
 import yaml
 
+from harness.real.processes import get
 from tests.deploy.settings import loaded, parsed, variables_of
 from tests.deploy.tools import CHART, COMPOSE, GUIDE, KUBERNETES, PATCH, ROOT, SIDECAR
-from tests.support.processes import get
 from ttft_exporter import __version__
 from ttft_exporter.config import DEFAULT_PORT
-from ttft_exporter.errors import ConfigError
+from ttft_exporter.model.errors import ConfigError
 
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())["properties"]
 

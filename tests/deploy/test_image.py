@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.real.processes import free_port, get, running, wait_for
+from harness.real.programs import TOOLS, installed_program, missing
 from tests.deploy.tools import ROOT, SIDECAR, run
-from tests.support.processes import free_port, get, running, wait_for
-from tests.support.programs import TOOLS, installed_program, missing
 from ttft_exporter import __version__
 
 pytestmark = pytest.mark.deploy

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from harness.real.processes import TTFT
+from harness.real.programs import debian_program, installed_program, missing, prometheus_program
 from tests.deploy.tools import COMPOSE, KUBERNETES, ROOT, run, tool, tools_path
-from tests.support.processes import TTFT
-from tests.support.programs import debian_program, installed_program, missing, prometheus_program
 from ttft_exporter.catalogue import requests
 
 pytestmark = pytest.mark.deploy

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.real.processes import TTFT, free_port, get, running, wait_for
 from tests.deploy.tools import GUIDE, ROOT, conda_folder, guide_blocks, run
-from tests.support.processes import TTFT, free_port, get, running, wait_for
 from ttft_exporter import __version__
 
 pytestmark = pytest.mark.deploy

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.programs import TOOLS, missing, one_installer_at_a_time
+from harness.real.programs import TOOLS, missing, one_installer_at_a_time
 
 ROOT = Path(__file__).parents[2]
 CHART, KUBERNETES, COMPOSE = (ROOT / "deploy" / name for name in ("helm", "kubernetes", "compose"))

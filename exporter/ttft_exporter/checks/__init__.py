@@ -7,21 +7,33 @@ from enum import StrEnum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from ttft_exporter.attribution.backlog import Backlog
-from ttft_exporter.attribution.differ import Differ
-from ttft_exporter.attribution.tracker import State, Status, Tracker
-from ttft_exporter.config import Budget, Config, Drain, Engine
-from ttft_exporter.errors import UnreadableError
-from ttft_exporter.phases import Phase, in_order
-from ttft_exporter.readings import NOTHING, Count, Method, Pool, Reading, Role, Series, Timer
-from ttft_exporter.sources.address import OTLP_GRPC_PORT
+from ttft_exporter.accounting.polls.backlog import Backlog
+from ttft_exporter.accounting.polls.deltas import CounterDeltas
+from ttft_exporter.accounting.polls.tracker import Tracker
+from ttft_exporter.cold_starts.logs.marks import MARKS
+from ttft_exporter.config import Config, Drain, Engine
+from ttft_exporter.model.budgets import Budget
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.phases import Phase, in_order
+from ttft_exporter.model.readings import (
+    NOTHING,
+    UNKNOWN_MODEL,
+    Count,
+    Method,
+    Pool,
+    Reading,
+    Role,
+    Series,
+    Timer,
+)
+from ttft_exporter.model.status import State, Status
+from ttft_exporter.model.text import counted, duration
+from ttft_exporter.plumbing.address import OTLP_GRPC_PORT
 from ttft_exporter.sources.discovery import look_up, pods_of
 from ttft_exporter.sources.engines import ADAPTERS, tensorrt_llm
-from ttft_exporter.sources.engines.adapter import UNKNOWN_MODEL, Adapter
+from ttft_exporter.sources.engines.adapter import Adapter
 from ttft_exporter.sources.polling import Poller
 from ttft_exporter.sources.spans import TARGET
-from ttft_exporter.sources.startup.log_marks import MARKS
-from ttft_exporter.text import counted, duration
 
 # Each read has its own connection, so that a balancer gets the chance to switch.
 READS, PAUSE_SECONDS = 6, 0.1
@@ -155,7 +167,7 @@ def _phases(series: Series) -> Iterable[Phase]:
     elif Timer.FIRST_TOKEN not in series.timers:
         return ()
     load = Backlog(0).observe(series, 0)
-    finished = Differ((), 0, None).step(series, 0, load, last=True).finished
+    finished = CounterDeltas((), 0, None).step(series, 0, load, last=True).finished
     return finished.shown if finished else ()
 
 

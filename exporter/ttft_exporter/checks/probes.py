@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from ttft_exporter.checks import Finding, Level
 from ttft_exporter.config import Config
-from ttft_exporter.errors import ConfigError
+from ttft_exporter.model.errors import ConfigError
+from ttft_exporter.model.text import duration
 from ttft_exporter.probe.api import read_authorization
-from ttft_exporter.text import duration
 
 
 def check_probes(config: Config) -> Iterator[Finding]:

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from ttft_exporter import __version__
-from ttft_exporter.errors import TtftError
-from ttft_exporter.text import printable
+from ttft_exporter.model.errors import TtftError
+from ttft_exporter.model.text import printable
 
 COMMANDS = ("serve", "explain", "record", "probe", "check", "generate", "demo")
 

@@ -9,7 +9,7 @@ from ttft_exporter.checks.probes import check_probes
 from ttft_exporter.cli.common import config_option
 from ttft_exporter.config import Config
 from ttft_exporter.config.loader import load_config
-from ttft_exporter.text import printable
+from ttft_exporter.model.text import printable
 
 _COLOURS = {Level.OK: "green", Level.NOTE: "yellow", Level.FAIL: "red"}
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ttft_exporter.config.units import parse_positive_duration
-from ttft_exporter.errors import ConfigError
+from ttft_exporter.model.errors import ConfigError
 
 if TYPE_CHECKING:
-    from ttft_exporter.attribution.report import Report
+    from ttft_exporter.diagnosis.report import Report
 
 MIN_POLL_SECONDS = 0.01
 

@@ -11,11 +11,11 @@ from ttft_exporter.cli.common import Parsed, echo_report, treat_sigterm_as_ctrl_
 from ttft_exporter.config import DEFAULT_PORT, Config
 from ttft_exporter.config.units import parse_listen_address
 from ttft_exporter.demo.engine import SimulatedEngine
-from ttft_exporter.demo.load import Load
-from ttft_exporter.demo.monitoring import LOOPBACK, Monitoring
+from ttft_exporter.demo.monitoring import LOOPBACK, MonitoringStack
 from ttft_exporter.demo.scheduler import Hardware
-from ttft_exporter.errors import TtftError
+from ttft_exporter.demo.traffic import Traffic
 from ttft_exporter.explain.from_url import explain_url
+from ttft_exporter.model.errors import TtftError
 from ttft_exporter.sidecar.app import sidecar
 
 LOAD_SECONDS = 4.0
@@ -52,16 +52,16 @@ def demo(once: bool, listen: tuple[str, int] | None) -> None:
         address = f"[{host}]:{running.port}" if ":" in host else f"{host}:{running.port}"
         page = f"http://{address}/"
         click.echo(f"Simulated engine: {engine.url}\nSidecar, with a live page: {page}")
-        monitoring = Monitoring(on_page=_show_page)
+        monitoring = MonitoringStack(on_page=_show_page)
         if not once:
             stack.enter_context(monitoring.running(address))
 
         _announce("1/3  Cold start: the engine loads its model, and its port is closed.")
-        while not (report := running.board.report(time.time(), 60)).cold_starts:
+        while not (report := running.monitor.report(time.time(), 60)).cold_starts:
             time.sleep(0.2)
         echo_report(replace(report, models=()))
 
-        load = Load(engine.url)
+        load = Traffic(engine.url)
         _announce(f"2/3  A healthy spell: {CALM_RATE:g} requests a second for {CALM_SECONDS:g} s.")
         _explain_under_load(config, load, CALM_RATE, CALM_SECONDS)
         _announce(f"3/3  A queue incident: {RUSH_RATE:g} requests a second for {RUSH_SECONDS:g} s.")
@@ -87,7 +87,7 @@ def _show_page(name: str, description: str) -> None:
     click.echo(description)
 
 
-def _explain_under_load(config: Config, load: Load, rate: float, seconds: float) -> None:
+def _explain_under_load(config: Config, load: Traffic, rate: float, seconds: float) -> None:
     traffic = threading.Thread(target=load.send, args=(rate, seconds), daemon=True)
     echo_report(explain_url(config, seconds, own_budgets=False, on_first_read=traffic.start))
     traffic.join()

@@ -9,7 +9,6 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from ttft_exporter.attribution.report import Report
 from ttft_exporter.cli.common import (
     ANY_PATH,
     DURATION,
@@ -20,15 +19,16 @@ from ttft_exporter.cli.common import (
 )
 from ttft_exporter.config import Config
 from ttft_exporter.config.loader import load_config
-from ttft_exporter.errors import ConfigError, TtftError
+from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.explain.from_files import explain_files
 from ttft_exporter.explain.from_prometheus import explain_prometheus
 from ttft_exporter.explain.from_url import explain_url, watch_url
 from ttft_exporter.explain.times import parse_window
+from ttft_exporter.model.errors import ConfigError, TtftError
+from ttft_exporter.model.text import duration
 from ttft_exporter.outputs.as_json import report_json
-from ttft_exporter.outputs.page import render_page
+from ttft_exporter.outputs.status_page import render_page
 from ttft_exporter.sources.prometheus import prometheus_address
-from ttft_exporter.text import duration
 
 OVER_BUDGET = 3
 _URL = re.compile(r"\w+://|[^/]*:\d+(/|$)|(localhost|[\d.]{7,})(/|$)|\w[^/]*/(metrics|v1)/?$")

@@ -4,9 +4,9 @@ import click
 
 from ttft_exporter.cli.common import config_option
 from ttft_exporter.config.loader import load_config
-from ttft_exporter.errors import TtftError
 from ttft_exporter.generate import NOTICE, generated_files
-from ttft_exporter.text import printable
+from ttft_exporter.model.errors import TtftError
+from ttft_exporter.model.text import printable
 
 
 @click.command()

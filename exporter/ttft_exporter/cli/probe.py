@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import click
 
-from ttft_exporter.attribution.report import Report
 from ttft_exporter.cli.common import (
     DURATION,
     Parsed,
@@ -16,15 +15,17 @@ from ttft_exporter.cli.common import (
 )
 from ttft_exporter.config import probes, units
 from ttft_exporter.config.loader import load_config
-from ttft_exporter.errors import TtftError
+from ttft_exporter.diagnosis.report import Report
+from ttft_exporter.model.errors import TtftError
+from ttft_exporter.model.readings import UNKNOWN_MODEL
+from ttft_exporter.model.text import printable
 from ttft_exporter.outputs.as_json import report_json
+from ttft_exporter.plumbing.address import Address, parse_url
 from ttft_exporter.probe import details
 from ttft_exporter.probe.account import budget_of, report_results
 from ttft_exporter.probe.attempt import Outcome
 from ttft_exporter.probe.cache import Comparison, compare_cache
-from ttft_exporter.probe.prober import UNKNOWN_MODEL, Prober, Result
-from ttft_exporter.sources.address import Address, parse_url
-from ttft_exporter.text import printable
+from ttft_exporter.probe.prober import Prober, Result
 
 MAX_COUNT = 1000
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from ttft_exporter.attribution.tracker import reading_of
 from ttft_exporter.cli.common import (
     LONG_DURATION,
     POLL_INTERVAL,
@@ -14,11 +13,12 @@ from ttft_exporter.cli.common import (
     treat_sigterm_as_ctrl_c,
 )
 from ttft_exporter.config.loader import load_config
-from ttft_exporter.errors import TtftError, UnreadableError
-from ttft_exporter.explain.sidecar_source import is_sidecar_page
+from ttft_exporter.model.errors import TtftError, UnreadableError
+from ttft_exporter.model.text import counted, printable
+from ttft_exporter.series.reader import is_sidecar_page
 from ttft_exporter.sources.engine_poller import EnginePoller, only_pod
+from ttft_exporter.sources.engines import reading_of
 from ttft_exporter.sources.recording import new_recording
-from ttft_exporter.text import counted, printable
 
 
 @click.command()

@@ -13,12 +13,12 @@ from ttft_exporter.config import DEFAULT_ENGINE_URL, DEFAULT_PORT
 from ttft_exporter.config.loader import loopback_listener
 from ttft_exporter.config.overrides import Overrides
 from ttft_exporter.config.units import one_of, parse_listen_address, parse_name
-from ttft_exporter.errors import TtftError
-from ttft_exporter.readings import Role
+from ttft_exporter.model.errors import TtftError
+from ttft_exporter.model.readings import Role
+from ttft_exporter.plumbing.address import collector_address
+from ttft_exporter.plumbing.notices import log
 from ttft_exporter.sidecar.logs import set_up_logging
-from ttft_exporter.sidecar.notices import log
 from ttft_exporter.sidecar.signals import Signals
-from ttft_exporter.sources.address import collector_address
 
 
 def _flag(name: str, variable: str, **settings: Any) -> Callable[[Any], Any]:

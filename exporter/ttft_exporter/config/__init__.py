@@ -1,62 +1,21 @@
 """The settings in force, as plain values. `loader` reads them from YAML."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
-from fnmatch import fnmatchcase
 
 from ttft_exporter.config.gpus import EngineGpus, Gpus
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.config.probes import Probe
-from ttft_exporter.errors import ConfigError
-from ttft_exporter.phases import Phases
-from ttft_exporter.readings import Role
-from ttft_exporter.sources.address import Address, Collector, metrics_address
+from ttft_exporter.model.budgets import Budget, ModelBudgets
+from ttft_exporter.model.errors import ConfigError
+from ttft_exporter.model.phases import Phases as Phases
+from ttft_exporter.model.readings import Role
+from ttft_exporter.plumbing.address import Address, Collector, metrics_address
 
 DEFAULT_ENGINE_URL = "http://127.0.0.1:8000"
 DEFAULT_PORT = 10076
 DEFAULT_STALL_AFTER = 5.0
-
-
-@dataclass(frozen=True, slots=True)
-class Budget:
-    name: str = "default"
-    model: str = "*"
-    max_prompt_tokens: int | None = None
-    ttft: float = 2.0
-    target: float = 0.95
-    per_token: float | None = None
-    phases: Phases = field(default_factory=dict)
-
-    def covers(self, model: str) -> bool:
-        return model == self.model or fnmatchcase(model, self.model)
-
-    def shadows(self, later: "Budget") -> bool:
-        limit, later_limit = (b.max_prompt_tokens or math.inf for b in (self, later))
-        return self.model in ("*", later.model) and limit >= later_limit
-
-    def overruns(self, phases: Phases) -> Phases:
-        """A phase without a budget overruns by its whole time."""
-        return {p: max(seconds - self.phases.get(p, 0.0), 0.0) for p, seconds in phases.items()}
-
-
-@dataclass(frozen=True, slots=True)
-class ModelBudgets:
-    """The budgets that one model's requests can fall under."""
-
-    sized: tuple[Budget, ...]
-    unsized: Budget
-
-    def __iter__(self) -> Iterator[Budget]:
-        return iter((*self.sized, self.unsized))
-
-    def for_prompt(self, tokens: int | None) -> Budget:
-        if tokens is not None:
-            for budget in self.sized:
-                if tokens <= (budget.max_prompt_tokens or 0):
-                    return budget
-        return self.unsized
 
 
 class Drain(StrEnum):

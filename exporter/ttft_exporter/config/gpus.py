@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from ttft_exporter.config import units
 from ttft_exporter.config.yaml_nodes import Node
-from ttft_exporter.errors import ConfigError
-from ttft_exporter.sources.gpu.uuids import uuids_in
+from ttft_exporter.model.errors import ConfigError
+from ttft_exporter.model.gpu_uuids import uuids_in
 
 
 @dataclass(frozen=True, slots=True)

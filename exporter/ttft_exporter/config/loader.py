@@ -4,16 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ttft_exporter.config import Budget, Config, Drain, Engine, Records, units
+from ttft_exporter.config import Config, Drain, Engine, Records, units
 from ttft_exporter.config.gpus import read_engine_gpus, read_gpus
 from ttft_exporter.config.monitoring import read_monitoring
 from ttft_exporter.config.probes import Probe, read_probes
 from ttft_exporter.config.yaml_nodes import Node, parse_yaml
-from ttft_exporter.errors import ConfigError, UnreadableError
-from ttft_exporter.phases import Phase, in_order
-from ttft_exporter.readings import Role
-from ttft_exporter.sources.address import Credentials, collector_address, metrics_address
-from ttft_exporter.sources.files import read_lines, read_text
+from ttft_exporter.model.budgets import Budget
+from ttft_exporter.model.errors import ConfigError, UnreadableError
+from ttft_exporter.model.phases import Phase, in_order
+from ttft_exporter.model.readings import Role
+from ttft_exporter.plumbing.address import Credentials, collector_address, metrics_address
+from ttft_exporter.plumbing.files import read_lines, read_text
 
 MAX_CONFIG_BYTES = 256 << 10
 MAX_BUDGETS = 100

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ttft_exporter.config import units
 from ttft_exporter.config.yaml_nodes import Node
-from ttft_exporter.errors import ConfigError
+from ttft_exporter.model.errors import ConfigError
 
 T = TypeVar("T")
 MAX_PERIOD_DAYS = 92

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ttft_exporter.config import Config, Engine
-from ttft_exporter.errors import ConfigError
-from ttft_exporter.readings import Role
-from ttft_exporter.sources.address import Collector
+from ttft_exporter.model.errors import ConfigError
+from ttft_exporter.model.readings import Role
+from ttft_exporter.plumbing.address import Collector
 
 T = TypeVar("T")
 

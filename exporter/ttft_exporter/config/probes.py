@@ -10,8 +10,8 @@ import yaml
 
 from ttft_exporter.config import units
 from ttft_exporter.config.yaml_nodes import Node
-from ttft_exporter.errors import ConfigError
-from ttft_exporter.sources.address import Address, parse_url
+from ttft_exporter.model.errors import ConfigError
+from ttft_exporter.plumbing.address import Address, parse_url
 
 MAX_PROBES = 50
 MAX_DIRECT = 8

@@ -6,7 +6,7 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import TypeVar
 
-from ttft_exporter.errors import ConfigError
+from ttft_exporter.model.errors import ConfigError
 
 E = TypeVar("E", bound=StrEnum)
 _NUMBER = r"(?:\d{1,12}(?:\.\d{0,20})?|\.\d{1,20})"

@@ -12,7 +12,7 @@ from typing import TypeVar
 from ttft_exporter.config import units
 from ttft_exporter.config.loader import read_yaml
 from ttft_exporter.config.yaml_nodes import Node
-from ttft_exporter.errors import ConfigError
+from ttft_exporter.model.errors import ConfigError
 
 T = TypeVar("T")
 MAX_BCRYPT_COST = 16  # some 4 s for each attempt

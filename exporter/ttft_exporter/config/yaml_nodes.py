@@ -12,7 +12,7 @@ from typing import TypeVar
 import yaml
 
 from ttft_exporter.config.units import parse_path
-from ttft_exporter.errors import ConfigError
+from ttft_exporter.model.errors import ConfigError
 
 T = TypeVar("T")
 MAX_DEPTH = 20

@@ -12,7 +12,7 @@ from typing import Any
 
 from ttft_exporter.demo.engine_metrics import EngineMetrics
 from ttft_exporter.demo.scheduler import Hardware, Request, Scheduler
-from ttft_exporter.sidecar.http_server import Handler, Server
+from ttft_exporter.plumbing.http_server import Handler, Server
 
 MODEL = "demo/simulated-llm"
 MAX_BODY_BYTES = 1 << 20

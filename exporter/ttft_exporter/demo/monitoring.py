@@ -19,10 +19,10 @@ import yaml
 
 from ttft_exporter.config import Config
 from ttft_exporter.generate import generated_files
-from ttft_exporter.sidecar.http_server import Handler, Server
-from ttft_exporter.sources.address import parse_url
-from ttft_exporter.sources.http_client import HttpClient
-from ttft_exporter.text import printable
+from ttft_exporter.model.text import printable
+from ttft_exporter.plumbing.address import parse_url
+from ttft_exporter.plumbing.http_client import HttpClient
+from ttft_exporter.plumbing.http_server import Handler, Server
 
 LOOPBACK = "127.0.0.1"
 READY_SECONDS = 5.0  # more, after the tour's half minute
@@ -64,7 +64,7 @@ class _Program:
         return f"{self.name} did not start: {printable(lines[-1]) if lines else 'it is silent'}"
 
 
-class Monitoring:
+class MonitoringStack:
     def __init__(self, on_page: OnPage) -> None:
         self._on_page = on_page
         self._prometheus = _Program.find("Prometheus", "prometheus")

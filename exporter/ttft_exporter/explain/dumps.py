@@ -4,23 +4,24 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ttft_exporter.attribution.accountant import Accountant
-from ttft_exporter.attribution.backlog import is_frozen
-from ttft_exporter.attribution.differ import Differ
-from ttft_exporter.attribution.identity import Identity
-from ttft_exporter.attribution.lineage import continues
-from ttft_exporter.attribution.report import ModelReport, Report, now_of, report_model
-from ttft_exporter.attribution.split import unsplit
-from ttft_exporter.attribution.steps import Load, Step
-from ttft_exporter.attribution.tally import Tally
-from ttft_exporter.attribution.tracker import Progress, State, Status
+from ttft_exporter.accounting.accountant import Accountant
+from ttft_exporter.accounting.polls.backlog import is_frozen
+from ttft_exporter.accounting.polls.deltas import CounterDeltas
+from ttft_exporter.accounting.polls.identity import Identity
+from ttft_exporter.accounting.polls.restarts import continues
+from ttft_exporter.accounting.polls.split import unsplit
+from ttft_exporter.accounting.polls.tracker import Progress
+from ttft_exporter.accounting.steps import Load, Step
+from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.config import Config
-from ttft_exporter.errors import TtftError, UnreadableError, naming
-from ttft_exporter.explain.sidecar_source import SidecarSource, is_sidecar_page, last_read
-from ttft_exporter.readings import Pool, Reading, Role, Series, SeriesKey
+from ttft_exporter.diagnosis.report import ModelReport, Report, now_of, report_model
+from ttft_exporter.model.errors import TtftError, UnreadableError, naming
+from ttft_exporter.model.readings import Pool, Reading, Role, Series, SeriesKey
+from ttft_exporter.model.status import State, Status
+from ttft_exporter.model.text import duration
+from ttft_exporter.series.reader import SidecarSource, is_sidecar_page, last_read
+from ttft_exporter.sources.dumps import Dump
 from ttft_exporter.sources.engines import read_page
-from ttft_exporter.sources.files import Dump
-from ttft_exporter.text import duration
 
 Named = tuple[str, Dump]
 
@@ -95,8 +96,8 @@ def _frozen_pools(earlier: Reading | None, later: Reading) -> frozenset[Pool]:
 
 
 def _step(key: SeriesKey, series: Series, earlier: Reading | None) -> Step:
-    differ = Differ(key, 0, earlier.series.get(key) if earlier else None)
-    step = differ.step(series, 0, Load(series.waiting, series.running, series.kv_usage), last=True)
+    deltas = CounterDeltas(key, 0, earlier.series.get(key) if earlier else None)
+    step = deltas.step(series, 0, Load(series.waiting, series.running, series.kv_usage), last=True)
     if step.finished is None and step.first_tokens and step.first_tokens.count:
         # No later page can mend this split, but the TTFT itself is still known.
         return replace(step, finished=unsplit(step.first_tokens, 0))

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import click
 
-from ttft_exporter.attribution.report import Report
-from ttft_exporter.attribution.verdict import Verdict
+from ttft_exporter.cold_starts.saved import Log, with_starts
 from ttft_exporter.config import Config
-from ttft_exporter.errors import ConfigError, UnreadableError, naming
+from ttft_exporter.diagnosis.report import Report
+from ttft_exporter.diagnosis.verdict import Verdict
 from ttft_exporter.explain.dumps import Named, explain_dumps
-from ttft_exporter.explain.in_order import by_finish
 from ttft_exporter.explain.kinds import Kind, recognise
 from ttft_exporter.explain.record_files import (
     Content,
@@ -24,12 +23,14 @@ from ttft_exporter.explain.record_files import (
     read_records,
 )
 from ttft_exporter.explain.replay import Replay
-from ttft_exporter.explain.start_files import Log, with_starts
-from ttft_exporter.readings import Interval, Poll, Record
+from ttft_exporter.model.errors import ConfigError, UnreadableError, naming
+from ttft_exporter.model.readings import Interval, Poll, Record
+from ttft_exporter.model.text import counted
+from ttft_exporter.plumbing.files import read_lines
+from ttft_exporter.plumbing.json_lines import Entry
 from ttft_exporter.sources import recording
-from ttft_exporter.sources.files import read_dump, read_lines
-from ttft_exporter.sources.json_lines import Entry
-from ttft_exporter.text import counted
+from ttft_exporter.sources.dumps import read_dump
+from ttft_exporter.sources.spans.sorting import by_finish
 
 # Less is read before a bar could be noticed.
 PROGRESS_FROM_BYTES = 1 << 20

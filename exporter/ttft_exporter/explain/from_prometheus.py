@@ -6,26 +6,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.attribution.course import Course, Slice
-from ttft_exporter.attribution.entries import enter_pressure
-from ttft_exporter.attribution.now import Now
-from ttft_exporter.attribution.report import ModelReport, Moment, Report, report_model
-from ttft_exporter.attribution.starts import ColdStart
-from ttft_exporter.attribution.stitch import stitched
-from ttft_exporter.attribution.sums import Sums
-from ttft_exporter.attribution.tally import Tally, Total
-from ttft_exporter.attribution.tracker import State, Status
-from ttft_exporter.config import Budget, Config, ModelBudgets
-from ttft_exporter.errors import UnreadableError, naming
-from ttft_exporter.explain import series_gauges as gauges
-from ttft_exporter.explain.fleet_series import EARLIER_SLICES, Grids, GroupSeries, fetch
-from ttft_exporter.explain.series_tallies import engine_tally, enter_replica, probe_tally
-from ttft_exporter.explain.series_view import REPLICA, Replica, View, replica_name, replica_of
-from ttft_exporter.explain.sidecar_starts import SidecarStarts
-from ttft_exporter.readings import Pool
-from ttft_exporter.sources.address import Address
+from ttft_exporter.accounting.entries import enter_pressure
+from ttft_exporter.accounting.tally import Tally, Total
+from ttft_exporter.config import Config
+from ttft_exporter.diagnosis.incidents import Slice, TimeSlices
+from ttft_exporter.diagnosis.report import ModelReport, Moment, Report, report_model
+from ttft_exporter.diagnosis.whole_path import with_whole_paths
+from ttft_exporter.model.budgets import Budget, ModelBudgets
+from ttft_exporter.model.cold_start import ColdStart
+from ttft_exporter.model.errors import UnreadableError, naming
+from ttft_exporter.model.gauges import Gauges
+from ttft_exporter.model.readings import Pool
+from ttft_exporter.model.status import State, Status
+from ttft_exporter.model.sums import Sums
+from ttft_exporter.model.text import duration, percent
+from ttft_exporter.plumbing.address import Address
+from ttft_exporter.series import read_gauges as gauges
+from ttft_exporter.series.cold_starts import SidecarStarts
+from ttft_exporter.series.queries import EARLIER_SLICES, Grids, GroupSeries, fetch
+from ttft_exporter.series.read_tallies import engine_tally, enter_replica, probe_tally
+from ttft_exporter.series.view import REPLICA, Replica, View, replica_name, replica_of
 from ttft_exporter.sources.prometheus import Prometheus
-from ttft_exporter.text import duration, percent
 
 LOW_COVERAGE = 0.9
 DAY = 86400
@@ -48,7 +49,7 @@ def explain_prometheus(
         if not found:
             raise UnreadableError(_NO_SERIES)
     share = (end - start) / (monitoring.period_days * DAY)
-    models = stitched([replace(model, period_share=share) for model in found])
+    models = with_whole_paths([replace(model, period_share=share) for model in found])
     starts = [s for group in groups for _, s in group.starts if start < s.ready_at <= end]
     notes = [f"Prometheus warns: {warning}." for warning in sorted(prometheus.warnings)]
     return Report(
@@ -124,7 +125,7 @@ class _Group:
         budgets, notes = self._budgets(pool, added, "client", config)
         tallies = [probe_tally(view, budgets.unsized, rejudge=bool(config)) for view in added]
         coverage = self._coverage(c.PROBE_REQUESTS, **wanted)
-        report = self._report(pool, tallies, budgets, Now(), "client", coverage, notes)
+        report = self._report(pool, tallies, budgets, Gauges(), "client", coverage, notes)
         return replace(report, labels={**report.labels, "probe": name})
 
     def _report(
@@ -132,7 +133,7 @@ class _Group:
         pool: Pool,
         tallies: Sequence[Tally],
         budgets: ModelBudgets,
-        now: Now,
+        now: Gauges,
         vantage: str,
         coverage: float,
         notes: list[str],
@@ -141,7 +142,7 @@ class _Group:
         # Time with no data is not time with no traffic.
         seen = [i for i, tally in enumerate(tallies) if tally.timers]
         window = [slices[i] for i in seen if i in self._window]
-        course = Course(window, [slices[i] for i in seen if i not in self._window])
+        course = TimeSlices(window, [slices[i] for i in seen if i not in self._window])
         whole, moments = Tally(), []
         for index in self._window:
             whole.merge(tally := tallies[index])

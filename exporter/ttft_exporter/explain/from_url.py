@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ttft_exporter.attribution.report import Report
 from ttft_exporter.config import Config
-from ttft_exporter.errors import UnreadableError, naming
+from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.explain.replay import Replay
+from ttft_exporter.model.errors import UnreadableError, naming
 from ttft_exporter.sources.engine_poller import EnginePoller, only_pod
 
 POLL_SECONDS = 1.0

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from ttft_exporter.errors import UnreadableError
+from ttft_exporter.cold_starts.logs.reader import tells_of_a_start
 from ttft_exporter.explain.record_files import LOOK_AHEAD
+from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
-from ttft_exporter.sources.startup.log import tells_of_a_start
-from ttft_exporter.sources.startup.log_lines import json_message, plain_lines, stamp_of
+from ttft_exporter.sources.logs.lines import json_message, plain_lines, stamp_of
 
 # Logs have lines that begin with a bracket too.
 _JSON = re.compile(r'\{|\[\s*(?:[\[\]{"]|[-\d.]+\s*[,\]]|$)')

@@ -8,25 +8,25 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
-from ttft_exporter.attribution import exact_entries
-from ttft_exporter.attribution.history import History
-from ttft_exporter.attribution.report import Report, report_model
-from ttft_exporter.attribution.steps import Recast
-from ttft_exporter.attribution.tally import Caveat, Tally
-from ttft_exporter.attribution.verdict import Now
+from ttft_exporter.accounting.history import History
+from ttft_exporter.accounting.records import exact_entries
+from ttft_exporter.accounting.steps import Recast
+from ttft_exporter.accounting.tally import Caveat, Tally
 from ttft_exporter.config import Config
-from ttft_exporter.errors import TtftError, UnreadableError, naming
+from ttft_exporter.diagnosis.report import Report, report_model
 from ttft_exporter.explain.replay import SLICE_SECONDS
-from ttft_exporter.phases import Phase, in_order
-from ttft_exporter.readings import Count, Interval, Pool, Record, Role
-from ttft_exporter.sources import json_lines, recording
-from ttft_exporter.sources.engines.adapter import UNKNOWN_MODEL
+from ttft_exporter.model.errors import TtftError, UnreadableError, naming
+from ttft_exporter.model.gauges import Gauges
+from ttft_exporter.model.phases import Phase, in_order
+from ttft_exporter.model.readings import UNKNOWN_MODEL, Count, Interval, Pool, Record, Role
+from ttft_exporter.model.text import counted
+from ttft_exporter.plumbing import json_lines
+from ttft_exporter.plumbing.json_lines import Entry
+from ttft_exporter.sources import recording
 from ttft_exporter.sources.engines.tensorrt_llm import KIND
-from ttft_exporter.sources.json_lines import Entry
 from ttft_exporter.sources.spans import STAGES, Seen, Skipped, Span, json_forms
 from ttft_exporter.sources.spans.stages import StageJoiner
 from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
-from ttft_exporter.text import counted
 
 # A time before this, in 2001, is on a monotonic clock.
 EARLIEST_UNIX_TIME = 1e9
@@ -122,7 +122,7 @@ def explain_records(records: Iterable[Record], config: Config) -> Report:
             pool,
             tally,
             config.budgets_for(pool.model),
-            Now(role=pool.role),
+            Gauges(role=pool.role),
             course=history.course(pool),
         )
         for pool, tally in totals.items()

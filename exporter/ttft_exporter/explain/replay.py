@@ -4,18 +4,18 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from ttft_exporter.attribution.accountant import Accountant, Fate
-from ttft_exporter.attribution.history import History
-from ttft_exporter.attribution.lineage import STEADY_POLLS
-from ttft_exporter.attribution.report import Report, now_of, report_model
-from ttft_exporter.attribution.start_history import StartHistory
-from ttft_exporter.attribution.tally import Tally
-from ttft_exporter.attribution.tracker import BALANCER, Tracker
+from ttft_exporter.accounting.accountant import Accountant, Fate
+from ttft_exporter.accounting.history import History
+from ttft_exporter.accounting.polls.restarts import STEADY_POLLS
+from ttft_exporter.accounting.polls.tracker import BALANCER, Tracker
+from ttft_exporter.accounting.tally import Tally
+from ttft_exporter.cold_starts.history import StartHistory
 from ttft_exporter.config import Config, Engine
-from ttft_exporter.errors import UnreadableError
-from ttft_exporter.explain.sidecar_source import SidecarSource, is_sidecar_page
-from ttft_exporter.readings import Poll, Pool, Record, Role, Timer
-from ttft_exporter.text import counted
+from ttft_exporter.diagnosis.report import Report, now_of, report_model
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import Poll, Pool, Record, Role, Timer
+from ttft_exporter.model.text import counted
+from ttft_exporter.series.reader import SidecarSource, is_sidecar_page
 
 SLICE_SECONDS = 1.0
 

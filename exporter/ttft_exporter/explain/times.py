@@ -4,8 +4,8 @@ import re
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from ttft_exporter.config.units import parse_duration
-from ttft_exporter.errors import ConfigError
-from ttft_exporter.readings import LATEST_TIME
+from ttft_exporter.model.errors import ConfigError
+from ttft_exporter.model.readings import LATEST_TIME
 
 DEFAULT_SECONDS = 3600
 MIN_SECONDS = 60

@@ -5,17 +5,18 @@ import json
 import yaml
 
 from ttft_exporter.config.monitoring import Monitoring
-from ttft_exporter.generate.dashboard import dashboard_rule_groups, dashboards
+from ttft_exporter.generate.dashboard import dashboards
+from ttft_exporter.generate.dashboard.recorded import dashboard_rule_groups
 from ttft_exporter.generate.rules import alertmanager, rule_files
 from ttft_exporter.generate.rules.alert import RUNBOOKS, runbooks
-from ttft_exporter.generate.rules.promql import Group, Scope
+from ttft_exporter.generate.rules.promql import Group, Grouping
 
 NOTICE = "Made by `ttft generate`; changes here are lost when it runs again."
 
 
 def generated_files(monitoring: Monitoring) -> dict[str, str]:
     """Each file's text by its path. The output is the same, byte for byte, on every run."""
-    rules, scope = rule_files(monitoring), Scope(monitoring)
+    rules, scope = rule_files(monitoring), Grouping(monitoring)
     rules["ttft-dashboards"] = dashboard_rule_groups(monitoring)
     template = alertmanager.template(scope)
     return {

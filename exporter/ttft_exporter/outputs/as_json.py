@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from ttft_exporter.attribution.report import ModelReport, Report
-from ttft_exporter.attribution.tally import Judged
-from ttft_exporter.config import Budget
-from ttft_exporter.outputs.starts import start_json
-from ttft_exporter.phases import in_order
+from ttft_exporter.accounting.tally import Judged
+from ttft_exporter.cold_starts.wording import start_json
+from ttft_exporter.diagnosis.report import ModelReport, Report
+from ttft_exporter.model.budgets import Budget
+from ttft_exporter.model.phases import in_order
 
 VERSION = 1
 
@@ -31,7 +31,7 @@ def report_json(report: Report) -> dict[str, Any]:
 
 def _model(report: ModelReport) -> dict[str, Any]:
     phases = report.split.means() if report.split.requests else {}
-    tail, now, verdict = report.tail, report.now, report.verdict
+    tail, gauges, verdict = report.tail, report.gauges, report.verdict
     met, saved = report.what_if.phase_met_budget, report.what_if.faster_gpu_saves
     return {
         "model": report.pool.model,
@@ -71,11 +71,11 @@ def _model(report: ModelReport) -> dict[str, Any]:
             or None,
         },
         "backlog": {
-            "waiting": None if now.waiting is None else round(now.waiting),
-            "deferred": None if now.deferred is None else round(now.deferred),
-            "running": None if now.running is None else round(now.running),
-            "longest_wait": now.longest_wait or None,
-            "kv_cache_usage": now.kv_usage,
+            "waiting": None if gauges.waiting is None else round(gauges.waiting),
+            "deferred": None if gauges.deferred is None else round(gauges.deferred),
+            "running": None if gauges.running is None else round(gauges.running),
+            "longest_wait": gauges.longest_wait or None,
+            "kv_cache_usage": gauges.kv_usage,
         },
         "slowest": [
             {

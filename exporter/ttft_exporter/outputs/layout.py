@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ttft_exporter.attribution.report import ModelReport, Report
-from ttft_exporter.attribution.tally import Judged
-from ttft_exporter.config import Budget
-from ttft_exporter.phases import AREAS, Phase, Phases, in_order
-from ttft_exporter.readings import Record
-from ttft_exporter.text import counted, duration, percent
+from ttft_exporter.accounting.tally import Judged
+from ttft_exporter.diagnosis.report import ModelReport, Report
+from ttft_exporter.model.budgets import Budget
+from ttft_exporter.model.phases import AREAS, Phase, Phases, in_order
+from ttft_exporter.model.readings import Record
+from ttft_exporter.model.text import clock, counted, duration, percent
 
 # A budget this many times the longest bar is left off the scale, so the bars stay readable.
 MAX_BUDGET_TO_BAR = 8
@@ -101,7 +101,7 @@ def facts(report: ModelReport) -> Iterator[tuple[str, str]]:
         yield "Prefix cache", f"{percent(report.hit_ratio)} of prompt tokens hit{estimate}"
     elif report.caching_off:
         yield "Prefix cache", "off"
-    optional = {"Prefill": _prefill(report), "Decode": _decode(report), "Backlog": _now(report)}
+    optional = {"Prefill": _prefill(report), "Decode": _decode(report), "Backlog": _backlog(report)}
     yield from ((label, text) for label, text in optional.items() if text)
     if report.exact_requests and report.split.requests:
         share = percent(min(report.exact_requests / report.split.requests, 1))
@@ -110,10 +110,6 @@ def facts(report: ModelReport) -> Iterator[tuple[str, str]]:
 
 def window(report: Report) -> str:
     return "" if report.start is None or report.end is None else _span(report.start, report.end)
-
-
-def clock(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).strftime("%H:%M:%S")
 
 
 def request_details(record: Record) -> str:
@@ -191,13 +187,17 @@ def _decode(report: ModelReport) -> str:
     return ", ".join(parts)
 
 
-def _now(report: ModelReport) -> str:
-    now, parts = report.now, []
-    if now.waiting is not None:
-        oldest = f" (the oldest for about {duration(now.longest_wait)})" if now.longest_wait else ""
-        parts.append(f"{round(now.waiting):,} waiting{oldest}")
-    if now.running is not None:
-        parts.append(f"{round(now.running):,} running")
-    if now.kv_usage is not None:
-        parts.append(f"KV cache {percent(now.kv_usage)} full")
+def _backlog(report: ModelReport) -> str:
+    gauges, parts = report.gauges, []
+    if gauges.waiting is not None:
+        oldest = (
+            f" (the oldest for about {duration(gauges.longest_wait)})"
+            if gauges.longest_wait
+            else ""
+        )
+        parts.append(f"{round(gauges.waiting):,} waiting{oldest}")
+    if gauges.running is not None:
+        parts.append(f"{round(gauges.running):,} running")
+    if gauges.kv_usage is not None:
+        parts.append(f"KV cache {percent(gauges.kv_usage)} full")
     return ", ".join(parts)

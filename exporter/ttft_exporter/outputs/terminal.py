@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import click
 
-from ttft_exporter.attribution.report import ModelReport, Report
-from ttft_exporter.attribution.starts import ColdStart
-from ttft_exporter.attribution.tracker import State
-from ttft_exporter.outputs import layout, starts
+from ttft_exporter.cold_starts import wording
+from ttft_exporter.diagnosis.report import ModelReport, Report
+from ttft_exporter.model.cold_start import ColdStart
+from ttft_exporter.model.phases import COLOURS, Phase
+from ttft_exporter.model.readings import Record
+from ttft_exporter.model.status import State
+from ttft_exporter.model.text import clock, duration, percent, printable
+from ttft_exporter.outputs import layout
 from ttft_exporter.outputs.layout import Waterfall
-from ttft_exporter.phases import COLOURS, Phase
-from ttft_exporter.readings import Record
-from ttft_exporter.text import duration, percent, printable
 
 SLOWEST_SHOWN = 5
 _LABEL = 14
@@ -30,7 +31,7 @@ class Terminal:
             if status.state is not State.READY or status.problem:
                 problem = f": {status.problem}" if status.problem else ""
                 head += self._wrap(f"Engine {name} is {status.state}{problem}")
-        cold_starts, left_out = starts.shown(report.cold_starts)
+        cold_starts, left_out = wording.shown(report.cold_starts)
         for line in (*report.notes, *left_out):
             head += self._wrap(line)
         blocks = [head, *(list(self._model(model)) for model in report.models)]
@@ -67,15 +68,15 @@ class Terminal:
             yield from self._wrap(note, "Note: ")
 
     def _start(self, start: ColdStart) -> Iterator[str]:
-        yield from (click.style(line, bold=True) for line in self._wrap(starts.headline(start)))
+        yield from (click.style(line, bold=True) for line in self._wrap(wording.headline(start)))
         width = self._bar_width()
-        for bar in starts.bars(start):
+        for bar in wording.bars(start):
             first = min(round(bar.start * width), width - 1)
             cells = round((bar.start + bar.width) * width) - first
             drawn = self._paint(Phase.COLD_START, "█#" if cells > 0 else "▏|") * max(cells, 1)
             amount = f"{duration(bar.seconds):>8} {percent(bar.width):>6}"
             yield f"  {bar.step:<{_LABEL}}{amount}  {' ' * first}{drawn}"
-        for line in (*starts.advice(start), *starts.remarks(start)):
+        for line in (*wording.advice(start), *wording.remarks(start)):
             yield from self._wrap(line)
 
     def _waterfall(self, waterfall: Waterfall, report: ModelReport, scale: float) -> Iterator[str]:
@@ -106,7 +107,7 @@ class Terminal:
             * (round((bar.start + bar.seconds) * cells) - round(bar.start * cells))
             for bar in waterfall.bars
         )
-        yield f"  {layout.clock(record.arrived_at):<{_LABEL}}{duration(record.ttft):>8}  {strip}"
+        yield f"  {clock(record.arrived_at):<{_LABEL}}{duration(record.ttft):>8}  {strip}"
         yield from self._wrap(layout.request_details(record), "    ")
 
     def _bar_width(self) -> int:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from ttft_exporter.attribution.report import Moment
-from ttft_exporter.config import Budget
+from ttft_exporter.diagnosis.report import Moment
+from ttft_exporter.model.budgets import Budget
+from ttft_exporter.model.phases import COLOURS, Phase
+from ttft_exporter.model.text import clock, duration
 from ttft_exporter.outputs import layout
-from ttft_exporter.phases import COLOURS, Phase
-from ttft_exporter.text import duration
 
 # Heights in pixels. Widths are percentages, so that the text keeps its size on any screen.
 PHASES_TOP, PHASES_BASE, BACKLOG_TOP, BACKLOG_BASE, HEIGHT = 16, 136, 164, 200, 218
@@ -38,8 +38,8 @@ def timeline(moments: Sequence[Moment], start: float, end: float, budget: Budget
 {"".join(shapes)}
 <text y="{PHASES_TOP - 5}">{peak}</text>
 <text y="{BACKLOG_TOP - 5}">mean requests waiting, at most {round(deepest, 1):g}</text>
-<text y="{HEIGHT - 2}">{layout.clock(start)}</text>
-<text x="100%" y="{HEIGHT - 2}" text-anchor="end">{layout.clock(end)} UTC</text>
+<text y="{HEIGHT - 2}">{clock(start)}</text>
+<text x="100%" y="{HEIGHT - 2}" text-anchor="end">{clock(end)} UTC</text>
 </svg><div class="legend">{legend}</div>"""
 
 
@@ -59,7 +59,7 @@ def _column(
         return (
             f'<rect x="{left:.2%}" width="{width * 0.85:.2%}" y="{base - height:.1f}" '
             f'height="{height:.1f}" fill="{COLOURS[phase]}">'
-            f"<title>{layout.clock(moment.start)} {hint}</title></rect>"
+            f"<title>{clock(moment.start)} {hint}</title></rect>"
         )
 
     base: float = PHASES_BASE

@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ttft_exporter.attribution.advice import PHASE_ADVICE
-from ttft_exporter.attribution.entries import enter_finished
-from ttft_exporter.attribution.exact_entries import enter_unpolled
-from ttft_exporter.attribution.report import ModelReport, report_model
-from ttft_exporter.attribution.tally import Caveat, Tally
-from ttft_exporter.attribution.verdict import Now, Verdict
-from ttft_exporter.config import Budget, Config, ModelBudgets
-from ttft_exporter.phases import Phase
+from ttft_exporter.accounting.entries import enter_finished
+from ttft_exporter.accounting.records.exact_entries import enter_unpolled
+from ttft_exporter.accounting.tally import Caveat, Tally
+from ttft_exporter.config import Config
+from ttft_exporter.diagnosis.advice import PHASE_ADVICE
+from ttft_exporter.diagnosis.report import ModelReport, report_model
+from ttft_exporter.diagnosis.verdict import Verdict
+from ttft_exporter.model.budgets import Budget, ModelBudgets
+from ttft_exporter.model.gauges import Gauges
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import Pool, Record
+from ttft_exporter.model.text import counted
 from ttft_exporter.probe.attempt import Outcome
 from ttft_exporter.probe.prober import Result
-from ttft_exporter.readings import Pool, Record
-from ttft_exporter.text import counted
 
 # About a probe's size with a chat template. Fixed, so that all of them meet one budget.
 PROMPT_TOKENS = 50
@@ -51,7 +53,7 @@ def report_results(model: str, results: Sequence[Result], budget: Budget) -> Mod
     tally = Tally()
     for result in results:
         enter_result(tally, result, budget)
-    report = report_model(Pool(model), tally, ModelBudgets((), budget), Now(), vantage="client")
+    report = report_model(Pool(model), tally, ModelBudgets((), budget), Gauges(), vantage="client")
     answered = [result for result in results if result.has_token]
     return replace(
         report,

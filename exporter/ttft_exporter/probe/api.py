@@ -9,12 +9,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from ttft_exporter.config.probes import Probe
-from ttft_exporter.errors import ConfigError
+from ttft_exporter.model.errors import ConfigError
+from ttft_exporter.plumbing.address import Address
+from ttft_exporter.plumbing.credentials import CredentialsError, as_bearer, bearer_header
 from ttft_exporter.probe.attempt import Attempt, Outcome, outcome_of
 from ttft_exporter.probe.completion import described, json_object, read_completion
-from ttft_exporter.probe.wire import Reply, attempting, exchange
-from ttft_exporter.sources.address import Address
-from ttft_exporter.sources.credentials import CredentialsError, as_bearer, bearer_header
+from ttft_exporter.probe.timed_connection import TimedReply, attempting, exchange
 
 MAX_PROBLEM_CHARACTERS = 300
 MAX_MODEL_NAME = 200
@@ -121,7 +121,7 @@ class Api:
     def _headers(self) -> dict[str, str]:
         return {"Authorization": self.authorization} if self.authorization else {}
 
-    def _is_accepted(self, reply: Reply, attempt: Attempt) -> bool:
+    def _is_accepted(self, reply: TimedReply, attempt: Attempt) -> bool:
         if reply.status == 200:
             return True
         outcome, failure = outcome_of(reply.status), f"HTTP {reply.status}"

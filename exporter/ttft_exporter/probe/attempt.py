@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
-from ttft_exporter.phases import Phases
+from ttft_exporter.model.phases import Phases
 
 
 class Outcome(StrEnum):

@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
 from ttft_exporter.probe.prober import QUESTION, Prober, Result, fresh_prompt
 
 # Over the 1,024 tokens from which hosted APIs cache, and within a context of 2,048.

@@ -7,11 +7,11 @@ from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from typing import Any
 
-from ttft_exporter.errors import UnreadableError
+from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.probe import reported
 from ttft_exporter.probe.attempt import Attempt, Outcome, outcome_of
 from ttft_exporter.probe.events import KEEP_ALIVE, Event, EventReader
-from ttft_exporter.probe.wire import Reply
+from ttft_exporter.probe.timed_connection import TimedReply
 
 # TensorRT-LLM's timings follow [DONE] at once; a proxy may then leave the stream open.
 AFTER_DONE_SECONDS = 0.5
@@ -20,7 +20,7 @@ WHOLE_SECONDS_DOUBT = 2.0
 _KINDS_OF_ERROR = {"rate_limit": 429, "authentication": 401, "overloaded": 503, "timeout": 504}
 
 
-def read_completion(reply: Reply, attempt: Attempt) -> None:
+def read_completion(reply: TimedReply, attempt: Attempt) -> None:
     completion = Completion(attempt, _date(reply))
     plain, at = _read_events(reply, completion)
     if not completion.has_events and (whole := json_object(plain)):
@@ -38,7 +38,7 @@ def read_completion(reply: Reply, attempt: Attempt) -> None:
         raise UnreadableError("the reply is cut off")
 
 
-def _read_events(reply: Reply, completion: "Completion") -> tuple[bytearray, float]:
+def _read_events(reply: TimedReply, completion: "Completion") -> tuple[bytearray, float]:
     """Returns the body, for as long as it held no event, and when its last piece came."""
     events, plain = EventReader(), bytearray()
     at, done_at = 0.0, math.inf
@@ -169,7 +169,7 @@ def _count(value: object) -> int | None:
     return value if isinstance(value, int) and 0 <= value < 1 << 40 else None
 
 
-def _date(reply: Reply) -> float | None:
+def _date(reply: TimedReply) -> float | None:
     with contextlib.suppress(ValueError, OverflowError):
         return parsedate_to_datetime(reply.headers.get("Date", "")).timestamp()
     return None

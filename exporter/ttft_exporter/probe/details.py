@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.text import counted, duration
 from ttft_exporter.probe.attempt import TimedBy
 from ttft_exporter.probe.cache import Comparison
 from ttft_exporter.probe.prober import Result
-from ttft_exporter.text import counted, duration
 
 _STEPS = {"dns": "DNS", "connect": "connect", "tls": "TLS", "round_trip": "round trip"}
 _TIMED_BY = {

@@ -5,12 +5,12 @@ import time
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ttft_exporter.errors import UnreadableError
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import Count, Poll, Reading, Role, Timer
+from ttft_exporter.plumbing.address import Address
 from ttft_exporter.probe.api import api_root
 from ttft_exporter.probe.attempt import Attempt, EngineTiming
 from ttft_exporter.probe.rise import Rise
-from ttft_exporter.readings import Count, Poll, Reading, Role, Timer
-from ttft_exporter.sources.address import Address
 from ttft_exporter.sources.engines import read_poll
 from ttft_exporter.sources.polling import Poller
 
@@ -24,7 +24,7 @@ _NOTHING_YET = Reading("", {})
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class EngineActivity:
     """What one engine's page showed."""
 
     was_up: bool = False
@@ -81,7 +81,7 @@ class EngineWatch:
         self._end()
         self._poller.close()
 
-    def sighting(self, attempt: Attempt | None = None) -> Sighting:
+    def activity(self, attempt: Attempt | None = None) -> EngineActivity:
         """To be asked once the request has ended."""
         self._end()
         if self._is_closed:
@@ -110,8 +110,8 @@ class EngineWatch:
             cached_tokens=rise.tokens(Count.LOCAL_CACHE),
         )
 
-    def _state(self) -> Sighting:
-        return Sighting(
+    def _state(self) -> EngineActivity:
+        return EngineActivity(
             self._was_up,
             self._closed_until,
             self._opened,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ttft_exporter.errors import UnreadableError
+from ttft_exporter.model.errors import UnreadableError
 
 MAX_LINE_BYTES = 1 << 20
 MAX_LINES = 50_000

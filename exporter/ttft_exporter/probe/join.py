@@ -3,50 +3,52 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ttft_exporter.attribution.sums import Sums
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.sums import Sums
 from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
-from ttft_exporter.probe.engine_watch import Sighting
-from ttft_exporter.probe.split import NOISE_SECONDS, Evidence
+from ttft_exporter.probe.engine_watch import EngineActivity
+from ttft_exporter.probe.split import NOISE_SECONDS, Observations
 
 
-def join(attempt: Attempt, sightings: Sequence[Sighting], *, has_gateway: bool) -> Evidence:
+def join(
+    attempt: Attempt, activities: Sequence[EngineActivity], *, has_gateway: bool
+) -> Observations:
     """From the request itself: its response, and the pages of the engines that served it."""
-    timed = [(seen, seen.timing) for seen in sightings if seen.timing]
-    could_have_served = [seen for seen in sightings if not seen.missed]
-    evidence = Evidence(
+    timed = [(seen, seen.timing) for seen in activities if seen.timing]
+    could_have_served = [seen for seen in activities if not seen.missed]
+    observed = Observations(
         attempt.timing,
-        cold_start=cold_start(attempt, sightings),
+        cold_start=cold_start(attempt, activities),
         several_engines=any(seen.is_worker for seen in could_have_served),
         has_gateway=has_gateway,
         engine_lag=max((seen.lag for seen in could_have_served), default=0.0),
     )
     if not timed:
-        return evidence
+        return observed
     if timed[1:] or timed[0][0].did_part:
         phases: Sums[Phase] = Sums()
         for _, timing in timed:
             phases.merge(timing.phases)
         decode = max((t.decode for _, t in timed if t.decode is not None), default=None)
         total = EngineTiming(phases, TimedBy.METRICS, decode)
-        return replace(evidence, timing=total, several_engines=True)
+        return replace(observed, timing=total, several_engines=True)
     seen, timing = timed[0]
     own = attempt.timing
     if own and own.total > timing.total + NOISE_SECONDS:
-        return evidence  # the page's request was another
+        return observed  # the page's request was another
     if own and (own.is_whole or Phase.UNATTRIBUTED in timing.phases):
         timing = own if own.is_whole else _with_overhead(own, timing.total - own.total)
     return replace(
-        evidence, timing=timing, sampled_between=seen.sampled_between, engine_lag=seen.lag
+        observed, timing=timing, sampled_between=seen.sampled_between, engine_lag=seen.lag
     )
 
 
-def cold_start(attempt: Attempt, sightings: Sequence[Sighting]) -> float | None:
+def cold_start(attempt: Attempt, activities: Sequence[EngineActivity]) -> float | None:
     """How long the request waited while every replica was closed or asleep."""
-    could_have_served = [seen for seen in sightings if not seen.missed]
+    could_have_served = [seen for seen in activities if not seen.missed]
     if any(seen.was_up for seen in could_have_served):
         return 0.0
-    if attempt.sent is None or any(s.was_up or s.closed_until is None for s in sightings):
+    if attempt.sent is None or any(s.was_up or s.closed_until is None for s in activities):
         return None
     # A token from behind a port that never opened came from some other replica.
     is_answered = bool(attempt.token_times)
@@ -58,12 +60,12 @@ def cold_start(attempt: Attempt, sightings: Sequence[Sighting]) -> float | None:
     return max(min(*ends, attempt.stopped) - attempt.sent, 0.0) if ends else None
 
 
-def with_direct(evidence: Evidence, direct: Sequence[Attempt], was_busy: bool) -> Evidence:
+def with_direct(observed: Observations, direct: Sequence[Attempt], was_busy: bool) -> Observations:
     """Fills in what the request's own timing lacks from like requests straight to the engine."""
-    quickest, own = min(direct, key=_in_engine), evidence.timing
+    quickest, own = min(direct, key=_in_engine), observed.timing
     lacking = [_in_engine(d) - (d.timing.total if own and d.timing else 0.0) for d in direct]
     if own and not all(attempt.timing for attempt in direct):
-        return evidence
+        return observed
     is_steady = not was_busy and max(lacking) - min(lacking) <= 2 * NOISE_SECONDS + 0.05 * min(
         lacking
     )
@@ -76,8 +78,8 @@ def with_direct(evidence: Evidence, direct: Sequence[Attempt], was_busy: bool) -
         phases = {Phase.UNATTRIBUTED: min(lacking)}
         timing = EngineTiming(phases, TimedBy.DIRECT_REQUEST, quickest.spread)
     if own and not is_steady:
-        return evidence
-    return replace(evidence, timing=replace(timing, is_whole=is_steady), is_estimate=True)
+        return observed
+    return replace(observed, timing=replace(timing, is_whole=is_steady), is_estimate=True)
 
 
 def _in_engine(direct: Attempt) -> float:

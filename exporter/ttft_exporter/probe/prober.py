@@ -6,19 +6,19 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ttft_exporter.attribution.sums import Sums
 from ttft_exporter.config.probes import Probe
-from ttft_exporter.phases import Phase, Phases, in_order
+from ttft_exporter.model.phases import Phase, Phases, in_order
+from ttft_exporter.model.readings import UNKNOWN_MODEL
+from ttft_exporter.model.sums import Sums
+from ttft_exporter.model.text import counted
 from ttft_exporter.probe import remarks
 from ttft_exporter.probe.api import Api, read_authorization
 from ttft_exporter.probe.attempt import Attempt, Outcome, TimedBy
-from ttft_exporter.probe.engine_watch import EngineWatch, Sighting, page_poller
+from ttft_exporter.probe.engine_watch import EngineActivity, EngineWatch, page_poller
 from ttft_exporter.probe.join import cold_start, join, with_direct
-from ttft_exporter.probe.split import Evidence, divide, is_buffered
-from ttft_exporter.text import counted
+from ttft_exporter.probe.split import Observations, divide, is_buffered
 
 QUESTION = "Count from 1 to 2000 in words, one on each line."  # an answer that does not end early
-UNKNOWN_MODEL = "unknown"
 DIRECT_REQUESTS = 2  # so that it shows whether the engine's time is steady
 
 
@@ -70,14 +70,14 @@ class Prober:
         if model is None:
             with self._watches(times_first_token=False) as watches:
                 names, lookup = self._path.models()
-                sightings = [watch.sighting() for watch in watches]
+                activities = [watch.activity() for watch in watches]
             if not names:
                 lookup.problem = f"the model list: {lookup.problem}"
-                evidence = Evidence(cold_start=self._cold_start(lookup, sightings))
-                return Result(at, UNKNOWN_MODEL, lookup, divide(lookup, evidence).phases)
+                observed = Observations(cold_start=self._cold_start(lookup, activities))
+                return Result(at, UNKNOWN_MODEL, lookup, divide(lookup, observed).phases)
             model = self._model = names[0]
-            if any(seen.opened for seen in sightings):
-                woke = cold_start(lookup, sightings) or 0.0
+            if any(seen.opened for seen in activities):
+                woke = cold_start(lookup, activities) or 0.0
             notes = list(remarks.on_lookup(names, lookup, woke))
         result = self._ask(at, model, prompt)
         while self._path.adapts_to(result.attempt):
@@ -103,30 +103,30 @@ class Prober:
     def _ask(self, at: float, model: str, prompt: str | None) -> Result:
         with self._watches(times_first_token=self._has_gateway) as watches:
             attempt = self._path.complete(model, prompt or fresh_prompt(), self._probe.max_tokens)
-            sightings = [watch.sighting(attempt) for watch in watches]
-        evidence = join(attempt, sightings, has_gateway=self._has_gateway)
-        evidence = replace(evidence, cold_start=self._cold_start(attempt, sightings))
+            activities = [watch.activity(attempt) for watch in watches]
+        observed = join(attempt, activities, has_gateway=self._has_gateway)
+        observed = replace(observed, cold_start=self._cold_start(attempt, activities))
         notes: list[str] = []
-        lacks_timing = attempt.token_times and not (evidence.timing and evidence.timing.is_whole)
+        lacks_timing = attempt.token_times and not (observed.timing and observed.timing.is_whole)
         # A given prompt would hit the cache the second time, so no request is like it.
         if lacks_timing and self._has_gateway and prompt is None:
-            all_missed = sightings and all(s.missed and s.takes_requests for s in sightings)
+            all_missed = activities and all(s.missed and s.takes_requests for s in activities)
             if all_missed and self._page_lags(model):
-                sightings = [
-                    replace(seen, missed=False, problem=remarks.LAGS) for seen in sightings
+                activities = [
+                    replace(seen, missed=False, problem=remarks.LAGS) for seen in activities
                 ]
-                evidence = join(attempt, sightings, has_gateway=True)
-            evidence, notes = self._ask_directly(model, evidence, sightings)
-        division = divide(attempt, evidence)
-        decode = evidence.timing.decode if evidence.timing else None
+                observed = join(attempt, activities, has_gateway=True)
+            observed, notes = self._ask_directly(model, observed, activities)
+        division = divide(attempt, observed)
+        decode = observed.timing.decode if observed.timing else None
         buffered = is_buffered(attempt, decode)
         if attempt.token_times:
-            notes += remarks.on_engines(self._probe.direct, sightings, evidence, division.timed_by)
-        if evidence.cold_start and not any(seen.opened for seen in sightings):
+            notes += remarks.on_engines(self._probe.direct, activities, observed, division.timed_by)
+        if observed.cold_start and not any(seen.opened for seen in activities):
             notes.append(remarks.NEVER_OPENED)
         if attempt.reasoning_at and not attempt.answer_at and attempt.outcome is Outcome.OK:
             notes.append(remarks.ONLY_REASONING.format(counted(self._probe.max_tokens, "token")))
-        cached = next((s.cached_tokens for s in sightings if s.cached_tokens is not None), None)
+        cached = next((s.cached_tokens for s in activities if s.cached_tokens is not None), None)
         return Result(
             at,
             model,
@@ -140,32 +140,32 @@ class Prober:
             (*division.notes, *notes),
         )
 
-    def _cold_start(self, attempt: Attempt, sightings: Sequence[Sighting]) -> float | None:
+    def _cold_start(self, attempt: Attempt, activities: Sequence[EngineActivity]) -> float | None:
         """Closed ports do not explain a wait once the path has answered without them."""
-        stayed_closed = all(seen.closed_until and not seen.opened for seen in sightings)
+        stayed_closed = all(seen.closed_until and not seen.opened for seen in activities)
         if attempt.token_times:
             self._is_served_elsewhere = stayed_closed
         if stayed_closed and self._is_served_elsewhere:
             return None
-        return cold_start(attempt, sightings)
+        return cold_start(attempt, activities)
 
     def _page_lags(self, model: str) -> bool:
         """Whether it misses even a request sent straight to its engine, as a cached page does."""
         with EngineWatch(self._pollers[0], times_first_token=False) as watch:
             answer = self._direct[0].complete(model, fresh_prompt(), self._probe.max_tokens)
-            return watch.sighting(answer).missed
+            return watch.activity(answer).missed
 
     def _ask_directly(
-        self, model: str, evidence: Evidence, sightings: Sequence[Sighting]
-    ) -> tuple[Evidence, list[str]]:
+        self, model: str, observed: Observations, activities: Sequence[EngineActivity]
+    ) -> tuple[Observations, list[str]]:
         """The path's key is not sent: it was given for that URL alone."""
         candidates = [
             (api, seen)
-            for api, seen in zip(self._direct, sightings, strict=True)
+            for api, seen in zip(self._direct, activities, strict=True)
             if seen.takes_requests and not seen.missed
         ]
         if not candidates:
-            return evidence, []
+            return observed, []
         api, seen = candidates[0]
         answers: list[Attempt] = []
         renamed = False
@@ -176,5 +176,5 @@ class Prober:
             elif answer.status == 404 and not renamed and len(names := api.models()[0]) == 1:
                 model, renamed = names[0], True  # the path's name for it was an alias
             elif not api.adapts_to(answer):
-                return evidence, [remarks.DIRECT_FAILED.format(api.root.name, answer.problem)]
-        return with_direct(evidence, answers, seen.was_busy or len(candidates) > 1), []
+                return observed, [remarks.DIRECT_FAILED.format(api.root.name, answer.problem)]
+        return with_direct(observed, answers, seen.was_busy or len(candidates) > 1), []

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.text import counted, duration
+from ttft_exporter.plumbing.address import Address
 from ttft_exporter.probe.attempt import Attempt, TimedBy
-from ttft_exporter.probe.engine_watch import Sighting
-from ttft_exporter.probe.split import SHORTEST_COLD_START, Evidence
-from ttft_exporter.sources.address import Address
-from ttft_exporter.text import counted, duration
+from ttft_exporter.probe.engine_watch import EngineActivity
+from ttft_exporter.probe.split import SHORTEST_COLD_START, Observations
 
 _NO_DIRECT = (
     "The engine's own time is not known, so only the network is split off. Give the engine's "
@@ -35,24 +35,24 @@ ONLY_REASONING = "All of its {} were reasoning; allow more to time the first ans
 
 def on_engines(
     direct: Sequence[Address],
-    sightings: Sequence[Sighting],
-    evidence: Evidence,
+    activities: Sequence[EngineActivity],
+    observed: Observations,
     timed_by: TimedBy | None,
 ) -> Iterator[str]:
-    if timed_by is TimedBy.METRICS or any(seen.timing for seen in sightings):
-        if evidence.timing and Phase.UNATTRIBUTED in evidence.timing.phases:
+    if timed_by is TimedBy.METRICS or any(seen.timing for seen in activities):
+        if observed.timing and Phase.UNATTRIBUTED in observed.timing.phases:
             yield _UNSPLIT
         return
-    for address, seen in zip(direct, sightings, strict=True):
+    for address, seen in zip(direct, activities, strict=True):
         if seen.problem:
             yield f"The metrics of {address.name} cannot be read: {seen.problem}."
-    if sightings and all(seen.missed for seen in sightings):
+    if activities and all(seen.missed for seen in activities):
         yield _WENT_ELSEWHERE
-    elif timed_by is not TimedBy.RESPONSE and any(seen.was_busy for seen in sightings):
+    elif timed_by is not TimedBy.RESPONSE and any(seen.was_busy for seen in activities):
         yield _BUSY
     if timed_by is TimedBy.DIRECT_REQUEST:
         yield "The engine's time is an estimate, from like requests sent straight to it."
-    elif timed_by is None and not sightings:
+    elif timed_by is None and not activities:
         yield _NO_DIRECT
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
 from ttft_exporter.probe.attempt import EngineTiming, TimedBy
 
 # vLLM reports about the host's uptime for a request that was never scheduled.

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ttft_exporter.attribution.sums import Sums
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import Count, Method, Reading, Role, Timer
+from ttft_exporter.model.sums import Sums
 from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
-from ttft_exporter.readings import Count, Method, Reading, Role, Timer
 
 CLOCK_NOISE_SECONDS = 0.002
 

@@ -1,15 +1,15 @@
 """Divides a client's wait among the phases. Pure: it sees only what it is given.
 
 The wait less the network and the engine's own time was spent before the engine (gateway, cold
-start) or after it (delivery). Each kind of evidence narrows where; what stays open is unattributed.
+start) or after it (delivery). Each observation narrows where; what stays open is unattributed.
 """
 
 from dataclasses import dataclass
 
-from ttft_exporter.attribution.sums import Sums
-from ttft_exporter.phases import Phase, Phases, in_order
+from ttft_exporter.model.phases import Phase, Phases, in_order
+from ttft_exporter.model.sums import Sums
+from ttft_exporter.model.text import duration
 from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
-from ttft_exporter.text import duration
 
 NOISE_SECONDS = 0.01
 # Two reads this close together date the first token well enough to take their middle.
@@ -27,7 +27,7 @@ GAPS_IN_A_BUFFER = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class Observations:
     timing: EngineTiming | None = None
     is_estimate: bool = False  # some of the timing is another request's
     sampled_between: tuple[float, float] | None = None
@@ -63,11 +63,11 @@ def is_buffered(attempt: Attempt, decode: float | None) -> bool:
     return pace < made_every / 4 and decode - attempt.spread > gaps * made_every / 2
 
 
-def divide(attempt: Attempt, evidence: Evidence) -> Division:
+def divide(attempt: Attempt, observed: Observations) -> Division:
     """For an attempt with no token, the wait is the time until it failed."""
     if attempt.sent is None:
         return Division({Phase.NETWORK: attempt.ended - attempt.began})
-    wait, timing = attempt.stopped - attempt.sent, evidence.timing
+    wait, timing = attempt.stopped - attempt.sent, observed.timing
     if timing and (not attempt.token_times or timing.total > wait * 1.05 + NOISE_SECONDS):
         timing = None  # it cannot be this request's
     engine = min(timing.total, wait) if timing else 0.0
@@ -75,19 +75,19 @@ def divide(attempt: Attempt, evidence: Evidence) -> Division:
     round_trip = min(attempt.round_trip, answered, wait - engine)
     phases = Sums({Phase.NETWORK: attempt.sent - attempt.began + round_trip})
     outside = wait - engine - round_trip
-    if evidence.cold_start is not None:
-        phases[Phase.COLD_START] = min(evidence.cold_start, outside)
+    if observed.cold_start is not None:
+        phases[Phase.COLD_START] = min(observed.cold_start, outside)
         outside -= phases[Phase.COLD_START]
     if timing is None:
         phases[Phase.UNATTRIBUTED] = outside
-        return Division(in_order(phases), is_estimate=bool(evidence.cold_start))
+        return Division(in_order(phases), is_estimate=bool(observed.cold_start))
     phases.merge(timing.phases, engine / timing.total if timing.total else 1)
     to_headers = answered - round_trip - phases.get(Phase.COLD_START, 0.0)
-    sides = _Sides(attempt, evidence, timing, outside, max(to_headers, 0.0))
+    sides = _Sides(attempt, observed, timing, outside, max(to_headers, 0.0))
     phases.merge(sides.phases())
     return Division(
         in_order(phases),
-        is_estimate=evidence.is_estimate or bool(evidence.cold_start) or sides.is_estimate,
+        is_estimate=observed.is_estimate or bool(observed.cold_start) or sides.is_estimate,
         timed_by=timing.timed_by,
         notes=tuple(sides.notes),
     )
@@ -99,12 +99,12 @@ class _Sides:
     def __init__(
         self,
         attempt: Attempt,
-        evidence: Evidence,
+        observed: Observations,
         timing: EngineTiming,
         outside: float,
         to_headers: float,
     ) -> None:
-        self._attempt, self._evidence, self._timing = attempt, evidence, timing
+        self._attempt, self._evidence, self._timing = attempt, observed, timing
         self._outside, self._to_headers = outside, min(to_headers, outside)
         self.notes: list[str] = []
         self.is_estimate = False

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config import Config, Records
-from ttft_exporter.errors import TtftError
-from ttft_exporter.outputs.series import Families
-from ttft_exporter.sidecar.board import Board
-from ttft_exporter.sidecar.fleet import Fleet
+from ttft_exporter.model.errors import TtftError
+from ttft_exporter.plumbing.http_server import MAX_CONNECTIONS, Server
+from ttft_exporter.plumbing.notices import log
+from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.gpus import watch_gpus
-from ttft_exporter.sidecar.http_server import MAX_CONNECTIONS, Server
-from ttft_exporter.sidecar.notices import log
-from ttft_exporter.sidecar.prober import run_probes
+from ttft_exporter.sidecar.monitor import SidecarMonitor
+from ttft_exporter.sidecar.probes import run_probes
 from ttft_exporter.sidecar.process import collect_process
+from ttft_exporter.sidecar.watchers import Watchers
 from ttft_exporter.sidecar.web import Site, WebHandler
 from ttft_exporter.sidecar.workers import Start, Worker, stop_all
 
 if TYPE_CHECKING:
-    from ttft_exporter.sidecar.gate import Gate
+    from ttft_exporter.sidecar.access import AccessControl
 
 # Long, since a restart of the container is a harsh cure.
 UNHEALTHY_AFTER_SECONDS = 600.0
@@ -34,24 +34,24 @@ class Sidecar:
     port: int  # once it runs
 
     def __init__(self, interval: float) -> None:
-        self.board, self._interval = Board(Config(engines=()), time.time()), interval
+        self.monitor, self._interval = SidecarMonitor(Config(engines=()), time.time()), interval
         self._stop, self._wake = threading.Event(), threading.Event()
         self._has_begun = threading.Event()
-        self._fleet = Fleet(self.board, interval, self._wake.set)
+        self._watchers = Watchers(self.monitor, interval, self._wake.set)
         self._supervisor = threading.Thread(target=self._supervise, name="supervise", daemon=True)
         self._workers: list[Worker] = []
         self._restarts = 0
         self._receivers = contextlib.ExitStack()
-        self.board.collectors += [self._collect, self._fleet.collect, collect_process]
-        self.keep("the GPU reader", lambda stop: watch_gpus(self.board, stop, interval))
-        self.keep("the prober", partial(run_probes, self.board))
+        self.monitor.collectors += [self._collect, self._watchers.collect, collect_process]
+        self.keep("the GPU reader", lambda stop: watch_gpus(self.monitor, stop, interval))
+        self.keep("the prober", partial(run_probes, self.monitor))
 
     def keep(self, name: str, start: Start) -> None:
-        self._workers.append(Worker(name, start, self.board))
+        self._workers.append(Worker(name, start, self.monitor))
 
     def apply(self, config: Config) -> None:
         """Puts a config in force; or raises TtftError, and the old one stays."""
-        old = self.board.config
+        old = self.monitor.config
         if config == old:
             return
         if config.records != old.records:
@@ -60,17 +60,19 @@ class Sidecar:
             except TtftError:
                 self._receive(old.records)
                 raise
-        self.board.config = config
+        self.monitor.config = config
         self._wake.set()
         for warning in config.warnings():
             log.warning("%s", warning)
 
     @contextlib.contextmanager
-    def running(self, listen: tuple[str, int], gate: "Gate | None" = None) -> Iterator[None]:
+    def running(
+        self, listen: tuple[str, int], access: "AccessControl | None" = None
+    ) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             stack.callback(self._receivers.close)
-            site = Site(self.board, self._trouble)
-            web = Server(listen, partial(WebHandler, site, gate), MAX_CONNECTIONS)
+            site = Site(self.monitor, self._trouble)
+            web = Server(listen, partial(WebHandler, site, access), MAX_CONNECTIONS)
             stack.callback(web.stop)
             self.port = web.port
             log.info("listening on %s:%d", listen[0], web.port)
@@ -85,12 +87,12 @@ class Sidecar:
         if records.enabled:
             from ttft_exporter.sidecar.otlp import receivers  # protobuf loads only when used
 
-            self._receivers.enter_context(receivers(records, self.board, self._fleet.watchers))
+            self._receivers.enter_context(receivers(records, self.monitor, self._watchers.watchers))
 
     def _supervise(self) -> None:
         while not self._stop.is_set():
-            self._fleet.tend(self._stop)
-            for worker in (*self._fleet.workers(), *self._workers):
+            self._watchers.tend(self._stop)
+            for worker in (*self._watchers.workers(), *self._workers):
                 if not self._stop.is_set():
                     self._restarts += worker.keep_running()
             self._has_begun.set()
@@ -101,12 +103,12 @@ class Sidecar:
         self._stop.set()
         self._wake.set()
         self._supervisor.join(_STOP_SECONDS)
-        stop_all([*self._fleet.workers(), *self._workers], _STOP_SECONDS)
+        stop_all([*self._watchers.workers(), *self._workers], _STOP_SECONDS)
 
     def _trouble(self) -> str | None:
         if not self._supervisor.is_alive():
             return "the thread that restarts the others has died"
-        if self._fleet.longest_silence() > UNHEALTHY_AFTER_SECONDS:
+        if self._watchers.longest_silence() > UNHEALTHY_AFTER_SECONDS:
             return "a poller is stuck"
         return None
 

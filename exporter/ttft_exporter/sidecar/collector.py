@@ -1,41 +1,41 @@
-"""Builds /metrics from the board, afresh for each scrape. It never waits for an engine."""
+"""Builds /metrics from the monitor, afresh for each scrape. It never waits for an engine."""
 
 from collections.abc import Callable
 
 from ttft_exporter import __version__
 from ttft_exporter import catalogue as c
-from ttft_exporter.attribution.accountant import Fate
-from ttft_exporter.attribution.report import now_of
-from ttft_exporter.attribution.tally import Judged
-from ttft_exporter.attribution.tracker import State
-from ttft_exporter.outputs import series
-from ttft_exporter.outputs.series import Families
-from ttft_exporter.phases import in_order
-from ttft_exporter.readings import Timer
-from ttft_exporter.sidecar.board import Board, EngineAccount
-from ttft_exporter.sidecar.notices import Notices
-from ttft_exporter.sidecar.results import BatchResult, ForwardResult, Lost
+from ttft_exporter.accounting.accountant import Fate
+from ttft_exporter.accounting.tally import Judged
+from ttft_exporter.diagnosis.report import now_of
+from ttft_exporter.model.phases import in_order
+from ttft_exporter.model.readings import Timer
+from ttft_exporter.model.status import State
+from ttft_exporter.plumbing.notices import Notices
+from ttft_exporter.series import export
+from ttft_exporter.series.families import Families
+from ttft_exporter.sidecar.monitor import EngineAccount, SidecarMonitor
+from ttft_exporter.sidecar.span_results import BatchResult, ForwardResult, Lost
 from ttft_exporter.sources.spans import Skipped
 
 
-class BoardCollector:
-    def __init__(self, board: Board) -> None:
-        self._board, self._notices = board, Notices()
+class MetricsCollector:
+    def __init__(self, monitor: SidecarMonitor) -> None:
+        self._monitor, self._notices = monitor, Notices()
 
     def collect(self) -> Families:
-        out, board = Families(), self._board
+        out, monitor = Families(), self._monitor
         out.add(c.BUILD_INFO, [__version__], 1)
-        series.add_budgets(out, board.config.budgets)
-        with board.lock:  # once: among many busy watchers, each taking of it is a long queue
-            engines = dict(board.engines)
+        export.add_budgets(out, monitor.config.budgets)
+        with monitor.lock:  # once: among many busy watchers, each taking of it is a long queue
+            engines = dict(monitor.engines)
             for name, engine in engines.items():
                 _add_engine(out, name, engine)
                 self._add_models(out, name, engine)
-            if board.config.records.enabled:
+            if monitor.config.records.enabled:
                 self._add_receiver(out)
         for engine in engines.values():
             self._add_part(out, engine.starts.collect)
-        for collect in board.collectors:
+        for collect in monitor.collectors:
             self._add_part(out, collect)
         return out
 
@@ -46,27 +46,27 @@ class BoardCollector:
             self._notices.report("collecting metrics")
 
     def _add_models(self, out: Families, name: str, engine: EngineAccount) -> None:
-        config = self._board.config
+        config = self._monitor.config
         for pool, account in engine.pools.items():
             labels, tally = (name, *pool), account.tally
-            series.add_gauges(out, labels, now_of(pool, [engine.status] if engine.status else []))
-            series.add_totals(out, labels, tally)
+            export.add_gauges(out, labels, now_of(pool, [engine.status] if engine.status else []))
+            export.add_totals(out, labels, tally)
             for budget in (
                 config.budgets_for(pool.model) if Timer.FIRST_TOKEN in tally.timers else ()
             ):
                 judged = account.peaks.get(budget.name, Judged())
-                series.add_judged(out, labels, budget, judged, in_order(tally.split.phases))
+                export.add_judged(out, labels, budget, judged, in_order(tally.split.phases))
             if config.has_records(engine.engine):
-                series.add_details(out, labels, tally)
+                export.add_details(out, labels, tally)
 
     def _add_receiver(self, out: Families) -> None:
-        board = self._board
+        monitor = self._monitor
         for result in (*Fate, *Skipped, *Lost):
-            out.add(c.SPANS, [result], board.spans[result])
+            out.add(c.SPANS, [result], monitor.spans[result])
         for result in BatchResult:
-            out.add(c.SPAN_BATCHES, [result], board.batches[result])
-        for result in ForwardResult if board.config.records.forward else ():
-            out.add(c.FORWARDED, [result], board.forwarded[result])
+            out.add(c.SPAN_BATCHES, [result], monitor.batches[result])
+        for result in ForwardResult if monitor.config.records.forward else ():
+            out.add(c.FORWARDED, [result], monitor.forwarded[result])
 
 
 def _add_engine(out: Families, name: str, engine: EngineAccount) -> None:

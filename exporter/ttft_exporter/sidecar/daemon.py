@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from ttft_exporter.config import Config, Records
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.config.overrides import Overrides
-from ttft_exporter.errors import ConfigError, TtftError
+from ttft_exporter.model.errors import ConfigError, TtftError
+from ttft_exporter.model.text import printable
+from ttft_exporter.plumbing.notices import log
 from ttft_exporter.sidecar.app import Sidecar
-from ttft_exporter.sidecar.notices import log
 from ttft_exporter.sidecar.reload import Reloadable, Reloader
 from ttft_exporter.sidecar.signals import Signals
 from ttft_exporter.sidecar.workers import in_a_thread
-from ttft_exporter.text import printable
 
 # After each system call a scrape waits this long for each busy thread. Python's default is 5 ms.
 QUICK_SWITCH_SECONDS = 0.0005
@@ -37,12 +37,12 @@ class Options:
 
 def run(options: Options, signals: Signals) -> None:
     """Until it is told to stop."""
-    sidecar, gate, reloadables = Sidecar(options.interval), None, []
+    sidecar, access, reloadables = Sidecar(options.interval), None, []
     if options.web_config_path:
-        from ttft_exporter.sidecar.gate import Gate  # loads only when used
+        from ttft_exporter.sidecar.access import AccessControl  # loads only when used
 
-        gate = Gate(options.web_config_path)
-        reloadables.append(Reloadable(gate.path, gate.load, gate.files))
+        access = AccessControl(options.web_config_path)
+        reloadables.append(Reloadable(access.path, access.load, access.files))
         try:
             reloadables[-1].load()
         except TtftError as error:
@@ -50,9 +50,9 @@ def run(options: Options, signals: Signals) -> None:
     reloadables.append(_follow_config(options, sidecar))
     reloader = Reloader(reloadables)
     sidecar.keep("the reloader", in_a_thread("reload", reloader.run))
-    sidecar.board.collectors.append(reloader.collect)
+    sidecar.monitor.collectors.append(reloader.collect)
     signals.on_hangup = reloader.ask
-    with sidecar.running(options.listen, gate):
+    with sidecar.running(options.listen, access):
         _tune_interpreter_until(signals.stop)
 
 

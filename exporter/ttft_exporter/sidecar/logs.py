@@ -9,7 +9,7 @@ import threading
 from datetime import UTC, datetime
 from typing import TextIO
 
-from ttft_exporter.sidecar.notices import log
+from ttft_exporter.plumbing.notices import log
 
 
 class _JsonFormatter(logging.Formatter):

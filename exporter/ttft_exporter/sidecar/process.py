@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.outputs.series import Families
+from ttft_exporter.series.families import Families
 
 _PAGE_BYTES = resource.getpagesize()
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from stat import S_IFDIR, S_IFMT, S_IFREG
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.errors import TtftError
-from ttft_exporter.outputs.series import Families
-from ttft_exporter.sidecar.notices import log
-from ttft_exporter.sources.rotating import Stamp, stamp
-from ttft_exporter.text import printable
+from ttft_exporter.model.errors import TtftError
+from ttft_exporter.model.text import printable
+from ttft_exporter.plumbing.notices import log
+from ttft_exporter.plumbing.rotating import Stamp, stamp
+from ttft_exporter.series.families import Families
 
 CHECK_EVERY_SECONDS, CONFIRM_AFTER_SECONDS = 3.0, 1.0
 RETRY_AFTER_SECONDS = 10.0  # the cause may lie outside the file, as a port in use does

@@ -4,15 +4,16 @@ import logging
 import threading
 from collections import Counter, deque
 
-from ttft_exporter.attribution.accountant import Accountant, Fate
-from ttft_exporter.attribution.tracker import Progress, State, Status, Tracker
+from ttft_exporter.accounting.accountant import Accountant, Fate
+from ttft_exporter.accounting.polls.tracker import Progress, Tracker
 from ttft_exporter.config import Config, Engine
-from ttft_exporter.readings import Interval, Poll, Record
-from ttft_exporter.sidecar.board import Board, Booking
-from ttft_exporter.sidecar.notices import Notices, log
+from ttft_exporter.model.readings import Interval, Poll, Record
+from ttft_exporter.model.status import State, Status
+from ttft_exporter.model.text import printable
+from ttft_exporter.plumbing.notices import Notices, log
+from ttft_exporter.sidecar.monitor import Booking, SidecarMonitor
 from ttft_exporter.sources.engine_poller import EnginePoller
 from ttft_exporter.sources.spans.stages import StageJoiner
-from ttft_exporter.text import printable
 
 MAX_INBOX = 100_000
 FATES_JUDGED_TOGETHER = 50
@@ -29,11 +30,11 @@ class Watcher(threading.Thread):
     _accountant: Accountant
 
     def __init__(
-        self, engine: Engine, board: Board, interval: float, stop: threading.Event
+        self, engine: Engine, monitor: SidecarMonitor, interval: float, stop: threading.Event
     ) -> None:
         super().__init__(name=f"watch {engine.name}", daemon=True)
-        self.engine, self._board, self._interval, self._stopping = engine, board, interval, stop
-        self._account = board.open_account(engine)
+        self.engine, self._monitor, self._interval, self._stopping = engine, monitor, interval, stop
+        self._account = monitor.open_account(engine)
         self._inbox: deque[Record | Interval] = deque()
         self._notices, self._stages = Notices(), StageJoiner()
         self._bookings: list[Booking] = []
@@ -54,7 +55,7 @@ class Watcher(threading.Thread):
             self._watch()
         finally:
             self._account.starts.close()
-        self._board.close_account(self._account)
+        self._monitor.close_account(self._account)
 
     def _watch(self) -> None:
         poller = EnginePoller(self.engine)
@@ -69,7 +70,7 @@ class Watcher(threading.Thread):
                 self._has_failed = True
                 self._start_afresh()
                 failed = Status(State.UNREADABLE, "an internal error; see the log")
-                self._board.post(self._account, poll, failed, ())
+                self._monitor.post(self._account, poll, failed, ())
 
     def take(self, poll: Poll) -> None:
         spans = [self._inbox.popleft() for _ in range(len(self._inbox))]
@@ -81,8 +82,8 @@ class Watcher(threading.Thread):
         if poll.kind and self.engine.keeps_records:
             records = list(poll.records)  # spans would be of the same requests, and know less
         self._tracker.identity.learn(records)
-        if self._config is not self._board.config:
-            self._config = self._board.config
+        if self._config is not self._monitor.config:
+            self._config = self._monitor.config
             self._accountant.reconfigure(self._config)
         progress = self._tracker.observe(poll)
         records_flowed = self._accountant.records_flow
@@ -90,7 +91,7 @@ class Watcher(threading.Thread):
         status, bookings, self._bookings = self._tracker.status, self._bookings, []
         assert status is not None
         self._account.starts.observe(poll, status, progress, intervals)
-        self._board.post(self._account, poll, status, bookings)
+        self._monitor.post(self._account, poll, status, bookings)
         self._count_fates()
         self._log(status, progress)
         if records_flowed and not self._accountant.records_flow:
@@ -102,7 +103,7 @@ class Watcher(threading.Thread):
             self._notices.say(logging.WARNING, f"{self.engine.name}: {problem}")
 
     def _start_afresh(self) -> None:
-        config = self._config = self._board.config
+        config = self._config = self._monitor.config
         self._bookings = []
         self._tracker = Tracker.of(self.engine)
         self._accountant = Accountant(
@@ -114,7 +115,7 @@ class Watcher(threading.Thread):
     def _count_fates(self) -> None:
         while self._accountant.fates:
             fate, spans = self._accountant.fates.popitem()
-            self._board.count(self._board.spans, fate, spans)
+            self._monitor.count(self._monitor.spans, fate, spans)
             self._recent_fates[fate] += spans
         if self._recent_fates.total() >= FATES_JUDGED_TOGETHER:
             if self._recent_fates[Fate.UNMATCHED] > self._recent_fates[Fate.MATCHED]:
@@ -142,6 +143,6 @@ class Watcher(threading.Thread):
         message = (
             f"{self.engine.name}: requests finish but no records come, so the tail is estimated"
         )
-        if any(budget.max_prompt_tokens for budget in self._board.config.budgets):
+        if any(budget.max_prompt_tokens for budget in self._monitor.config.budgets):
             message += " and budgets with max_prompt_tokens cannot apply"
         self._notices.say(logging.WARNING, f"{message}; `ttft check` gives the engine's flag")

@@ -9,13 +9,13 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs
 
-from ttft_exporter.outputs.families import OPENMETRICS_TYPE, TEXT_TYPE, LabelTexts
-from ttft_exporter.sidecar.board import HISTORY_SECONDS, Board
-from ttft_exporter.sidecar.collector import BoardCollector
-from ttft_exporter.sidecar.http_server import IDLE_SECONDS, TEXT, Client, Handler, Server
+from ttft_exporter.plumbing.http_server import IDLE_SECONDS, TEXT, Client, Handler, Server
+from ttft_exporter.series.families import OPENMETRICS_TYPE, TEXT_TYPE, LabelTexts
+from ttft_exporter.sidecar.collector import MetricsCollector
+from ttft_exporter.sidecar.monitor import HISTORY_SECONDS, SidecarMonitor
 
 if TYPE_CHECKING:
-    from ttft_exporter.sidecar.gate import Gate
+    from ttft_exporter.sidecar.access import AccessControl
 
 WINDOWS = {"1m": 60.0, "5m": 300.0, "15m": HISTORY_SECONDS}
 DEFAULT_WINDOW = "15m"
@@ -25,9 +25,13 @@ _GZIP = re.compile(r"(^|,)\s*gzip\s*(,|$|;(?!\s*q=0\.?0*\s*(,|$)))", re.IGNORECA
 class Site:
     """Makes the bodies."""
 
-    def __init__(self, board: Board, trouble: Callable[[], str | None]) -> None:
+    def __init__(self, monitor: SidecarMonitor, trouble: Callable[[], str | None]) -> None:
         self.trouble = trouble
-        self._board, self._collector, self._labels = board, BoardCollector(board), LabelTexts()
+        self._monitor, self._collector, self._labels = (
+            monitor,
+            MetricsCollector(monitor),
+            LabelTexts(),
+        )
         self._scrapes, self._pages = _OneAtATime(), _OneAtATime()
 
     def metrics(self, openmetrics: bool, gzipped: bool) -> bytes:
@@ -41,10 +45,10 @@ class Site:
 
     def page(self, window: str) -> bytes:
         def make() -> bytes:
-            from ttft_exporter.outputs.page import render_page  # most sidecars never show it
+            from ttft_exporter.outputs.status_page import render_page  # most sidecars never show it
 
             links = {name: None if name == window else f"?window={name}" for name in WINDOWS}
-            report = self._board.report(time.time(), WINDOWS[window])
+            report = self._monitor.report(time.time(), WINDOWS[window])
             return render_page(report, links | {"metrics": "metrics"}).encode(errors="replace")
 
         return self._pages.make(window, make)
@@ -66,14 +70,16 @@ class _OneAtATime:
 
 
 class WebHandler(Handler):
-    def __init__(self, site: Site, gate: "Gate | None", client: Client, server: Server) -> None:
-        self._site, self._gate = site, gate
+    def __init__(
+        self, site: Site, access: "AccessControl | None", client: Client, server: Server
+    ) -> None:
+        self._site, self._access = site, access
         super().__init__(client, server)
 
     def setup(self) -> None:
-        if self._gate:
+        if self._access:
             self.request.settimeout(IDLE_SECONDS)
-            self.request = self._gate.secure(self.request)
+            self.request = self._access.secure(self.request)
         super().setup()
 
     def finish(self) -> None:
@@ -92,7 +98,7 @@ class WebHandler(Handler):
             # Open to all, since a kubelet has neither a password nor a certificate.
             trouble = self._site.trouble()
             self._say(HTTPStatus.SERVICE_UNAVAILABLE if trouble else HTTPStatus.OK, trouble or "ok")
-        elif self._gate and (refusal := self._gate.refusal(self.request, authorization)):
+        elif self._access and (refusal := self._access.refusal(self.request, authorization)):
             self._say(*refusal)
         elif path in ("/metrics", "/metrics/"):
             self._metrics()
@@ -125,5 +131,5 @@ class WebHandler(Handler):
 
     def _send(self, status: HTTPStatus, kind: str, body: bytes, headers: dict[str, str]) -> None:
         self.reply(
-            status.value, kind, body, {**(self._gate.headers if self._gate else {}), **headers}
+            status.value, kind, body, {**(self._access.headers if self._access else {}), **headers}
         )

@@ -4,9 +4,9 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from ttft_exporter.sidecar.board import Board
-from ttft_exporter.sidecar.notices import log
-from ttft_exporter.text import printable
+from ttft_exporter.model.text import printable
+from ttft_exporter.plumbing.notices import log
+from ttft_exporter.sidecar.monitor import SidecarMonitor
 
 LONGEST_PAUSE_SECONDS = 60.0
 
@@ -16,8 +16,8 @@ Start = Callable[[threading.Event], Sequence[threading.Thread]]
 class Worker:
     """`start` gets a stop event and returns running threads. Its series go when they do."""
 
-    def __init__(self, name: str, start: Start, board: Board) -> None:
-        self._name, self._start, self._board = name, start, board
+    def __init__(self, name: str, start: Start, monitor: SidecarMonitor) -> None:
+        self._name, self._start, self._monitor = name, start, monitor
         self._stop = threading.Event()
         self.threads: Sequence[threading.Thread] = ()
         self._added: list[object] = []
@@ -38,9 +38,9 @@ class Worker:
     def stop(self) -> None:
         self._stop.set()
         self._is_running = False
-        board = self._board
-        board.collectors = [hook for hook in board.collectors if hook not in self._added]
-        board.reporters = [hook for hook in board.reporters if hook not in self._added]
+        monitor = self._monitor
+        monitor.collectors = [hook for hook in monitor.collectors if hook not in self._added]
+        monitor.reporters = [hook for hook in monitor.reporters if hook not in self._added]
 
     def _launch(self) -> None:
         self._stop, self._started_at = threading.Event(), time.monotonic()
@@ -64,7 +64,7 @@ class Worker:
         self._pause = min(2 * self._pause or 1.0, LONGEST_PAUSE_SECONDS)
 
     def _hooks(self) -> list[object]:
-        return [*self._board.collectors, *self._board.reporters]
+        return [*self._monitor.collectors, *self._monitor.reporters]
 
 
 def in_a_thread(name: str, run: Callable[[threading.Event], None]) -> Start:

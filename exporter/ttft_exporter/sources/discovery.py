@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ttft_exporter.config import Engine
-from ttft_exporter.errors import UnreadableError
+from ttft_exporter.model.errors import UnreadableError
 
 MAX_PODS = 500
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ttft_exporter.config import Drain, Engine
-from ttft_exporter.errors import TtftError, naming
-from ttft_exporter.readings import Poll
+from ttft_exporter.model.errors import TtftError, naming
+from ttft_exporter.model.readings import Poll
 from ttft_exporter.sources.discovery import look_up, pods_of
 from ttft_exporter.sources.engines import tensorrt_llm
 from ttft_exporter.sources.polling import Poller

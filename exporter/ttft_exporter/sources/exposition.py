@@ -11,8 +11,8 @@ from collections.abc import Container
 from functools import lru_cache
 from operator import sub
 
-from ttft_exporter.errors import UnreadableError
-from ttft_exporter.readings import NO_BUCKETS, Histogram
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import NO_BUCKETS, Histogram
 
 MAX_PAGE_BYTES = 32 << 20
 MAX_LABEL_TEXT = 16 << 10

@@ -14,11 +14,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from urllib.parse import urljoin, urlsplit
 
-from ttft_exporter.readings import Poll
-from ttft_exporter.sources.address import Address
+from ttft_exporter.model.readings import Poll
+from ttft_exporter.plumbing.address import Address
+from ttft_exporter.plumbing.http_client import HttpClient, Reply, ReplyTooLargeError
+from ttft_exporter.sources.endpoint_search import Found, search
 from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
-from ttft_exporter.sources.http_client import HttpClient, Reply, ReplyTooLargeError
-from ttft_exporter.sources.page_search import Found, search
 
 TIMEOUT_SECONDS = 5.0
 # The Date header has whole seconds and servers cache it, so a smaller offset is noise.

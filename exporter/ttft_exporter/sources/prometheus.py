@@ -9,10 +9,10 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlencode
 
-from ttft_exporter.errors import ConfigError, UnreadableError
-from ttft_exporter.sources.address import Address, Credentials, parse_url
-from ttft_exporter.sources.http_client import HttpClient, Reply
-from ttft_exporter.text import printable
+from ttft_exporter.model.errors import ConfigError, UnreadableError
+from ttft_exporter.model.text import printable
+from ttft_exporter.plumbing.address import Address, Credentials, parse_url
+from ttft_exporter.plumbing.http_client import HttpClient, Reply
 
 TIMEOUT_SECONDS = 150.0  # Prometheus gives up first, at 2 minutes, and says why
 MAX_REPLY_BYTES = 256 << 20

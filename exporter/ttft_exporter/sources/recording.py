@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
-from ttft_exporter.errors import TtftError
-from ttft_exporter.phases import Phase, Phases
-from ttft_exporter.readings import Iteration, Poll, Record, Role
+from ttft_exporter.model.errors import TtftError
+from ttft_exporter.model.phases import Phase, Phases
+from ttft_exporter.model.readings import Iteration, Poll, Record, Role
+from ttft_exporter.plumbing.json_lines import number
 from ttft_exporter.sources.exposition import usable
-from ttft_exporter.sources.json_lines import number
 
 _OPTIONAL = ("error", "took", "clock_offset", "kind", "model")
 

@@ -9,8 +9,8 @@ from ttft_exporter.generate.dashboard import queries as q
 from ttft_exporter.generate.dashboard.causes import HEIGHT, NO_PROBE
 from ttft_exporter.generate.dashboard.frame import Line, Row
 from ttft_exporter.generate.dashboard.panels import About, graph, heatmap
-from ttft_exporter.generate.dashboard.scopes import Fleet
-from ttft_exporter.phases import Phase
+from ttft_exporter.generate.dashboard.scopes import ModelScope
+from ttft_exporter.model.phases import Phase
 
 # Each area has the colour of its best-known phase.
 _AREA_LOOKS = {
@@ -21,7 +21,7 @@ _AREA_LOOKS = {
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
-    fleet = Fleet(monitoring, one_role=True, one_model=True)
+    fleet = ModelScope(monitoring, one_role=True, one_model=True)
     rows = [
         headline.first_screen(fleet),
         _over_time(fleet),
@@ -36,7 +36,7 @@ def build(monitoring: Monitoring) -> dict[str, Any]:
     return frame.assemble(frame.BUDGET, question, fleet, variables, rows)
 
 
-def _over_time(fleet: Fleet) -> Row:
+def _over_time(fleet: ModelScope) -> Row:
     empty = causes.unreported(fleet)
     phases = causes.stack(
         fleet,
@@ -86,7 +86,7 @@ def _over_time(fleet: Fleet) -> Row:
     return Row("Since when? ${shown}", lines)
 
 
-def _outside(fleet: Fleet) -> Row:
+def _outside(fleet: ModelScope) -> Row:
     symptoms = {
         Phase.NETWORK: "DNS, connect, TLS and one round trip. Bad: one location rises alone.",
         Phase.GATEWAY: "Auth, rate limits, routing and the gateway's queue; a probe needs "
@@ -104,7 +104,7 @@ def _outside(fleet: Fleet) -> Row:
     return Row("Outside the engine: is it the path?", [Line(HEIGHT, panels)], collapsed=True)
 
 
-def _failures(fleet: Fleet) -> Row:
+def _failures(fleet: ModelScope) -> Row:
     probes = graph(
         About(
             "Failed at the client",

@@ -5,8 +5,8 @@ from ttft_exporter.generate.dashboard import queries as q
 from ttft_exporter.generate.dashboard import styles
 from ttft_exporter.generate.dashboard.frame import Line, Row
 from ttft_exporter.generate.dashboard.panels import About, Panel, graph
-from ttft_exporter.generate.dashboard.scopes import Scope
-from ttft_exporter.phases import Phase
+from ttft_exporter.generate.dashboard.scopes import QueryScope
+from ttft_exporter.model.phases import Phase
 
 NO_RECORDS = "Needs per-request records: `ttft check` gives the flags that turn them on."
 NO_PROBE = "Needs a probe: add `probes:` to a sidecar's config."
@@ -14,11 +14,13 @@ NO_GPU = "No GPU is read. Give the sidecar NVML, and leave --no-gpus off."
 HEIGHT = 7
 
 
-def unreported(scope: Scope) -> str:
+def unreported(scope: QueryScope) -> str:
     return f"No requests, or the engine does not report this. {scope.hint}"
 
 
-def stack(scope: Scope, phases: dict[str, str], title: str, note: str, width: int = 1) -> Panel:
+def stack(
+    scope: QueryScope, phases: dict[str, str], title: str, note: str, width: int = 1
+) -> Panel:
     about = About(
         title,
         f"The mean request, by when it finished, so one decode late. {note} Bad: the stack nears "
@@ -29,7 +31,7 @@ def stack(scope: Scope, phases: dict[str, str], title: str, note: str, width: in
     return graph(about, phases | {"budget": scope.limit(c.BUDGET)}, stacked=True, width=width)
 
 
-def quantiles(scope: Scope) -> Panel:
+def quantiles(scope: QueryScope) -> Panel:
     about = About(
         "TTFT quantiles (estimate)",
         "At the engine, by when the first token came. Bad: p95 above the dashed budget line.",
@@ -39,7 +41,7 @@ def quantiles(scope: Scope) -> Panel:
     return graph(about, q.quantiles(scope) | {"budget": scope.limit(c.BUDGET)})
 
 
-def queue(scope: Scope, collapsed: bool) -> Row:
+def queue(scope: QueryScope, collapsed: bool) -> Row:
     empty = unreported(scope)
     waits = graph(
         About(
@@ -85,7 +87,7 @@ def queue(scope: Scope, collapsed: bool) -> Row:
     return Row("Queue: why do requests wait?", [line], collapsed)
 
 
-def prefill(scope: Scope, collapsed: bool) -> Row:
+def prefill(scope: QueryScope, collapsed: bool) -> Row:
     empty = unreported(scope)
     time = graph(
         About(
@@ -157,7 +159,7 @@ def prefill(scope: Scope, collapsed: bool) -> Row:
     return Row("Prefill: why is the prompt slow to compute?", lines, collapsed)
 
 
-def decode(scope: Scope, collapsed: bool) -> Row:
+def decode(scope: QueryScope, collapsed: bool) -> Row:
     empty = unreported(scope)
     gap = graph(
         About(
@@ -200,7 +202,7 @@ def decode(scope: Scope, collapsed: bool) -> Row:
     return Row("Decode: what happens after the first token?", [line], collapsed)
 
 
-def traffic(scope: Scope) -> list[Panel]:
+def traffic(scope: QueryScope) -> list[Panel]:
     empty = unreported(scope)
     ended = graph(
         About(

@@ -9,11 +9,11 @@ from ttft_exporter.generate.dashboard import queries as q
 from ttft_exporter.generate.dashboard import replica_queries as r
 from ttft_exporter.generate.dashboard.frame import Line, Row
 from ttft_exporter.generate.dashboard.panels import About, Column, Panel, bars, graph, table, tile
-from ttft_exporter.generate.dashboard.scopes import Fleet, Replicas, grouped
+from ttft_exporter.generate.dashboard.scopes import ModelScope, ReplicaScope, grouped
 from ttft_exporter.generate.dashboard.styles import BAD, NEUTRAL
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.phases import Phase
-from ttft_exporter.sources.startup import StartStep
+from ttft_exporter.model.cold_start import StartStep
+from ttft_exporter.model.phases import Phase
 
 STEPS = tuple(step.value for step in StartStep)
 POD_STEPS = ("scheduling", "init", "image_pull", "engine")
@@ -24,7 +24,7 @@ _COLD = styles.PHASES[Phase.COLD_START]
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
-    fleet, replicas = Fleet(monitoring), Replicas(monitoring)
+    fleet, replicas = ModelScope(monitoring), ReplicaScope(monitoring)
     rows = [
         Row("", [Line(4, _headline(fleet, replicas)), Line(7, _steps(fleet, replicas))]),
         Row("Each start", [Line(7, [_each_start(fleet, replicas)])]),
@@ -35,7 +35,7 @@ def build(monitoring: Monitoring) -> dict[str, Any]:
     return frame.assemble(frame.COLD_STARTS, question, fleet, variables, rows, since="now-24h")
 
 
-def _headline(fleet: Fleet, replicas: Replicas) -> list[Panel]:
+def _headline(fleet: ModelScope, replicas: ReplicaScope) -> list[Panel]:
     starts = r.risen(replicas, c.COLD_STARTS)
     counts = tile(
         About(
@@ -82,7 +82,7 @@ def _headline(fleet: Fleet, replicas: Replicas) -> list[Panel]:
     return [counts, time, cost, headline.engines(fleet), headline.data(fleet, 4)]
 
 
-def _steps(fleet: Fleet, replicas: Replicas) -> list[Panel]:
+def _steps(fleet: ModelScope, replicas: ReplicaScope) -> list[Panel]:
     seconds = r.risen(replicas, c.COLD_START_STEP_SECONDS, "step")
     engine = bars(
         About(
@@ -109,7 +109,7 @@ def _steps(fleet: Fleet, replicas: Replicas) -> list[Panel]:
     return [engine, pod]
 
 
-def _each_start(fleet: Fleet, replicas: Replicas) -> Panel:
+def _each_start(fleet: ModelScope, replicas: ReplicaScope) -> Panel:
     about = About(
         f"The last start of each engine, newest {r.RANKED}",
         "Timed `about` means an estimate. The penalty is an estimate of the extra TTFT of the "
@@ -144,7 +144,7 @@ def _each_start(fleet: Fleet, replicas: Replicas) -> Panel:
     return table(about, labels, columns, worst="Ready at")
 
 
-def _over_time(fleet: Fleet, replicas: Replicas) -> list[Panel]:
+def _over_time(fleet: ModelScope, replicas: ReplicaScope) -> list[Panel]:
     states = graph(
         About(
             "Replicas by state",

@@ -9,14 +9,14 @@ from ttft_exporter.generate.dashboard import queries as q
 from ttft_exporter.generate.dashboard import replica_queries as r
 from ttft_exporter.generate.dashboard.frame import Line, Row
 from ttft_exporter.generate.dashboard.panels import About, Column, Panel, graph, table
-from ttft_exporter.generate.dashboard.scopes import POOL, Fleet, Replicas
-from ttft_exporter.phases import Phase
+from ttft_exporter.generate.dashboard.scopes import POOL, ModelScope, ReplicaScope
+from ttft_exporter.model.phases import Phase
 
 _POOL = "{{model_name}} ({{serving_role}})"
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
-    fleet, replicas = Fleet(monitoring), Replicas(monitoring)
+    fleet, replicas = ModelScope(monitoring), ReplicaScope(monitoring)
     top = [
         Line(8, [headline.budgets(fleet, 7), headline.data(fleet)]),
         Line(8, [*_side_by_side(fleet), headline.engines(fleet, 2)]),
@@ -31,7 +31,7 @@ def build(monitoring: Monitoring) -> dict[str, Any]:
     return frame.assemble(frame.FLEET, question, fleet, selection.place_and_model(fleet), rows)
 
 
-def _side_by_side(fleet: Fleet) -> list[Panel]:
+def _side_by_side(fleet: ModelScope) -> list[Panel]:
     pools, empty = fleet.per(*POOL), causes.unreported(fleet)
     each = verdicts.each_budget(fleet)
     burn = f"{verdicts.over(each, q.ENGINE)} / {each.limit(c.BUDGET_TARGET)}"
@@ -55,7 +55,7 @@ def _side_by_side(fleet: Fleet) -> list[Panel]:
     ]
 
 
-def _ranking(fleet: Fleet, replicas: Replicas) -> Panel:
+def _ranking(fleet: ModelScope, replicas: ReplicaScope) -> Panel:
     about = About(
         f"The {r.RANKED} slowest replicas, and any that is stalled",
         "Means over the time range; waiting and KV are at its end. Bad: one far above the others "
@@ -78,7 +78,7 @@ def _ranking(fleet: Fleet, replicas: Replicas) -> Panel:
     return table(about, labels, columns, worst="TTFT")
 
 
-def _imbalance(replicas: Replicas) -> list[Panel]:
+def _imbalance(replicas: ReplicaScope) -> list[Panel]:
     each = r.each(replicas)
     measures = {
         "Busiest replica against the mean": (
@@ -99,7 +99,7 @@ def _imbalance(replicas: Replicas) -> list[Panel]:
     ]
 
 
-def _pools(fleet: Fleet) -> list[Panel]:
+def _pools(fleet: ModelScope) -> list[Panel]:
     pools = fleet.per(*POOL).only(POOL, verdicts.split_pools(fleet))
     empty = "No prefill or decode pool. If there is one, give its engines a serving_role."
     measures = {

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from ttft_exporter.generate.dashboard import sdk, styles
 from ttft_exporter.generate.dashboard.panels import Panel
-from ttft_exporter.generate.dashboard.scopes import Fleet
+from ttft_exporter.generate.dashboard.scopes import ModelScope
 from ttft_exporter.generate.dashboard.sdk import dashboard, model
 from ttft_exporter.generate.dashboard.selection import Variable, alerts, starts
-from ttft_exporter.phases import COLOURS, Phase
+from ttft_exporter.model.phases import COLOURS, Phase
 
 BUDGET, FLEET, REPLICA, COLD_STARTS = (
     f"ttft-{name}" for name in ("budget", "fleet", "replica", "cold-starts")
@@ -39,7 +39,7 @@ class Row(NamedTuple):
 def assemble(
     uid: str,
     description: str,
-    fleet: Fleet,
+    fleet: ModelScope,
     variables: Sequence[Variable],
     rows: Sequence[Row],
     since: str = "now-1h",
@@ -65,7 +65,7 @@ def assemble(
     return document
 
 
-def link_from_row(uid: str, fleet: Fleet, labels: Mapping[str, str]) -> str:
+def link_from_row(uid: str, fleet: ModelScope, labels: Mapping[str, str]) -> str:
     """To a dashboard, with the time range, and with each variable set from a label of the row."""
     labels = {name: name for name in fleet.group_by} | dict(labels)
     settings = [
@@ -74,7 +74,9 @@ def link_from_row(uid: str, fleet: Fleet, labels: Mapping[str, str]) -> str:
     return f"/d/{uid}?" + "&".join(["${__url_time_range}", "${datasource:queryparam}", *settings])
 
 
-def pool_columns(fleet: Fleet, model_look: styles.Style) -> dict[str, tuple[str, styles.Style]]:
+def pool_columns(
+    fleet: ModelScope, model_look: styles.Style
+) -> dict[str, tuple[str, styles.Style]]:
     """The first columns of a table: each label's title and look."""
     return {
         "model_name": ("Model", {**model_look, "custom.minWidth": 230}),
@@ -86,7 +88,7 @@ def pool_columns(fleet: Fleet, model_look: styles.Style) -> dict[str, tuple[str,
     }
 
 
-def replica_columns(fleet: Fleet) -> dict[str, tuple[str, styles.Style]]:
+def replica_columns(fleet: ModelScope) -> dict[str, tuple[str, styles.Style]]:
     link = link_from_row(
         REPLICA, fleet, {"model": "model_name", "instance": "instance", "target": "target"}
     )
@@ -113,7 +115,7 @@ def _variable(variable: Variable) -> Any:
     return made
 
 
-def _annotations(fleet: Fleet) -> list[dict[str, Any]]:
+def _annotations(fleet: ModelScope) -> list[dict[str, Any]]:
     def annotation(name: str, colour: str, **query: Any) -> dict[str, Any]:
         made = sdk.as_json(
             dashboard.AnnotationQuery().name(name).icon_color(colour).datasource(sdk.SOURCE)

@@ -5,10 +5,10 @@ from ttft_exporter.generate.dashboard import frame, styles, verdicts
 from ttft_exporter.generate.dashboard import queries as q
 from ttft_exporter.generate.dashboard.frame import Line, Row
 from ttft_exporter.generate.dashboard.panels import About, Column, Panel, Text, bars, table, tile
-from ttft_exporter.generate.dashboard.scopes import Fleet
+from ttft_exporter.generate.dashboard.scopes import ModelScope
 from ttft_exporter.generate.dashboard.styles import BAD, DOUBTFUL, GOOD, GREY, NEUTRAL, Style
 from ttft_exporter.generate.dashboard.verdicts import Basis, Data, Standing
-from ttft_exporter.phases import COLOURS, Phase
+from ttft_exporter.model.phases import COLOURS, Phase
 
 _STANDINGS = {
     Standing.WITHIN: ("Within budget", GOOD),
@@ -41,14 +41,14 @@ _WATERFALL = {
 }
 
 
-def first_screen(fleet: Fleet) -> Row:
+def first_screen(fleet: ModelScope) -> Row:
     tiles = [_verdict(fleet), _guilty(fleet), _overrun(fleet), _over(fleet), _left(fleet)]
     tiles.append(engines(fleet, width=3))
     below = [budgets(fleet.all_models(), width=7), data(fleet)]
     return Row("", [Line(4, tiles), Line(8, _waterfalls(fleet)), Line(6, below)])
 
 
-def _verdict(fleet: Fleet) -> Panel:
+def _verdict(fleet: ModelScope) -> Panel:
     about = About(
         "Verdict",
         "On the worst of the selected budgets, whose model it names. All but the table is of "
@@ -64,7 +64,7 @@ def _verdict(fleet: Fleet) -> Panel:
     return tile(about, queries, look=look, filled=True, text=Text.STACKED, width=5)
 
 
-def _guilty(fleet: Fleet) -> Panel:
+def _guilty(fleet: ModelScope) -> Panel:
     about = About(
         "Guilty phase (estimate)",
         "The phase that took slow requests furthest past its own budget, as a page names it; "
@@ -80,7 +80,7 @@ def _guilty(fleet: Fleet) -> Panel:
     return tile(about, queries, looks, look=look, filled=True, text=Text.NAME, width=4)
 
 
-def _overrun(fleet: Fleet) -> Panel:
+def _overrun(fleet: ModelScope) -> Panel:
     about = About(
         "Largest overrun (estimate)",
         "That phase's share of the time by which slow requests overran. Until they finish, a long "
@@ -98,7 +98,7 @@ def _overrun(fleet: Fleet) -> Panel:
     return tile(about, queries, look=look, width=5)
 
 
-def _over(fleet: Fleet) -> Panel:
+def _over(fleet: ModelScope) -> Panel:
     about = About(
         "Over budget (estimate)",
         "The share of requests. Bad: more than is allowed.",
@@ -114,7 +114,7 @@ def _over(fleet: Fleet) -> Panel:
     return tile(about, queries, look={**styles.coloured(NEUTRAL), "decimals": 1}, width=4)
 
 
-def _left(fleet: Fleet) -> Panel:
+def _left(fleet: ModelScope) -> Panel:
     days = fleet.monitoring.period_days
     about = About(
         "Error budget left",
@@ -127,7 +127,7 @@ def _left(fleet: Fleet) -> Panel:
     return tile(about, queries, look=_LEFT, text=Text.STACKED, width=3)
 
 
-def engines(fleet: Fleet, width: int = 4) -> Panel:
+def engines(fleet: ModelScope, width: int = 4) -> Panel:
     about = About(
         "Engines",
         "In every pool, by state. Bad: stalled, down or unreadable.",
@@ -138,7 +138,7 @@ def engines(fleet: Fleet, width: int = 4) -> Panel:
     return tile(about, queries, styles.STATES, width=width)
 
 
-def data(fleet: Fleet, width: int = 1) -> Panel:
+def data(fleet: ModelScope, width: int = 1) -> Panel:
     about = About(
         "Data",
         "Why other panels may be empty. Bad: the recording rules are missing; load every file "
@@ -150,7 +150,7 @@ def data(fleet: Fleet, width: int = 1) -> Panel:
     return tile(about, {"data": verdicts.data(fleet)}, look=look, text=Text.NOTE, width=width)
 
 
-def _waterfalls(fleet: Fleet) -> list[Panel]:
+def _waterfalls(fleet: ModelScope) -> list[Panel]:
     typical = About(
         "Typical request (estimate)",
         "The mean over the time range for the verdict's model. Phases outside the engine appear "
@@ -173,7 +173,7 @@ def _waterfalls(fleet: Fleet) -> list[Panel]:
     ]
 
 
-def budgets(fleet: Fleet, width: int = 1) -> Panel:
+def budgets(fleet: ModelScope, width: int = 1) -> Panel:
     about = About(
         "Every budget, in every pool, from every vantage (estimate)",
         "Burn is the share of requests over budget divided by the share allowed; now means the "

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.generate.dashboard.scopes import Fleet, Scope, grouped
+from ttft_exporter.generate.dashboard.scopes import ModelScope, QueryScope, grouped
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.phases import AREAS, Phase
+from ttft_exporter.model.phases import AREAS, Phase
 
 OUTSIDE = (Phase.NETWORK, Phase.GATEWAY, Phase.COLD_START, Phase.DELIVERY)
 INSIDE = tuple(phase for phase in Phase if phase not in OUTSIDE)
@@ -30,7 +30,7 @@ def added(*queries: str) -> str:
     return f"sum({either(*(named(q, 'part', str(n)) for n, q in enumerate(queries)))})"
 
 
-def per(scope: Scope, above: c.Metric, below: c.Metric, match: str = "") -> str:
+def per(scope: QueryScope, above: c.Metric, below: c.Metric, match: str = "") -> str:
     return ratio(scope.rate(above, match), scope.rate(below, match))
 
 
@@ -38,27 +38,27 @@ def one_of(phases: Iterable[Phase]) -> str:
     return f'phase=~"{"|".join(phases)}"'
 
 
-def engine_time(scope: Scope, *phases: Phase) -> str:
+def engine_time(scope: QueryScope, *phases: Phase) -> str:
     """For each finished request."""
     return ratio(scope.rate(c.PHASE_SECONDS, one_of(phases)), scope.rate(c.ATTRIBUTED))
 
 
-def probe_time(scope: Scope, *phases: Phase) -> str:
+def probe_time(scope: QueryScope, *phases: Phase) -> str:
     return ratio(scope.rate(c.PROBE_PHASE_SECONDS, one_of(phases)), probes(scope))
 
 
-def probes(scope: Scope) -> str:
+def probes(scope: QueryScope) -> str:
     return scope.rate(c.PROBE_FIRST_TOKEN, suffix="_count")
 
 
-def outside(fleet: Fleet, *phases: Phase) -> str:
+def outside(fleet: ModelScope, *phases: Phase) -> str:
     """Each of these phases' means: a probe's, or where none sees the gateway, the gateway's own."""
     each = fleet.per("phase")
     probed = for_each(each.rate(c.PROBE_PHASE_SECONDS, one_of(phases)), probes(fleet))
     if not {Phase.GATEWAY, Phase.COLD_START} & set(phases):
         return probed
 
-    def gateways(scope: Fleet, name: str, match: str = "") -> str:
+    def gateways(scope: ModelScope, name: str, match: str = "") -> str:
         rates = scope.summed(scope.select(name, match, has_role=False))
         return grouped("sum", scope.by, rates + scope.among)
 
@@ -74,7 +74,7 @@ def for_each(seconds: str, requests: str) -> str:
     return f"{seconds} / on () group_left () ({requests} > 0)"
 
 
-def time_in(fleet: Fleet, *phases: Phase) -> str:
+def time_in(fleet: ModelScope, *phases: Phase) -> str:
     """Stitches means: the engine's own phases, and those around it."""
     inner, outer = ([phase for phase in phases if phase in side] for side in (INSIDE, OUTSIDE))
     parts = [engine_time(fleet, *inner)] if inner else []
@@ -82,38 +82,40 @@ def time_in(fleet: Fleet, *phases: Phase) -> str:
     return parts[0] if len(parts) == 1 else added(*parts)
 
 
-def areas(scope: Fleet) -> dict[str, str]:
+def areas(scope: ModelScope) -> dict[str, str]:
     """Up to the first token, so without decode."""
     return {area: time_in(scope, *phases) for area, phases in AREAS.items()}
 
 
-def quantile(scope: Scope, share: float, metric: c.Metric = c.FIRST_TOKEN, match: str = "") -> str:
+def quantile(
+    scope: QueryScope, share: float, metric: c.Metric = c.FIRST_TOKEN, match: str = ""
+) -> str:
     # With no requests the result is NaN, which the comparison drops.
     return f"histogram_quantile({share}, {scope.per('le').rate(metric, match, '_bucket')}) >= 0"
 
 
-def quantiles(scope: Scope) -> dict[str, str]:
+def quantiles(scope: QueryScope) -> dict[str, str]:
     return {f"p{share}": quantile(scope, share / 100) for share in (50, 95, 99)}
 
 
-def mean(scope: Scope, histogram: c.Metric) -> str:
+def mean(scope: QueryScope, histogram: c.Metric) -> str:
     return ratio(*(scope.rate(histogram, suffix=suffix) for suffix in ("_sum", "_count")))
 
 
-def hit_ratio(scope: Scope, source: str) -> str:
+def hit_ratio(scope: QueryScope, source: str) -> str:
     return ratio(scope.rate(c.PROMPT_TOKENS, f'source="{source}"'), scope.rate(c.PROMPT_TOKENS))
 
 
-def prefill_speed(scope: Scope) -> str:
+def prefill_speed(scope: QueryScope) -> str:
     """Tokens computed for each second that a request spent in prefill."""
     seconds = scope.rate(c.PHASE_SECONDS, one_of([Phase.PREFILL]))
     return ratio(scope.rate(c.FINISHED_COMPUTED_TOKENS), seconds)
 
 
-def failures(scope: Scope, metric: c.Metric) -> str:
+def failures(scope: QueryScope, metric: c.Metric) -> str:
     """The share of each outcome but ok."""
     return for_each(scope.per("outcome").rate(metric, 'outcome!="ok"'), scope.rate(metric))
 
 
-def phase_limit(scope: Scope, phase: Phase) -> str:
+def phase_limit(scope: QueryScope, phase: Phase) -> str:
     return scope.limit(c.BUDGET_PHASE, f'phase="{phase}"')

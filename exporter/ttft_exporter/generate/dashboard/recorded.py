@@ -6,14 +6,14 @@ from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
     SLOW_SECONDS,
     Group,
-    Scope,
+    Grouping,
     block,
     by,
     group,
     on,
     record,
 )
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
 
 SIDECARS = "fleet:ttft_exporter_build_info:count"
 READY_AT = "model:ttft_engine_ready_timestamp_seconds:max"
@@ -69,7 +69,7 @@ def level_of(gauge: c.Metric) -> str:
 
 
 def dashboard_rule_groups(monitoring: Monitoring) -> list[Group]:
-    s = Scope(monitoring)
+    s = Grouping(monitoring)
 
     def kept(metric: c.Metric, suffix: str = "") -> tuple[str, ...]:
         labels = (label for label in metric.labels if label != "target")

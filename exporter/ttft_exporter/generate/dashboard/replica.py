@@ -10,15 +10,15 @@ from ttft_exporter.generate.dashboard import replica_queries as r
 from ttft_exporter.generate.dashboard.causes import HEIGHT, NO_RECORDS
 from ttft_exporter.generate.dashboard.frame import Line, Row
 from ttft_exporter.generate.dashboard.panels import About, Panel, graph, tile
-from ttft_exporter.generate.dashboard.scopes import Fleet, Replicas
+from ttft_exporter.generate.dashboard.scopes import ModelScope, ReplicaScope
 from ttft_exporter.generate.dashboard.styles import BAD, GREY, NEUTRAL
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
 
 _NO_GPU = "No GPU is known to be this engine's, or it lacks this reading. `ttft check` says why."
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
-    fleet, one = Fleet(monitoring), Replicas(monitoring, just_one=True)
+    fleet, one = ModelScope(monitoring), ReplicaScope(monitoring, just_one=True)
     phases = {phase.value: q.engine_time(one, phase) for phase in q.INSIDE}
     stack = causes.stack(one, phases, "Mean TTFT by phase", "The phases add up to its TTFT.")
     rows = [
@@ -30,12 +30,12 @@ def build(monitoring: Monitoring) -> dict[str, Any]:
         Row("GPUs: is the hardware holding it back?", _gpus(one)),
         Row("The sidecar: can these figures be trusted?", [Line(HEIGHT, _sidecar(one))]),
     ]
-    variables = [*selection.place_and_model(fleet), *selection.replica(Replicas(monitoring))]
+    variables = [*selection.place_and_model(fleet), *selection.replica(ReplicaScope(monitoring))]
     question = "Why is this one engine slow to its first token?"
     return frame.assemble(frame.REPLICA, question, fleet, variables, rows)
 
 
-def _headline(one: Replicas) -> list[Panel]:
+def _headline(one: ReplicaScope) -> list[Panel]:
     state = tile(
         About(
             "State, and time in each",
@@ -84,7 +84,7 @@ def _headline(one: Replicas) -> list[Panel]:
     return [state, over, sidecar]
 
 
-def _tails(one: Replicas) -> Panel:
+def _tails(one: ReplicaScope) -> Panel:
     about = About(
         "Each phase's own p95 (estimate)",
         "From records. They are of different requests, so they do not add up to TTFT's p95. Bad: "
@@ -97,7 +97,7 @@ def _tails(one: Replicas) -> Panel:
     return graph(about, p95)
 
 
-def _gpus(one: Replicas) -> list[Line]:
+def _gpus(one: ReplicaScope) -> list[Line]:
     def of_gpus(title: str, description: str, unit: str, query: str) -> Panel:
         return graph(About(title, description, unit, _NO_GPU), {"{{gpu}}": r.short_names(query)})
 
@@ -171,7 +171,7 @@ def _gpus(one: Replicas) -> list[Line]:
     return [Line(HEIGHT, load), Line(HEIGHT, faults)]
 
 
-def _sidecar(one: Replicas) -> list[Panel]:
+def _sidecar(one: ReplicaScope) -> list[Panel]:
     attributed = one.rate(c.ATTRIBUTED)
     return [
         graph(

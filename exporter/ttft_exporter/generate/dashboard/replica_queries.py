@@ -3,22 +3,29 @@
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.dashboard import queries as q
 from ttft_exporter.generate.dashboard import verdicts
-from ttft_exporter.generate.dashboard.scopes import POOL, RANGE, RATE, Fleet, Replicas, grouped
+from ttft_exporter.generate.dashboard.scopes import (
+    POOL,
+    RANGE,
+    RATE,
+    ModelScope,
+    ReplicaScope,
+    grouped,
+)
 from ttft_exporter.generate.rules import names as n
 
 RANKED = 20
 _STEP_SECONDS = 15
 
 
-def replica(scope: Replicas) -> tuple[str, ...]:
+def replica(scope: ReplicaScope) -> tuple[str, ...]:
     return (*scope.group_by, "instance", "target")
 
 
-def each(scope: Replicas) -> Replicas:
+def each(scope: ReplicaScope) -> ReplicaScope:
     return scope.per(*replica(scope), *POOL)
 
 
-def slowest(scope: Replicas) -> Replicas:
+def slowest(scope: ReplicaScope) -> ReplicaScope:
     """By mean TTFT over the time range, which is exact. Any with requests stuck in it is too."""
     mean = q.mean(each(scope).over_range(), c.FIRST_TOKEN)
     stalled = scope.select(c.STATE, 'state="stalled"')
@@ -27,7 +34,7 @@ def slowest(scope: Replicas) -> Replicas:
     return each(scope).only(labels, f"(topk({RANKED}, {mean}) or topk({RANKED}, {stuck}))")
 
 
-def state(scope: Replicas) -> str:
+def state(scope: ReplicaScope) -> str:
     """1, with the label `state`, for each model of each replica in the scope."""
     on = ", ".join(replica(scope))
     present = grouped("group", (*replica(scope), "state"), f"{scope.select(c.STATE)} == 1")
@@ -35,14 +42,14 @@ def state(scope: Replicas) -> str:
     return f"{serving} * on ({on}) group_left (state) {present}"
 
 
-def against_peers(scope: Replicas, busiest: str) -> str:
+def against_peers(scope: ReplicaScope, busiest: str) -> str:
     """The highest replica of each pool, as a multiple of that pool's mean replica."""
     pool = (*scope.group_by, *POOL)
     spread = q.ratio(grouped("max", pool, busiest), grouped("avg", pool, busiest))
     return f"max by (model_name, serving_role) ({spread})"
 
 
-def states_over_range(scope: Replicas) -> dict[str, str]:
+def states_over_range(scope: ReplicaScope) -> dict[str, str]:
     """The share of the time range in each state that occurred, the present one first."""
     states = scope.select(c.STATE)
     shares = f"max by (state) (avg_over_time({states}[{RANGE}]))"
@@ -53,7 +60,7 @@ def states_over_range(scope: Replicas) -> dict[str, str]:
     }
 
 
-def risen(scope: Replicas, counter: c.Metric, *labels: str, window: str = RANGE) -> str:
+def risen(scope: ReplicaScope, counter: c.Metric, *labels: str, window: str = RANGE) -> str:
     """How much an engine's own counter rose, also on pods that have come or gone since.
 
     `increase` would stretch whole counts, and miss what a new pod counted before its first scrape.
@@ -64,11 +71,11 @@ def risen(scope: Replicas, counter: c.Metric, *labels: str, window: str = RANGE)
     return grouped("sum", labels, _of_model(scope, f"{top} - {before} or {top}", window))
 
 
-def longest_under_way(scope: Replicas) -> str:
+def longest_under_way(scope: ReplicaScope) -> str:
     return f"max({_of_model(scope, f'time() - {scope.select(c.STARTING_SINCE)} >= 0', '5m')})"
 
 
-def of_last_start(scope: Replicas, gauge: c.Metric, match: str = "") -> str:
+def of_last_start(scope: ReplicaScope, gauge: c.Metric, match: str = "") -> str:
     """For the engines whose starts are the latest in the time range, with their models."""
 
     def last(metric: c.Metric, match: str = "") -> str:
@@ -81,7 +88,7 @@ def of_last_start(scope: Replicas, gauge: c.Metric, match: str = "") -> str:
     return f"{serving} * on ({on}) group_left () {values}"
 
 
-def _of_model(scope: Replicas, query: str, window: str) -> str:
+def _of_model(scope: ReplicaScope, query: str, window: str) -> str:
     """Keeps an engine's own series if it served a chosen model."""
     served = f"last_over_time({scope.engines()}[{window}])"
     return f"({query}) and on ({', '.join(replica(scope))}) {served}"
@@ -92,26 +99,26 @@ def short_names(query: str) -> str:
     return f'label_replace({query}, "gpu", "$1", "gpu", "(.{{12}}).*")'
 
 
-def unserved_seconds(fleet: Fleet) -> str:
+def unserved_seconds(fleet: ModelScope) -> str:
     """For each pool, the time with a replica on its way up and none ready."""
     pools = fleet.per(*fleet.group_by, *POOL)
     unserved = f"{verdicts.engines(pools, 'starting')} unless {verdicts.engines(pools, 'ready')}"
     return f"{_STEP_SECONDS} * count_over_time(({unserved})[{RANGE}:{_STEP_SECONDS}s])"
 
 
-def unserved_share_of_budget(fleet: Fleet) -> str:
+def unserved_share_of_budget(fleet: ModelScope) -> str:
     pools = fleet.per(*fleet.group_by, *POOL)
     allowed = f"{fleet.monitoring.period_days * 86400} * {verdicts.allowed(pools, q.ENGINE)}"
     return f"{unserved_seconds(fleet)} / ({allowed})"
 
 
-def pod_steps(fleet: Fleet) -> str:
+def pod_steps(fleet: ModelScope) -> str:
     return f"avg by (step) (last_over_time({fleet.select(n.POD_START_STEP)}[{RANGE}]))"
 
 
-def gpu(scope: Replicas, gauge: c.Metric) -> str:
+def gpu(scope: ReplicaScope, gauge: c.Metric) -> str:
     return f"max by (gpu) ({scope.select(gauge)})"
 
 
-def events(scope: Replicas, counter: c.Metric, *labels: str) -> str:
+def events(scope: ReplicaScope, counter: c.Metric, *labels: str) -> str:
     return grouped("sum", labels, f"increase({scope.select(counter)}[{RATE}])")

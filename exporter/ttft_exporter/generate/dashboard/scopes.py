@@ -33,7 +33,7 @@ ROLE = chosen("serving_role", "role")
 
 
 @dataclass(frozen=True)
-class Scope(ABC):
+class QueryScope(ABC):
     monitoring: Monitoring
     by: tuple[str, ...] = ()
     whole_range: bool = False
@@ -76,7 +76,7 @@ class Scope(ABC):
 
 
 @dataclass(frozen=True)
-class Fleet(Scope):
+class ModelScope(QueryScope):
     """Its cost follows the number of models, not of replicas."""
 
     one_role: bool = False
@@ -114,7 +114,7 @@ class Fleet(Scope):
 
 
 @dataclass(frozen=True)
-class Replicas(Scope):
+class ReplicaScope(QueryScope):
     """It needs no recording rule."""
 
     just_one: bool = False

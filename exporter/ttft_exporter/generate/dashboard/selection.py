@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.dashboard import recorded, verdicts
-from ttft_exporter.generate.dashboard.scopes import Fleet, Replicas, chosen, series
+from ttft_exporter.generate.dashboard.scopes import ModelScope, ReplicaScope, chosen, series
 
 
 class Variable(NamedTuple):
@@ -17,7 +17,7 @@ class Variable(NamedTuple):
     pattern: str = ""  # picks a computed value out of a query's result; nobody chooses it
 
 
-def place_and_model(fleet: Fleet) -> list[Variable]:
+def place_and_model(fleet: ModelScope) -> list[Variable]:
     """From raw series, so that they fill even when the recording rules are missing."""
     names = f'__name__=~"{c.ENGINE_INFO}|{c.PROBE_REQUESTS}"'
     variables = []
@@ -30,10 +30,10 @@ def place_and_model(fleet: Fleet) -> list[Variable]:
     return variables
 
 
-def focus(fleet: Fleet) -> list[Variable]:
+def focus(fleet: ModelScope) -> list[Variable]:
     """Models with different budgets cannot share a verdict or a stack, so one is shown."""
     fleet = fleet.all_models()
-    engines = Replicas(fleet.monitoring).select(c.ENGINE_INFO)
+    engines = ReplicaScope(fleet.monitoring).select(c.ENGINE_INFO)
     judged = fleet.all_roles().select(recorded.rate_of(c.BUDGET_REQUESTS))
     pools = "Prefill and decode pools are never added up; `both` is an engine that does both."
     vantages = "Whose TTFT the verdict is about: the engine's, the gateway's or a probe's (client)."
@@ -51,7 +51,7 @@ def focus(fleet: Fleet) -> list[Variable]:
     ]
 
 
-def replica(replicas: Replicas) -> list[Variable]:
+def replica(replicas: ReplicaScope) -> list[Variable]:
     engines = replicas.engines()
     of_sidecar = f"{engines.removesuffix('}')}, {chosen('instance', 'instance')}}}"
     return [
@@ -60,7 +60,7 @@ def replica(replicas: Replicas) -> list[Variable]:
     ]
 
 
-def alerts(fleet: Fleet) -> str:
+def alerts(fleet: ModelScope) -> str:
     """An alert that is about no one model shows for all."""
     model = "shown" if fleet.one_model else "model"
     labels = [*((label, label) for label in fleet.group_by), ("model_name", model)]
@@ -69,7 +69,7 @@ def alerts(fleet: Fleet) -> str:
     return f"max by (alertname, model_name) ({firing})"
 
 
-def starts(fleet: Fleet) -> str:
+def starts(fleet: ModelScope) -> str:
     """When each ended, in milliseconds."""
     ready_at = fleet.select(recorded.READY_AT, has_role=False)
     return f"max by (model_name) ({ready_at}) * 1000 > $__from"

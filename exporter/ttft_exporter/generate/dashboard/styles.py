@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ttft_exporter.attribution.tracker import State
-from ttft_exporter.phases import COLOURS
+from ttft_exporter.model.phases import COLOURS
+from ttft_exporter.model.status import State
 
 Style = Mapping[str, Any]
 

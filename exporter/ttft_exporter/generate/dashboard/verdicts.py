@@ -12,14 +12,14 @@ from ttft_exporter.generate.dashboard.scopes import (
     POOL,
     ROLE,
     SHOWN,
-    Fleet,
-    Replicas,
+    ModelScope,
+    ReplicaScope,
     chosen,
     grouped,
     series,
 )
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
 
 VANTAGE = chosen("vantage", "vantage")
 # Only the engine's vantage has pools.
@@ -49,41 +49,41 @@ class Data(IntEnum):
     NO_SIDECAR = 2
 
 
-def keys(fleet: Fleet) -> tuple[str, ...]:
+def keys(fleet: ModelScope) -> tuple[str, ...]:
     return (*fleet.group_by, *POOL, "budget", "vantage")
 
 
-def each_budget(fleet: Fleet) -> Fleet:
+def each_budget(fleet: ModelScope) -> ModelScope:
     return fleet.all_roles().per(*keys(fleet))
 
 
-def over(scope: Fleet, match: str = "") -> str:
+def over(scope: ModelScope, match: str = "") -> str:
     return q.per(scope, c.BREACHES, c.BUDGET_REQUESTS, match)
 
 
-def allowed(scope: Fleet, match: str = "") -> str:
+def allowed(scope: ModelScope, match: str = "") -> str:
     return scope.over_range().limit(c.BUDGET_TARGET, match)
 
 
-def burn(scope: Fleet, match: str = "") -> str:
+def burn(scope: ModelScope, match: str = "") -> str:
     """Above 1, the budget is broken."""
     return f"{over(scope, match)} / {allowed(scope, match)}"
 
 
-def queued(scope: Fleet) -> str:
+def queued(scope: ModelScope) -> str:
     """1 where the queue alone breaks the budget, though no slow request need be counted yet."""
     return grouped("group", scope.by, scope.select(n.GUILTY, VANTAGE, 'basis="backlog"'))
 
 
-def budget_left(scope: Fleet) -> str:
+def budget_left(scope: ModelScope) -> str:
     return grouped("min", scope.by, scope.select(n.ERROR_BUDGET_LEFT) + scope.among)
 
 
-def worst(fleet: Fleet) -> str:
+def worst(fleet: ModelScope) -> str:
     """The budget that burns fastest, over the time range or at its end."""
     each = each_budget(fleet)
 
-    def share(scope: Fleet) -> str:
+    def share(scope: ModelScope) -> str:
         # A hair less breaks ties by traffic, so that all panels pick the same when none burns.
         breaches = f"({scope.rate(c.BREACHES, VANTAGE)} - 1e-9)"
         return q.ratio(breaches, scope.rate(c.BUDGET_REQUESTS, VANTAGE))
@@ -93,11 +93,11 @@ def worst(fleet: Fleet) -> str:
     return f"topk(1, {burns} unless {allowed(each, _OTHER_POOLS)})"
 
 
-def of_worst(fleet: Fleet) -> Fleet:
+def of_worst(fleet: ModelScope) -> ModelScope:
     return fleet.all_roles().only(keys(fleet), worst(fleet))
 
 
-def standing(fleet: Fleet) -> str:
+def standing(fleet: ModelScope) -> str:
     """One Standing, labelled with its model. A silent engine breaks no budget, so it goes first."""
     each = each_budget(fleet)
     now, whole = (f"{burn(scope, VANTAGE)} > 1 + 1e-9" for scope in (each, each.over_range()))
@@ -118,38 +118,38 @@ def standing(fleet: Fleet) -> str:
     )
 
 
-def over_by_vantage(fleet: Fleet) -> str:
+def over_by_vantage(fleet: ModelScope) -> str:
     each = each_budget(fleet)
     other_pools = each.rate(c.BUDGET_REQUESTS, _OTHER_POOLS)
     return f"max by (vantage) ({over(each)} unless {other_pools})"
 
 
-def worst_model(fleet: Fleet) -> str:
+def worst_model(fleet: ModelScope) -> str:
     """Failing a verdict, as when nothing was asked of it, any model that has an engine."""
     idle = f"topk(1, {engines(fleet.per('model_name'))})"
     return f"group by (model_name) (({standing(fleet)}) or on () {idle})"
 
 
-def broken(scope: Fleet) -> str:
+def broken(scope: ModelScope) -> str:
     """Over the time range or at its end."""
     return q.either(*(f"{burn(each)} > 1 + 1e-9" for each in (scope, scope.over_range())))
 
 
-def blamed(fleet: Fleet) -> str:
+def blamed(fleet: ModelScope) -> str:
     """The guilty phase of the worst budget, if that is broken: now, or else over the range."""
     scope, each = of_worst(fleet), each_budget(fleet)
     phase = f"({guilty_now(fleet)}) or on () {guilty(scope.over_range())}"
     return f"({phase}) and on () (({broken(each)} or {queued(each)}){scope.among})"
 
 
-def guilty(scope: Fleet) -> str:
+def guilty(scope: ModelScope) -> str:
     """The phase with the largest overrun, and its share of the whole overrun."""
     by = ", ".join(scope.by)
     largest = f"topk by ({by}) (1, {scope.per('phase').rate(c.OVERRUN)} > 0)"
     return f"{largest} / ignoring (phase) group_left () {scope.rate(c.OVERRUN)}"
 
 
-def guilty_now(fleet: Fleet) -> str:
+def guilty_now(fleet: ModelScope) -> str:
     """As a page names it. Where no overrun is known yet, the value is a Basis and not a share."""
     scope = of_worst(fleet)
     early = q.either(
@@ -161,7 +161,7 @@ def guilty_now(fleet: Fleet) -> str:
     return f"max by (phase) (({early}){scope.among}) or on () {guilty(scope)}"
 
 
-def queue_cause(fleet: Fleet) -> str:
+def queue_cause(fleet: ModelScope) -> str:
     scope = of_worst(fleet)
     queue = scope.select(n.GUILTY, q.ENGINE, f'phase="{Phase.QUEUE}"') + scope.among
     pool = ", ".join((*fleet.group_by, *POOL))
@@ -174,7 +174,7 @@ def renamed(guilty_phase: str, name: str) -> str:
     return f'label_replace({guilty_phase}, "phase", "{name}", "phase", "{Phase.UNATTRIBUTED}")'
 
 
-def typical(fleet: Fleet) -> dict[str, str]:
+def typical(fleet: ModelScope) -> dict[str, str]:
     model = fleet.over_range()
     inside = model.per("phase").rate(c.PHASE_SECONDS)
     requests = model.rate(c.ATTRIBUTED)
@@ -183,22 +183,22 @@ def typical(fleet: Fleet) -> dict[str, str]:
     return _waterfall(fleet, q.either(q.for_each(inside, requests), around))
 
 
-def slow(fleet: Fleet) -> dict[str, str]:
+def slow(fleet: ModelScope) -> dict[str, str]:
     """The mean of the requests that broke the worst budget, as their own vantage saw them."""
     scope = of_worst(fleet).over_range()
     seconds = scope.per("phase").rate(c.SLOW_PHASE_SECONDS)
     return _waterfall(fleet, q.for_each(seconds, scope.rate(c.SLOW_REQUESTS)))
 
 
-def engines(scope: Fleet, states: str = ".+") -> str:
+def engines(scope: ModelScope, states: str = ".+") -> str:
     return grouped("sum", scope.by, scope.select(n.REPLICAS, f'state=~"{states}"'))
 
 
-def split_pools(fleet: Fleet) -> str:
+def split_pools(fleet: ModelScope) -> str:
     return fleet.select(n.REPLICAS, 'serving_role=~"prefill|decode"')
 
 
-def data(fleet: Fleet) -> str:
+def data(fleet: ModelScope) -> str:
     """One Data. It reads raw series too, so it can tell why the other panels are empty."""
     sidecars = series(c.BUILD_INFO, fleet.monitoring.selector, *fleet.place)
 
@@ -217,16 +217,16 @@ def data(fleet: Fleet) -> str:
     )
 
 
-def exemplars(fleet: Fleet) -> str:
+def exemplars(fleet: ModelScope) -> str:
     """Exemplars hang on the raw buckets, and their look-up ignores an offset.
 
     So this finds them without reading a single sample of every replica's histogram.
     """
-    buckets = Replicas(fleet.monitoring).select(c.FIRST_TOKEN, SHOWN, ROLE, suffix="_bucket")
+    buckets = ReplicaScope(fleet.monitoring).select(c.FIRST_TOKEN, SHOWN, ROLE, suffix="_bucket")
     return f"{buckets} offset 20y"
 
 
-def _waterfall(fleet: Fleet, phases: str) -> dict[str, str]:
+def _waterfall(fleet: ModelScope, phases: str) -> dict[str, str]:
     return {
         "{{phase}}": phases,
         "total": f"sum({phases})",

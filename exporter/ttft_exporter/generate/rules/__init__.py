@@ -3,7 +3,7 @@
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate.rules import backlog, budget, gateways, guilt, kubernetes, overview
 from ttft_exporter.generate.rules.alert import PAGE, TICKET
-from ttft_exporter.generate.rules.pages import pages
+from ttft_exporter.generate.rules.paging import pages
 from ttft_exporter.generate.rules.platform_warnings import platform_warnings
 from ttft_exporter.generate.rules.promql import (
     CAUSE_SECONDS,
@@ -11,7 +11,7 @@ from ttft_exporter.generate.rules.promql import (
     FAST_SECONDS,
     SLOW_SECONDS,
     Group,
-    Scope,
+    Grouping,
     group,
 )
 from ttft_exporter.generate.rules.service_warnings import service_warnings
@@ -19,7 +19,7 @@ from ttft_exporter.generate.rules.service_warnings import service_warnings
 
 def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
     """The groups of each file, by its stem."""
-    s = Scope(monitoring)
+    s = Grouping(monitoring)
     # A group runs in order, so that a page rests on this evaluation's figures and not the last's.
     paging = [
         *backlog.replicas(s),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 
-from ttft_exporter.generate.rules.promql import Rule, Scope, block, by, on
+from ttft_exporter.generate.rules.promql import Grouping, Rule, block, by, on
 
 RUNBOOKS = "alerts/runbooks.md"
 PAGE, TICKET = "critical", "warning"
@@ -32,7 +32,7 @@ class Alert:
     dashboard: str = "ttft-budget"
     more: Mapping[str, str] = field(default_factory=dict)
 
-    def rule(self, s: Scope, severity: str) -> Rule:
+    def rule(self, s: Grouping, severity: str) -> Rule:
         annotations = {"summary": self.summary, "description": self.description, **self.more}
         # No address is known by default, so the alert itself says what to do and where to read.
         anchor = self.name.lower()
@@ -49,7 +49,7 @@ class Alert:
             "annotations": annotations,
         }
 
-    def _dashboard_url(self, s: Scope) -> str:
+    def _dashboard_url(self, s: Grouping) -> str:
         labels = (*s.judged, *(("instance", "target") if self.dashboard == "ttft-replica" else ()))
         variables = "".join(
             f"{{{{ with $labels.{x} }}}}&var-{_VARIABLES.get(x, x)}=" + "{{ urlquery . }}{{ end }}"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ttft_exporter.generate.rules.alert import PAGE
-from ttft_exporter.generate.rules.pages import BURN, NO_REPLICA, STALLED
-from ttft_exporter.generate.rules.promql import Scope
+from ttft_exporter.generate.rules.paging import BURN, NO_REPLICA, STALLED
+from ttft_exporter.generate.rules.promql import Grouping
 
 TEMPLATE_FILE = "ttft.tmpl"
 PAGER, TICKETS = "ttft-page", "ttft-ticket"
@@ -13,7 +13,7 @@ PAGER, TICKETS = "ttft-page", "ttft-ticket"
 _SYMPTOMS = ("TTFTBudgetSlowBurn", "TTFTPhaseOverBudget", "TTFTRequestsFailing", "TTFTProbeFailing")
 
 
-def routing(s: Scope) -> dict[str, Any]:
+def routing(s: Grouping) -> dict[str, Any]:
     def inhibit(source: list[str], target: list[str]) -> dict[str, Any]:
         return {"source_matchers": source, "target_matchers": target, "equal": list(s.model)}
 
@@ -57,7 +57,7 @@ def _named(alerts: Sequence[str]) -> list[str]:
     return [f'alertname=~"{"|".join(alerts)}"']
 
 
-def template(s: Scope) -> str:
+def template(s: Grouping) -> str:
     """Slack reads <, > and & as markup, so its forms escape them in what alerts bring."""
     escaped = ' | reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceAll ">" "&gt;"'
     place = "".join(

@@ -4,8 +4,8 @@ from ttft_exporter import catalogue as c
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
     UNSEEN_FOR,
+    Grouping,
     Rule,
-    Scope,
     block,
     by,
     labelled,
@@ -17,7 +17,7 @@ from ttft_exporter.generate.rules.promql import (
 _MODEL = "model_name, serving_role, engine, state"
 
 
-def replicas(s: Scope) -> list[Rule]:
+def replicas(s: Grouping) -> list[Rule]:
     # An engine that has never answered, and was given no `model`, is no model's. Any one of its
     # states' series stands in for its info, as 1: they are too many to read them all twice.
     any_state = s.raw(c.STATE, 'state="ready"')
@@ -37,7 +37,7 @@ def replicas(s: Scope) -> list[Rule]:
     ]
 
 
-def queue(s: Scope) -> list[Rule]:
+def queue(s: Grouping) -> list[Rule]:
     """Waiting for another pool's KV is no backlog of this one, and a stall has its own page."""
     unstalled = f'unless ignoring (engine, state, sign) {n.REPLICA_STATE}{{state="stalled"}}'
     waiting, deferred = s.raw(c.WAITING), s.raw(c.DEFERRED)

@@ -7,8 +7,8 @@ weights them by traffic, costs the same for any fleet, and works from a Promethe
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
+    Grouping,
     Rule,
-    Scope,
     block,
     by,
     count_of,
@@ -22,7 +22,7 @@ PAGE_WINDOWS = ("5m", "30m", "1h", "6h")
 TICKET_WINDOWS = ("2h", "1d", "3d")
 
 
-def rates(s: Scope) -> list[Rule]:
+def rates(s: Grouping) -> list[Rule]:
     # During a rollout each sidecar judges by its own budget, and the looser one is shown.
     loosest = f"max {by(*s.judged)}"
     return [
@@ -53,7 +53,7 @@ def counts() -> list[Rule]:
     ]
 
 
-def error_budget(s: Scope) -> list[Rule]:
+def error_budget(s: Grouping) -> list[Rule]:
     spent = either(
         _ratio(n.BREACH_COUNT, n.JUDGED_COUNT, f"{s.monitoring.period_days}d"),
         _ratio(n.BREACH_RATE, n.JUDGED_RATE, "5m"),  # until the first count

@@ -1,10 +1,10 @@
 """What the burn page says. The phase is looked up as it is sent, so it can change in mid-page."""
 
-from ttft_exporter.attribution.advice import PHASE_ADVICE, QUEUE_WITH_TRANSFER, Cause
+from ttft_exporter.diagnosis.advice import PHASE_ADVICE, QUEUE_WITH_TRANSFER, Cause
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.alert import AS_PERCENT, END, MODEL, PERCENT, lookup, matchers
-from ttft_exporter.generate.rules.promql import Scope
-from ttft_exporter.phases import Phase
+from ttft_exporter.generate.rules.promql import Grouping
+from ttft_exporter.model.phases import Phase
 
 _CAUSES = {
     Cause.KV_CACHE_FULL: (
@@ -21,15 +21,15 @@ _CAUSES = {
 }
 
 
-def phase(s: Scope) -> str:
+def phase(s: Grouping) -> str:
     return _finding(s) + "{{ $phase }}"
 
 
-def cause(s: Scope) -> str:
+def cause(s: Grouping) -> str:
     return _finding(s) + "{{ $cause }}"
 
 
-def description(s: Scope) -> str:
+def description(s: Grouping) -> str:
     budget = lookup(n.BUDGET + "{%s}", "$judged") + " {{ value . | humanizeDuration }}" + END
     whose = _choice(
         "$labels.vantage", {"client": "probes", "gateway": "requests at the gateway"}, "requests"
@@ -69,7 +69,7 @@ def description(s: Scope) -> str:
     )
 
 
-def _finding(s: Scope) -> str:
+def _finding(s: Grouping) -> str:
     """Sets $phase, $basis and $cause, each empty when unknown."""
     of_queue = f'and (eq $phase "{Phase.QUEUE}") (eq $labels.vantage "engine")'
     return (

@@ -12,8 +12,8 @@ from ttft_exporter.config.monitoring import Gateway
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
     UNSEEN_FOR,
+    Grouping,
     Rule,
-    Scope,
     block,
     by,
     either,
@@ -25,7 +25,7 @@ from ttft_exporter.generate.rules.promql import (
     per,
     record,
 )
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
 
 # Beyond these, the gateway and the engines are not counting the same requests.
 SAME_REQUESTS = (0.8, 1.25)
@@ -33,7 +33,7 @@ SAME_REQUESTS = (0.8, 1.25)
 COLD_FOR = "3m"
 
 
-class Histogram(NamedTuple):
+class GatewayMetric(NamedTuple):
     name: str
     model_label: str
     matcher: str = ""
@@ -49,18 +49,20 @@ class Histogram(NamedTuple):
 
 
 HISTOGRAMS = {
-    Gateway.LITELLM: Histogram("litellm_llm_api_time_to_first_token_metric", "model"),
-    Gateway.ENVOY: Histogram("gen_ai_server_time_to_first_token_seconds", "gen_ai_request_model"),
+    Gateway.LITELLM: GatewayMetric("litellm_llm_api_time_to_first_token_metric", "model"),
+    Gateway.ENVOY: GatewayMetric(
+        "gen_ai_server_time_to_first_token_seconds", "gen_ai_request_model"
+    ),
     # Without streaming, its TTFT is the whole response's time.
-    Gateway.LLM_D: Histogram(
+    Gateway.LLM_D: GatewayMetric(
         "llm_d_epp_request_ttft_seconds", "target_model_name", 'streaming="true"'
     ),
-    Gateway.DYNAMO: Histogram("dynamo_frontend_time_to_first_token_seconds", "model"),
+    Gateway.DYNAMO: GatewayMetric("dynamo_frontend_time_to_first_token_seconds", "model"),
 }
 _VANTAGE = {"serving_role": "both", "vantage": "gateway"}
 
 
-def vantage(s: Scope) -> list[Rule]:
+def vantage(s: Grouping) -> list[Rule]:
     """Adds `vantage="gateway"` to the series that burn and the error budget are built on."""
     model = on(*s.model)
     # A gateway does not know a prompt's size, so it is held to the loosest of a model's budgets.
@@ -96,7 +98,7 @@ def vantage(s: Scope) -> list[Rule]:
     ]
 
 
-def phases(s: Scope) -> list[Rule]:
+def phases(s: Grouping) -> list[Rule]:
     """The gateway's mean less the engines': `cold_start` while no replica is ready."""
     model, whole = by(*s.model), '{serving_role="both"}'
     cold = f"{on(*s.model)} present_over_time({n.GATEWAY_COLD}[{COLD_FOR}])"
@@ -140,7 +142,7 @@ def phases(s: Scope) -> list[Rule]:
     ]
 
 
-def _no_ready_replica(s: Scope) -> str:
+def _no_ready_replica(s: Grouping) -> str:
     """It takes a sign: one failed scrape, or a rule that runs late, also hides a ready replica."""
     model = on(*s.model)
     ready = f'{n.REPLICAS}{{state=~"ready|stalled|unreadable"}}'
@@ -154,23 +156,23 @@ def _no_ready_replica(s: Scope) -> str:
     return f"group {by(*s.model)} {block(unserved)}"
 
 
-def _first(s: Scope, query: Callable[[Histogram], str]) -> str:
+def _first(s: Grouping, query: Callable[[GatewayMetric], str]) -> str:
     """A model behind several gateways is seen by the one that is listed first."""
     queries = (query(HISTOGRAMS[gateway]) for gateway in s.monitoring.gateways)
     return f"\nor {on(*s.model)}\n".join(queries)
 
 
-def _summed(s: Scope, histogram: Histogram, query: str, *labels: str) -> str:
+def _summed(s: Grouping, histogram: GatewayMetric, query: str, *labels: str) -> str:
     inner = f"sum {by(*s.place, histogram.model_label, *labels)} {block(query)}"
     return f"sum {by(*s.model, *labels)} ({histogram.named(inner)})"
 
 
-def _rate(s: Scope, suffix: str) -> str:
+def _rate(s: Grouping, suffix: str) -> str:
     rate = _first(s, lambda h: _summed(s, h, last_minute(h.series(suffix))))
     return f"{block(rate)}\nand {on(*s.model)} {n.GATEWAY_BUDGET}"
 
 
-def _bounds(s: Scope) -> str:
+def _bounds(s: Grouping) -> str:
     """Each finite `le` at or above the budget, however it is spelled, with its value.
 
     PromQL cannot read a label as a number, but the top quantile of a lone bucket is its bound.
@@ -184,7 +186,7 @@ def _bounds(s: Scope) -> str:
     return f"{named}\n>= {on(*s.model)} group_left () {n.GATEWAY_BUDGET}"
 
 
-def _breaches(s: Scope, histogram: Histogram) -> str:
+def _breaches(s: Grouping, histogram: GatewayMetric) -> str:
     """The requests beyond the first bound that is not below the budget."""
     buckets, count = histogram.series("bucket"), histogram.series("count")
     # A bucket that was just renamed, as 1 is to 1.0 by Prometheus 3, has too low a rate.

@@ -1,16 +1,16 @@
 """The guilty phase, and a queue's cause where the evidence singles one out, as `explain` judges."""
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.attribution.advice import Cause
-from ttft_exporter.attribution.causes import FEW_SLOTS, LONG_STEP_SECONDS
-from ttft_exporter.attribution.changes import PREEMPTIONS_PER_REQUEST
-from ttft_exporter.attribution.entries import KV_FULL, KV_ROOMY
-from ttft_exporter.attribution.pressure import MOSTLY
+from ttft_exporter.accounting.entries import KV_FULL, KV_ROOMY
+from ttft_exporter.diagnosis.advice import Cause
+from ttft_exporter.diagnosis.causes import FEW_SLOTS, LONG_STEP_SECONDS
+from ttft_exporter.diagnosis.changes import PREEMPTIONS_PER_REQUEST
+from ttft_exporter.diagnosis.pressure import MOSTLY
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
     HELD_FOR,
+    Grouping,
     Rule,
-    Scope,
     block,
     by,
     either,
@@ -21,13 +21,13 @@ from ttft_exporter.generate.rules.promql import (
     per,
     record,
 )
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
 
 LONG_PROMPT_TOKENS = 512  # computed, on average
 MIN_BACKLOG = 2
 
 
-def split(s: Scope) -> list[Rule]:
+def split(s: Grouping) -> list[Rule]:
     return [
         record(n.ATTRIBUTED_RATE, s.rate(c.ATTRIBUTED, s.pool)),
         record(n.PHASE_RATE, s.rate(c.PHASE_SECONDS, (*s.pool, "phase"))),
@@ -36,7 +36,7 @@ def split(s: Scope) -> list[Rule]:
     ]
 
 
-def overrun(s: Scope) -> list[Rule]:
+def overrun(s: Grouping) -> list[Rule]:
     whole = f"sum without (phase) ({n.OVERRUN})"
     return [
         record(n.SLOW_RATE, s.rate(c.SLOW_REQUESTS, s.judged)),
@@ -45,7 +45,7 @@ def overrun(s: Scope) -> list[Rule]:
     ]
 
 
-def guilty_phase(s: Scope) -> list[Rule]:
+def guilty_phase(s: Grouping) -> list[Rule]:
     """`basis` says what the phase rests on."""
     # The split comes at the finish, so it can trail an incident by a whole decode.
     # Both sides are a rate(), which is too low alike while the series are under 5 minutes old.
@@ -77,7 +77,7 @@ def guilty_phase(s: Scope) -> list[Rule]:
     ]
 
 
-def long_queue(s: Scope, least: int = 1) -> str:
+def long_queue(s: Grouping, least: int = 1) -> str:
     """The budgets that the queue alone breaks."""
     # A budget for short prompts says nothing of a queue that only long ones use.
     in_use = (
@@ -96,7 +96,7 @@ def preempting() -> str:
     return f"({n.PREEMPTION_RATE} > 0) >= {PREEMPTIONS_PER_REQUEST} * {served}"
 
 
-def queue_cause(s: Scope) -> list[Rule]:
+def queue_cause(s: Grouping) -> list[Rule]:
     kv, running = s.raw(c.KV_USAGE), s.raw(c.RUNNING)
     ceiling = f"max_over_time({running}[5m])"
     # The gauge is read after a step's finishes and before their slots are filled again, so

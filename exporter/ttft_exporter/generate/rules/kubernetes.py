@@ -2,14 +2,23 @@
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules.promql import Rule, Scope, block, by, either, labelled, on, record
+from ttft_exporter.generate.rules.promql import (
+    Grouping,
+    Rule,
+    block,
+    by,
+    either,
+    labelled,
+    on,
+    record,
+)
 
 # It has none of the user's own grouping labels, so only these are matched.
 POD = ("cluster", "namespace", "pod")
 WORKLOAD = ("cluster", "namespace", "workload")
 
 
-def pod_starts(s: Scope) -> list[Rule]:
+def pod_starts(s: Grouping) -> list[Rule]:
     """The steps follow each other from the pod's creation to the engine's first answer.
 
     A native sidecar runs while the engine's image is pulled, so a start that it timed from its own
@@ -41,7 +50,7 @@ def pod_starts(s: Scope) -> list[Rule]:
     return [record(n.POD_START_STEP, f"{block(known)}\n* {on(*POD)} group_left ({extra})\n{ours}")]
 
 
-def workloads(s: Scope) -> list[Rule]:
+def workloads(s: Grouping) -> list[Rule]:
     """A Deployment or StatefulSet is remembered as a model's while it has no pod to say so."""
     size = _of_workloads("kube_deployment_spec_replicas", "kube_statefulset_replicas")
     served = f'{n.REPLICA_STATE}{{model_name!=""}}\n* {on(*POD)} group_left (workload)\n{owners()}'
@@ -53,7 +62,7 @@ def workloads(s: Scope) -> list[Rule]:
     ]
 
 
-def available(s: Scope) -> str:
+def available(s: Grouping) -> str:
     """The replicas that Kubernetes sends requests to."""
     ready = ("kube_deployment_status_replicas_available", "kube_statefulset_status_replicas_ready")
     return _of_pools(s, _of_workloads(*ready))
@@ -68,7 +77,7 @@ def _of_workloads(deployments: str, stateful_sets: str) -> str:
     )
 
 
-def _of_pools(s: Scope, of_workloads: str) -> str:
+def _of_pools(s: Grouping, of_workloads: str) -> str:
     joined = f"{n.WORKLOAD}\n* {on(*WORKLOAD)} group_left ()\n{block(of_workloads)}"
     return f"sum {by(*s.pool)} {block(joined)}"
 

@@ -2,12 +2,12 @@
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules.promql import Rule, Scope, by, per, record
+from ttft_exporter.generate.rules.promql import Grouping, Rule, by, per, record
 
 QUANTILES = ("0.5", "0.95", "0.99")
 
 
-def overview(s: Scope) -> list[Rule]:
+def overview(s: Grouping) -> list[Rule]:
     def mean(histogram: c.Metric) -> str:
         return per(s.rate(f"{histogram}_sum", s.pool), s.rate(f"{histogram}_count", s.pool))
 
@@ -29,7 +29,7 @@ def overview(s: Scope) -> list[Rule]:
     ]
 
 
-def quantiles(s: Scope) -> list[Rule]:
+def quantiles(s: Grouping) -> list[Rule]:
     return [
         record(n.TTFT_BUCKETS, s.rate(f"{c.FIRST_TOKEN}_bucket", (*s.pool, "le"))),
         *(

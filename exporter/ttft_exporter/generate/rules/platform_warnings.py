@@ -12,7 +12,7 @@ from ttft_exporter.generate.rules.alert import (
     firing,
 )
 from ttft_exporter.generate.rules.kubernetes import POD, WORKLOAD, owners
-from ttft_exporter.generate.rules.promql import Scope, block, by, either, labelled, on, per
+from ttft_exporter.generate.rules.promql import Grouping, block, by, either, labelled, on, per
 
 SLOW_START_SECONDS = 600
 LOOPING_STARTS = 3
@@ -20,11 +20,11 @@ THROTTLED_SHARE = 0.5
 _SIDECAR = on("job", "instance")
 
 
-def platform_warnings(s: Scope) -> list[Alert]:
+def platform_warnings(s: Grouping) -> list[Alert]:
     return [*_starts(s), *_gpus(s), *_sidecar(s)]
 
 
-def _starts(s: Scope) -> list[Alert]:
+def _starts(s: Grouping) -> list[Alert]:
     timed, failed = (f"increase({s.raw(m)}[30m])" for m in (c.COLD_STARTS, c.FAILED_STARTS))
     requests = '{__name__=~"kube_pod_(init_)?container_resource_requests", container=~"ttft.*"}'
     gpus = 'kube_pod_container_resource_requests{resource=~".*(gpu|_mig_).*"}'
@@ -59,7 +59,7 @@ def _starts(s: Scope) -> list[Alert]:
     ]
 
 
-def _gpus(s: Scope) -> list[Alert]:
+def _gpus(s: Grouping) -> list[Alert]:
     # A GPU with no target may be another tenant's, and each sidecar of its node repeats it.
     ours = 'target!=""'
 
@@ -95,7 +95,7 @@ def _gpus(s: Scope) -> list[Alert]:
     ]
 
 
-def _sidecar(s: Scope) -> list[Alert]:
+def _sidecar(s: Grouping) -> list[Alert]:
     nvml, build, source_down = s.raw(c.NVML_UP), s.raw(c.BUILD_INFO), "TTFTSourceDown"
     known = firing(source_down, 'source="nvml"')
     # NVML is down on every machine without a driver, so only its loss counts.

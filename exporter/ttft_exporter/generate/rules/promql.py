@@ -17,7 +17,7 @@ HELD_FOR = "150s"  # spans that, and the further scrape that a restarted sidecar
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class Grouping:
     """The user's labels and selector, as parts of queries."""
 
     monitoring: Monitoring

@@ -1,14 +1,14 @@
 """Warnings about how a model is serving."""
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.attribution.advice import Cause
+from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.alert import DURATION, MODEL, PERCENT, REPLICA, Alert
 from ttft_exporter.generate.rules.budget import burning
 from ttft_exporter.generate.rules.guilt import preempting
-from ttft_exporter.generate.rules.pages import MIN_BREACHES, MIN_SLOW_PROBES
+from ttft_exporter.generate.rules.paging import MIN_BREACHES, MIN_SLOW_PROBES
 from ttft_exporter.generate.rules.promql import (
-    Scope,
+    Grouping,
     block,
     by,
     either,
@@ -17,7 +17,7 @@ from ttft_exporter.generate.rules.promql import (
     over_time,
     per,
 )
-from ttft_exporter.phases import Phase
+from ttft_exporter.model.phases import Phase
 
 SLOW_BURNS = (("1d", "2h", 3), ("3d", "6h", 1))
 MIN_REQUESTS = 10  # in five minutes; a mean of fewer says little
@@ -26,7 +26,7 @@ FAILING_SHARE, ABANDONED_SHARE = 0.05, 0.25
 USEFUL_HIT_RATIO = 0.2
 
 
-def service_warnings(s: Scope) -> list[Alert]:
+def service_warnings(s: Grouping) -> list[Alert]:
     made = (_slow_burn, _phase, _cache, _kv, _slow_replica, _decode, _failing, _probe)
     return [make(s) for make in made]
 
@@ -35,7 +35,7 @@ def _busy(rate: str) -> str:
     return f"300 * {rate} >= {MIN_REQUESTS}"
 
 
-def _slow_burn(_: Scope) -> Alert:
+def _slow_burn(_: Grouping) -> Alert:
     return Alert(
         "TTFTBudgetSlowBurn",
         either(
@@ -52,7 +52,7 @@ def _slow_burn(_: Scope) -> Alert:
     )
 
 
-def _phase(s: Scope) -> Alert:
+def _phase(s: Grouping) -> Alert:
     labels = (*s.pool, "vantage", "phase")
     own = f"max {by(*s.judged, 'phase')} {block(s.of_budget(s.raw(c.BUDGET_PHASE), c.OVERRUN))}"
     # A mean covers prompts of every size, so each of the model's budgets must limit the phase.
@@ -91,7 +91,7 @@ def _phase(s: Scope) -> Alert:
 _GATEWAY = f'phase="{Phase.GATEWAY}"'
 
 
-def _cache(s: Scope) -> Alert:
+def _cache(s: Grouping) -> Alert:
     cached, prompts = (
         f"sum {by(*s.pool)} ({over_time(n.PROMPT_TOKEN_RATE + source, '1d')})"
         for source in ('{source!="computed"}', "")
@@ -106,7 +106,7 @@ def _cache(s: Scope) -> Alert:
     )
 
 
-def _kv(s: Scope) -> Alert:
+def _kv(s: Grouping) -> Alert:
     full = f'{n.QUEUE_CAUSE}{{cause="{Cause.KV_CACHE_FULL}"}}'
     queued = f"avg_over_time({n.BACKLOG}[5m]) >= 1 and {on(*s.pool)} {full}"
     return Alert(
@@ -118,7 +118,7 @@ def _kv(s: Scope) -> Alert:
     )
 
 
-def _slow_replica(s: Scope) -> Alert:
+def _slow_replica(s: Grouping) -> Alert:
     seconds, count = (f"rate({s.raw(f'{c.FIRST_TOKEN}_{x}')}[5m])" for x in ("sum", "count"))
 
     def of_peers(rate: str) -> str:
@@ -139,7 +139,7 @@ def _slow_replica(s: Scope) -> Alert:
     )
 
 
-def _decode(s: Scope) -> Alert:
+def _decode(s: Grouping) -> Alert:
     limit = f"max {by(*s.pool)} {block(s.of_budget(s.raw(c.BUDGET_PER_TOKEN)))}"
     return Alert(
         "TTFTDecodeSlow",
@@ -150,7 +150,7 @@ def _decode(s: Scope) -> Alert:
     )
 
 
-def _failing(s: Scope) -> Alert:
+def _failing(s: Grouping) -> Alert:
     def over(outcomes: str, limit: float) -> str:
         ended = f'{n.OUTCOME_RATE}{{outcome=~"{outcomes}"}}'
         share = per(ended, f"sum {by(*s.pool)} ({n.OUTCOME_RATE})", "outcome")
@@ -166,7 +166,7 @@ def _failing(s: Scope) -> Alert:
     )
 
 
-def _probe(s: Scope) -> Alert:
+def _probe(s: Grouping) -> Alert:
     def ended(*matchers: str) -> str:
         return f"increase({s.raw(c.PROBE_REQUESTS, *matchers)}[15m])"
 

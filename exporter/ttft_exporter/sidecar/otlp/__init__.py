@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from ttft_exporter.config import Records
-from ttft_exporter.sidecar.board import Board
-from ttft_exporter.sidecar.http_server import MAX_CONNECTIONS, Server
-from ttft_exporter.sidecar.notices import log
+from ttft_exporter.plumbing.http_server import MAX_CONNECTIONS, Server
+from ttft_exporter.plumbing.notices import log
+from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.otlp.forwarder import Forwarder
 from ttft_exporter.sidecar.otlp.intake import Intake
 from ttft_exporter.sidecar.otlp.over_http import OtlpHandler, Room
@@ -16,16 +16,16 @@ from ttft_exporter.sidecar.watcher import Watcher
 
 @contextlib.contextmanager
 def receivers(
-    records: Records, board: Board, watchers: Callable[[], Sequence[Watcher]]
+    records: Records, monitor: SidecarMonitor, watchers: Callable[[], Sequence[Watcher]]
 ) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         forwarder = None
         if records.forward:
-            forwarder = Forwarder(records.forward, board)
+            forwarder = Forwarder(records.forward, monitor)
             forwarder.start()
             stack.callback(forwarder.stop)
             log.info("forwarding spans to %s", records.forward)
-        intake = Intake(board, watchers, forwarder)
+        intake = Intake(monitor, watchers, forwarder)
         if records.http:
             server = Server(records.http, partial(OtlpHandler, intake, Room()), MAX_CONNECTIONS)
             server.start()

@@ -6,11 +6,11 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from ttft_exporter.sidecar.board import Board
-from ttft_exporter.sidecar.notices import Notices
-from ttft_exporter.sidecar.results import ForwardResult
-from ttft_exporter.sources.address import Address, Collector
-from ttft_exporter.sources.http_client import HttpClient
+from ttft_exporter.plumbing.address import Address, Collector
+from ttft_exporter.plumbing.http_client import HttpClient
+from ttft_exporter.plumbing.notices import Notices
+from ttft_exporter.sidecar.monitor import SidecarMonitor
+from ttft_exporter.sidecar.span_results import ForwardResult
 
 MAX_QUEUED_BYTES = 16 << 20
 MAX_QUEUED_MESSAGES = 4096
@@ -26,9 +26,9 @@ class SendError(Exception):
 
 
 class Forwarder(threading.Thread):
-    def __init__(self, collector: Collector, board: Board) -> None:
+    def __init__(self, collector: Collector, monitor: SidecarMonitor) -> None:
         super().__init__(name="forward spans", daemon=True)
-        self._collector, self._board = collector, board
+        self._collector, self._monitor = collector, monitor
         self._queue: deque[bytes] = deque()
         self._queued_bytes = 0
         self._changed = threading.Condition()
@@ -46,7 +46,7 @@ class Forwarder(threading.Thread):
             self._queued_bytes += len(message)
             while self._queued_bytes > MAX_QUEUED_BYTES or len(self._queue) > MAX_QUEUED_MESSAGES:
                 self._queued_bytes -= len(self._queue.popleft())
-                self._board.count(self._board.forwarded, ForwardResult.DROPPED)
+                self._monitor.count(self._monitor.forwarded, ForwardResult.DROPPED)
             self._changed.notify()
 
     def stop(self) -> None:
@@ -63,7 +63,7 @@ class Forwarder(threading.Thread):
                     return
                 message = self._queue.popleft()
                 self._queued_bytes -= len(message)
-            self._board.count(self._board.forwarded, self._deliver(message))
+            self._monitor.count(self._monitor.forwarded, self._deliver(message))
 
     def _deliver(self, message: bytes) -> ForwardResult:
         for pause in (*RETRY_AFTER_SECONDS, None):

@@ -5,13 +5,13 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from ttft_exporter.errors import UnreadableError
-from ttft_exporter.readings import Interval
-from ttft_exporter.sidecar.board import Board
-from ttft_exporter.sidecar.notices import Notices
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import Interval
+from ttft_exporter.plumbing.notices import Notices
+from ttft_exporter.sidecar.monitor import SidecarMonitor
+from ttft_exporter.sidecar.otlp.field_limit import check_fields
 from ttft_exporter.sidecar.otlp.forwarder import Forwarder
-from ttft_exporter.sidecar.otlp.wire import check_fields
-from ttft_exporter.sidecar.results import BatchResult, Lost
+from ttft_exporter.sidecar.span_results import BatchResult, Lost
 from ttft_exporter.sidecar.watcher import Watcher
 from ttft_exporter.sources.spans import TARGET, Batch, Seen, Skipped, protobuf
 
@@ -27,9 +27,12 @@ class RefusedError(Exception):
 
 class Intake:
     def __init__(
-        self, board: Board, watchers: Callable[[], Sequence[Watcher]], forwarder: Forwarder | None
+        self,
+        monitor: SidecarMonitor,
+        watchers: Callable[[], Sequence[Watcher]],
+        forwarder: Forwarder | None,
     ) -> None:
-        self._board, self._watchers, self._forwarder = board, watchers, forwarder
+        self._monitor, self._watchers, self._forwarder = monitor, watchers, forwarder
         self._seen, self._notices = Seen(), Notices()
         self._lock = threading.Lock()  # one message in memory in decoded form at a time
 
@@ -44,14 +47,14 @@ class Intake:
                 raise RefusedError(BatchResult.MALFORMED, str(error)) from None
             for batch in batches:
                 self._deliver(batch, sender, results)
-        self._board.count(self._board.batches, BatchResult.ACCEPTED)
+        self._monitor.count(self._monitor.batches, BatchResult.ACCEPTED)
         for result, spans in results.items():
-            self._board.count(self._board.spans, result, spans)
+            self._monitor.count(self._monitor.spans, result, spans)
         if self._forwarder:
             self._forwarder.offer(message)
 
     def note_refusal(self, refusal: RefusedError) -> None:
-        self._board.count(self._board.batches, refusal.result)
+        self._monitor.count(self._monitor.batches, refusal.result)
         self._notices.say(logging.WARNING, f"refused a batch of spans: {refusal}")
 
     def _deliver(self, batch: Batch, sender: str, results: Counter[str]) -> None:

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 
 import grpc
 
-from ttft_exporter.errors import TtftError
+from ttft_exporter.model.errors import TtftError
+from ttft_exporter.plumbing.address import Address
 from ttft_exporter.sidecar.otlp.forwarder import TIMEOUT_SECONDS, SendError
 from ttft_exporter.sidecar.otlp.intake import MAX_MESSAGE_BYTES, TOO_LARGE, Intake, RefusedError
-from ttft_exporter.sidecar.results import BatchResult
-from ttft_exporter.sources.address import Address
+from ttft_exporter.sidecar.span_results import BatchResult
 
 SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 RECEIVE_SECONDS = 3.0

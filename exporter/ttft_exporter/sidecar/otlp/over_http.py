@@ -6,9 +6,9 @@ import threading
 import time
 import zlib
 
-from ttft_exporter.sidecar.http_server import IDLE_SECONDS, Client, Handler, Server
+from ttft_exporter.plumbing.http_server import IDLE_SECONDS, Client, Handler, Server
 from ttft_exporter.sidecar.otlp.intake import MAX_MESSAGE_BYTES, TOO_LARGE, Intake, RefusedError
-from ttft_exporter.sidecar.results import BatchResult
+from ttft_exporter.sidecar.span_results import BatchResult
 
 PROTOBUF = "application/x-protobuf"
 _STATUSES = {

@@ -1,9 +1,10 @@
 """Recognises an engine by its metrics page and has its adapter read it."""
 
 import re
+from http import HTTPStatus
 
-from ttft_exporter.errors import UnreadableError
-from ttft_exporter.readings import Poll, Reading
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import Poll, Reading
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.engines import nim, sglang, tensorrt_llm, triton, vllm
 
@@ -98,3 +99,27 @@ def _what_it_is(text: str) -> str:
         f"it has metrics, but no engine's (looked for {looked_for}). "
         "If this is vLLM, start it without --disable-log-stats"
     )
+
+
+_STATUS_HINTS = {
+    401: "it wants credentials; vLLM's own /metrics never does, so is this a gateway?",
+    403: "access is refused; is this a gateway?",
+    404: "no metrics page here; is this the engine's own port? Triton's is 8002, SGLang needs "
+    "--enable-metrics, and trtllm-serve needs return_perf_metrics: true",
+}
+
+
+def page_of(poll: Poll) -> str:
+    """Raises UnreadableError with the cause if the poll brought no page."""
+    if poll.error or poll.status is None:
+        raise UnreadableError(poll.error or "no answer")
+    if poll.status != HTTPStatus.OK:
+        hint = "redirects are not followed" if 300 <= poll.status < 400 else None
+        hint = _STATUS_HINTS.get(poll.status, hint)
+        raise UnreadableError(f"it answers HTTP {poll.status}" + (f" ({hint})" if hint else ""))
+    return poll.body
+
+
+def reading_of(poll: Poll) -> Reading:
+    page_of(poll)
+    return read_poll(poll)

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TypeVar
 
-from ttft_exporter.errors import UnreadableError
-from ttft_exporter.readings import LATEST_TIME, NO_BUCKETS, Histogram, Reading
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import LATEST_TIME, NO_BUCKETS, Histogram, Reading
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.exposition import Labels, Parser, Samples, usable
 
 PROCESS_START = "process_start_time_seconds"
-UNKNOWN_MODEL = "unknown"
 K = TypeVar("K")
 V = TypeVar("V")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ttft_exporter.readings import Count, Reading, Series, Timer
+from ttft_exporter.model.readings import Count, Reading, Series, Timer
 from ttft_exporter.sources.engines import adapter
 from ttft_exporter.sources.engines.adapter import Adapter, Page, known
 

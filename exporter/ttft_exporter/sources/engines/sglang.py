@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ttft_exporter.phases import Phase
-from ttft_exporter.readings import NOTHING, Count, Histogram, Reading, Role, Series, Timer
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import NOTHING, Count, Histogram, Reading, Role, Series, Timer
 from ttft_exporter.sources.engines import adapter
 from ttft_exporter.sources.engines.adapter import Adapter, Page, known
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ttft_exporter.readings import (
+from ttft_exporter.model.readings import (
     NOTHING,
+    UNKNOWN_MODEL,
     Count,
     Histogram,
     Iteration,
@@ -15,7 +16,7 @@ from ttft_exporter.readings import (
     Timer,
 )
 from ttft_exporter.sources.engines import adapter
-from ttft_exporter.sources.engines.adapter import UNKNOWN_MODEL, Adapter, Page, known, mean_only
+from ttft_exporter.sources.engines.adapter import Adapter, Page, known, mean_only
 
 KIND = "tensorrt-llm"
 PREFIXES = ("trtllm_", "trtllm:", "")  # 1.2 and later, some Dynamo workers, 1.1

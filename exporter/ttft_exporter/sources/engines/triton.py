@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ttft_exporter.errors import UnreadableError
-from ttft_exporter.phases import Phase
-from ttft_exporter.readings import Count, Reading, Series, Timer
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import Count, Reading, Series, Timer
 from ttft_exporter.sources.engines import adapter, vllm
 from ttft_exporter.sources.engines.adapter import Adapter, Page, known, mean_only
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ttft_exporter.errors import UnreadableError
-from ttft_exporter.readings import (
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import (
+    UNKNOWN_MODEL,
     Count,
     Histogram,
     Method,
@@ -16,7 +17,7 @@ from ttft_exporter.readings import (
 )
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.engines import adapter
-from ttft_exporter.sources.engines.adapter import PROCESS_START, UNKNOWN_MODEL, Adapter
+from ttft_exporter.sources.engines.adapter import PROCESS_START, Adapter
 from ttft_exporter.sources.exposition import Labels, Samples, usable, without
 
 # Native, then as collectors rewrite it, then both under Ray.

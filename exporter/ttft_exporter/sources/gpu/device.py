@@ -6,7 +6,7 @@ from collections.abc import Callable
 import pynvml as nv  # type: ignore[import-untyped]
 
 from ttft_exporter.sources.gpu.queries import Handle, Queries, needed
-from ttft_exporter.sources.gpu.readings import Clocks, Gauge, Gpu, GpuError, Identity
+from ttft_exporter.sources.gpu.readings import Clocks, Gauge, Gpu, GpuError, GpuIdentity
 
 MAX_EVENTS_PER_READ = 1000
 UNNAMED = "GPU"
@@ -17,7 +17,7 @@ class Device:
 
     def __init__(self, index: int, driver: int, on_xid: Callable[[str, int], None]) -> None:
         self.index, self._driver, self._on_xid = index, driver, on_xid
-        self.identity: Identity | None = None
+        self.identity: GpuIdentity | None = None
         self._handle: Handle = None
         self._events: Handle = None
         self._is_reading = False
@@ -79,7 +79,7 @@ class Device:
             of_instance = Queries(handle)
             if uuid := of_instance.ask(None, nv.nvmlDeviceGetUUID):
                 name = of_instance.ask(None, nv.nvmlDeviceGetName) or self.identity.name
-                identity = Identity(uuid, name, self.identity.minor, self.identity.uuid)
+                identity = GpuIdentity(uuid, name, self.identity.minor, self.identity.uuid)
                 gpus.append(Gpu(identity, gauges=of_instance.memory(), gaps=of_instance.gaps))
         return gpus
 
@@ -94,9 +94,9 @@ class Device:
                 self._stop_listening()
 
 
-def _identify(handle: Handle) -> Identity:
+def _identify(handle: Handle) -> GpuIdentity:
     queries = Queries(handle)
-    return Identity(
+    return GpuIdentity(
         needed(nv.nvmlDeviceGetUUID, handle),
         queries.ask(None, nv.nvmlDeviceGetName) or UNNAMED,
         queries.ask(None, nv.nvmlDeviceGetMinorNumber),

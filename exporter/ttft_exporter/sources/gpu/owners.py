@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from ttft_exporter.config import Engine
-from ttft_exporter.errors import UnreadableError
-from ttft_exporter.sources.files import read_lines, read_text
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.gpu_uuids import uuids_in
+from ttft_exporter.plumbing.files import read_lines, read_text
 from ttft_exporter.sources.gpu.calls import Calls
 from ttft_exporter.sources.gpu.processes import EngineProcesses, loopback_ips
 from ttft_exporter.sources.gpu.readings import GpuError, Snapshot
-from ttft_exporter.sources.gpu.uuids import uuids_in
 
 MAX_FILE_BYTES = 64 << 10
 READS_PER_SEARCH = 12

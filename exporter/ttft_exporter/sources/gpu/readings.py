@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum, auto
 from typing import NamedTuple
 
-from ttft_exporter.text import counted
+from ttft_exporter.model.text import counted
 
 # Shares of the maximum SM clock. Small cards run far below it at their stock power limit.
 MARKEDLY_SLOW = 0.8
@@ -60,7 +60,7 @@ class Clocks(NamedTuple):
     hertz: float | None
 
 
-class Identity(NamedTuple):
+class GpuIdentity(NamedTuple):
     uuid: str
     name: str
     minor: int | None = None  # the N of /dev/nvidiaN
@@ -69,7 +69,7 @@ class Identity(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Gpu:
-    identity: Identity
+    identity: GpuIdentity
     up: bool = True
     gauges: Mapping[Gauge, float] = field(default_factory=dict)
     throttled: Mapping[str, float] = field(default_factory=dict)  # seconds, by reason

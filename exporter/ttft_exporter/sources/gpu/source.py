@@ -13,7 +13,7 @@ from ttft_exporter.sources.gpu.readings import (
     Clocks,
     Gpu,
     GpuError,
-    Identity,
+    GpuIdentity,
     NoLibraryError,
     Snapshot,
     UnexplainedError,
@@ -58,7 +58,7 @@ class GpuSource:
         self._on_xid = on_xid
         self._calls = Calls()
         self._session: Session | None = None
-        self._seen: dict[str, Identity] = {}
+        self._seen: dict[str, GpuIdentity] = {}
         self._last_at: dict[int, str] = {}
         self._xids: defaultdict[str, Counter[str]] = defaultdict(Counter)
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
-from ttft_exporter.phases import Phase
-from ttft_exporter.readings import Interval, Record, Role
-from ttft_exporter.sources.startup.spans import NAMES as STARTUP_NAMES
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import Interval, Record, Role
+from ttft_exporter.sources.spans.startup import STARTUP_NAMES
 
 TTFT = "gen_ai.latency.time_to_first_token"
 QUEUE = "gen_ai.latency.time_in_queue"

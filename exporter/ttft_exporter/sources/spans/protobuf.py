@@ -15,7 +15,7 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
-from ttft_exporter.errors import UnreadableError
+from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.sources.spans import (
     MODEL,
     NUMBERS,

@@ -3,8 +3,8 @@
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 
-from ttft_exporter.phases import Phase, in_order
-from ttft_exporter.readings import Interval, Record, Role
+from ttft_exporter.model.phases import Phase, in_order
+from ttft_exporter.model.readings import Interval, Record, Role
 from ttft_exporter.sources.spans import CLOCK_NOISE_SECONDS, STAGES
 
 MAX_TRACES = 20_000

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ttft_exporter.phases import Phase
-from ttft_exporter.readings import LATEST_TIME, Iteration, Record, Role
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import LATEST_TIME, Iteration, Record, Role
 from ttft_exporter.sources.engines.tensorrt_llm import queued
 from ttft_exporter.sources.spans import LONGEST_SECONDS, Skipped, tensorrt_llm_record
 

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ttft_exporter.errors import UnreadableError
-from ttft_exporter.readings import Iteration, Record
-from ttft_exporter.sources.address import Address
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import Iteration, Record
+from ttft_exporter.plumbing.address import Address
+from ttft_exporter.plumbing.follow import Follower
+from ttft_exporter.plumbing.http_client import HttpClient
 from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
-from ttft_exporter.sources.follow import Follower
-from ttft_exporter.sources.http_client import HttpClient
 from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
 
 TIMEOUT_SECONDS = 5.0

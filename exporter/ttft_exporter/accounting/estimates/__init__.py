@@ -1,0 +1,1 @@
+"""What single requests probably took, going by buckets and sums."""

@@ -1,0 +1,1 @@
+"""Follows one engine's counters from poll to poll."""

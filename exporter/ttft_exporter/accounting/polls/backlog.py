@@ -1,0 +1,122 @@
+"""The signs that come before any histogram moves: time spent waiting, and a stall."""
+
+from collections import deque
+
+from ttft_exporter.accounting.steps import Load
+from ttft_exporter.model.readings import Count, Reading, Role, Series, Timer
+
+# Nothing is known of the gauges across a longer gap between polls.
+MAX_GAP_SECONDS = 60.0
+MAX_COHORTS = 4096
+# An engine that froze while idle looks like one in a long first step, so it gets more time.
+IDLE_STALL_FACTOR = 3
+
+
+class Backlog:
+    """Follows one scheduler's gauges."""
+
+    def __init__(self, stall_after: float) -> None:
+        self._stall_after = stall_after
+        self._at = 0.0
+        self._previous: Series | None = None
+        self._frozen_for = 0.0
+        self._cohorts: deque[tuple[float, float]] = deque()  # first seen waiting, how many
+
+    @property
+    def stalled(self) -> bool:
+        quiet_for = self._previous.quiet_for if self._previous else 0.0
+        return self._frozen_for >= max(self._stall_after, quiet_for)
+
+    def interrupt(self) -> None:
+        """A poll failed. A stall goes on if the next page shows no progress."""
+        self._at = float("-inf")
+
+    def observe(self, series: Series, at: float) -> Load:
+        previous, elapsed = self._previous or series, at - self._at
+        if self._previous is None or not 0 <= elapsed <= MAX_GAP_SECONDS:
+            elapsed = 0.0
+        self._previous, self._at = series, at
+
+        was_stalled = self.stalled
+        self._frozen_for = self._frozen_for + elapsed if is_frozen(series, previous) else 0.0
+        stalled_seconds = (elapsed if was_stalled else self._frozen_for) if self.stalled else 0.0
+
+        longest_wait = 0.0
+        if series.waiting is not None:
+            served = series.observed(Timer.FIRST_TOKEN) - previous.observed(Timer.FIRST_TOKEN)
+            for_capacity = max(series.waiting - (series.deferred or 0), 0)
+            longest_wait = self._age_queue(for_capacity, max(served, 0), at)
+        return Load(
+            series.waiting,
+            series.running,
+            series.kv_usage,
+            _integral(previous.waiting, series.waiting, elapsed),
+            longest_wait,
+            stalled_seconds,
+            _integral(previous.deferred, series.deferred, elapsed),
+            _integral(previous.transferring, series.transferring, elapsed),
+        )
+
+    def _age_queue(self, waiting: float, served: int, at: float) -> float:
+        """How long the head of the queue has waited, if the queue is served in order."""
+        queued = sum(size for _, size in self._cohorts)
+        staying = min(max(queued - served, 0), waiting)
+        leaving = queued - staying
+        while leaving > 0 and self._cohorts:
+            since, size = self._cohorts.popleft()
+            if size > leaving:
+                self._cohorts.appendleft((since, size - leaving))
+            leaving -= size
+        if waiting > staying and len(self._cohorts) < MAX_COHORTS:
+            self._cohorts.append((at, waiting - staying))
+        return max(at - self._cohorts[0][0], 0.0) if self._cohorts else 0.0
+
+
+class Unanswered:
+    """Notices an engine that froze while idle: its gauges stay at 0, but requests keep arriving."""
+
+    def __init__(self, stall_after: float) -> None:
+        self._patience = IDLE_STALL_FACTOR * stall_after
+        self._progress: object = None
+        self._settled = 0.0
+        self._since: float | None = None
+        self.stalled = False
+
+    def observe(self, reading: Reading, at: float) -> None:
+        schedulers = [s for s in reading.series.values() if s.running is not None]
+        arrivals = sum(s.counts.get(Count.ARRIVALS, 0) for s in reading.series.values())
+        open_requests = arrivals - reading.responses
+        progress = [(_progress(series), series.asleep) for series in schedulers]
+        # Without a count of responses, a refused request would look unanswered for ever.
+        if progress != self._progress or open_requests <= self._settled or not reading.responses:
+            self._progress, self._settled, self._since = progress, open_requests, None
+        elif self._since is None:
+            self._since = at
+        self.stalled = self._since is not None and at - self._since >= self._patience
+
+
+def _integral(before: float | None, now: float | None, seconds: float) -> float | None:
+    return None if now is None else seconds * ((now if before is None else before) + now) / 2
+
+
+def is_frozen(series: Series, previous: Series) -> bool:
+    busy = series.busy
+    if busy is None:
+        # With nothing running, a decode worker that waits for the other pool is not at fault.
+        for_others = (series.deferred or 0) if series.role is Role.DECODE else 0
+        busy = bool(series.running or (series.waiting or 0) > for_others)
+    return busy and not series.asleep and _progress(series) == _progress(previous)
+
+
+def _progress(series: Series) -> object:
+    """KV usage is here because a long chunked prefill moves nothing else."""
+    return (
+        series.counts.get(Count.OUTPUT_TOKENS),
+        series.counts.get(Count.PROMPT_TOKENS),
+        series.observed(Timer.FIRST_TOKEN),
+        series.observed(Timer.INTER_TOKEN),
+        series.observed(Timer.DURATION),
+        series.observed(Timer.QUEUE),
+        series.kv_usage,
+        series.heartbeat,
+    )

@@ -1,0 +1,157 @@
+"""Follows one engine from poll to poll. Live polling and replay both come through here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ttft_exporter.accounting.polls.backlog import Backlog, Unanswered
+from ttft_exporter.accounting.polls.deltas import CounterDeltas
+from ttft_exporter.accounting.polls.identity import Identity
+from ttft_exporter.accounting.polls.new_process import LONGEST_START_SECONDS, could_be_new
+from ttft_exporter.accounting.polls.restarts import Origin, RestartDetector, TrustedScrape, fell
+from ttft_exporter.accounting.steps import Load, Step
+from ttft_exporter.config import Engine
+from ttft_exporter.model.cold_start import ColdStart
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import Poll, Pool, Reading, Series, SeriesKey
+from ttft_exporter.model.status import State, Status
+from ttft_exporter.sources.engines import reading_of
+
+# A scheduler that is missing from the page for this long is forgotten.
+FORGET_AFTER_SECONDS = 3600.0
+BALANCER = (
+    "its counters alternate between several engines, so this is a load balancer; "
+    "give each engine's own address"
+)
+
+
+@dataclass(slots=True)
+class Progress:
+    steps: list[Step] = field(default_factory=list)
+    cold_starts: list[ColdStart] = field(default_factory=list)
+    # Spans of time whose requests no step will ever count: a restart took them.
+    blind: list[tuple[float, float]] = field(default_factory=list)
+    clock_offset: float = 0.0
+
+
+@dataclass(slots=True)
+class _Scheduler:
+    deltas: CounterDeltas
+    backlog: Backlog
+    series: Series
+    seen_at: float
+    load: Load = field(default_factory=Load)
+
+
+class Tracker:
+    def __init__(self, stall_after: float, identity: Identity | None = None) -> None:
+        self._stall_after = stall_after
+        self.identity = identity or Identity()
+        self._restarts = RestartDetector()
+        self._schedulers: dict[SeriesKey, _Scheduler] = {}
+        self._unanswered = Unanswered(stall_after)
+        self._first_poll_at: float | None = None
+        self._counted_until: float | None = None
+        self._has_answered = False
+        self._clock_offset = 0.0
+        self.status: Status | None = None
+
+    @classmethod
+    def of(cls, engine: Engine) -> "Tracker":
+        return cls(engine.stall_after, Identity(engine.model, engine.serving_role))
+
+    def observe(self, poll: Poll) -> Progress:
+        if self._first_poll_at is None:
+            self._first_poll_at = poll.at
+        try:
+            self.identity.learn(poll.records)
+            reading = self.identity.of(reading_of(poll), poll.model)
+        except UnreadableError as error:
+            self._restarts.miss(poll)
+            self.status = Status(self._state_without_reading(poll), error.cause)
+            return self._advance(())
+        self._has_answered, self._clock_offset = True, poll.clock_offset
+        progress = self._advance(self._restarts.see(poll, reading))
+        if self._restarts.balanced:
+            self.status = Status(State.UNREADABLE, BALANCER)
+        else:
+            self.status = self._status(reading, poll.at)
+        return progress
+
+    def finish(self) -> Progress:
+        """No more polls will come, so what was held back in doubt is let through."""
+        return self._advance(self._restarts.release())
+
+    def _state_without_reading(self, poll: Poll) -> State:
+        if poll.status is not None:
+            return State.UNREADABLE
+        # An engine's port is closed while it loads. One that had answered has gone down.
+        waited = poll.at - (self._first_poll_at or 0)
+        loading = poll.refused and not self._has_answered and waited < LONGEST_START_SECONDS
+        return State.STARTING if loading else State.DOWN
+
+    def _status(self, reading: Reading, at: float) -> Status:
+        longest_wait: dict[Pool, float] = {}
+        stalled = set()
+        for scheduler in self._schedulers.values():
+            if scheduler.seen_at == at:
+                pool = scheduler.series.pool
+                longest_wait[pool] = max(longest_wait.get(pool, 0), scheduler.load.longest_wait)
+                if scheduler.backlog.stalled or self._unanswered.stalled:
+                    stalled.add(pool)
+        state = State.STALLED if stalled else State.READY
+        if any(series.asleep for series in reading.series.values()):
+            state, stalled = State.SLEEPING, set()
+        problem = "; ".join(reading.flaws) or None
+        return Status(state, problem, reading, longest_wait, frozenset(stalled))
+
+    def _advance(self, scrapes: Iterable[TrustedScrape]) -> Progress:
+        progress = Progress(clock_offset=self._clock_offset)
+        for scrape in scrapes:
+            at, since = scrape.at, self._counted_until
+            if scrape.cold_start:
+                progress.cold_starts.append(scrape.cold_start)
+            if scrape.origin is not Origin.CONTINUES:
+                self._start_over(scrape)
+                if since is not None and scrape.cold_start:
+                    progress.blind.append((since, at - scrape.cold_start.seconds))
+            self._unanswered.observe(scrape.reading, at)
+            for key, series in scrape.reading.series.items():
+                scheduler = self._schedulers.get(key) or self._meet(key, series, scrape)
+                if scrape.after_outage:
+                    scheduler.backlog.interrupt()
+                scheduler.series, scheduler.seen_at = series, at
+                scheduler.load = scheduler.backlog.observe(series, at)
+                progress.steps.append(scheduler.deltas.step(series, at, scheduler.load))
+            self._schedulers = {
+                k: s for k, s in self._schedulers.items() if at - s.seen_at < FORGET_AFTER_SECONDS
+            }
+            self._counted_until = at
+        return progress
+
+    def _start_over(self, scrape: TrustedScrape) -> None:
+        """Without an outage, one rank or Ray replica may have restarted while the rest ran on."""
+        series = scrape.reading.series
+        partial = not (scrape.after_outage or scrape.cold_start or scrape.reading.started_at)
+        self._unanswered = Unanswered(self._stall_after)
+        self._schedulers = {
+            key: scheduler
+            for key, scheduler in self._schedulers.items()
+            if partial
+            and scrape.origin is Origin.STARTED
+            and key in series
+            and not fell(series[key], scheduler.series)
+        }
+
+    def _meet(self, key: SeriesKey, series: Series, scrape: TrustedScrape) -> _Scheduler:
+        since = scrape.at if self._counted_until is None else self._counted_until
+        from_zero = scrape.origin is Origin.STARTED or (
+            scrape.origin is Origin.CONTINUES and could_be_new(series, scrape.at - since)
+        )
+        if scrape.cold_start:
+            since = scrape.at - scrape.cold_start.seconds
+        deltas = (
+            CounterDeltas(key, since, None) if from_zero else CounterDeltas(key, scrape.at, series)
+        )
+        scheduler = _Scheduler(deltas, Backlog(self._stall_after), series, scrape.at)
+        self._schedulers[key] = scheduler
+        return scheduler

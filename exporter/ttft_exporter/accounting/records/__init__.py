@@ -1,0 +1,1 @@
+"""Replaces estimates with requests' own records."""

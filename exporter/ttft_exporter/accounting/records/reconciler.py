@@ -1,0 +1,215 @@
+"""One model's account on one engine: steps are booked, or held open until their records come."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from ttft_exporter.accounting import entries
+from ttft_exporter.accounting.estimates.placement import place
+from ttft_exporter.accounting.estimates.tail import Decoding, estimate_requests
+from ttft_exporter.accounting.polls.transfers import UNTOLD
+from ttft_exporter.accounting.records import exact_entries
+from ttft_exporter.accounting.records.matching import (
+    OpenFinishes,
+    OpenFirstTokens,
+    OpenPolls,
+    RankFinishes,
+)
+from ttft_exporter.accounting.steps import Finished, Step
+from ttft_exporter.accounting.tally import Caveat, Split, Tally
+from ttft_exporter.model.budgets import ModelBudgets
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import Record, SeriesKey
+from ttft_exporter.model.sums import Sums
+
+# Engines send spans every 5 s; this leaves room for a retry.
+RECORD_WAIT_SECONDS = 15.0
+# On a busy engine a first token waits for its record for twice the longest recent decode,
+# within these limits.
+DECODE_WAIT_SECONDS = (60.0, 900.0)
+DECODE_MEMORY = 0.999  # what is left of that longest decode after each poll
+# A record is matched closely in time; if that fails for a few polls, the clocks may differ.
+CLOSE_SLACK, LOOSE_SLACK = 0.1, 3.0
+# Records come in order of finish, so near a poll two can take each other's first tokens.
+_EVER_LOOSER = (0.0, CLOSE_SLACK, LOOSE_SLACK)
+
+
+class Reconciler:
+    def __init__(self, budgets: ModelBudgets, book: Callable[[float, Tally], None]) -> None:
+        self.budgets, self._book = budgets, book
+        self._decoding: defaultdict[SeriesKey, Decoding] = defaultdict(Decoding)
+        self._first_tokens: OpenPolls[OpenFirstTokens] = OpenPolls()
+        self._finishes: OpenPolls[OpenFinishes] = OpenPolls()
+        self._in_flight = self._longest_decode = self._busy_at = 0.0
+        # When the engine observes a request's TTFT, and when its phases.
+        self.first_token_seen_at: Callable[[Record], float] = _first_token
+        self._split_at: Callable[[Record], float] = _finish
+
+    @property
+    def is_settled(self) -> bool:
+        return not (self._first_tokens or self._finishes)
+
+    def enter(self, steps: Sequence[Step], *, expects_records: bool) -> None:
+        """The steps of one poll, one for each rank."""
+        tally, end = Tally(), steps[0].end
+        # A breach waits for its record only if the budget depends on the prompt's size.
+        judge = None if expects_records and self.budgets.sized else self.budgets.unsized
+        held = []
+        for step in steps:
+            decoding = self._decoding[step.scheduler]
+            entries.enter_step(tally, step)
+            tally.notes |= step.notes
+            if step.first_tokens is not None and not step.first_tokens.count and judge:
+                tally.budgets[judge.name].count(0, 0, 0, 0)
+            elif step.first_tokens is not None:
+                decoding.add(place(step.first_tokens))
+                entries.enter_quantiles(tally, step.first_tokens)
+                if judge:
+                    entries.enter_breaches(tally, step.first_tokens, judge)
+            if finished := step.finished:
+                rank = RankFinishes(finished, decoding.take(finished.requests))
+                decoding.keep_at_most(_in_flight(step))
+                self._note_timing(finished)
+                if expects_records and finished.requests:
+                    held.append(rank)
+                else:
+                    self._estimate(tally, [rank])
+                    tally.split.merge(Split(finished.requests, Sums(finished.shown)))
+        self._book(end, tally)
+
+        self._in_flight = sum(map(_in_flight, steps))
+        if self._in_flight:
+            self._busy_at = end
+        for gone in self._decoding.keys() - {step.scheduler for step in steps}:
+            del self._decoding[gone]
+        if held:
+            self._finishes.add(OpenFinishes(end, held))
+        seen = [s.first_tokens for s in steps if s.first_tokens and s.first_tokens.count]
+        if seen and expects_records:
+            self._first_tokens.add(OpenFirstTokens(min(step.start for step in steps), end, seen))
+
+    def _note_timing(self, finished: Finished) -> None:
+        self._split_at = _finish if finished.durations else _first_token
+        self.first_token_seen_at = self._split_at if finished.ttfts else _first_token
+
+    def has_room(self, record: Record, slack: float) -> bool:
+        """For both its finish and its first token."""
+        finishes = self._finishes.find(record, self._split_at(record), slack)
+        seen_at = self.first_token_seen_at(record)
+        return bool(finishes and self._first_tokens.find(record, seen_at, slack))
+
+    def claim_clear_cases(self, records: Iterable[Record]) -> list[Record]:
+        """Most records, in bulk. Returns those that must be tried singly, in order of finish."""
+        taken, rest = self._finishes.take_clear_cases(records, self._split_at)
+        _, unplaced = self._first_tokens.take_clear_cases(taken, self.first_token_seen_at)
+        for record in unplaced:
+            self.claim_first_token(record, _EVER_LOOSER)
+        return rest
+
+    def claim(self, record: Record, slack: float) -> bool:
+        finishes = self._finishes.find(record, self._split_at(record), slack)
+        if finishes is None:
+            return False
+        finishes.take([record])
+        self.claim_first_token(record, _EVER_LOOSER)
+        return True
+
+    def claim_first_token(self, record: Record, slacks: Iterable[float] = (CLOSE_SLACK,)) -> None:
+        for slack in slacks:
+            if first_tokens := self._first_tokens.find(
+                record, self.first_token_seen_at(record), slack
+            ):
+                first_tokens.take([record])
+                return
+
+    def settle(self, now: float, *, everything: bool) -> int:
+        """Books what no longer waits. Returns how many finished requests got no record."""
+        if self.is_settled:
+            return 0
+        # After the clock is set back, what is open would wait for it to catch up.
+        everything |= any(polls.ends_after(now) for polls in (self._first_tokens, self._finishes))
+        unrecorded = self._settle_finishes(now, everything)
+        # What waited for a record is booked as of now, or long decodes would fall out of windows.
+        judged = Tally()
+        self._enter_first_token_claims(judged)
+        self._settle_first_tokens(now, everything, judged)
+        if judged.budgets:
+            self._book(now, judged)
+        return unrecorded
+
+    def _estimate(self, tally: Tally, ranks: Iterable[RankFinishes]) -> None:
+        for finished, ttfts in ranks:
+            if finished.requests and finished.recast and finished.recast.into is Phase.UNATTRIBUTED:
+                tally.notes.add(UNTOLD)
+            elif finished.estimated and finished.requests:
+                tally.caveats.add(Caveat.SPLIT_ESTIMATED)
+            for phases, requests in estimate_requests(finished, ttfts):
+                entries.enter_finished(tally, phases, requests, self.budgets.unsized)
+
+    def _settle_finishes(self, now: float, everything: bool) -> int:
+        due, patience = [], RECORD_WAIT_SECONDS
+        # Requests that were split at their first token may have been decoding until just now.
+        if self._split_at is _first_token and abs(now - self._busy_at) < RECORD_WAIT_SECONDS:
+            patience += max(DECODE_WAIT_SECONDS[0], 2 * self._longest_decode)
+        for poll in self._finishes:
+            if poll.claimants:
+                exact_entries.enter_finishes(poll.exact, poll.pop_claimants(), self.budgets)
+            if everything or not poll.vacant or now - poll.end > patience:
+                due.append(poll)
+                self._estimate(poll.exact, poll.unclaimed())
+                poll.exact.split = poll.split()
+                self._book(poll.end, poll.exact)
+        self._finishes.remove(due)
+        return sum(poll.vacant for poll in due)
+
+    def _enter_first_token_claims(self, judged: Tally) -> None:
+        self._longest_decode *= DECODE_MEMORY
+        for poll in self._first_tokens:
+            if records := poll.claimants:
+                poll.claimants = []
+                exact_entries.enter_quantiles(poll.exact, records)
+                account = judged if self.budgets.sized else poll.exact
+                exact_entries.enter_breaches(account, records, self.budgets)
+                longest = max(record.duration - record.ttft for record in records)
+                self._longest_decode = max(self._longest_decode, longest)
+
+    def _settle_first_tokens(self, now: float, everything: bool, judged: Tally) -> None:
+        """Oldest first, once more are open than can still bring a record."""
+        to_come = self._in_flight + sum(poll.vacant for poll in self._finishes)
+        still_open = sum(poll.vacant for poll in self._first_tokens)
+        shortest, longest = DECODE_WAIT_SECONDS
+        patience = max(shortest, 2 * self._longest_decode) if to_come else RECORD_WAIT_SECONDS
+        due = []
+        for poll in self._first_tokens:
+            age, is_surplus = now - poll.end, still_open - poll.vacant >= to_come
+            if everything or not poll.vacant or age > longest or (is_surplus and age > patience):
+                still_open -= poll.vacant
+                due.append(poll)
+                self._correct(poll, judged)
+        self._first_tokens.remove(due)
+
+    def _correct(self, poll: OpenFirstTokens, judged: Tally) -> None:
+        """Takes back the first estimate, and estimates again what no record has replaced."""
+        tally, budget = poll.exact, self.budgets.unsized
+        for histogram in poll.ranks:
+            entries.enter_quantiles(tally, histogram, sign=-1)
+            if not self.budgets.sized:
+                entries.enter_breaches(tally, histogram, budget, sign=-1)
+        for histogram in poll.unclaimed():
+            entries.enter_quantiles(tally, histogram)
+            entries.enter_breaches(judged if self.budgets.sized else tally, histogram, budget)
+        self._book(poll.end, tally)
+
+
+def _in_flight(step: Step) -> float:
+    if step.load.running is None:
+        # Unknown for a scheduler; but some of a model's series belong to no scheduler at all.
+        return 0 if step.first_tokens is None else 1e9
+    return step.load.running + (step.load.waiting or 0)
+
+
+def _first_token(record: Record) -> float:
+    return record.arrived_at + record.ttft
+
+
+def _finish(record: Record) -> float:
+    return record.arrived_at + record.duration

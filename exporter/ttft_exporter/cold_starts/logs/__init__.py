@@ -1,0 +1,1 @@
+"""The starts that an engine's log tells of."""

@@ -1,0 +1,147 @@
+"""Finds the incident in a window, and what to compare it with: the time before, and peers."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ttft_exporter.accounting.tally import Tally
+from ttft_exporter.accounting.workload import MIN_REQUESTS, Work, Workload
+from ttft_exporter.model.sums import Table
+
+# A stretch with fewer of the window's breaches than this is one incident of several.
+MOST_BREACHES = 0.6
+# A baseline's share of breaches, or a calm peer's TTFT, is at most this fraction of the bad one's.
+MUCH_BETTER = 1 / 3
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """A copy, so that it can be read while its tally goes on changing."""
+
+    start: float
+    end: float
+    whole: Workload
+    replicas: Mapping[str, Workload]
+
+    @classmethod
+    def of(cls, start: float, end: float, tally: Tally) -> "Slice":
+        replicas = {
+            name: Workload({**work, Work.SECONDS: end - start})
+            for name, work in tally.replicas.items()
+        }
+        return cls(start, end, tally.workload(), replicas)
+
+
+@dataclass(frozen=True, slots=True)
+class TimeSlices:
+    """One pool's slices of time, in order."""
+
+    window: Sequence[Slice] = ()
+    earlier: Sequence[Slice] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    whole: Workload
+    start: float | None = None
+    end: float | None = None
+    replicas: Mapping[str, Workload] = field(default_factory=dict)
+    serving: float | None = None  # replicas, on average
+
+    @classmethod
+    def of(cls, slices: Sequence[Slice]) -> "Stretch":
+        start, end = slices[0].start, slices[-1].end
+        whole, replicas = Workload.sum(s.whole for s in slices), Table[str, Workload](Workload)
+        whole[Work.SECONDS] = end - start
+        for piece in slices:
+            replicas.merge(piece.replicas)
+        serving = sum(len(piece.replicas) for piece in slices) / len(slices)
+        return cls(whole, start, end, replicas, serving or None)
+
+
+@dataclass(frozen=True, slots=True)
+class Peers:
+    """Replicas that were slow, and others that at the same time were not."""
+
+    slow_names: Sequence[str]
+    slow: Workload
+    calm: Workload
+    calm_count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    during: Stretch
+    before: Stretch | None = None
+    peers: Peers | None = None
+    is_part_of_window: bool = False
+
+
+def find_incident(tally: Tally, course: TimeSlices, budget_ttft: float) -> Incident:
+    """The stretch that holds most breaches; failing that, the whole window."""
+    whole = Workload.sum(piece.whole for piece in course.window)
+    breaches = whole.get(Work.BREACHES, 0)
+    if breaches <= 0 or not whole.get(Work.JUDGED):
+        return Incident(Stretch.of(course.window) if course.window else Stretch(tally.workload()))
+    slices, offset = [*course.earlier, *course.window], len(course.earlier)
+    usual = breaches / whole[Work.JUDGED] / 2
+    scores = [s.whole.get(Work.BREACHES, 0) - usual * s.whole.get(Work.JUDGED, 0) for s in slices]
+    running = [0.0, *itertools.accumulate(scores)]
+    first, last = _steepest_rise(running, offset)
+    if sum(s.whole.get(Work.BREACHES, 0) for s in slices[first:last]) < MOST_BREACHES * breaches:
+        first, last = offset, len(slices)
+    # It may have begun before the window did.
+    onset = _lead_up(slices, min(range(first + 1), key=lambda i: (running[i], -i)))
+    first = max(_lead_up(slices, first), offset)
+    during = Stretch.of(slices[first:last])
+    before = Stretch.of(slices[:onset]) if onset else None
+    return Incident(
+        during,
+        before if before and _is_baseline(before.whole, during.whole) else None,
+        _peers(during, budget_ttft),
+        is_part_of_window=last - first < len(course.window),
+    )
+
+
+def _steepest_rise(running: Sequence[float], offset: int) -> tuple[int, int]:
+    lowest, best = offset, (offset, offset + 1)
+    for index in range(offset + 1, len(running)):
+        if running[index] - running[lowest] > running[best[1]] - running[best[0]]:
+            best = lowest, index
+        if running[index] <= running[lowest]:
+            lowest = index
+    return best
+
+
+def _lead_up(slices: Sequence[Slice], first: int) -> int:
+    """A breach is counted at its first token, so what caused it came that much earlier."""
+    began = slices[first].start - (slices[first].whole.ratio(Work.TTFT_SECONDS, Work.REQUESTS) or 0)
+    while first and (
+        slices[first - 1].end > began or slices[first - 1].whole.get(Work.STALLED_SECONDS)
+    ):
+        first -= 1
+    return first
+
+
+def _is_baseline(before: Workload, during: Workload) -> bool:
+    then, now = (work.ratio(Work.BREACHES, Work.JUDGED) or 0 for work in (before, during))
+    return before.get(Work.REQUESTS, 0) >= MIN_REQUESTS and then <= MUCH_BETTER * now
+
+
+def _peers(during: Stretch, budget_ttft: float) -> Peers | None:
+    longest = max((work[Work.SECONDS] for work in during.replicas.values()), default=0)
+    means = {
+        name: work.ratio(Work.TTFT_SECONDS, Work.REQUESTS) or 0
+        for name, work in during.replicas.items()
+        if work[Work.SECONDS] >= longest / 2
+    }
+    slow = sorted((n for n in means if means[n] > budget_ttft / 2), key=lambda n: -means[n])
+    calm = [name for name in means if name not in slow]
+    if not slow or not calm:
+        return None
+    of_slow, of_calm = (Workload.sum(during.replicas[n] for n in names) for names in (slow, calm))
+    slow_mean = of_slow.per_request(Work.TTFT_SECONDS)
+    calm_mean = of_calm.ratio(Work.TTFT_SECONDS, Work.REQUESTS) or 0
+    if slow_mean is None or calm_mean > MUCH_BETTER * slow_mean:
+        return None
+    return Peers(slow, of_slow, of_calm, len(calm))

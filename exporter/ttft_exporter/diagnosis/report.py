@@ -1,0 +1,298 @@
+"""From a tally to the figures that every output shows. None means unknown."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ttft_exporter.accounting.steps import Discard
+from ttft_exporter.accounting.tally import Caveat, Judged, Prefills, Split, Tally, Total
+from ttft_exporter.diagnosis.changes import is_preempting
+from ttft_exporter.diagnosis.incidents import TimeSlices, find_incident
+from ttft_exporter.diagnosis.verdict import Verdict, judge
+from ttft_exporter.diagnosis.what_if import WhatIf, what_if
+from ttft_exporter.model.budgets import Budget, ModelBudgets
+from ttft_exporter.model.cold_start import ColdStart
+from ttft_exporter.model.gauges import Gauges
+from ttft_exporter.model.phases import Phase, Phases
+from ttft_exporter.model.readings import TOKEN_SOURCES, Count, Pool, Record, Role, Timer
+from ttft_exporter.model.status import State, Status
+from ttft_exporter.model.text import counted
+
+QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
+HEALTHY_TAIL = 0.05
+NEAR_BUDGET = 0.75
+PER_REQUEST_SHARE = 0.9
+
+_DISCARDS = {
+    Discard.TORN: "the engine's histograms disagreed on their number",
+    Discard.POISONED: "one ended unscheduled, which corrupts the engine's queue and prefill sums",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Tail:
+    over: float | None
+    split: Split
+    is_breaches: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReport:
+    pool: Pool
+    split: Split
+    exact_requests: float
+    quantiles: Mapping[str, float]
+    quantile_bounds: Mapping[str, tuple[float, float]]
+    budget: Budget  # the one in the worst state
+    judged: Judged | None
+    has_bounds: bool  # whether certain and possible breaches are known
+    budgets: Sequence[tuple[Budget, Judged]]  # all that had requests
+    tail: Tail | None
+    decode_mean: float | None
+    per_token: float | None
+    hit_ratio: float | None
+    caching_off: bool
+    prefill: Mapping[str, float]
+    by_prompt: Mapping[float, Prefills]
+    gauges: Gauges
+    slowest: Sequence[Record]
+    estimated: Sequence[str]
+    verdict: Verdict
+    notes: Sequence[str]
+    vantage: str = "engine"
+    what_if: WhatIf = field(default_factory=WhatIf)
+    worst_stretch: tuple[float, float] | None = None  # where most breaches are, if not all over
+    labels: Mapping[str, str] = field(default_factory=dict)  # that keep it apart in a fleet
+    whole_path: Phases | None = None
+    timeline: Sequence["Moment"] = ()  # where its pool alone does not tell it from others
+    coverage: float | None = None  # the share of the window for which there is data
+    period_share: float | None = None  # the window's length over the error budget's period
+
+    @property
+    def error_budget_spent(self) -> float | None:
+        """Of the window's own: above 1, the budget did not hold."""
+        return _burn((self.budget, self.judged)) if self.judged and self.judged.requests else None
+
+    @property
+    def title(self) -> str:
+        model, role = self.pool
+        details = [f"{name}={value}" for name, value in self.labels.items()]
+        details += [] if role is Role.BOTH else [f"{role} pool"]
+        details += [] if self.vantage == "engine" else [f"seen by the {self.vantage}"]
+        return f"{model} ({', '.join(details)})" if details else model
+
+    @property
+    def fidelity(self) -> str:
+        exact = self.exact_requests >= PER_REQUEST_SHARE * self.split.requests > 0
+        return "per_request" if exact else "aggregate"
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """One slice of the picture over time."""
+
+    start: float
+    end: float
+    split: Split
+    waiting_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    models: Sequence[ModelReport]
+    start: float | None = None
+    end: float | None = None
+    engines: Mapping[str, Status] = field(default_factory=dict)
+    cold_starts: Sequence[ColdStart] = ()
+    timelines: Mapping[Pool, Sequence[Moment]] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+def absence(states: Sequence[State]) -> State | None:
+    """Why none of a model's engines is serving, if none is."""
+    serving = State.READY in states or State.STALLED in states
+    return states[0] if states and not serving else None
+
+
+def now_of(pool: Pool, statuses: Iterable[Status]) -> Gauges:
+    """The pool's gauges over its engines: counts add up, and the fullest KV cache stands."""
+    statuses = list(statuses)
+    series = [
+        series
+        for status in statuses
+        for series in (status.reading.series.values() if status.reading else ())
+        if series.pool == pool
+    ]
+    waiting = [s.waiting for s in series if s.waiting is not None]
+    running = [s.running for s in series if s.running is not None]
+    deferred = [s.deferred for s in series if s.deferred is not None]
+    kinds = {status.reading.engine for status in statuses if status.reading}
+    return Gauges(
+        waiting=sum(waiting) if waiting else None,
+        running=sum(running) if running else None,
+        kv_usage=max((s.kv_usage for s in series if s.kv_usage is not None), default=None),
+        longest_wait=max((s.longest_wait.get(pool, 0.0) for s in statuses), default=0.0),
+        stalled=any(pool in status.stalled_pools for status in statuses),
+        absent=absence([status.state for status in statuses]),
+        deferred=sum(deferred) if deferred else None,
+        role=pool.role,
+        engine=kinds.pop() if len(kinds) == 1 else None,
+    )
+
+
+def report_model(
+    pool: Pool,
+    tally: Tally,
+    budgets: ModelBudgets,
+    gauges: Gauges,
+    vantage: str = "engine",
+    course: TimeSlices | None = None,
+) -> ModelReport:
+    placed = Caveat.NO_BUCKETS not in tally.caveats
+    accounts = [(budget, tally.budgets.get(budget.name, Judged())) for budget in budgets]
+    used = [(budget, judged) for budget, judged in accounts if judged.requests > 0]
+    budget, judged = max(used, key=_burn) if used else accounts[-1]
+    quantiles = {
+        name: value
+        for name, share in QUANTILES.items()
+        if placed and (value := tally.first_tokens.estimate(share)) is not None
+    }
+    tail = _tail(tally, budget, judged, quantiles.get("p95")) if placed else None
+    incident = find_incident(tally, course or TimeSlices(), budget.ttft)
+    start, end = incident.during.start, incident.during.end
+    verdict = judge(tally, budget, judged, tail.split if tail else None, gauges, incident, vantage)
+    decoded = tally.totals.get(Total.DECODED_REQUESTS)
+    decode_mean = tally.totals[Total.DECODE_SECONDS] / decoded if decoded else None
+    hit_ratio = _hit_ratio(tally)
+    exact_requests = tally.totals.get(Total.EXACT_REQUESTS, 0)
+    first_tokens = tally.first_tokens.count
+    placed_exactly = tally.totals.get(Total.EXACT_FIRST_TOKENS, 0) >= first_tokens
+    approximate = tally.split.requests and Caveat.APPROXIMATE_SPLIT in tally.caveats
+    remedies = what_if(
+        tally.split, tail.split if tail else None, judged, None if verdict.early else verdict.phase
+    )
+    estimated = {
+        "ttft.mean": approximate,
+        **{f"ttft.{name}": not placed_exactly for name in quantiles},
+        "phases": approximate or (tally.split.requests and Caveat.SPLIT_ESTIMATED in tally.caveats),
+        "budget.breaches": used and placed and not placed_exactly,
+        "tail": tail and not _is_exact(tail, tally),
+        "decode.mean": decode_mean is not None and Caveat.DECODE_ESTIMATED in tally.caveats,
+        "prefix_cache_hit_ratio": hit_ratio is not None and Caveat.CACHE_ESTIMATED in tally.caveats,
+        "backlog.longest_wait": gauges.longest_wait,
+        "verdict.phase": verdict.early,
+        "what_if": remedies != WhatIf(),
+    }
+    return ModelReport(
+        pool=pool,
+        split=tally.split,
+        exact_requests=exact_requests,
+        quantiles=quantiles,
+        quantile_bounds={
+            name: tally.first_tokens.bounds(QUANTILES[name])
+            for name in quantiles
+            # A sidecar's buckets are estimates themselves, so they prove no bound.
+            if not placed_exactly and Caveat.FROM_SIDECAR not in tally.caveats
+        },
+        budget=budget,
+        judged=judged if placed else None,
+        has_bounds=Caveat.BREACHES_UNBOUNDED not in tally.caveats,
+        budgets=used if placed else (),
+        tail=tail,
+        decode_mean=decode_mean,
+        per_token=_per_token(tally),
+        hit_ratio=hit_ratio,
+        caching_off=Caveat.CACHE_OFF in tally.caveats,
+        prefill=_prefill(tally),
+        by_prompt=dict(sorted(tally.by_prompt.items())),
+        gauges=gauges,
+        slowest=tuple(tally.slowest),
+        estimated=[name for name, is_estimate in estimated.items() if is_estimate],
+        verdict=verdict,
+        notes=_notes(tally, budgets),
+        vantage=vantage,
+        what_if=remedies,
+        worst_stretch=(start, end) if start and end and incident.is_part_of_window else None,
+    )
+
+
+def _burn(account: tuple[Budget, Judged]) -> float:
+    budget, judged = account
+    return judged.breaches / judged.requests / (1 - budget.target)
+
+
+def _tail(tally: Tally, budget: Budget, judged: Judged, p95: float | None) -> Tail | None:
+    if judged.slow.requests > 0:
+        return Tail(budget.ttft, judged.slow, is_breaches=True)
+    slowest = tally.slowest_share(HEALTHY_TAIL)
+    if not slowest.requests:
+        return None
+    # A breach with no slow finish: either it is still decoding, or two estimates fell either side.
+    longest = sum(tally.slowest_share(1e-6).means().values())
+    if judged.breaches > 0 and longest < NEAR_BUDGET * budget.ttft:
+        return None
+    return Tail(p95, slowest, is_breaches=False)
+
+
+def _is_exact(tail: Tail, tally: Tally) -> bool:
+    all_exact = tally.totals.get(Total.EXACT_REQUESTS, 0) >= tally.split.requests
+    all_exact &= Caveat.SPLIT_ESTIMATED not in tally.caveats
+    return all_exact and (tail.is_breaches or Caveat.FROM_SIDECAR not in tally.caveats)
+
+
+def _per_token(tally: Tally) -> float | None:
+    """Per token, not per step: under speculative decoding a step gives several."""
+    steps = tally.timers.get(Timer.INTER_TOKEN)
+    tokens = tally.counts.get(Count.OUTPUT_TOKENS, 0) - tally.timers[Timer.FIRST_TOKEN].count
+    if steps is not None and steps.count:
+        return steps.total / max(tokens, steps.count)
+    seconds = tally.totals.get(Total.DECODE_SECONDS)
+    return seconds / tokens if seconds and tokens > 0 else None
+
+
+def _hit_ratio(tally: Tally) -> float | None:
+    computed, local, external = (tally.counts.get(source) for source in TOKEN_SOURCES)
+    if computed is None or (local is None and not external):
+        return None
+    cached = (local or 0) + (external or 0)
+    return cached / (cached + computed) if cached + computed else None
+
+
+def _prefill(tally: Tally) -> dict[str, float]:
+    """What tells longer prompts, lost cache hits and a slower GPU apart."""
+    prefill, requests = {}, tally.split.requests
+    if requests and not tally.discarded:
+        if tokens := tally.counts.get(Count.FINISHED_PROMPT_TOKENS):
+            prefill["prompt_tokens"] = tokens / requests
+        computed = tally.counts.get(Count.FINISHED_COMPUTED_TOKENS)
+        if computed and (seconds := tally.split.phases.get(Phase.PREFILL)):
+            prefill["per_computed_token"] = seconds / computed
+    return prefill
+
+
+def _notes(tally: Tally, budgets: ModelBudgets) -> list[str]:
+    notes = [
+        f"The split leaves out {counted(requests, 'request')}: {_DISCARDS[reason]}."
+        for reason, requests in tally.discarded.items()
+        if requests
+    ]
+    if Caveat.LACKS_A_TIMER in tally.caveats:
+        notes.append(
+            "Some TTFT is unattributed: the page's queue, prefill, decode or end-to-end histogram "
+            "is filtered out, cut off or not a number."
+        )
+    if _hit_ratio(tally) and is_preempting(tally.workload()):
+        notes.append(
+            "Recomputing a preempted request can count as prefix cache hits, so this hit ratio is "
+            "no sign that prefill got cheaper."
+        )
+    if aborted := tally.counts.get(Count.ABORTED):
+        notes.append(
+            f"At least {counted(aborted, 'request')} ended early. Clients that hang up are in no "
+            "split, and those that leave while queued are in no figure at all."
+        )
+    if budgets.sized and tally.split.requests and not tally.totals.get(Total.EXACT_REQUESTS):
+        notes.append(
+            "Budgets with max_prompt_tokens cannot apply without per-request records; every "
+            f"request was judged by {budgets.unsized.name!r}."
+        )
+    return [*notes, *sorted(tally.notes)]

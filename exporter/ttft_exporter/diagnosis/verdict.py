@@ -1,0 +1,170 @@
+"""Names the guilty phase, its cause where the evidence singles one out, and what to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ttft_exporter.accounting.tally import Caveat, Judged, Split, Tally, Total
+from ttft_exporter.diagnosis.advice import QUEUE_WITH_TRANSFER, UNSPLIT_AT_THE_CLIENT, Cause
+from ttft_exporter.diagnosis.causes import diagnose
+from ttft_exporter.diagnosis.incidents import Incident
+from ttft_exporter.diagnosis.pressure import MOSTLY, mostly_deferred
+from ttft_exporter.model.budgets import Budget
+from ttft_exporter.model.gauges import Gauges as Gauges
+from ttft_exporter.model.phases import Phase, largest
+from ttft_exporter.model.readings import Role, Timer
+from ttft_exporter.model.status import State
+from ttft_exporter.model.text import counted, duration, percent
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    within_budget: bool | None
+    headline: str
+    advice: str
+    phase: Phase | None = None
+    cause: Cause | None = None
+    early: bool = False  # the phase rests on the backlog: the slow requests have not finished
+    stalled: bool = False
+    unseen: bool = False  # its engines cannot be read now
+    evidence: Sequence[str] = ()
+
+    @property
+    def is_bad(self) -> bool:
+        return self.within_budget is False or self.stalled
+
+
+_UNSEEN = (State.STARTING, State.DOWN, State.UNREADABLE)
+_ABSENT = {
+    **dict.fromkeys(_UNSEEN, "Nothing is known of requests since it was last read."),
+    State.SLEEPING: "Requests wait until it is woken.",
+}
+_STALLED = (
+    "Requests are in the engine and no token is coming, though /health may say 200. Read its log, "
+    "then restart it."
+)
+
+
+def within(budget: Budget, breaches: float, requests: float) -> bool:
+    return breaches <= (1 - budget.target) * requests + 1e-9
+
+
+def judge(
+    tally: Tally,
+    budget: Budget,
+    judged: Judged,
+    tail: Split | None,
+    gauges: Gauges,
+    incident: Incident,
+    vantage: str = "engine",
+) -> Verdict:
+    known = judged.requests > 0 and Caveat.NO_BUCKETS not in tally.caveats
+    holds = within(budget, judged.breaches, judged.requests) if known else None
+    if gauges.stalled:
+        return Verdict(holds, "Stalled.", _STALLED, cause=Cause.STALL, stalled=True)
+    in_doubt = within(budget, judged.certain, judged.requests) != within(
+        budget, judged.possible, judged.requests
+    )
+    headline = _headline(tally, budget, judged, holds, in_doubt, gauges)
+    phase, advice, early = _blame(tally, budget, judged, tail, gauges)
+    cause, evidence = None, list[str]()
+    if phase and holds and not (early or judged.slow.requests or judged.breaches):
+        if gauges.waiting:
+            advice += (
+                f" The budget holds so far, with {counted(gauges.waiting, 'request')} waiting."
+            )
+        elif not in_doubt:
+            advice += " The budget holds." if gauges.absent else " The budget holds; nothing to do."
+    elif phase:
+        found = diagnose(phase, tally, None if early else tail, gauges, incident)
+        cause, evidence, advice = found.cause, list(found.evidence), f"{advice} {found.advice}"
+    elif vantage == "client" and judged.slow.requests:
+        advice += f" {UNSPLIT_AT_THE_CLIENT}"
+    elif gauges.role is Role.DECODE and judged.slow.phases.get(Phase.UNATTRIBUTED):
+        advice += f" {QUEUE_WITH_TRANSFER}"
+    if gauges.absent:
+        headline = f"The engine is {gauges.absent}. {headline}"
+        advice = f"{_ABSENT[gauges.absent]} {advice}"
+    return Verdict(
+        holds,
+        headline,
+        advice,
+        phase,
+        cause,
+        early,
+        unseen=gauges.absent in _UNSEEN,
+        evidence=evidence,
+    )
+
+
+def _headline(
+    tally: Tally, budget: Budget, judged: Judged, holds: bool | None, in_doubt: bool, gauges: Gauges
+) -> str:
+    limit = duration(budget.ttft)
+    if holds is None:
+        seen = tally.split.requests or tally.timers[Timer.FIRST_TOKEN].count
+        return (
+            "The budget cannot be judged."
+            if seen or gauges.waiting or gauges.running
+            else "No requests."
+        )
+    state = "within budget" if holds else "over budget"
+    state = f"Probably {state}" if in_doubt else state.capitalize()
+    if holds and gauges.longest_wait > budget.ttft:
+        state += " so far, but a queue is building"
+    is_sure = judged.certain == judged.possible and Caveat.BREACHES_UNBOUNDED not in tally.caveats
+    if not judged.breaches:
+        return f"{state}: 0 of {counted(judged.requests, 'request')} took over {limit}."
+    return (
+        f"{state}: {'' if is_sure else 'about '}{percent(judged.breaches / judged.requests)} of "
+        f"requests took over {limit}; {percent(1 - budget.target)} may."
+    )
+
+
+def _blame(
+    tally: Tally, budget: Budget, judged: Judged, tail: Split | None, gauges: Gauges
+) -> tuple[Phase | None, str, bool]:
+    if Caveat.NO_BUCKETS in tally.caveats:
+        if not tally.split.requests:
+            return None, "The page has no histogram buckets.", False
+        return (*_largest(tally.split.phases, "mean TTFT (the page has no buckets)"), False)
+    # The split comes at the finish, so it can trail an incident by a whole decode.
+    finished = judged.slow.requests
+    overdue = gauges.longest_wait > budget.ttft and not (finished or gauges.absent)
+    if overdue or (judged.breaches - finished > finished and _unfinished_ones_queued(tally)):
+        finding = "Most slow requests did not finish in time to be split, but they queued."
+        if gauges.role is Role.DECODE and mostly_deferred(tally, gauges):
+            return Phase.KV_TRANSFER, finding.replace("queued", "waited for their KV"), True
+        return Phase.QUEUE, finding, True
+    if finished:
+        phase, finding = _largest(judged.overruns, "the overrun")
+        excess = sum(judged.slow.phases.values()) - finished * budget.ttft
+        if sum(judged.overruns.values()) < excess / 2:
+            finding += (
+                f" But most of their time is {largest(judged.slow.phases)}, and overruns explain "
+                "little of it: the phases' own budgets add up to more than the TTFT's."
+            )
+        return phase, finding, False
+    if judged.breaches and tail is None:
+        return None, "No slow request has finished, so their time cannot be split.", False
+    if tail is None:
+        return None, "No request finished, so there is nothing to split.", False
+    return (*_largest(tail.phases, "the slowest requests' time"), False)
+
+
+def _largest(seconds: dict[Phase, float], of: str) -> tuple[Phase | None, str]:
+    phase, whole = largest(seconds), sum(seconds.values())
+    if phase is Phase.UNATTRIBUTED or whole <= 0:
+        return None, "No phase is named: the source does not split this time."
+    return phase, f"{percent(seconds[phase] / whole)} of {of} is {phase}."
+
+
+def _unfinished_ones_queued(tally: Tally) -> bool:
+    split = sum(tally.split.phases.get(phase, 0) for phase in (Phase.QUEUE, Phase.KV_TRANSFER))
+    waited = tally.totals.get(Total.WAITING_SECONDS, 0) - split
+    unsplit = tally.timers[Timer.FIRST_TOKEN].total - sum(tally.split.phases.values())
+    # An engine that splits nothing books its requests at the first token, so none is unfinished.
+    return (
+        waited > 0
+        and waited >= MOSTLY * unsplit
+        and set(tally.split.phases) != {Phase.UNATTRIBUTED}
+    )

@@ -1,0 +1,1 @@
+"""HTTP, credentials and files. Nothing here knows an engine."""

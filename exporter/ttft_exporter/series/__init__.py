@@ -1,0 +1,1 @@
+"""From tallies to the sidecar's metrics, and back from a sidecar or from Prometheus."""

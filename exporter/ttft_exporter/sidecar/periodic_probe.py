@@ -1,0 +1,143 @@
+"""One configured probe in the sidecar: its schedule, its series and its place on the page."""
+
+import logging
+import threading
+import time
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from ttft_exporter import catalogue as c
+from ttft_exporter.accounting.tally import LADDERS, Judged, Ladder, Tally
+from ttft_exporter.config import Config
+from ttft_exporter.config.probes import Probe
+from ttft_exporter.diagnosis.report import ModelReport
+from ttft_exporter.model.errors import ConfigError
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import UNKNOWN_MODEL, Role, Timer
+from ttft_exporter.model.text import printable
+from ttft_exporter.plumbing.notices import log
+from ttft_exporter.probe.account import budget_of, enter_result, report_results
+from ttft_exporter.probe.attempt import Attempt, Outcome
+from ttft_exporter.probe.prober import Prober, Result
+from ttft_exporter.series.export import add_judged
+from ttft_exporter.series.families import Families
+from ttft_exporter.sidecar.monitor import HISTORY_SECONDS
+
+MAX_MODELS = 10
+MAX_ON_THE_PAGE = 200
+_ALWAYS = {Phase.NETWORK, Phase.UNATTRIBUTED}
+_WITH_DIRECT = set(Phase) - {Phase.KV_TRANSFER}
+
+
+@dataclass(slots=True)
+class _Account:
+    tally: Tally = field(default_factory=Tally)
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    buffered: int = 0
+    reasoning: Ladder = field(default_factory=Ladder)
+    answer: Ladder = field(default_factory=Ladder)
+
+
+class PeriodicProbe(threading.Thread):
+    """One probe at a time, never sooner than its interval, and no catching up after a slow one."""
+
+    def __init__(self, probe: Probe, config: Callable[[], Config]) -> None:
+        super().__init__(name=f"probe {probe.name}", daemon=True)
+        self.probe, self._config = probe, config
+        self.stop = threading.Event()
+        self._lock = threading.Lock()
+        self._accounts = {probe.model: _Account()} if probe.model else {}
+        self._recent: deque[Result] = deque(maxlen=MAX_ON_THE_PAGE)
+        self._last_outcome = Outcome.OK
+
+    def run(self) -> None:
+        prober = Prober(self.probe)
+        while True:
+            began = time.monotonic()
+            result = self._send(prober)
+            self._enter(result)
+            self._log(result.attempt)
+            rest = max(began + self.probe.interval - time.monotonic(), result.attempt.retry_after)
+            if self.stop.wait(rest):
+                return
+
+    def collect(self, out: Families) -> None:
+        probe, config, ladder = self.probe, self._config(), LADDERS[Timer.FIRST_TOKEN]
+        with self._lock:
+            for model, account in self._accounts.items():
+                labels, tally = (probe.name, model, probe.location), account.tally
+                budget = budget_of(config, model)
+                judged = tally.budgets.get(budget.name, Judged())
+                seen = {*tally.split.phases, *judged.slow.phases}
+                expected = seen | (_WITH_DIRECT if probe.direct else _ALWAYS)
+                phases = [phase for phase in Phase if phase in expected]
+                first_tokens = tally.timers.get(Timer.FIRST_TOKEN, Ladder())
+                out.add_histogram(c.PROBE_FIRST_TOKEN, labels, ladder, first_tokens)
+                if account.reasoning.count:
+                    out.add_histogram(c.PROBE_FIRST_REASONING, labels, ladder, account.reasoning)
+                    out.add_histogram(c.PROBE_FIRST_ANSWER, labels, ladder, account.answer)
+                for phase in phases:
+                    out.add(
+                        c.PROBE_PHASE_SECONDS, [*labels, phase], tally.split.phases.get(phase, 0)
+                    )
+                for outcome in Outcome:
+                    out.add(c.PROBE_REQUESTS, [*labels, outcome], account.outcomes[outcome])
+                out.add(c.PROBE_BUFFERED, labels, account.buffered)
+                add_judged(out, (probe.name, model, Role.BOTH), budget, judged, phases, "client")
+
+    def report(self, since: float) -> ModelReport | None:
+        with self._lock:
+            results = [result for result in self._recent if result.at + result.waited >= since]
+        if not results:
+            return None
+        model = results[-1].model
+        labels = {"target": self.probe.name, "location": self.probe.location}
+        report = report_results(model, results, budget_of(self._config(), model))
+        return replace(report, labels={name: value for name, value in labels.items() if value})
+
+    def _send(self, prober: Prober) -> Result:
+        try:
+            return prober.run()
+        except ConfigError as error:
+            problem = str(error)
+        except Exception:  # noqa: BLE001 - one odd answer must not end the probing for good
+            log.exception("probe %s failed", printable(self.probe.name))
+            problem = "an internal error"
+        attempt = Attempt(time.monotonic(), outcome=Outcome.ERROR, problem=problem)
+        return Result(time.time(), self.probe.model or UNKNOWN_MODEL, attempt, {})
+
+    def _enter(self, result: Result) -> None:
+        attempt = result.attempt
+        with self._lock:
+            # A failure to list the models belongs to the one that was last served.
+            is_unknown = result.model == UNKNOWN_MODEL
+            model = next(reversed(self._accounts), result.model) if is_unknown else result.model
+            account = self._accounts[model] = self._accounts.pop(model, _Account())
+            if len(self._accounts) > MAX_MODELS:
+                del self._accounts[next(iter(self._accounts))]
+            enter_result(account.tally, result, budget_of(self._config(), model))
+            account.outcomes[attempt.outcome] += 1
+            account.buffered += result.is_buffered
+            if attempt.reasoning_at:
+                _observe(account.reasoning, result.until(attempt.reasoning_at))
+                _observe(account.answer, result.until(attempt.answer_at))
+            del attempt.token_times[1:]  # the page needs only the first
+            self._recent.append(result)
+            while self._recent[0].at < result.at - HISTORY_SECONDS:
+                self._recent.popleft()
+
+    def _log(self, attempt: Attempt) -> None:
+        """When the outcome changes: a server's words can differ with every request."""
+        if attempt.outcome is not self._last_outcome:
+            level = logging.INFO if attempt.outcome is Outcome.OK else logging.WARNING
+            said = f"probe {self.probe.name}: {attempt.outcome}: {attempt.problem or 'recovered'}"
+            log.log(level, "%s", printable(said))
+        self._last_outcome = attempt.outcome
+
+
+def _observe(ladder: Ladder, seconds: float | None) -> None:
+    if seconds is not None:
+        ladder.counts.add(bisect_left(LADDERS[Timer.FIRST_TOKEN], seconds), 1)
+        ladder.total += seconds

@@ -1,0 +1,61 @@
+"""Runs the configured probes, and exports their results."""
+
+import threading
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ttft_exporter.config.probes import Probe
+from ttft_exporter.diagnosis.report import Report
+from ttft_exporter.series.families import Families
+from ttft_exporter.sidecar.monitor import SidecarMonitor
+
+if TYPE_CHECKING:
+    from ttft_exporter.sidecar.periodic_probe import PeriodicProbe
+
+RELOAD_NOTICED_WITHIN_SECONDS = 4.0
+
+
+def run_probes(monitor: SidecarMonitor, stop: threading.Event) -> list[threading.Thread]:
+    """Starts its threads and returns them. They follow `monitor.config` as it is reloaded."""
+    probes = _Probes(monitor)
+    monitor.collectors.append(probes.collect)
+    monitor.reporters.append(probes.add_to)
+    thread = threading.Thread(target=probes.follow, args=(stop,), name="probes", daemon=True)
+    thread.start()
+    return [thread]
+
+
+class _Probes:
+    def __init__(self, monitor: SidecarMonitor) -> None:
+        self._monitor = monitor
+        self._running: dict[Probe, PeriodicProbe] = {}  # replaced whole, so it needs no lock
+
+    def follow(self, stop: threading.Event) -> None:
+        while True:
+            self._run_only(self._monitor.config.probes)
+            if stop.wait(RELOAD_NOTICED_WITHIN_SECONDS):
+                return self._run_only(())
+
+    def collect(self, out: Families) -> None:
+        for probe in self._running.values():
+            probe.collect(out)
+
+    def add_to(self, report: Report) -> Report:
+        probed = (probe.report(report.start or 0.0) for probe in self._running.values())
+        return replace(report, models=[*report.models, *filter(None, probed)])
+
+    def _run_only(self, wanted: tuple[Probe, ...]) -> None:
+        """One that a reload left as it was keeps its counters and its schedule."""
+        if wanted == tuple(self._running):
+            return
+        from ttft_exporter.sidecar.periodic_probe import PeriodicProbe  # loads only when used
+
+        earlier = self._running
+        self._running = {
+            probe: earlier.get(probe) or PeriodicProbe(probe, lambda: self._monitor.config)
+            for probe in wanted
+        }
+        for probe in earlier.keys() - self._running.keys():
+            earlier[probe].stop.set()
+        for probe in self._running.keys() - earlier.keys():
+            self._running[probe].start()

@@ -1,0 +1,1 @@
+"""An engine's log as plain, dated lines."""

@@ -1,0 +1,1 @@
+"""What the tests and the benchmarks share: simulators, real programs and the real-vLLM rig."""

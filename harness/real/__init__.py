@@ -1,0 +1,1 @@
+"""Real programs on loopback, and clients for them."""

@@ -1,0 +1,1 @@
+"""Stand-ins whose true times the caller chooses."""

@@ -1,0 +1,22 @@
+"""The real sidecar's code in simulated time."""
+
+import threading
+from dataclasses import replace
+
+from ttft_exporter.series.families import LabelTexts
+from ttft_exporter.sidecar.collector import MetricsCollector
+from ttft_exporter.sidecar.monitor import SidecarMonitor
+from ttft_exporter.sidecar.watcher import Watcher
+
+
+class OfflineSidecar:
+    """It is handed its polls, and has no thread and no socket."""
+
+    def __init__(self, config, started_at, **engine):
+        engines = (replace(config.engines[0], **engine),)
+        self.monitor = SidecarMonitor(replace(config, engines=engines), started_at)
+        self.take = Watcher(engines[0], self.monitor, 1.0, threading.Event()).take
+        self._collector, self._labels = MetricsCollector(self.monitor), LabelTexts()
+
+    def page(self):
+        return self._collector.collect().text(self._labels, openmetrics=False)

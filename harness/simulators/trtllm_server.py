@@ -1,0 +1,63 @@
+"""trtllm-serve's routes as its source has them, the two that a read empties included."""
+
+import json
+import threading
+
+from harness.engine_samples.tensorrt_llm import page
+from harness.real.servers import send
+
+
+def entry(request, boot=0.0, transfer=None):
+    """A request's record, on the clock of a host that started at `boot`."""
+    arrived = request.at + request.overhead / 2 - boot
+    first = arrived + request.queue + request.prefill
+    timing = {
+        "server_arrival_time": request.at - boot,
+        "arrival_time": arrived,
+        "first_scheduled_time": arrived + request.queue,
+        "first_token_time": first,
+        "server_first_token_time": first + request.overhead / 2,
+        "last_token_time": first + request.decode,
+    }
+    if transfer:
+        timing |= {"kv_cache_transfer_start": arrived, "kv_cache_transfer_end": arrived + transfer}
+    return {"request_id": 1, "perf_metrics": {"timing_metrics": timing}}
+
+
+def iteration(number, active=1, completed=0, reused=0, missed=0):
+    cache = {"usedNumBlocks": 4 * (active - completed), "maxNumBlocks": 64, "tokensPerBlock": 32}
+    return {
+        "iter": number,
+        "numActiveRequests": active,
+        "numCompletedRequests": completed,
+        "numQueuedRequests": 0,
+        "maxNumActiveRequests": 8,
+        "kvCacheStats": cache | {"reusedBlocks": reused, "missedBlocks": missed},
+    }
+
+
+class TrtllmServe:
+    def __init__(self, has_page=True, owner="tensorrt_llm"):
+        self.finished, self.records, self.iterations = [], [], []
+        self.page = None  # a real one, in place of one written from `finished`
+        self.iterations_fail = False
+        self.iterations_answer = threading.Event()  # cleared, their read blocks
+        self.iterations_answer.set()
+        self._has_page, self._owner = has_page, owner
+
+    def __call__(self, handler):
+        path = handler.path
+        if path == "/prometheus/metrics" and self._has_page:
+            send(handler, "", 307, Location="/prometheus/metrics/")
+        elif path == "/prometheus/metrics/":
+            send(handler, page(list(self.finished)) if self.page is None else self.page)
+        elif path == "/metrics" and self.iterations_fail:
+            send(handler, "", 500)
+        elif path in ("/metrics", "/perf_metrics"):
+            self.iterations_answer.wait(30 if path == "/metrics" else 0)
+            held = self.iterations if path == "/metrics" else self.records
+            send(handler, json.dumps([held.pop(0) for _ in range(len(held))]))
+        elif path == "/v1/models":
+            send(handler, json.dumps({"data": [{"id": "Qwen3-8B", "owned_by": self._owner}]}))
+        else:
+            send(handler, '{"detail":"Not Found"}', 404)

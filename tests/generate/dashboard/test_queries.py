@@ -1,0 +1,287 @@
+"""Every query of every dashboard, in a real Prometheus that holds an incident."""
+
+import re
+import time
+from statistics import fmean
+
+import pytest
+
+from harness.real import stores
+from harness.simulators.fleets import MINUTE, RuleTest
+from harness.simulators.grafana import View, panel_named, panels
+from harness.simulators.incident import Incident
+from harness.simulators.incident.facts import (
+    CHAT,
+    CHAT_BUDGET,
+    DOCUMENTS,
+    EARLIER,
+    LENGTH,
+    LOOKALIKE,
+    RANGE,
+    SCALED_UP,
+    SPLIT,
+    START_SECONDS,
+    START_STEPS,
+    TROUBLE,
+)
+from harness.simulators.incident.surroundings import POD_STEPS
+from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.generate.dashboard import dashboards
+from ttft_exporter.generate.dashboard.verdicts import Basis, Data, Standing
+from ttft_exporter.model.phases import Phase
+
+BOARDS = dashboards(Monitoring())
+PLACE = {"cluster": "eu-1", "namespace": "serving"}
+NO_PHASE = {"none named": 0}
+ENGINE_PHASES = (Phase.OVERHEAD, Phase.QUEUE, Phase.PREFILL)
+# No one replica or pool has every phase and every state, so these make up what the default lacks.
+OTHER_CHOICES = {
+    "ttft-budget": [{"role": "decode"}, {"model": LOOKALIKE}],
+    "ttft-replica": [{"instance": f"10.0.{end}:10076"} for end in ("1.13", "3.12", "5.11")],
+}
+
+
+@pytest.fixture(scope="module")
+def incident():
+    return Incident(int(time.time()))
+
+
+@pytest.fixture(scope="module", params=[PLACE, {}], ids=["labelled", "no cluster or namespace"])
+def store(request, incident, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prometheus")
+    with incident.in_prometheus(folder, Monitoring(), request.param) as store:
+        store.place = request.param
+        yield store
+
+
+@pytest.fixture
+def view(store, incident):
+    def view(name="budget", ago=0, seconds=RANGE, **chosen):
+        end = incident.end - ago
+        return View(store, BOARDS[f"ttft-{name}"], end - seconds, end, chosen)
+
+    return view
+
+
+def slow(requests):
+    return [request for request in requests if request.ttft > CHAT_BUDGET.ttft]
+
+
+def means(requests):
+    return {phase: fmean(getattr(r, phase) for r in requests) for phase in ENGINE_PHASES}
+
+
+def lines(view, start_of_title, column):
+    """One column of a table, by its lines' labels."""
+    panel = panel_named(view.dashboard, start_of_title)
+    titles = panel["transformations"][1]["options"]["renameByName"]
+    (target,) = (t for t in panel["targets"] if titles.get(f"Value #{t['refId']}") == column)
+    return [(series["metric"], float(series["value"][1])) for series in view.result(panel, target)]
+
+
+@pytest.mark.parametrize("uid", BOARDS)
+def test_every_query_returns_data(view, store, uid):
+    name = uid.removeprefix("ttft-")
+    first, *others = (view(name, **chosen) for chosen in ({}, *OTHER_CHOICES.get(uid, ())))
+
+    for variable, options in first.options.items():
+        assert bool(options) == (variable not in PLACE or variable in store.place), variable
+    for annotation in first.dashboard["annotations"]["list"]:
+        assert first.ask(*first.annotation_request(annotation)), annotation["name"]
+    for panel in panels(first.dashboard):
+        for target in panel["targets"]:
+            where = f"{panel['title']}, {target['refId']}"
+            if target.get("exemplar"):
+                assert first.exemplars(target), where
+                assert not first.result(panel, target), "it must read no replica's samples"
+                continue
+            found = next(filter(None, (v.result(panel, target) for v in (first, *others))), None)
+            assert found, where
+            points = [x for series in found for x in series.get("values") or [series["value"]]]
+            assert not {"NaN", "+Inf", "-Inf"} & {value for _, value in points}, where
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [{}, {"model": CHAT}, {"model": [DOCUMENTS, CHAT, SPLIT]}],
+    ids=["all", "a name with / . + and quotes", "several"],
+)
+def test_the_headline_equals_the_truth(view, incident, chosen):
+    budget = view(**chosen)
+    # What the one-minute and five-minute rates cover lags the time range by half their window.
+    judged, finished = (incident.served(CHAT, RANGE + lag, lag) for lag in (30, 150))
+    share = len(slow(judged)) / len(judged)
+    overruns = CHAT_BUDGET.overruns(means(slow(finished)))
+    guilt = overruns[Phase.QUEUE] / sum(overruns.values())
+    recent, everything = incident.served(CHAT, 330, 30), incident.served(CHAT, LENGTH, 30)
+
+    assert budget.shown("Verdict") == {CHAT: Standing.OVER}
+    assert list(budget.shown("Guilty phase")) == [Phase.QUEUE]
+    assert budget.shown("Largest overrun") == pytest.approx(
+        {"queue, last 5 min": guilt, "queue, whole range": guilt, "kv_cache_full": Basis.SIGNS},
+        rel=0.01,
+    )
+    assert budget.shown("Over budget") == pytest.approx(
+        {"last 5 min": len(slow(recent)) / len(recent), "whole range": share, "allowed": 0.05},
+        rel=0.05,
+    )
+    assert budget.shown("Slow request") == pytest.approx(
+        means(slow(finished)) | {"total": fmean(r.ttft for r in slow(finished)), "budget": 2},
+        rel=0.02,
+    )
+    typical = means(finished)
+    typical |= {"network": 0.02, "gateway": 0.1, "cold_start": 0, "delivery": 0.15}
+    assert budget.shown("Typical request") == pytest.approx(
+        typical | {"total": sum(typical.values()), "budget": 2}, rel=0.03
+    )
+    spent = len(slow(everything)) / len(everything)
+    assert 1 - budget.shown("Error budget left")["of 28 days"] == pytest.approx(
+        spent / 0.05, rel=0.1
+    )
+    assert budget.shown("Data") == {"data": Data.WHOLE}
+
+
+def test_a_models_name_matches_only_itself(view):
+    assert view(model=CHAT).shown("Engines") == {"ready": 3}
+    assert view(model=LOOKALIKE).shown("Engines") == {"ready": 1}
+    assert view("replica", model=LOOKALIKE).options["instance"] == ["10.0.5.11:10076"]
+
+
+def test_a_model_within_budget_does_not_take_the_blame_for_its_larger_overrun(view, incident):
+    overrun = {
+        model: sum(r.ttft for r in incident.served(model, RANGE) if r.ttft > limit)
+        for model, limit in ((CHAT, 2), (DOCUMENTS, 10))
+    }
+
+    assert overrun[DOCUMENTS] > overrun[CHAT]
+    assert view(model=DOCUMENTS).shown("Verdict") == {DOCUMENTS: Standing.WITHIN}
+    assert view(model=DOCUMENTS).shown("Guilty phase") == NO_PHASE
+    assert "prefill, whole range" in view(model=DOCUMENTS).shown("Largest overrun")
+    assert view().shown("Mean TTFT by phase") == view(model=CHAT).shown("Mean TTFT by phase")
+
+
+def test_before_the_incident_the_budget_holds_and_no_phase_is_guilty(view):
+    calm = view(ago=TROUBLE + 60, seconds=600, model=CHAT)
+
+    assert calm.shown("Verdict") == {CHAT: Standing.WITHIN}
+    assert calm.shown("Guilty phase") == NO_PHASE
+    assert calm.shown("Slow request") == {"budget": 2}
+
+
+def test_a_pool_with_no_ready_engine_is_not_called_within_budget(view):
+    starting = view(ago=19 * 60, seconds=600, model=[SCALED_UP, DOCUMENTS])
+
+    assert starting.shown("Verdict") == {SCALED_UP: Standing.NO_ENGINE}
+
+
+def test_a_stalled_engine_is_not_called_within_budget_though_no_request_is_slow(view):
+    stalled = view(ago=EARLIER[1] + 30, seconds=600)
+
+    assert stalled.shown("Verdict") == {LOOKALIKE: Standing.STALLED}
+    assert stalled.shown("Guilty phase") == NO_PHASE
+
+
+def test_a_backlog_that_pages_is_not_called_within_budget(tmp_path):
+    rules = RuleTest(tmp_path, ["ttft-budget"])
+    rules.fleet.replica("a", waiting=40)
+    rules.fleet.replica("b", model="near-its-limit", slow=0.04)
+    documents = rules.fleet.replica("c", model="sized", waiting=40, budget=15, name="documents")
+    documents.judge(rate=0, name="chat", target=0.99)
+
+    def query(title):
+        expr = panel_named(BOARDS["ttft-budget"], title)["targets"][0]["expr"]
+        return re.sub(r"\$\{\w+:regex\}", ".*", expr).replace("$__range", "1h")
+
+    verdict = f"sum by (model_name) ({query('Verdict')})"
+    rules.gives(3 * MINUTE, verdict, {'model_name="llama"': Standing.QUEUED})
+    rules.gives(3 * MINUTE, query("Guilty phase"), {'phase="queue"': Basis.BACKLOG})
+    rules.run()
+
+
+def test_an_incident_that_has_passed_is_told_from_one_that_goes_on(view):
+    passed = view(model=SPLIT, role="prefill")
+
+    assert passed.shown("Verdict") == {SPLIT: Standing.WAS_OVER}
+    assert list(passed.shown("Guilty phase")) == [Phase.PREFILL]
+    assert view(model=SPLIT, role="decode").shown("Verdict") == {SPLIT: Standing.WITHIN}
+
+
+def test_each_vantage_is_judged_on_its_own_requests(view):
+    client, gateway = (view(model=CHAT, vantage=vantage) for vantage in ("client", "gateway"))
+
+    assert client.shown("Verdict") == gateway.shown("Verdict") == {CHAT: Standing.OVER}
+    assert list(client.shown("Guilty phase")) == ["not split"]
+    assert Phase.QUEUE not in client.shown("Slow request")
+    assert gateway.shown("Guilty phase") == NO_PHASE
+
+
+def test_pools_are_never_added_up(view):
+    each = [view(model=SPLIT, role=role) for role in ("prefill", "decode")]
+    judged = {x["serving_role"] for x, _ in lines(each[0], "Every budget", "Burn")}
+
+    assert [v.shown("Requests ended")["all"] for v in each] == pytest.approx([4 / 15] * 2)
+    assert [Phase.KV_TRANSFER in v.shown("Typical request") for v in each] == [False, True]
+    assert judged == {"prefill", "decode"}
+
+
+def test_a_source_that_is_off_gives_no_zero_and_says_how_to_turn_it_on(view):
+    bare = view(model=DOCUMENTS)
+    hints = {
+        "Prefill time by prompt size": "records",
+        "Busy time on a slowed GPU": "NVML",
+        "Network by location": "probes:",
+        "Failed at the client": "probes:",
+    }
+
+    for title, hint in hints.items():
+        assert bare.shown(title) == {}
+        assert hint in panel_named(bare.dashboard, title)["fieldConfig"]["defaults"]["noValue"]
+    assert set(bare.shown("Mean TTFT by phase")) == {*ENGINE_PHASES, "budget"}
+
+
+def test_replicas_are_ranked_by_their_true_mean(view, incident):
+    ranked = lines(view("fleet", model=CHAT), "The 20 slowest", "TTFT")
+    truth = {
+        f"{address}:10076": fmean(r.ttft for r in x.served if r.finished_at > incident.end - RANGE)
+        for address, x in incident.replicas.items()
+        if x.model == CHAT
+    }
+
+    assert {x["instance"]: mean for x, mean in ranked} == pytest.approx(truth, rel=0.02)
+    assert view("fleet", model=CHAT).shown("Busiest replica") == pytest.approx(
+        {f"{CHAT} (both)": 14 / fmean([10, 14, 5])}
+    )
+
+
+def test_cold_starts_equal_the_truth(view):
+    starts = view("cold-starts")
+    pod_steps = POD_STEPS | {"engine": START_SECONDS}
+
+    assert starts.shown("Starts seen") == {"finished": 2, "failed": 0}
+    assert view("cold-starts", seconds=600).shown("Starts seen")["finished"] == 1
+    assert view("cold-starts", model=CHAT).shown("Starts seen")["finished"] == 1
+    assert starts.shown("Time to start") == pytest.approx(
+        {"mean": START_SECONDS, "longest under way": 60}, abs=1
+    )
+    assert starts.shown("The mean start") == pytest.approx(START_STEPS)
+    assert starts.shown("The mean pod") == pytest.approx(pod_steps, abs=1)
+    assert starts.shown("Starting with no replica ready") == pytest.approx(
+        {"time": 90, "of the error budget": 90 / (28 * 86400 * 0.05)}
+    )
+    assert {x["instance"]: t for x, t in lines(starts, "The last start", "Total")} == pytest.approx(
+        {"10.0.1.13:10076": START_SECONDS, "10.0.4.11:10076": START_SECONDS}, abs=1
+    )
+
+
+def test_missing_rules_or_sidecars_are_named_as_the_cause_of_empty_panels(incident, tmp_path):
+    with stores.prometheus(tmp_path) as store:
+
+        def view(uid):
+            return View(store, BOARDS[uid], incident.end - RANGE, incident.end)
+
+        assert view("ttft-budget").shown("Data") == {"data": Data.NO_SIDECAR}
+        incident.write_to(store, PLACE)
+        assert view("ttft-budget").shown("Data") == {"data": Data.NO_RULES}
+        assert view("ttft-budget").shown("Verdict") == {}
+        assert CHAT in view("ttft-budget").options["model"]
+        assert Phase.QUEUE in view("ttft-replica").shown("Mean TTFT by phase")

@@ -1,0 +1,28 @@
+"""A quick slice of benchmarks/drills: real traces, the sidecar's code, promtool and Prometheus."""
+
+import math
+
+import pytest
+
+from harness.drills.alerting import PLAIN
+from harness.drills.faults import FAULTS
+from harness.drills.runs import BEGINS, drill
+from harness.drills.traces import TRACES
+
+pytestmark = pytest.mark.skipif(not TRACES.exists(), reason=f"needs the traces in {TRACES}")
+
+
+def test_faults_are_paged_for_and_explained(tmp_path):
+    causes = ("uneven_routing", "stall")
+    faults = [fault for fault in FAULTS if fault.causes[0] in causes or "Gateway" in fault.name]
+
+    routing, hang, gateway = runs = drill(tmp_path, faults, seeds=1, repeats=0)
+
+    assert [run.guilty() for run in runs] == ["queue", "overhead", "gateway"]
+    assert [run.verdict["phase"] for run in runs] == ["queue", "overhead", "gateway"]
+    assert [run.verdict.get("cause") for run in runs] == [*causes, None]
+    assert all(page.at > BEGINS for run in runs for page in run.pages)
+    assert routing.pages[0].annotations["phase"] == "queue"
+    assert gateway.pages[0].annotations["phase"] == "gateway"
+    assert hang.delay("TTFTEngineStalled") <= 180
+    assert gateway.delay(PLAIN) == math.inf > routing.delay(PLAIN)

@@ -1,0 +1,212 @@
+"""The HTTP client, and the credentials that it takes to an engine."""
+
+import contextlib
+import http.client
+import itertools
+import os
+import ssl
+import time
+import tracemalloc
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.real.certificates import Authority
+from harness.real.processes import get
+from harness.real.servers import Scripted, send, ttft
+from harness.simulators.vllm_metrics import Rank, page
+from ttft_exporter.config.loader import load_config
+from ttft_exporter.plumbing.address import metrics_address
+from ttft_exporter.plumbing.http_client import HttpClient, ReplyTooLargeError
+from ttft_exporter.sources.discovery import pods_of
+from ttft_exporter.sources.polling import Poller
+
+OK = b"HTTP/1.1 200 OK\r\n"
+CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
+
+
+def read(address, timeout=20):
+    with contextlib.closing(HttpClient(address, timeout, 1 << 20)) as client:
+        return client.request("GET", address.path, {})
+
+
+def raw(*parts):
+    return lambda handler: [handler.wfile.write(part) for part in itertools.chain(*parts)]
+
+
+@pytest.fixture
+def engine_from(save):
+    return lambda keys: load_config(str(save(f"engines: [{{{keys}}}]", "ttft.yml"))).engines[0]
+
+
+@pytest.fixture
+def serve_tls(stack):
+    def start(answer, pair, clients=None):
+        context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Scripted(answer)
+        context.load_cert_chain(*pair)
+        if clients:
+            context.load_verify_locations(clients.file)
+            context.verify_mode = ssl.CERT_REQUIRED
+        server._server.socket = context.wrap_socket(server._server.socket, server_side=True)
+        return stack.enter_context(server)
+
+    return start
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        OK + b"content-LENGTH:5\r\n\r\nhello",
+        b"HTTP/1.0 200\n\nhello",
+        b"HTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\n" + OK + b"Content-Length: 5\r\n\r\nhello",
+        CHUNKED + b"2;x=y\r\nhe\r\n3\r\nllo\r\n0\r\nTrailer: t\r\n\r\n",
+    ],
+)
+def test_every_framing_reads_the_same_however_it_is_split(serve, reply):
+    for parts in ([reply], [bytes([byte]) for byte in reply]):
+        answer = read(metrics_address(serve(raw(parts)).url))
+
+        assert (answer.status, answer.body) == (200, b"hello")
+
+
+@pytest.mark.parametrize(
+    ("start", "for_ever", "error"),
+    [
+        (OK + b"\r\n", b"x" * 9999, ReplyTooLargeError),
+        (CHUNKED, b"1000\r\n" + b"x" * 4096 + b"\r\n", ReplyTooLargeError),
+        (OK, b"X: y\r\n" * 999, http.client.HTTPException),
+        (b"", b"\0" * 9999, http.client.HTTPException),
+        (b"", b"HTTP/1.1 100 Continue\r\n\r\n" * 99, TimeoutError),
+        (CHUNKED + b"0\r\n", b"X: y\r\n" * 999, TimeoutError),
+    ],
+    ids=["body", "chunks", "headers", "not HTTP", "interim replies", "trailers"],
+)
+def test_an_endless_reply_ends_in_bounded_memory(serve, start, for_ever, error):
+    address = metrics_address(serve(raw([start], itertools.repeat(for_ever))).url)
+    tracemalloc.start()
+    try:
+        with pytest.raises(error):
+            read(address, 0.2 if error is TimeoutError else 20)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+    assert peak < 4 << 20
+
+
+def test_any_reply_is_read_or_refused_and_one_cut_short_is_never_read(serve):
+    server = serve()
+    address, whole = metrics_address(server.url), CHUNKED + b"5\r\nhello\r\n0\r\n\r\n"
+    pieces = [OK, CHUNKED, b"Content-Length: ", b"\r\n", b"5", b"-1", b"\xb2", b"hello", b"0"]
+
+    @given(st.lists(st.sampled_from(pieces) | st.binary(max_size=4), max_size=8))
+    def attempt(parts):
+        server.answer = raw([b"".join(parts)])
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            assert read(address).status == 200
+
+    attempt()
+    for length in range(len(whole)):
+        server.answer = raw([whole[:length]])
+        with pytest.raises(http.client.HTTPException):
+            read(address)
+
+
+def test_one_connection_is_kept_and_an_idle_one_that_was_closed_is_replaced(serve, stack):
+    def answer(handler):
+        handler.wfile.write(OK + b"Content-Length: 0\r\n\r\n")
+        handler.close_connection = len(ports) == 2
+        ports.append(handler.client_address[1])
+
+    ports, address = [], metrics_address(serve(answer).url)
+    client = stack.enter_context(contextlib.closing(HttpClient(address, 20, 99)))
+
+    assert [client.request("GET", "/", {}).status for _ in range(5)] == [200] * 5
+    assert ports[0] == ports[1] == ports[2] != ports[3]
+
+
+@pytest.mark.parametrize(("path", "value"), [("/a b", "x"), ("/", "x\r\nHost: y")])
+def test_a_path_or_header_cannot_forge_another(serve, path, value):
+    server = serve()
+
+    with pytest.raises(http.client.HTTPException, match="does not allow"):
+        HttpClient(metrics_address(server.url), 20, 99).request("GET", path, {"X": value})
+
+    assert server.seen == []
+
+
+def test_a_token_follows_its_file_and_survives_a_rotation(serve, save, engine_from):
+    server = serve()
+    address = engine_from(f"url: '{server.url}', bearer_token_file: token").address
+    assert Poller(address).poll().error == "cannot use bearer_token_file: no such file or directory"
+    save("two secret words", "token")
+    assert "must hold one token" in Poller(address).poll().error
+
+    for saved in ("one\n", "", "two\r\n".encode("utf-16"), "Bearer three"):
+        save(saved, "token")
+        read(address)
+
+    sent = [seen.headers["Authorization"] for seen in server.seen]
+    assert sent == ["Bearer one", "Bearer one", "Bearer two", "Bearer three"]
+
+
+def test_a_private_ca_and_a_client_certificate_follow_their_files(tmp_path, serve_tls, engine_from):
+    ca, stranger = Authority(tmp_path), Authority(tmp_path, "stranger")
+    server = serve_tls("hello", ca.issue("engine"), clients=ca)
+    url = f"url: 'https://{server.name}'"
+    address = engine_from(f"{url}, ca_file: ca.crt, cert_file: me.crt, key_file: me.key").address
+    client = HttpClient(address, 20, 99)
+
+    stranger.issue("me")
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        client.request("GET", "/", {})
+    ca.issue("me")
+    assert client.request("GET", "/", {}).body == b"hello"
+    with pytest.raises(ssl.SSLCertVerificationError):
+        read(engine_from(url).address)
+    ca.file.write_bytes(stranger.file.read_bytes())
+    with pytest.raises(ssl.SSLCertVerificationError):
+        client.request("GET", "/", {})
+
+
+def test_a_pod_must_have_its_services_certificate(tmp_path, serve_tls, engine_from):
+    server = serve_tls("hello", Authority(tmp_path).issue("engine", "llm.test"))
+    right, wrong = (
+        pods_of(engine_from(f"url: 'https://{name}:{server.port}', ca_file: ca.crt"), ["127.0.0.1"])
+        for name in ("llm.test", "other.test")
+    )
+
+    assert read(right[0].address).body == b"hello"
+    assert server.seen[0].headers["Host"] == f"llm.test:{server.port}"
+    with pytest.raises(ssl.SSLCertVerificationError):
+        read(wrong[0].address)
+
+
+def test_a_token_goes_to_its_engine_and_nowhere_else(serve, save, start_sidecar, tmp_path):
+    def guarded(handler):
+        is_known = handler.headers["Authorization"] == "Bearer hunter2"
+        send(
+            handler,
+            page(Rank().serve(5), started_at=started) if is_known else "",
+            200 if is_known else 401,
+        )
+
+    started, engine, elsewhere = time.time() - 999, serve(guarded), serve()
+    save("hunter2\n", "token")
+    config = save(f"engines: [{{url: '{engine.url}', bearer_token_file: token}}]", "ttft.yml")
+    env = os.environ | dict.fromkeys(("http_proxy", "HTTP_PROXY", "ALL_PROXY"), elsewhere.url)
+    sidecar = start_sidecar("--config", config, "--log.level", "debug", env=env)
+    seen = sidecar.until(lambda seen: seen.state == "ready")
+    check = ttft("check", "--config", config, "--engine", f"{engine.name}/v1", env=env)
+    recording = tmp_path / "recording"
+    record = ttft(
+        "record", engine.url, "--config", config, "--out", recording, "--duration", "10ms"
+    )
+
+    engine.answer = lambda handler: send(handler, "", 307, Location=f"{elsewhere.url}/metrics")
+    sidecar.until(lambda seen: seen.state == "unreadable")
+    shown = get(f"{sidecar.url}/metrics?target={elsewhere.url}") + get(sidecar.url)
+
+    assert (check.returncode, record.returncode, elsewhere.seen) == (0, 0, [])
+    assert "hunter2" not in seen.text + shown + sidecar.log + check.stdout + recording.read_text()

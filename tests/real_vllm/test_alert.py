@@ -1,0 +1,41 @@
+"""A real overload, through the sidecar, Prometheus and Alertmanager, with the shipped rules."""
+
+import time
+
+import pytest
+
+from harness.real.alerting import ALERTS, alertmanager_process, received
+from harness.real.processes import wait_for
+from harness.real.servers import prometheus_process
+from harness.rig.load import Load, evenly
+from harness.rig.server import MODEL
+
+pytestmark = pytest.mark.vllm
+
+
+def test_an_overload_is_one_page_that_names_the_queue(rig, serve, stack, tmp_path):
+    hook = serve("ok")
+    alertmanager = stack.enter_context(alertmanager_process(tmp_path, hook))
+    prometheus = stack.enter_context(
+        prometheus_process(tmp_path, rig.plain, ALERTS.glob("*.rules.yml"), alertmanager)
+    )
+    began = time.monotonic()
+
+    # Waves that the four slots cannot clear in time; a steady excess would take long to drain.
+    while not received(hook, "/ttft-page/text") and time.monotonic() - began < 170:
+        Load(rig.vllm.url, evenly(40, 0.7, max_tokens=50)).wait()
+
+    (page,) = wait_for(lambda: received(hook, "/ttft-page"), 5, "the page")
+    (message,) = wait_for(lambda: received(hook, "/ttft-page/text"), 5, "its message")
+    text = message["attachments"][0]["text"]
+    sent = next(seen for seen in hook.seen if seen.path == "/ttft-page")
+    print(f"\npaged {sent.at - began:.0f} s after the overload began: {text}")
+    (alert,) = page["alerts"]
+    assert alert["labels"]["alertname"] == "TTFTBudgetBurn"
+    assert alert["annotations"]["phase"] == "queue"
+    assert alert["annotations"].get("cause", "") in ("slots_full", "")
+    assert text.startswith(f"{MODEL}: at least ")
+    assert "over the 2s TTFT budget" in text
+    assert "of the overrun is queue" in text
+    rules = [rule for group in prometheus.api("rules")["groups"] for rule in group["rules"]]
+    assert [rule["name"] for rule in rules if rule["health"] == "err"] == []

@@ -1,0 +1,126 @@
+import gzip
+import json
+import random
+
+import pytest
+
+from harness.captures import means
+from harness.engine_samples.sglang import TWO, decode_worker, page
+from harness.replays import each_second, explained, replayed
+from harness.simulators.metric_lines import histogram, line
+from harness.simulators.vllm_metrics import T0, Request
+from ttft_exporter.model.readings import Poll
+
+WARM_UP = Request(at=T0 - 50, overhead=0.002)
+
+
+def traffic(seed):
+    """Mostly prefill, with one burst that queues."""
+    dice = random.Random(seed)
+    steady = [Request(T0 + 2 + n / 2, 0.005, 0.001, dice.uniform(0.2, 0.9), 3) for n in range(40)]
+    burst = [Request(T0 + 9.3, 0.005, 1 + n * 0.45, dice.uniform(0.1, 0.3), 3) for n in range(12)]
+    return steady + burst
+
+
+def polls(requests, **more):
+    return [Poll(T0 + n, 200, page([WARM_UP, *requests], T0 + n, **more)) for n in range(28)]
+
+
+def spans(requests):
+    for number, r in enumerate(requests, 1):
+        stages = [
+            ("prefill_waiting", 0, r.queue),
+            ("prefill_forward", r.queue, r.queue + r.prefill),
+        ]
+        for name, start, end in stages * 2:  # from each of two ranks
+            times = {
+                "start_time_unix_nano": (r.at + start) * 1e9,
+                "end_time_unix_nano": (r.at + end) * 1e9,
+            }
+            yield {"name": name, "trace_id": f"{number:032x}", **times}
+    for number, r in sorted(enumerate(requests, 1), key=lambda pair: pair[1].finished_at):
+        times = {
+            "time_to_first_token": r.ttft,
+            "time_in_model_prefill": r.ttft,
+            "e2e": r.ttft + r.decode,
+        }
+        attributes = {f"gen_ai.latency.{name}": seconds for name, seconds in times.items()}
+        yield {
+            "trace_id": f"{number:032x}",
+            "start_time_unix_nano": r.at * 1e9,
+            "attributes": attributes,
+        }
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stages_that_end_at_different_polls_still_split_the_tail(seed):
+    requests = traffic(seed)
+    (model,) = replayed(polls(requests, groups=2))["models"]
+
+    assert model["requests"] == len(requests)
+    assert model["phases"] == pytest.approx(means(requests), abs=0.04 * model["ttft"]["mean"])
+    assert model["verdict"]["phase"] == "queue"
+    assert "phases" in model["estimated"]
+
+
+def test_health_checks_do_not_pull_the_means_down():
+    health = [Request(T0 + n, queue=0.0001, prefill=0.01, decode=0) for n in range(25)]
+    requests = [Request(T0 + 3.1 + 5 * n, prefill=0.6) for n in range(4)]
+    (model,) = replayed(polls(requests, health=health))["models"]
+
+    assert model["phases"]["prefill"] == pytest.approx(0.6, abs=0.05)
+
+
+@pytest.mark.parametrize("share", [1, 2], ids=["all", "sampled"])
+def test_its_spans_make_the_split_exact_and_count_nobody_twice(save, share):
+    requests = traffic(0)
+    lines = [json.dumps({"t": p.at, "status": 200, "body": p.body}) for p in polls(requests)]
+    recording = save(gzip.compress("\n".join(lines).encode()), "recording")
+    traces = save("\n".join(map(json.dumps, spans(requests[::share]))), "spans")
+    model = explained(recording, traces)
+
+    assert model["requests"] == model["budget"]["requests"] == len(requests)
+    assert model["exact_requests"] == len(requests) / share
+    assert model["ttft"]["mean"] == pytest.approx(sum(means(requests).values()))
+    assert explained(traces)["phases"] == pytest.approx(means(requests[::share]), abs=1e-5)
+    assert ("phases" in model["estimated"]) == (share > 1)
+
+
+def test_ranks_and_priorities_are_not_counted_twice(save):
+    rank = {
+        "model_name": "llama",
+        "engine_type": "unified",
+        "tp_rank": 0,
+        "pp_rank": 0,
+        "dp_rank": 0,
+    }
+    waiting = [Request(at=T0 + 5, queue=100)] * 6
+    text = page([*TWO, *waiting], T0 + 10, groups=2) + line(
+        "sglang:num_queue_reqs", 3, priority=1, **rank
+    )
+
+    assert explained(save(text))["backlog"]["waiting"] == 6
+
+
+def test_requests_that_are_not_streamed_are_left_out_and_it_says_so(save):
+    labels = {"model_name": "llama", "engine_type": "unified", "is_streaming": "false"}
+    model = explained(
+        save(page(TWO) + histogram("sglang:time_to_first_token_seconds", [9] * 5, **labels))
+    )
+
+    assert model["requests"] == 2
+    assert "not streamed" in " ".join(model["notes"])
+
+
+@pytest.mark.parametrize(("seconds", "state"), [(35, "ready"), (50, "stalled")])
+def test_a_running_gauge_that_is_late_to_fall_is_no_stall(seconds, state):
+    frozen = page([WARM_UP, Request(decode=900)], T0 + 5)
+
+    assert replayed(each_second(*[frozen] * seconds))["engines"][0]["state"] == state
+
+
+def test_a_wait_for_the_prefill_pool_is_not_the_decode_pools_queue(save):
+    model = explained(save(decode_worker(transfer=4)))
+
+    assert model["verdict"]["phase"] == "kv_transfer"
+    assert "prefill pool" in " ".join(model["notes"])
