@@ -1,11 +1,16 @@
 """The HTTP client, and the credentials that it takes to an engine."""
 
 import contextlib
+import gzip
 import http.client
 import itertools
+import logging
 import os
+import socket
 import ssl
+import threading
 import time
+import traceback
 import tracemalloc
 
 import pytest
@@ -13,17 +18,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.real.certificates import Authority
-from harness.real.processes import get
+from harness.real.processes import free_port, get
 from harness.real.servers import Scripted, send, ttft
 from harness.simulators.vllm_metrics import Rank, page
 from ttft_exporter.config.loader import load_config
-from ttft_exporter.plumbing.address import metrics_address
+from ttft_exporter.plumbing.address import metrics_address, parse_url
+from ttft_exporter.plumbing.credentials import client_tls
 from ttft_exporter.plumbing.http_client import HttpClient, ReplyTooLargeError
 from ttft_exporter.sources.discovery import pods_of
 from ttft_exporter.sources.polling import Poller
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
+ZIPPED = gzip.compress(b"hello")
 
 
 def read(address, timeout=20):
@@ -126,14 +133,129 @@ def test_one_connection_is_kept_and_an_idle_one_that_was_closed_is_replaced(serv
     assert ports[0] == ports[1] == ports[2] != ports[3]
 
 
-@pytest.mark.parametrize(("path", "value"), [("/a b", "x"), ("/", "x\r\nHost: y")])
-def test_a_path_or_header_cannot_forge_another(serve, path, value):
+def test_a_request_that_meets_the_closing_of_its_connection_is_sent_again_once(serve, stack):
+    def answer(handler):
+        if len(server.seen) in (1, 3):
+            handler.wfile.write(OK + b"Content-Length: 0\r\n\r\n")
+            handler.close_connection = False
+        else:
+            handler.close_connection = True
+
+    server = serve(answer)
+    client = stack.enter_context(contextlib.closing(HttpClient(parse_url(server.url), 20, 99)))
+
+    assert [client.request("GET", "/", {}).status for _ in range(2)] == [200, 200]
+    with pytest.raises(ConnectionError):
+        client.request("GET", "/", {})
+    assert len(server.seen) == 5
+
+
+def test_a_path_or_header_cannot_forge_another(serve):
     server = serve()
+    client = HttpClient(metrics_address(server.url), 20, 99)
 
     with pytest.raises(http.client.HTTPException, match="does not allow"):
-        HttpClient(metrics_address(server.url), 20, 99).request("GET", path, {"X": value})
-
+        client.request("GET", "/", {"X": "x\r\nHost: y"})
     assert server.seen == []
+
+    client.request("GET", "/a b\r\nX: y", {})
+    assert [seen.path for seen in server.seen] == ["/a%20b%0D%0AX:%20y"]
+
+
+@pytest.mark.parametrize("headers", [{}, {"Content_Encoding": "gzip"}], ids=["bare", "labelled"])
+@pytest.mark.parametrize(
+    ("body", "text", "cause"),
+    [
+        (ZIPPED, "hello", ""),
+        (ZIPPED[:-9], "", "the page is cut off"),
+        (ZIPPED[:10] + b"\xff" * 20, "", "the compressed page is damaged"),
+        (gzip.compress(bytes(33 << 20), 1), "", "the reply is over 32 MiB"),
+    ],
+    ids=["whole", "half", "damaged", "bomb"],
+)
+def test_a_compressed_reply_is_read_whole_or_not_at_all(serve, headers, body, text, cause):
+    poll = Poller(metrics_address(serve(lambda h: send(h, body, **headers)).url)).poll()
+
+    assert (poll.status, poll.body, poll.error) == (200, text, cause)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "start", "body"),
+    [("https", b"\x16\x03\x03\x10\x00", None), ("http", b"", bytes(32 << 20))],
+    ids=["handshake", "upload"],
+)
+def test_the_deadline_covers_a_slow_handshake_and_a_slow_upload(stack, scheme, start, body):
+    def drip():
+        with contextlib.suppress(OSError), listener.accept()[0] as connection:
+            connection.sendall(start)
+            for _ in range(500):
+                connection.send(b"\0") if start else connection.recv(9999)
+                time.sleep(0.02)
+
+    listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    threading.Thread(target=drip, daemon=True).start()
+    address = parse_url(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}")
+
+    with pytest.raises(TimeoutError):
+        HttpClient(address, 0.3, 99).request("POST", "/", {}, body)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "reply", "cause"),
+    [
+        ("http", b"", "the connection was closed early (is it https://?)"),
+        ("http", b"SSH-2.0", "the answer is not HTTP"),
+        ("http", OK + b"Content-Le", "the page is cut off"),
+        ("https", b"", "the TLS handshake failed (is it http://?)"),
+    ],
+)
+def test_each_failure_has_its_cause(stack, scheme, reply, cause):
+    def answer():
+        with listener.accept()[0] as connection:
+            connection.recv(9999)
+            connection.sendall(reply)
+
+    listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    threading.Thread(target=answer, daemon=True).start()
+    address = metrics_address(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}")
+
+    assert Poller(address).poll().error == cause
+
+
+def test_no_error_or_log_line_holds_a_query_or_a_header(serve, caplog):
+    caplog.set_level(logging.DEBUG)
+    server = serve(raw([OK + b"hunter2\r\n\r\n"]))
+
+    assert read(metrics_address(f"{server.url}?token=hunter2")).status == 200
+    with pytest.raises(ConnectionRefusedError) as raised:
+        read(metrics_address(f"me:hunter2@127.0.0.1:{free_port()}?token=hunter2"))
+
+    said = "".join(traceback.format_exception(raised.type, raised.value, None))
+    assert "hunter2" not in caplog.text + said
+
+
+def test_no_cookie_is_kept_and_netrc_is_not_read(serve, save, monkeypatch):
+    monkeypatch.setenv("NETRC", str(save("default login me password hunter2")))
+    server = serve(lambda handler: send(handler, "", Set_Cookie="a=b"))
+    client = HttpClient(parse_url(server.url), 20, 99)
+
+    for _ in range(2):
+        client.request("GET", "/", {})
+
+    assert set(server.seen[1].headers) == {"Host", "User-Agent", "Accept-Encoding"}
+
+
+def test_the_systems_cas_are_trusted_and_no_others(tmp_path, serve_tls, monkeypatch, stack):
+    ca = Authority(tmp_path)
+    address = metrics_address(f"https://{serve_tls('hello', ca.issue('engine')).name}")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(ca.file))
+    monkeypatch.setattr("requests.adapters.DEFAULT_CA_BUNDLE_PATH", str(ca.file))
+    assert "its TLS certificate is not trusted" in Poller(address).poll().error
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(ca.file))
+    client_tls.cache_clear()
+    stack.callback(client_tls.cache_clear)
+    assert read(address).body == b"hello"
 
 
 def test_a_token_follows_its_file_and_survives_a_rotation(serve, save, engine_from):

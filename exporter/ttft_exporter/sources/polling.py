@@ -8,15 +8,15 @@ import socket
 import ssl
 import threading
 import time
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from urllib.parse import urljoin, urlsplit
 
 from ttft_exporter.model.readings import Poll
 from ttft_exporter.plumbing.address import Address
-from ttft_exporter.plumbing.http_client import HttpClient, Reply, ReplyTooLargeError
+from ttft_exporter.plumbing.http_client import BadBodyError, HttpClient
 from ttft_exporter.sources.endpoint_search import Found, search
 from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
 
@@ -25,7 +25,6 @@ TIMEOUT_SECONDS = 5.0
 MIN_CLOCK_OFFSET = 3.0
 # How long a server that answers, but not as an engine, is left before its other paths are tried.
 SEARCH_AGAIN_SECONDS = 10.0
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _REDIRECTS = (301, 302, 307, 308)
 _HEADERS = {"Accept": "text/plain;version=0.0.4"}
 
@@ -48,7 +47,7 @@ class Poller:
         at, began = time.time(), time.monotonic()
         try:
             status, body, found = self._read()
-        except (OSError, http.client.HTTPException, zlib.error, UnicodeError) as error:
+        except (OSError, http.client.HTTPException) as error:
             answered, cause = self._explain(error)
             if not isinstance(error, TimeoutError):
                 self._found, self._was_trtllm = None, self._was_trtllm and answered
@@ -121,7 +120,9 @@ class Poller:
                 if moved.rstrip("/") == path.rstrip("/"):
                     reply = self._client.request("GET", moved, _HEADERS)
         self._date = reply.headers.get("Date", "")
-        return reply.status, _text(reply) if reply.status == 200 else ""
+        return reply.status, reply.body.decode(
+            "utf-8-sig", "replace"
+        ) if reply.status == 200 else ""
 
     def _explain(self, error: Exception) -> tuple[bool, str]:
         """Whether an answer had begun, and the cause in words that do not vary between polls."""
@@ -136,8 +137,7 @@ class Poller:
             (ssl.SSLError, False, "the TLS handshake failed (is it http://?)"),
             (ConnectionError, False, "the connection was closed early (is it https://?)"),
             (http.client.IncompleteRead, True, "the page is cut off"),
-            (ReplyTooLargeError, True, str(error)),
-            (zlib.error, True, "the compressed page is damaged"),
+            (BadBodyError, True, str(error)),
             (http.client.HTTPException, False, "the answer is not HTTP"),
         )
         for kind, answered, cause in causes:
@@ -146,24 +146,10 @@ class Poller:
         return False, (getattr(error, "strerror", None) or type(error).__name__).lower()
 
 
-def _text(reply: Reply) -> str:
-    body = reply.body
-    if body.startswith(b"\x1f\x8b"):  # some proxies compress unasked
-        inflater = zlib.decompressobj(wbits=31)
-        body = inflater.decompress(body, MAX_PAGE_BYTES)
-        if inflater.unconsumed_tail:
-            raise ReplyTooLargeError(f"the reply is over {MAX_PAGE_BYTES >> 20} MiB")
-        if not inflater.eof:
-            raise http.client.IncompleteRead(b"")
-    return body.decode("utf-8-sig", errors="replace")
-
-
 def _clock_offset(date: str, at: float, took: float) -> float:
     try:
-        _, day, month, year, clock, _ = date.split()
-        fields = (int(year), _MONTHS.index(month) + 1, int(day), *map(int, clock.split(":")))
-        theirs = datetime(*fields, tzinfo=UTC).timestamp() + 0.5  # type: ignore[misc, arg-type]
-    except (ValueError, TypeError, OverflowError):
+        theirs = parsedate_to_datetime(date)
+    except (ValueError, OverflowError):
         return 0.0
-    offset = theirs - (at + took / 2)
+    offset = theirs.replace(tzinfo=theirs.tzinfo or UTC).timestamp() + 0.5 - (at + took / 2)
     return offset if abs(offset) > MIN_CLOCK_OFFSET + took else 0.0

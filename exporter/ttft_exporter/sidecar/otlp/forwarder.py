@@ -91,7 +91,7 @@ class _HttpSender:
         headers = {"Content-Type": "application/x-protobuf"}
         try:
             status = self._client.request("POST", self._path, headers, message).status
-        except (OSError, http.client.HTTPException, UnicodeError) as error:
+        except (OSError, http.client.HTTPException) as error:
             cause = getattr(error, "strerror", None) or type(error).__name__
             raise SendError(cause.lower(), retry=True) from None
         if not 200 <= status < 300:
