@@ -1,9 +1,9 @@
 """Opens text files as people really save them: gzipped, UTF-16, with a BOM or CRLF."""
 
-import codecs
 import contextlib
 import gzip
 import io
+import json
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -33,7 +33,7 @@ def read_lines(path: str, on_read: Callable[[int], None] | None = None) -> Itera
             on_read = on_read if raw.seekable() else None
             if raw.peek(2).startswith(b"\x1f\x8b"):
                 raw = gzip.GzipFile(fileobj=raw)
-            encoding = _encoding(raw.peek(4)[:4])
+            encoding = json.detect_encoding(raw.peek(4))
             text = io.TextIOWrapper(raw, encoding=encoding, errors="replace", newline=None)
             while line := text.readline(MAX_LINE_CHARACTERS):
                 if len(line) == MAX_LINE_CHARACTERS:
@@ -58,16 +58,3 @@ def read_text(lines: Iterable[str], limit: int) -> str:
             size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
             raise UnreadableError(f"it is over the limit of {size}")
     return text.getvalue()
-
-
-def _encoding(start: bytes) -> str:
-    if start in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
-        return "utf-32"
-    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return "utf-16"
-    # Without a BOM, ASCII in UTF-16 shows as every other byte being zero.
-    if start[1::2] == b"\0\0":
-        return "utf-16-le"
-    if start[0::2] == b"\0\0":
-        return "utf-16-be"
-    return "utf-8-sig"

@@ -124,4 +124,4 @@ class Follower:
             self._partial = b""
         kept = [line for line in whole if len(line) <= self._max_line]
         self.too_long += len(whole) - len(kept)
-        return [line.decode(errors="replace").removeprefix("\ufeff").rstrip("\r") for line in kept]
+        return [line.decode("utf-8-sig", "replace").rstrip("\r") for line in kept]

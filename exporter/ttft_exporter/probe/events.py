@@ -1,6 +1,5 @@
 """Cuts a stream of server-sent events into events, however its bytes were divided on the way."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -40,7 +39,7 @@ class EventReader:
             raise UnreadableError(f"the stream is over {MAX_LINES:,} lines long")
         for line in lines:
             line, self._rest = bytes(self._rest) + line, bytearray()
-            yield from self._line(line.removeprefix(codecs.BOM_UTF8).decode(errors="replace"))
+            yield from self._line(line.decode("utf-8-sig", "replace"))
         self._rest += rest
         if len(self._rest) > MAX_LINE_BYTES:
             raise UnreadableError(f"a line of the stream is over {MAX_LINE_BYTES >> 20} MiB long")
