@@ -39,6 +39,14 @@ def test_one_time_as_people_type_it(typed):
 
 
 @pytest.mark.parametrize(
+    ("typed", "hours"),
+    [("an hour ago", 1), ("last day", 24), ("a week ago", 168), ("1w2d", 216), ("1.5 weeks", 252)],
+)
+def test_a_length_is_read_as_any_other_duration(typed, hours):
+    assert parse_window(typed, None, NOW) == (NOW - hours * 3600, NOW)
+
+
+@pytest.mark.parametrize(
     ("since", "until", "start", "end"),
     [
         (None, None, "10T08:00", "10T09:00"),

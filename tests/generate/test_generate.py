@@ -135,6 +135,8 @@ def test_the_section_is_read_as_people_type_it(save):
         (r'selector: job=~"a\.b"', r"write \. as \\."),
         ("period: 28", "whole days"),
         ("period: 1y", "whole days"),
+        ("period: 36h", "whole days"),
+        ("period: 14w", "whole days"),
         ("runbook_url: wiki/runbooks", "starts with http"),
         ("runbook_url: https://wiki.test/{{ x }}", "no spaces, quotes or braces"),
         ("grafana_url: https://me:secret@grafana.test", "no user or password"),

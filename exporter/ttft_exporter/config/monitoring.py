@@ -1,5 +1,6 @@
 """The `monitoring` section: how `ttft generate` fits its rules and dashboards to a Prometheus."""
 
+import contextlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -112,11 +113,11 @@ def _label(text: str) -> str:
 
 
 def _period(text: str) -> int:
-    typed = re.fullmatch(r"(\d{1,4})\s*(d|days?|w|weeks?)", text.strip().lower())
-    days = int(typed[1]) * (7 if typed[2].startswith("w") else 1) if typed else 0
-    if not 1 <= days <= MAX_PERIOD_DAYS:
-        raise ConfigError(f"{text!r} is not 1 to {MAX_PERIOD_DAYS} whole days, such as 28d or 4w")
-    return days
+    with contextlib.suppress(ConfigError):
+        days = units.parse_duration(text, bare_limit=0) / 86400
+        if days.is_integer() and 1 <= days <= MAX_PERIOD_DAYS:
+            return int(days)
+    raise ConfigError(f"{text!r} is not 1 to {MAX_PERIOD_DAYS} whole days, such as 28d or 4w")
 
 
 def _link(text: str) -> str:

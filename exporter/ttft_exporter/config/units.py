@@ -19,6 +19,7 @@ _UNITS = {
         "60": "m min mins minute minutes",
         "3600": "h hr hrs hour hours",
         "86400": "d day days",
+        "604800": "w week weeks",
     }.items()
     for spelling in spellings.split()
 }
@@ -62,7 +63,7 @@ def one_of(choices: type[E]) -> Callable[[str], E]:
 
 
 def parse_duration(text: str, *, bare_limit: float = _LARGEST_BARE_SECONDS) -> float:
-    typed = text.strip().lower()
+    typed = re.sub(r"^(an? )?(?=(hour|day|week)$)", "1", text.strip().lower())
     if re.fullmatch(_NUMBER, typed):
         if float(typed) > bare_limit:
             raise ConfigError(f"{text!r} needs a unit: {typed}ms or {typed}s")

@@ -74,8 +74,6 @@ def _ago(typed: str, now: float) -> float | None:
     if typed == "now":
         return now
     length = re.sub(r"^(now ?- ?|-|last )| ago$", "", typed)
-    length = re.sub(r"^(?:an? )?(?=(hour|day|week)$)", "1", length)
-    length = re.sub(r"(\d{1,4}) ?(weeks?|w)(?![a-z])", lambda m: f"{7 * int(m[1])}d", length)
     try:
         return now - parse_duration(length, bare_limit=0)
     except ConfigError:
