@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -213,6 +214,32 @@ def test_a_reply_that_drips_times_out_as_a_whole(serve, start):
     poll = Poller(metrics_address(serve(drip).url), timeout=0.3).poll()
 
     assert (poll.status, poll.error) == (None, "timed out: no whole answer within 0.3 s")
+
+
+@pytest.mark.parametrize("seconds", [2, 6], ids=["within the timeout", "past it"])
+def test_a_freeze_during_a_poll_is_not_the_engines_fault(serve, start_sidecar, seconds):
+    def freezing(handler):
+        engine.answer = GOOD
+        sidecar.process.send_signal(signal.SIGSTOP)
+        frozen.set()
+        time.sleep(0.2)
+        send(handler, page(Rank().serve(6)))  # were this one used, the next would be a restart
+
+    engine, frozen = serve(GOOD), threading.Event()
+    sidecar = start_sidecar("--engine", engine.url, "--no-gpus")
+    sidecar.until(is_ready)
+    engine.await_polls(2)
+    log, engine.answer = sidecar.log, freezing
+    try:
+        assert frozen.wait(20)
+        time.sleep(seconds)
+    finally:
+        sidecar.process.send_signal(signal.SIGCONT)
+    engine.await_polls(3)
+    seen = sidecar.scrape()
+
+    assert (seen.state, sidecar.log) == ("ready", log)
+    assert seen("ttft_attributed_requests_total") == 0
 
 
 def test_it_only_ever_reads_and_through_no_proxy(serve, start_sidecar):

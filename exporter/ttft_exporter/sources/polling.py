@@ -16,6 +16,7 @@ from urllib.parse import urljoin, urlsplit
 
 from ttft_exporter.model.readings import Poll
 from ttft_exporter.plumbing.address import Address
+from ttft_exporter.plumbing.freezes import BEAT_SECONDS, heartbeat
 from ttft_exporter.plumbing.http_client import BadBodyError, HttpClient
 from ttft_exporter.sources.endpoint_search import Found, search
 from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
@@ -25,6 +26,7 @@ TIMEOUT_SECONDS = 5.0
 MIN_CLOCK_OFFSET = 3.0
 # How long a server that answers, but not as an engine, is left before its other paths are tried.
 SEARCH_AGAIN_SECONDS = 10.0
+MAX_TRIES = 3  # a process that is starved of CPU must still find that an engine hangs
 _REDIRECTS = (301, 302, 307, 308)
 _HEADERS = {"Accept": "text/plain;version=0.0.4"}
 
@@ -42,8 +44,17 @@ class Poller:
         self._found: Found | None = None
         self._found_at, self._was_trtllm = 0.0, False
         self._date = ""
+        self._heartbeat = heartbeat()
 
     def poll(self) -> Poll:
+        """A poll during which we were frozen says nothing of the engine, so it is made again."""
+        for _ in range(MAX_TRIES):
+            began, poll = time.monotonic(), self._poll_once()
+            if poll.took < BEAT_SECONDS or not self._heartbeat.missed_since(began):
+                break
+        return poll
+
+    def _poll_once(self) -> Poll:
         at, began = time.time(), time.monotonic()
         try:
             status, body, found = self._read()
