@@ -1,7 +1,9 @@
 """The `ttft` command. A subcommand's module is imported only when it runs."""
 
+import errno
 import importlib
 import io
+import os
 import sys
 from typing import Any
 
@@ -12,6 +14,7 @@ from ttft_exporter.model.errors import TtftError
 from ttft_exporter.model.text import printable
 
 COMMANDS = ("serve", "explain", "record", "probe", "check", "generate", "demo")
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF, errno.EAGAIN)
 
 
 class _Commands(click.Group):
@@ -25,6 +28,18 @@ class _Commands(click.Group):
             importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name
         )
         return command
+
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+            if getattr(sys, name) is None:  # it was closed, as by >&-
+                setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+        try:
+            return super().main(*arguments, **settings)
+        except OSError as error:  # click has dealt with a closed pipe
+            if error.errno not in _WRITE_ERRORS or error.filename:
+                raise
+            sys.stdout = None  # or Python would try the same write again as it exits
+            sys.exit(f"Error: cannot write the output: {error.strerror}")
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -28,6 +28,7 @@ from ttft_exporter.model.errors import ConfigError, TtftError
 from ttft_exporter.model.text import duration
 from ttft_exporter.outputs.as_json import report_json
 from ttft_exporter.outputs.status_page import render_page
+from ttft_exporter.plumbing.writing import write_files
 from ttft_exporter.sources.prometheus import prometheus_address
 
 OVER_BUDGET = 3
@@ -177,7 +178,4 @@ def _show(report: Report, as_json: bool, html: Path | None, indent: int | None) 
     else:
         echo_report(report)
     if html:
-        try:
-            html.write_text(render_page(report), encoding="utf-8")
-        except OSError as error:
-            raise TtftError(f"cannot write {html}: {error.strerror}") from None
+        write_files({html: render_page(report)})

@@ -7,6 +7,7 @@ from ttft_exporter.config.loader import load_config
 from ttft_exporter.generate import NOTICE, generated_files
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.model.text import printable
+from ttft_exporter.plumbing.writing import write_files
 
 
 @click.command()
@@ -31,16 +32,17 @@ def generate(config_path: str | None, out: Path) -> None:
         for path, text in files.items():
             if NOTICE in text and path.exists() and not _is_generated(path):
                 raise TtftError(f"{path} was not made by this command; move it, or change --out")
-        for path, text in files.items():
+        for path in files:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text.encode())
-            click.echo(printable(str(path)))
+        write_files(files)
         # Prometheus would go on loading the rules of something that is now switched off.
         for path in sorted(set(out.glob("alerts/ttft-*.rules.yml")) - files.keys()):
             if _is_generated(path):
                 click.echo(printable(f"{path} is no longer made; remove it"), err=True)
     except OSError as error:
         raise TtftError(f"cannot write {error.filename or out}: {error.strerror}") from None
+    for path in files:
+        click.echo(printable(str(path)))
 
 
 def _is_generated(path: Path) -> bool:
