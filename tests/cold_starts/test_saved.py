@@ -64,6 +64,14 @@ def test_nested_steps_count_once(read):
     assert start["estimated"] == ["seconds"]
 
 
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\u2009", "\u3000", " \u200b", "\ufeff "])
+def test_spaces_from_a_browser_or_a_chat_give_the_same_steps(steps_of, space):
+    pasted = [line.replace(" ", space) for line in vllm_start()]
+
+    assert steps_of(pasted) == VLLM_STEPS
+    assert steps_of([json.dumps({"log": line}) for line in pasted]) == VLLM_STEPS
+
+
 def iso(second):
     return stamp(T0 + second, "%Y-%m-%dT%H:%M:%S.000000000Z")
 

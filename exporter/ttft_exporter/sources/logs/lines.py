@@ -14,6 +14,9 @@ _SMALLEST_ZONE_SECONDS = 3540
 _OUT_OF_ORDER_SECONDS = 60
 
 _COLOUR = re.compile(r"(?:\x1b|\^\[|#033|\\u001b|\\x1b)\[[\d;?]{0,20}[A-Za-z]")
+# A browser or a chat puts these in what is copied from it.
+_ODD_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 _STREAM = re.compile(r"\[pod/([^\]\s]{1,300})\] |([\w.-]{1,100}) {1,60}\| ")
 _WRITER = re.compile(r"pid=(\d+)|\d((?: [A-Z_]{2,8}\d+)+)\]|\[RANK (\d+)\]|^ {0,3}(\d{1,4}): ")
 _MESSAGE_KEYS = ("log", "message", "msg", "MESSAGE", "textPayload")
@@ -44,19 +47,23 @@ class Stamp(NamedTuple):
 def json_message(line: str) -> str | None:
     """A JSON log entry as a plain line; None if it is not one."""
     try:
-        entry = json.loads(line)
+        entry = json.loads(_as_typed(line))
         message = next(entry[key] for key in _MESSAGE_KEYS if isinstance(entry.get(key), str))
     except (ValueError, RecursionError, AttributeError, StopIteration):
         return None
     stamp = next((entry[key] for key in _TIME_KEYS if isinstance(entry.get(key), str)), "")
     level = "INFO " if stamp[2:3] == "-" else ""  # vLLM's own form, which has no year
     writer = f"(pid={entry['process']}) " if type(entry.get("process")) is int else ""
-    return f"{level}{stamp} {writer}{message}"
+    return _as_typed(f"{level}{stamp} {writer}{message}")
+
+
+def _as_typed(line: str) -> str:
+    return line if line.isascii() else _ODD_SPACE.sub(" ", _INVISIBLE.sub("", line))
 
 
 def plain_lines(line: str) -> list[str]:
     """Without colours. A progress bar redraws itself after a carriage return."""
-    if line.startswith("{"):
+    if (line := _as_typed(line)).startswith("{"):
         line = json_message(line) or line
     if "[" in line:
         line = _COLOUR.sub("", line)
