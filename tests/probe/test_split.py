@@ -1,11 +1,14 @@
 """How a client's wait is divided, with times that the test chooses."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import Phase
+from ttft_exporter.outputs.layout import facts
 from ttft_exporter.probe.account import report_results
 from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
 from ttft_exporter.probe.engine_watch import EngineActivity
@@ -47,6 +50,29 @@ def near(**phases):
 def guilty(attempt, division, budget=1.0):
     result = Result(0, "m", attempt, division.phases)
     return report_results("m", [result], Budget(ttft=budget)).verdict.phase
+
+
+def test_unattributed_has_one_figure_however_many_parts_it_has():
+    unsplit = EngineTiming({Phase.UNATTRIBUTED: 0.157}, TimedBy.METRICS)
+    division = divided(seen(2.206), up(unsplit), up())
+
+    assert division.phases[Phase.UNATTRIBUTED] == pytest.approx(0.486)
+    assert re.findall(r"[\d.]+ m?s", " ".join(division.notes)) == ["486 ms"]
+    assert "in several parts. One: it was spent outside" in division.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("phases", "shown"),
+    [
+        ({"network": 0.02, "cold_start": 0, "unattributed": 1}, "waiting at least 20 ms"),
+        ({"cold_start": 0.5, "unattributed": 1}, "computing at least 500 ms"),
+        (WORKED, "waiting 620 ms, computing 1.2 s, streaming 150 ms"),
+    ],
+)
+def test_an_area_whose_main_phase_is_unknown_is_never_given_as_known(phases, shown):
+    result = Result(0, "m", seen(1), {Phase(name): seconds for name, seconds in phases.items()})
+
+    assert dict(facts(report_results("m", [result], Budget())))["By area"] == shown
 
 
 def test_the_worked_example_from_early_headers_and_the_engines_page():

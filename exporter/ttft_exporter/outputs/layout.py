@@ -158,12 +158,13 @@ def _breaches(budget: Budget, judged: Judged, has_bounds: bool) -> str:
 
 
 def _areas(report: ModelReport) -> str:
-    means = report.split.means() if report.split.requests else {}
-    return ", ".join(
-        f"{area} {duration(sum(means.get(phase, 0) for phase in phases))}"
-        for area, phases in AREAS.items()
-        if means.keys() & set(phases)
-    )
+    means, parts = report.split.means() if report.split.requests else {}, []
+    for area, phases in AREAS.items():
+        known = [means[phase] for phase in phases if phase in means]
+        is_whole = all(phase in means for phase in phases if phase in (Phase.QUEUE, Phase.PREFILL))
+        if known and (is_whole or sum(known)):
+            parts.append(f"{area} {'' if is_whole else 'at least '}{duration(sum(known))}")
+    return ", ".join(parts)
 
 
 def _prefill(report: ModelReport) -> str:

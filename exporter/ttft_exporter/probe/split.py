@@ -89,8 +89,18 @@ def divide(attempt: Attempt, observed: Observations) -> Division:
         in_order(phases),
         is_estimate=observed.is_estimate or bool(observed.cold_start) or sides.is_estimate,
         timed_by=timing.timed_by,
-        notes=tuple(sides.notes),
+        notes=(*sides.notes, *_on_unattributed(phases.get(Phase.UNATTRIBUTED, 0.0), sides.doubts)),
     )
+
+
+def _on_unattributed(total: float, doubts: dict[str, float]) -> list[str]:
+    """Its one figure is the phase's, which may also hold some of the engine's own time."""
+    parts = {what: seconds for what, seconds in doubts.items() if seconds > NOISE_SECONDS}
+    if not parts:
+        return []
+    is_whole = total - max(parts.values()) <= NOISE_SECONDS
+    opening = ":" if is_whole else ", in several parts. One:"
+    return [f"{duration(total)} is unattributed{opening} {' Another: '.join(parts)}"]
 
 
 class _Sides:
@@ -107,6 +117,7 @@ class _Sides:
         self._attempt, self._evidence, self._timing = attempt, observed, timing
         self._outside, self._to_headers = outside, min(to_headers, outside)
         self.notes: list[str] = []
+        self.doubts: dict[str, float] = {}  # what some unattributed seconds may be
         self.is_estimate = False
 
     def phases(self) -> Phases:
@@ -118,7 +129,7 @@ class _Sides:
             phases.add(self._phase_before(before), before)
         if (rest := self._outside - (before or 0.0) - (after or 0.0)) > 1e-9:
             phases.add(Phase.UNATTRIBUTED, rest)
-            self._say(rest, unknown)
+            self.doubts[unknown] = rest
         return phases
 
     def _place(self) -> tuple[float | None, float | None, str]:
@@ -193,7 +204,7 @@ class _Sides:
             return Phase.OVERHEAD
         if doubt := self._doubt_about_gateway(seconds):
             self.notes = [note for note in self.notes if note != _BY_HEADERS]
-            self._say(seconds, doubt)
+            self.doubts[doubt] = seconds
             return Phase.UNATTRIBUTED
         return Phase.GATEWAY
 
@@ -206,10 +217,6 @@ class _Sides:
         if min(seconds, self._evidence.engine_lag) > max(MAX_UNCHECKED_GATEWAY, seconds / 2):
             return _GATEWAY_OR_LAG
         return None
-
-    def _say(self, seconds: float, what: str) -> None:
-        if seconds > NOISE_SECONDS:
-            self.notes.append(f"{duration(seconds)} is unattributed: {what}")
 
 
 _BETWEEN_ENGINES = (
