@@ -1,4 +1,7 @@
-"""`ttft serve` from outside: its start and end, scrapes under load, 100 engines. Linux only."""
+"""`ttft serve` from outside: its start and end, scrapes under load, 100 engines, 100 models.
+
+Linux only. Set OTHER_TTFT to measure another `ttft` executable, such as a release's.
+"""
 
 import argparse
 import contextlib
@@ -11,6 +14,7 @@ import statistics
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -27,11 +31,13 @@ from harness.real.clients import (
 )
 from harness.real.processes import TTFT, free_port, running
 from harness.real.servers import Scrape, Scripted, send, sidecar_process
+from harness.simulators.busy_engine import BusyEngine
 from harness.simulators.otlp import post
 from harness.simulators.vllm_metrics import Rank, page
 
 AS_PROMETHEUS = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip"}
 ENGINES, SLOW_SECONDS = 100, 4
+MODELS, SCRAPE_SECONDS, STATUS_SECONDS = 100, 15, 60
 
 
 def scrape_times(port, seconds, pause=0.013):
@@ -209,10 +215,78 @@ def busy_engine(polled, delay, release):
     return answer
 
 
+def model_rows(folder, scraper, seconds):
+    """Two sidecars watch one engine, and one of them gets a span for every request."""
+    spans, busy = free_port(), BusyEngine(MODELS)
+    with contextlib.ExitStack() as stack:
+        flags = ("--engine", stack.enter_context(Scripted(busy)).url)
+        sidecars = {
+            title: stack.enter_context(sidecar_process(folder, *flags, *more, interval="1s"))
+            for title, more in (("none", ()), ("of every request", ("--records.http", spans)))
+        }
+        for sidecar in sidecars.values():
+            sidecar.until(lambda seen: seen.state == "ready")
+        pids = [sidecar.process.pid for sidecar in sidecars.values()]
+        began, before = time.monotonic(), list(map(cpu_seconds, pids))
+        visits = scraper.submit(visit_times, list(map(port_of, sidecars.values())), seconds)
+        busy.start()
+        refused = 0
+        while not visits.done():
+            time.sleep(0.25)
+            refused += post(spans, busy.new_spans())[0] != 200
+        took, finished = time.monotonic() - began, busy.finished
+        usage = [
+            {
+                "MiB resident": mib(pid),
+                "Peak MiB": mib(pid, "VmHWM"),
+                "Share of a core": f"{(cpu_seconds(pid) - cpu) / took:.0%}",
+            }
+            for pid, cpu in zip(pids, before, strict=True)
+        ]
+        if refused:
+            print(f"The sidecar refused {refused} batches of spans.")
+        for (title, sidecar), used, times in zip(
+            sidecars.items(), usage, visits.result(), strict=True
+        ):
+            seen = sidecar.scrape()
+            counts = (seen(f"ttft_{x}_requests_total") or 0 for x in ("attributed", "exact"))
+            yield {
+                "Spans": title,
+                **used,
+                "Series": f"{len(seen.samples):,}",
+                **{
+                    f"{name}, median / last / slowest ms": " / ".join(
+                        ms(each, 0) for each in (statistics.median(some), some[-1], max(some))
+                    )
+                    for name, some in times.items()
+                },
+                "Finished / counted / exact": "{:,} / {:,.0f} / {:,.0f}".format(finished, *counts),
+            }
+
+
+def visit_times(ports, seconds):
+    """Scrapes each sidecar as Prometheus would, and fetches its status page once a minute."""
+    times, began = [defaultdict(list) for _ in ports], time.monotonic()
+    for due in (*range(SCRAPE_SECONDS, seconds, SCRAPE_SECONDS), seconds):
+        time.sleep(max(began + due - time.monotonic(), 0))
+        paths = {"Scrape": "/metrics"}
+        if due % STATUS_SECONDS == 0 or due == seconds:
+            paths["Status page"] = "/"
+        for (name, path), (port, of_port) in itertools.product(
+            paths.items(), zip(ports, times, strict=True)
+        ):
+            asked = time.perf_counter()
+            reply = fetch(port, path, **AS_PROMETHEUS if path == "/metrics" else {})
+            of_port[name].append(time.perf_counter() - asked)
+            if reply.status != 200:
+                raise RuntimeError(f"{path} got HTTP {reply.status}")
+    return times
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=30, help="the length of a long run")
-    parser.add_argument("--only", choices=["launch", "spans", "crowds", "fleet"])
+    parser.add_argument("--only", choices=["launch", "spans", "crowds", "fleet", "models"])
     given = parser.parse_args()
     seconds = given.seconds
     # The scraper has a process to itself, so that the load's work here is not in its times.
@@ -232,6 +306,11 @@ def main():
                 "fleet",
                 f"{ENGINES} busy engines, polled each second",
                 fleet_rows(folder, scraper, seconds),
+            ),
+            (
+                "models",
+                f"One engine with {MODELS} busy models, after {seconds} s",
+                model_rows(folder, scraper, seconds),
             ),
         ):
             if given.only in (None, key):

@@ -13,9 +13,9 @@ OTLP_HEAD = b"POST /v1/traces HTTP/1.1\r\nContent-Type: application/x-protobuf\r
 def fetch(port, path="/metrics", tls=None, method="GET", **headers):
     """The response, with its text as `.text`."""
     if tls:
-        connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=20, context=tls)
+        connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=120, context=tls)
     else:
-        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=20)
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
     with contextlib.closing(connection):
         connection.request(
             method, path, headers={k.replace("_", "-"): v for k, v in headers.items()}

@@ -12,6 +12,9 @@ import urllib.request
 from pathlib import Path
 
 TTFT = str(Path(sys.executable).with_name("ttft"))
+if other := os.environ.get("OTHER_TTFT"):  # such as a release's, to compare with
+    TTFT = other
+    os.environ.pop("PYTHONPATH", None)  # or it might import this checkout's source
 PORT_BLOCKS = range(20_000, 32_000, 400)  # below those that the kernel hands out
 
 

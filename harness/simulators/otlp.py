@@ -71,7 +71,7 @@ def post(port, body, path="/v1/traces", **headers):
     request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", body, headers)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        with direct.open(request, timeout=10) as reply:
+        with direct.open(request, timeout=120) as reply:
             return reply.status, reply.read()
     except urllib.error.HTTPError as error:
         return error.code, error.read()

@@ -3,6 +3,8 @@
 It shares nothing with the product or its demo: names and bounds are copied from real pages.
 """
 
+import heapq
+import itertools
 import math
 from bisect import bisect_left
 from collections import Counter
@@ -144,31 +146,46 @@ def drop(text, *fragments):
     return "".join(x for x in text.splitlines(True) if not any(f in x for f in fragments))
 
 
-def polls_of(requests, interval=1.0, linger=2, ranks=None):
-    """What a poller sees of an engine that serves these requests. `ranks` says who serves each."""
-    ranks = ranks or [Rank()] * len(requests)
-    events = sorted(
-        (at, stage, index)
-        for index, r in enumerate(requests)
-        for stage, at in enumerate(
-            (r.at + r.overhead, r.at + r.overhead + r.queue, r.first_token_at, r.finished_at)
-        )
-    )
-    now, end = min(r.at for r in requests) - 0.3, events[-1][0] + linger * interval
-    passed, position = {rank: [0] * 4 for rank in ranks}, 0
-    while now <= end:
-        while position < len(events) and events[position][0] <= now:
-            _, stage, index = events[position]
-            rank, request = ranks[index], requests[index]
-            position += 1
-            passed[rank][stage] += 1
+class Timetable:
+    """An engine that serves each request at the times that the request itself gives."""
+
+    def __init__(self, ranks):
+        self._passed = {rank: [0] * 4 for rank in ranks}  # how many have passed each stage
+        self._events, self._numbers = [], itertools.count()
+
+    def add(self, rank, request):
+        queued_at, number = request.at + request.overhead, next(self._numbers)
+        times = (queued_at, queued_at + request.queue, request.first_token_at, request.finished_at)
+        for stage, at in enumerate(times):
+            heapq.heappush(self._events, (at, stage, number, rank, request))
+
+    def advance(self, now):
+        """Returns the requests that have finished meanwhile, each after its rank."""
+        finished = []
+        while self._events and self._events[0][0] <= now:
+            _, stage, _, rank, request = heapq.heappop(self._events)
+            self._passed[rank][stage] += 1
             if stage == 2:
                 rank.first_token(request)
             elif stage == 3 and not request.hangs_up:
                 rank.finish(request)
-        for rank, (queued, scheduled, _, ended) in passed.items():
+                finished.append((rank, request))
+        for rank, (queued, scheduled, _, ended) in self._passed.items():
             # The cache's use creeps, as it does while requests decode.
             kv = (0.1 + now % 100 / 1e4) if scheduled > ended else 0.0
             rank.set(scheduled - ended, queued - scheduled, kv)
-        yield Poll(now, 200, page(*passed))
+        return finished
+
+
+def polls_of(requests, interval=1.0, linger=2, ranks=None):
+    """What a poller sees of an engine that serves these requests. `ranks` says who serves each."""
+    ranks = ranks or [Rank()] * len(requests)
+    timetable, distinct = Timetable(ranks), dict.fromkeys(ranks)
+    for rank, request in zip(ranks, requests, strict=False):
+        timetable.add(rank, request)
+    now = min(r.at for r in requests) - 0.3
+    end = max(r.finished_at for r in requests) + linger * interval
+    while now <= end:
+        timetable.advance(now)
+        yield Poll(now, 200, page(*distinct))
         now += interval
