@@ -16,14 +16,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.tables import table
-from benchmarks.usage import cpu_seconds
-from harness.real import stores
-from harness.real.processes import get
-from harness.real.rule_history import in_order_of_need, rule_groups, seconds
+from benchmarks.usage import cpu_seconds, resident_mib
+from harness.real import remote_write, stores
+from harness.real.remote_write import encode_samples, encode_series
+from harness.real.rule_history import in_order_of_need, rule_groups
 from harness.simulators.grafana import View, panels
 from harness.simulators.incident import Incident, labels_of
 from harness.simulators.incident.facts import CHAT, STEP
 from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.config.units import parse_duration
 from ttft_exporter.generate.dashboard import dashboards
 from ttft_exporter.generate.dashboard.verdicts import Standing
 
@@ -40,7 +41,7 @@ def longest_window(name):
     """How far back any rule reads these series."""
     rules = "\n".join(rule["expr"] for group in GROUPS for rule in group["rules"])
     windows = re.findall(rf"(?<![\w:]){re.escape(name)}(?:\{{[^}}]*\}})?\[(\w+)\]", rules)
-    return max(map(seconds, windows), default=0)
+    return round(max(map(parse_duration, windows), default=0))
 
 
 class Fleet:
@@ -61,7 +62,7 @@ class Fleet:
                 own = {"cluster": "eu-1", "namespace": "serving", "pod": pod, "instance": pod}
                 for labels, samples, _ in template:
                     named = {k: model for k, value in labels.items() if value == CHAT}
-                    yield stores.encode_series(labels | own | named, samples)
+                    yield encode_series(labels | own | named, samples)
 
     def count_raw(self):
         each = ((OF_EACH_REPLICA, self.replicas), (OF_EACH_MODEL, self.models))
@@ -79,11 +80,11 @@ class Fleet:
                 extra |= {"alertname": rule["alert"], "alertstate": "firing"}
             varies = bool(re.search(":(rate|increase|mean|quantile)", name))
             made = [
-                stores.encode_series(
+                encode_series(
                     series["metric"] | extra,
                     _history(float(series["value"][1]), self.end, span, interval, varies),
                 )
-                for series in store.api("query", query=rule["expr"], time=self.end)["result"]
+                for series in store.query(rule["expr"], time=self.end)
             ]
             write(store, made)
             self.recorded += made
@@ -96,14 +97,14 @@ class Fleet:
                     found.setdefault(series, (labels_of(owner, series), points))
         for labels, points in found.values():
             kept = points[-1 - max(RAW_SECONDS, longest_window(labels["__name__"])) // STEP :]
-            yield labels, stores.encode_samples(kept), len(kept)
+            yield labels, encode_samples(kept), len(kept)
 
 
 @cache
 def _history(value, end, span, interval, varies):
     """Rates rise and fall, since a constant would be cheaper to store and to read."""
     times = range(end - span, end + 1, interval)
-    return stores.encode_samples(
+    return encode_samples(
         (at, value * (1 + varies * math.sin((end - at) / 700) / 5)) for at in times
     )
 
@@ -114,14 +115,14 @@ def write(store, encoded_series):
         batch.append(series)
         size += len(series)
         if size > BATCH_BYTES:
-            store.write(batch)
+            remote_write.write(store, batch)
             batch, size = [], 0
     if batch:
-        store.write(batch)
+        remote_write.write(store, batch)
 
 
 class Stopwatch(NamedTuple):
-    store: stores.Store
+    store: stores.PrometheusApi
     repeats: int
 
     def __call__(self, work, *arguments):
@@ -167,16 +168,16 @@ def time_dashboard(store, end, timed):
     }
 
 
-def peak_memory(store):
-    status = Path(f"/proc/{store.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 2**20
+def large_victoria_metrics(folder):
+    limits = ("-search.maxQueryLen=65536", "-search.maxUniqueTimeseries=1000000")
+    return stores.victoria_metrics(folder, *limits, "-memory.allowedBytes=3GB")
 
 
 def measure(fleet, name, start, repeats):
     with tempfile.TemporaryDirectory() as folder, start(Path(folder)) as store:
         print(f"Loading {name}", file=sys.stderr)
         write(store, fleet.raw())
-        if start is stores.prometheus:
+        if start is stores.writable_prometheus:
             fleet.record(store)
         else:
             write(store, fleet.recorded)
@@ -184,17 +185,16 @@ def measure(fleet, name, start, repeats):
         print(f"Timing {name}", file=sys.stderr)
         timed = Stopwatch(store, repeats)
         times = [each(store, fleet.end, timed) for each in (time_rules, time_dashboard)]
-        return *times, peak_memory(store)
+        return *times, resident_mib(store.pid, "VmHWM") / 1024
 
 
 def _await_flush(store, fleet):
-    """VictoriaMetrics answers a write before it has stored it."""
-    last = stores.encode_series({"__name__": "last"}, stores.encode_samples([(fleet.end, 1)]))
-    store.write([last])
-    while not store.api("query", query="last", time=fleet.end)["result"]:
-        get(f"{store.url}/internal/force_flush")
+    last = encode_series({"__name__": "last"}, encode_samples([(fleet.end, 1)]))
+    write(store, [last])
+    while not store.query("last", time=fleet.end):
+        store.flush()
         time.sleep(1)
-    get(f"{store.url}/internal/force_flush")
+    store.flush()
 
 
 def judged(times, limit):
@@ -211,7 +211,7 @@ def main():
     if not 1 <= size.models <= size.replicas or size.repeats < 1:
         parser.error("there must be a run, a model, and a replica for each model")
     fleet = Fleet(size.replicas, size.models)
-    starts = {"Prometheus": stores.prometheus, "VictoriaMetrics": stores.victoria_metrics}
+    starts = {"Prometheus": stores.writable_prometheus, "VictoriaMetrics": large_victoria_metrics}
     results = {name: measure(fleet, name, start, size.repeats) for name, start in starts.items()}
     series, samples = fleet.count_raw()
     table(
@@ -221,7 +221,7 @@ def main():
             {
                 "Rule group": group["name"],
                 "Rules": len(group["rules"]),
-                "Limit": f"{(limit := seconds(group['interval']) / 10):g} s",
+                "Limit": f"{(limit := parse_duration(group['interval']) / 10):g} s",
                 **{
                     name: judged(rules[group["name"]], limit)
                     for name, (rules, *_) in results.items()

@@ -8,19 +8,17 @@ The fleet's series are made up. The series that long windows read are backfilled
 
 import argparse
 import contextlib
-import subprocess
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
-import yaml
-
-from harness.real.alerting import ALERTS
-from harness.real.processes import free_port, get, running, wait_for
-from harness.real.programs import prometheus_program
-from harness.real.servers import Prometheus, Scripted, send
-from harness.simulators.fleets import MadeUpSeries, selector, value_at, workload
+from benchmarks.tables import table
+from harness.paths import ALERTS
+from harness.real import promtool, stores
+from harness.real.processes import wait_for
+from harness.real.servers import Scripted, send
+from harness.simulators.made_up_series import MadeUpSeries, selector, value_at, workload
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.tally import LADDERS, TAIL_THRESHOLDS
 from ttft_exporter.generate.rules import names as n
@@ -69,19 +67,14 @@ def model_series(model, replicas):
     ]
 
 
-def backfill(folder, models):
-    now, history = int(time.time()), folder / "history.om"
-    with history.open("w") as file:
-        for name, span, step in HISTORY:
-            for model in models:
-                labels = {"namespace": "prod", "model_name": model, "serving_role": "both"}
-                series = selector(name, labels | {"budget": "default", "vantage": "engine"})
-                level = 100 if name in (n.JUDGED_COUNT, n.JUDGED_RATE) else 0.05
-                file.writelines(f"{series} {level} {t}\n" for t in range(now - span, now, step))
-        file.write("# EOF\n")
-    create = ["tsdb", "create-blocks-from", "--max-block-duration=2000h", "openmetrics"]
-    command = [prometheus_program("promtool"), *create, history, folder / "tsdb"]
-    subprocess.run(command, check=True, capture_output=True)
+def history(models):
+    now = int(time.time())
+    for name, span, step in HISTORY:
+        for model in models:
+            labels = {"namespace": "prod", "model_name": model, "serving_role": "both"}
+            series = selector(name, labels | {"budget": "default", "vantage": "engine"})
+            level = 100 if name in (n.JUDGED_COUNT, n.JUDGED_RATE) else 0.05
+            yield from (f"{series} {level} {t}\n" for t in range(now - span, now, step))
 
 
 @contextlib.contextmanager
@@ -108,18 +101,8 @@ def scraping(folder, fleet):
                 {"job_name": "fleet", "honor_labels": True, "static_configs": targets}
             ],
         }
-        (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
-        address = f"127.0.0.1:{free_port()}"
-        command = [
-            prometheus_program("prometheus"),
-            f"--config.file={folder / 'prometheus.yml'}",
-            f"--storage.tsdb.path={folder / 'tsdb'}",
-            "--storage.tsdb.retention.time=90d",
-            f"--web.listen-address={address}",
-        ]
-        with running(command, folder / "prometheus.log"):
-            wait_for(lambda: get(f"http://{address}/-/ready"), 120, "Prometheus")
-            yield Prometheus(f"http://{address}")
+        with stores.prometheus(folder, config) as prometheus:
+            yield prometheus
 
 
 def all_have_run(prometheus):
@@ -136,7 +119,7 @@ def main():
     models = [f"model{index}" for index in range(given.models)]
     fleet = {model: model_series(model, given.replicas // given.models) for model in models}
     with tempfile.TemporaryDirectory() as name:
-        backfill(Path(name), models)
+        promtool.create_blocks(Path(name), history(models))
         with scraping(Path(name), fleet) as prometheus:
             time.sleep(max(given.seconds - 60, 0))
             wait_for(lambda: all_have_run(prometheus), 330, "the slowest group")
@@ -151,18 +134,19 @@ def main():
     if failed or len(judged) != given.models:
         raise SystemExit(f"the rules did not all work: {failed}; {len(judged)} models judged")
     series = sum(map(len, fleet.values()))
-    print(f"{given.replicas:,} replicas, {given.models} models, {series:,} series\n")
-    print("| Group | Rules | Interval | Slowest in the last minute | Share of the interval |")
-    print("|---|--:|--:|--:|--:|")
-    for group in groups:
-        slowest, interval = max(took[group["name"]]), group["interval"]
-        cells = (
-            len(group["rules"]),
-            f"{interval} s",
-            f"{slowest:.2f} s",
-            f"{slowest / interval:.1%}",
-        )
-        print(f"| `{group['name']}` | " + " | ".join(map(str, cells)) + " |")
+    table(
+        f"{given.replicas:,} replicas, {given.models} models, {series:,} series",
+        [
+            {
+                "Group": f"`{group['name']}`",
+                "Rules": len(group["rules"]),
+                "Interval": f"{group['interval']} s",
+                "Slowest in the last minute": f"{(slowest := max(took[group['name']])):.2f} s",
+                "Share of the interval": f"{slowest / group['interval']:.1%}",
+            }
+            for group in groups
+        ],
+    )
 
 
 if __name__ == "__main__":

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from harness.paths import RIG, ROOT
 from harness.simulators.vllm_metrics import Request
 
-ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("TTFT_TEST_DATA", ROOT.parent / "shared" / "data"))
 CAPTURES = DATA / "vllm-captures"
-RIG_CAPTURES = ROOT / ".rig" / "captures"  # written by `make test-vllm`
+RIG_CAPTURES = RIG / "captures"  # written by `make test-vllm`
 PHASES = ("overhead", "queue", "prefill")
 
 

@@ -1,10 +1,9 @@
 """Writes docs/metrics.md from the catalogue. `make generate` runs this."""
 
-from pathlib import Path
-
+from harness.paths import ROOT
 from ttft_exporter import catalogue
 
-PATH = Path(__file__).parents[1] / "docs" / "metrics.md"
+PATH = ROOT / "docs" / "metrics.md"
 INTRODUCTION = """\
 # Metrics
 

@@ -5,14 +5,14 @@ promtool reports an alert only when a test did not expect it, so the test expect
 
 import json
 import re
-import subprocess
 from typing import NamedTuple
 
 import yaml
 
-from harness.real.programs import prometheus_program
+from harness.real.promtool import run_rule_test
 from harness.simulators.service import SCRAPE_SECONDS
 from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.config.units import parse_duration
 from ttft_exporter.generate import generated_files
 
 PLAIN, PLAIN_FOR_5M = "PlainP95", "PlainP95For5m"
@@ -24,7 +24,6 @@ _P95_OVER_BUDGET = (
 _REPORT = re.compile(r"alertname: (\w+), time: (\w+),(.*?)(?=alertname: \w+, time: |\Z)", re.S)
 _ALERT = re.compile(r"Labels:\{(.*)\}\s+Annotations:\{(.*)\}")
 _PAIR = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _RISING = ("_total", "_sum", "_count", "_bucket")
 
 
@@ -49,9 +48,8 @@ def firings(folder, scrapes, start, end, lead_in=0, repeats=0):
         {"alert": PLAIN, "expr": _P95_OVER_BUDGET},
         {"alert": PLAIN_FOR_5M, "expr": _P95_OVER_BUDGET, "for": "5m"},
     ]
-    rules = json.dumps({"groups": [*groups, {"name": "plain", "rules": plain}]})
-    (folder / "rules.yml").write_text(rules)
-    read, zero = set(re.findall(r"[\w:]+", rules)), start - repeats * lead_in
+    groups.append({"name": "plain", "rules": plain})
+    read, zero = set(re.findall(r"[\w:]+", json.dumps(groups))), start - repeats * lead_in
     test = {
         "interval": f"{SCRAPE_SECONDS}s",
         "input_series": [
@@ -65,13 +63,10 @@ def firings(folder, scrapes, start, end, lead_in=0, repeats=0):
             for rule in (*pages, *plain)
         ],
     }
-    suite = {"rule_files": ["rules.yml"], "evaluation_interval": test["interval"], "tests": [test]}
-    (folder / "test.yml").write_text(json.dumps(suite))
-    command = [prometheus_program("promtool"), "test", "rules", folder / "test.yml"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    said = done.stdout + done.stderr
+    done = run_rule_test(folder, groups, SCRAPE_SECONDS, test)
+    said = done.stdout
     found = [
-        Firing(zero + _seconds(time), alert, *(dict(_PAIR.findall(part)) for part in parts))
+        Firing(zero + parse_duration(time), alert, *(dict(_PAIR.findall(part)) for part in parts))
         for alert, time, got in _REPORT.findall(said)
         for parts in _ALERT.findall(got)
     ]
@@ -94,7 +89,3 @@ def _values(name, samples, start, end, lead_in, repeats):
         else:
             values.append("stale" if at - SCRAPE_SECONDS in samples else "_")
     return " ".join(values)
-
-
-def _seconds(text):
-    return sum(int(amount) * _UNITS[unit] for amount, unit in re.findall(r"(\d+)([dhms])", text))

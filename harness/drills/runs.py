@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from harness.drills import traces
 from harness.drills.alerting import firings
 from harness.drills.faults import Fault
-from harness.real.stored_series import Scrapes, prometheus_holding
+from harness.real.stores import prometheus_holding
+from harness.simulators.scrapes import Scrapes
 from harness.simulators.service import SCRAPE_SECONDS, Service
 from ttft_exporter.config import Config
 from ttft_exporter.explain.from_prometheus import explain_prometheus

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from harness.captures import ROOT
+from harness.paths import ROOT
 from harness.real import stores
 from harness.real.npm import GRAFANA_VERSION, npm_folder
 from harness.real.programs import chromium
@@ -65,7 +65,7 @@ def main():
             for uid in boards:
                 draw(store, uid, uid.removeprefix("ttft-"))
             draw(store, "ttft-budget", "sources-off", ["light"], model=DOCUMENTS)
-        with stores.prometheus(bare) as store:
+        with stores.writable_prometheus(bare) as store:
             incident.write_to(store, PLACE)
             draw(store, "ttft-budget", "no-rules", ["dark"])
     print(f"The pictures are in {folder / 'pictures'}")

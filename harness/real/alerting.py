@@ -1,21 +1,18 @@
-"""Real Alertmanager, VictoriaMetrics and vmalert, on loopback."""
+"""Real Alertmanager and vmalert, on loopback."""
 
 import contextlib
 import json
 import os
 import shutil
 import subprocess
-import urllib.request
 from pathlib import Path
 
 import yaml
 
-from harness.captures import ROOT
-from harness.real.processes import free_port, get, running, wait_for
-from harness.real.programs import TOOLS, debian_program, missing
-from harness.real.servers import Prometheus
-
-ALERTS = ROOT / "alerts"
+from harness.paths import ALERTS, TOOLS
+from harness.real.processes import listening
+from harness.real.programs import debian_program, missing
+from harness.real.stores import PrometheusApi
 
 
 def amtool(*arguments):
@@ -25,12 +22,6 @@ def amtool(*arguments):
     return result.stdout
 
 
-def post(url, body):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    request = urllib.request.Request(url, body.encode(), {"Content-Type": "application/json"})
-    direct.open(request, timeout=30).close()
-
-
 def received(hook, path):
     return [json.loads(seen.body) for seen in list(hook.seen) if seen.path == path]
 
@@ -38,7 +29,7 @@ def received(hook, path):
 @contextlib.contextmanager
 def alertmanager_process(folder, hook, group_wait=None):
     """The shipped routing. A receiver posts to /NAME, and its Slack message to /NAME/text."""
-    config, address = yaml.safe_load((ALERTS / "alertmanager.yml").read_text()), _loopback()
+    config = yaml.safe_load((ALERTS / "alertmanager.yml").read_text())
     for receiver in config["receivers"]:
         url = f"{hook.url}/{receiver['name']}"
         message = {x: f'{{{{ template "ttft.slack.{x}" . }}}}' for x in ("title", "text")}
@@ -52,12 +43,11 @@ def alertmanager_process(folder, hook, group_wait=None):
         *_alertmanager(),
         f"--config.file={folder / 'alertmanager.yml'}",
         f"--storage.path={folder / 'alertmanager'}",
-        f"--web.listen-address={address}",
         "--cluster.listen-address=",
     ]
-    with running(command, folder / "alertmanager.log"):
-        wait_for(lambda: get(f"http://{address}/-/ready"), 60, "Alertmanager")
-        yield f"http://{address}"
+    log = folder / "alertmanager.log"
+    with listening(command, "--web.listen-address", "/-/ready", log) as (url, _):
+        yield url
 
 
 def _alertmanager():
@@ -73,36 +63,14 @@ def _alertmanager():
 
 
 @contextlib.contextmanager
-def victoria_metrics_process(folder):
-    address = _loopback()
-    command = [
-        debian_program("victoria-metrics", "victoria-metrics"),
-        f"-storageDataPath={folder / 'victoria'}",
-        f"-httpListenAddr={address}",
-        "-search.latencyOffset=0",
-        "-search.disableCache",
-    ]
-    with running(command, folder / "victoria.log"):
-        wait_for(lambda: get(f"http://{address}/health"), 60, "VictoriaMetrics")
-        yield Prometheus(f"http://{address}")
-
-
-@contextlib.contextmanager
 def vmalert_process(folder, storage, rules, alertmanager):
-    address = _loopback()
     command = [
         debian_program("victoria-metrics", "vmalert"),
         f"-rule={rules}",
-        f"-httpListenAddr={address}",
         f"-datasource.url={storage.url}",
         f"-remoteWrite.url={storage.url}",
         "-remoteWrite.flushInterval=200ms",
         f"-notifier.url={alertmanager}",
     ]
-    with running(command, folder / "vmalert.log"):
-        wait_for(lambda: get(f"http://{address}/health"), 60, "vmalert")
-        yield Prometheus(f"http://{address}")
-
-
-def _loopback():
-    return f"127.0.0.1:{free_port()}"
+    with listening(command, "-httpListenAddr", "/health", folder / "vmalert.log") as up:
+        yield PrometheusApi(*up)

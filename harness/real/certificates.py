@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 PEM = serialization.Encoding.PEM
+_SIGNS_CERTIFICATES = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
 
 
 class Authority:
@@ -16,7 +17,8 @@ class Authority:
         self._folder, self._name = folder, name
         self._key = ec.generate_private_key(ec.SECP256R1())
         self.file = folder / f"{name}.crt"
-        self.file.write_bytes(self._sign(name, self._key, x509.BasicConstraints(True, None)))
+        is_ca = x509.BasicConstraints(True, None)
+        self.file.write_bytes(self._sign(name, self._key, is_ca, _SIGNS_CERTIFICATES))
 
     def issue(self, stem, host="127.0.0.1", password=None):
         """Writes a certificate and its key, and returns their paths."""
@@ -38,7 +40,9 @@ class Authority:
             context.load_cert_chain(*pair)
         return context
 
-    def _sign(self, subject, key, extension):
+    def _sign(self, subject, key, *extensions):
+        """With all that the strict checks of Python 3.13 and later ask for."""
+
         def named(name):
             return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
 
@@ -47,5 +51,10 @@ class Authority:
         builder = x509.CertificateBuilder(
             named(self._name), named(subject), key.public_key(), serial, now - day, now + day
         )
-        signed = builder.add_extension(extension, critical=False).sign(self._key, hashes.SHA256())
-        return signed.public_bytes(PEM)
+        for extension in (
+            x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
+            *extensions,
+        ):
+            builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints))
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(PEM)

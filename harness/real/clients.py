@@ -7,6 +7,8 @@ import socket
 import threading
 from pathlib import Path
 
+from harness.protobuf import field
+
 OTLP_HEAD = b"POST /v1/traces HTTP/1.1\r\nContent-Type: application/x-protobuf\r\n"
 
 
@@ -70,15 +72,6 @@ def scrape_flood(port, count):
         stop.set()
         for thread in threads:
             thread.join()
-
-
-def field(number, content):
-    """A length-delimited protobuf field."""
-    size, head = len(content), bytearray([number << 3 | 2])
-    while size > 127:
-        head.append(size & 127 | 128)
-        size >>= 7
-    return bytes([*head, size]) + content
 
 
 def crafted_batches(size=(8 << 20) - 4096):

@@ -5,8 +5,6 @@ client -> slow TLS handshake (network) -> nginx, asking a slow authoriser (gatew
 """
 
 import contextlib
-import datetime
-import ipaddress
 import os
 import queue
 import socket
@@ -15,10 +13,7 @@ import threading
 import time
 from dataclasses import dataclass
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-
+from harness.real.certificates import Authority
 from harness.real.processes import free_port, running, wait_for
 from harness.real.programs import debian_program
 from harness.real.servers import Scripted, send
@@ -32,7 +27,7 @@ http {{
   uwsgi_temp_path {folder}; scgi_temp_path {folder};
   server {{
     listen 127.0.0.1:{port} ssl;
-    ssl_protocols TLSv1.3; ssl_certificate {folder}/tls.pem; ssl_certificate_key {folder}/tls.pem;
+    ssl_protocols TLSv1.3; ssl_certificate {folder}/tls.crt; ssl_certificate_key {folder}/tls.key;
     location = /authorise {{
       internal; proxy_pass {authoriser};
       proxy_pass_request_body off; proxy_set_header Content-Length "";
@@ -60,7 +55,8 @@ def nginx_before(
     program, port = debian_program("nginx", "nginx"), free_port()
     folder = folder / f"nginx-{port}"
     folder.mkdir()
-    (folder / "tls.pem").write_bytes(_certificate_and_key())
+    authority = Authority(folder)
+    authority.issue("tls")
 
     def authorise(handler):
         time.sleep(gateway)
@@ -82,7 +78,7 @@ def nginx_before(
             lambda: socket.create_connection(("127.0.0.1", port)).close() or True, what="nginx"
         )
         front = stack.enter_context(relay(port, lambda index, _: 0 if index else network))
-        env = {**os.environ, "SSL_CERT_FILE": str(folder / "tls.pem")}
+        env = {**os.environ, "SSL_CERT_FILE": str(authority.file)}
         yield Front(f"https://127.0.0.1:{front}", env)
 
 
@@ -121,15 +117,3 @@ def _carry(source, sink, delay_of):
             time.sleep(max(due - time.monotonic(), 0))
             sink.sendall(data)
         sink.shutdown(socket.SHUT_WR)
-
-
-def _certificate_and_key():
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=loopback"), datetime.timedelta(days=1)
-    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(names, critical=False).sign(key, hashes.SHA256())
-    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    return certificate.public_bytes(pem) + key.private_bytes(
-        pem, form, serialization.NoEncryption()
-    )

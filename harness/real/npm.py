@@ -4,7 +4,8 @@ import json
 import shutil
 import subprocess
 
-from harness.real.programs import TOOLS, installed_program, missing, one_installer_at_a_time
+from harness.paths import TOOLS
+from harness.real.programs import installed_program, missing, one_installer_at_a_time
 
 GRAFANA_VERSION = "13.2.3"
 

@@ -1,13 +1,15 @@
-"""Starting real programs on loopback, waiting for them and ending them."""
+"""Starting real programs on loopback, waiting for them, calling them and ending them."""
 
 import contextlib
 import itertools
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -16,6 +18,7 @@ if other := os.environ.get("OTHER_TTFT"):  # such as a release's, to compare wit
     TTFT = other
     os.environ.pop("PYTHONPATH", None)  # or it might import this checkout's source
 PORT_BLOCKS = range(20_000, 32_000, 400)  # below those that the kernel hands out
+_PAST_ANY_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def _bound(port):
@@ -47,10 +50,33 @@ def free_port():
     raise RuntimeError("no free port")
 
 
+def exchange(url, body=None, headers=None, timeout=300):
+    """A GET, or a POST if there is a body. Returns the status and the reply's body."""
+    request = urllib.request.Request(url, body, headers or {})
+    try:
+        reply = _PAST_ANY_PROXY.open(request, timeout=timeout)
+    except urllib.error.HTTPError as refusal:
+        reply = refusal
+    with reply:
+        return reply.status, reply.read()
+
+
 def get(url, headers=None):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(urllib.request.Request(url, headers=headers or {}), timeout=10) as reply:
-        return reply.read().decode()
+    return _accepted(url, *exchange(url, headers=headers, timeout=10)).decode()
+
+
+def post(url, body=b"", headers=None):
+    return _accepted(url, *exchange(url, body, headers))
+
+
+def post_json(url, content):
+    post(url, json.dumps(content).encode(), {"Content-Type": "application/json"})
+
+
+def _accepted(url, status, body):
+    if status >= 300:
+        raise OSError(f"HTTP {status} from {url}: {body[:2000].decode(errors='replace')}")
+    return body
 
 
 def wait_for(condition, seconds=20, what=None):
@@ -82,3 +108,12 @@ def running(command, log, env=None):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+@contextlib.contextmanager
+def listening(command, address_flag, ready_path, log):
+    """Runs a server on a free port. Yields its URL and its process id, once it is ready."""
+    address = f"127.0.0.1:{free_port()}"
+    with running([*command, f"{address_flag}={address}"], log) as process:
+        wait_for(lambda: get(f"http://{address}{ready_path}"), 120, f"a start; see {log}")
+        yield f"http://{address}", process.pid

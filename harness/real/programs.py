@@ -6,11 +6,10 @@ import os
 import shutil
 import subprocess
 from functools import cache
-from pathlib import Path
 
 import pytest
 
-TOOLS = Path(__file__).parents[2] / ".tools"
+from harness.paths import TOOLS
 
 
 def missing(what, how):

@@ -4,14 +4,9 @@ import re
 
 import yaml
 
-from harness.real.stores import encode_samples, encode_series, with_ends
+from harness.real.remote_write import encode_samples, encode_series, with_ends, write
+from ttft_exporter.config.units import parse_duration
 from ttft_exporter.generate import generated_files
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def seconds(duration):
-    return sum(int(n) * _UNITS[unit] for n, unit in re.findall(r"(\d+)([smhd])", duration))
 
 
 def rule_groups(monitoring):
@@ -25,7 +20,7 @@ def in_order_of_need(groups):
 
     The gateway's rules both read and add to some series, so a cycle is broken in file order.
     """
-    waiting = [(rule, seconds(group["interval"])) for group in groups for rule in group["rules"]]
+    waiting = [(rule, round(parse_duration(g["interval"]))) for g in groups for rule in g["rules"]]
     reads = {id(rule): set(re.findall(r"\w+:\w+:\w+", rule["expr"])) for rule, _ in waiting}
     while waiting:
         ready = (
@@ -53,13 +48,13 @@ def backfill(store, groups, start, end):
             labels, points = series["metric"] | rule.get("labels", {}), series["values"]
             if "alert" in rule:
                 labels |= {"alertname": rule["alert"], "alertstate": "firing"}
-                points = list(_firing(points, interval, seconds(rule.get("for", ""))))
+                points = list(_firing(points, interval, parse_duration(rule.get("for", "0s"))))
             if points:
                 labels["__name__"] = rule.get("record", "ALERTS")
                 samples = encode_samples(with_ends(points, interval, end))
                 written.append(encode_series(labels, samples))
         if written:
-            store.write(written)
+            write(store, written)
 
 
 def _firing(points, interval, hold):

@@ -1,20 +1,16 @@
-"""A scriptable HTTP server, and the real sidecar and Prometheus as processes. All on loopback."""
+"""A scriptable HTTP server, and the real `ttft` as a process. All on loopback."""
 
 import contextlib
-import json
 import subprocess
 import threading
 import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import urlencode
 
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness.real.processes import TTFT, free_port, get, running, wait_for
-from harness.real.programs import prometheus_program
 
 
 def ttft(*arguments, **options):
@@ -96,9 +92,13 @@ class Scrape:
 
 @dataclass
 class SidecarProcess:
-    url: str
+    port: int
     process: subprocess.Popen
     log_path: Path
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
 
     def scrape(self):
         return Scrape(get(f"{self.url}/metrics"))
@@ -111,50 +111,16 @@ class SidecarProcess:
         return self.log_path.read_text()
 
 
+def serve_command(port, *flags):
+    return [TTFT, "serve", "--web.listen-address", f"127.0.0.1:{port}", *flags]
+
+
 @contextlib.contextmanager
 def sidecar_process(folder, *flags, interval="50ms", env=None):
     port = free_port()
     log = folder / f"sidecar-{port}.log"
-    command = [TTFT, "serve", "--web.listen-address", f"127.0.0.1:{port}"]
-    with running([*command, "--poll-interval", interval, *flags], log, env) as process:
-        sidecar = SidecarProcess(f"http://127.0.0.1:{port}", process, log)
+    with running(serve_command(port, "--poll-interval", interval, *flags), log, env) as process:
+        sidecar = SidecarProcess(port, process, log)
         wait_for(lambda: process.poll() is not None or get(f"{sidecar.url}/-/healthy"))
         assert process.poll() is None, sidecar.log
         yield sidecar
-
-
-@dataclass
-class Prometheus:
-    url: str
-
-    def api(self, path, **parameters):
-        return json.loads(get(f"{self.url}/api/v1/{path}?{urlencode(parameters)}"))["data"]
-
-    def query(self, expression):
-        return self.api("query", query=expression)["result"]
-
-
-@contextlib.contextmanager
-def prometheus_process(folder, sidecar, rule_files=(), alertmanager=None):
-    program, port = prometheus_program("prometheus"), free_port()
-    target = {"targets": [sidecar.url.removeprefix("http://")]}
-    config = {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "rule_files": [str(path) for path in rule_files],
-        "scrape_configs": [{"job_name": "ttft", "static_configs": [target]}],
-    }
-    if alertmanager:
-        listeners = [{"targets": [alertmanager.removeprefix("http://")]}]
-        config["alerting"] = {"alertmanagers": [{"static_configs": listeners}]}
-    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
-    command = [
-        program,
-        f"--config.file={folder / 'prometheus.yml'}",
-        f"--storage.tsdb.path={folder / 'tsdb'}",
-        f"--web.listen-address=127.0.0.1:{port}",
-        "--enable-feature=exemplar-storage",
-    ]
-    with running(command, folder / "prometheus.log"):
-        prometheus = Prometheus(f"http://127.0.0.1:{port}")
-        wait_for(lambda: prometheus.query("up == 1"), 60, "Prometheus to scrape the sidecar")
-        yield prometheus

@@ -1,143 +1,116 @@
-"""Real Prometheus and VictoriaMetrics on loopback, given a past through remote write."""
+"""Real Prometheus and VictoriaMetrics on loopback, and the API that both answer."""
 
 import contextlib
 import json
-import math
-import struct
-import urllib.error
-import urllib.request
 from dataclasses import dataclass
-from functools import cache
 from urllib.parse import urlencode
 
-from harness.real.processes import free_port, get, running, wait_for
-from harness.real.programs import debian_program, prometheus_program
+import yaml
 
-STALE = object()  # in place of a value: the series has ended
-_STALE_BITS = struct.pack("<Q", 0x7FF0000000000002)
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+from harness.real import promtool
+from harness.real.processes import get, listening, post, wait_for
+from harness.real.programs import debian_program, prometheus_program
 
 
 @dataclass
-class Store:
+class PrometheusApi:
     url: str
-    pid: int
+    pid: int | None = None
+
+    def query(self, expression, **parameters):
+        return self.api("query", query=expression, **parameters)["result"]
 
     def api(self, path, **parameters):
         return json.loads(self.reply(path, **parameters))["data"]
 
-    def read(self, path, **parameters):
-        """For the paths that take no POST."""
-        return json.loads(get(f"{self.url}/api/v1/{path}?{urlencode(parameters)}"))["data"]
-
     def reply(self, path, **parameters):
-        return self._post(f"/api/v1/{path}", urlencode(parameters, doseq=True).encode())
+        """A query may be too long for a URL, and the other paths take no POST."""
+        url, form = f"{self.url}/api/v1/{path}", urlencode(parameters, doseq=True)
+        return post(url, form.encode()) if path.startswith("query") else get(f"{url}?{form}")
 
-    def write(self, encoded_series):
-        body = b"".join(encoded_series)
-        # Snappy's framing around one uncompressed run.
-        packed = _varint(len(body)) + b"\xfc" + struct.pack("<I", len(body) - 1) + body
-        headers = {"Content-Encoding": "snappy", "Content-Type": "application/x-protobuf"}
-        self._post("/api/v1/write", packed, headers)
 
-    def _post(self, path, body, headers=None):
-        request = urllib.request.Request(self.url + path, body, headers or {})
-        try:
-            with _DIRECT.open(request, timeout=300) as reply:
-                return reply.read()
-        except urllib.error.HTTPError as error:
-            raise AssertionError(f"{path}: {error.read().decode()}\n{body[:600]}") from None
+class VictoriaMetrics(PrometheusApi):
+    def import_lines(self, lines):
+        """Each ends with its time in Unix milliseconds."""
+        post(f"{self.url}/api/v1/import/prometheus", "".join(lines).encode())
+
+    def flush(self):
+        """It answers a write before it has stored it."""
+        get(f"{self.url}/internal/force_flush")
 
 
 @contextlib.contextmanager
-def prometheus(folder):
-    (folder / "prometheus.yml").write_text("{}")
-    flags = [
+def prometheus(folder, config=None, *flags, program=None):
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config or {}))
+    command = [
+        program or prometheus_program("prometheus"),
         f"--config.file={folder / 'prometheus.yml'}",
         f"--storage.tsdb.path={folder / 'tsdb'}",
-        # A sample is refused if it is over half of this older than the newest.
-        "--storage.tsdb.min-block-duration=64d",
-        "--storage.tsdb.retention.time=1000d",
-        "--web.enable-remote-write-receiver",
+        "--storage.tsdb.retention.time=100y",
         "--enable-feature=exemplar-storage",
+        *flags,
     ]
-    program = prometheus_program("prometheus")
-    with _serving(folder, [program, *flags], "--web.listen-address", "-/ready") as store:
+    with listening(command, "--web.listen-address", "/-/ready", folder / "prometheus.log") as up:
+        yield PrometheusApi(*up)
+
+
+def writable_prometheus(folder):
+    # A sample is refused if it is over half of a block older than the newest.
+    flags = ("--web.enable-remote-write-receiver", "--storage.tsdb.min-block-duration=64d")
+    return prometheus(folder, None, *flags)
+
+
+@contextlib.contextmanager
+def prometheus_scraping(folder, sidecar, rule_files=(), alertmanager=None):
+    target = {"targets": [sidecar.url.removeprefix("http://")]}
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(path) for path in rule_files],
+        "scrape_configs": [{"job_name": "ttft", "static_configs": [target]}],
+    }
+    if alertmanager:
+        listeners = [{"targets": [alertmanager.removeprefix("http://")]}]
+        config["alerting"] = {"alertmanagers": [{"static_configs": listeners}]}
+    with prometheus(folder, config) as store:
+        wait_for(lambda: store.query("up == 1"), 60, "Prometheus to scrape the sidecar")
         yield store
 
 
 @contextlib.contextmanager
-def victoria_metrics(folder):
-    flags = [
+def prometheus_holding(folder, scrapes):
+    """Yields its URL."""
+    promtool.create_blocks(folder, scrapes.lines())
+    with prometheus(folder) as store:
+        yield store.url
+
+
+@contextlib.contextmanager
+def victoria_metrics(folder, *flags):
+    command = [
+        debian_program("victoria-metrics", "victoria-metrics"),
         f"-storageDataPath={folder / 'victoria'}",
-        "-retentionPeriod=3",
+        "-retentionPeriod=100y",
         "-search.disableCache",
-        "-search.latencyOffset=0s",
-        "-search.maxQueryLen=65536",
-        "-search.maxUniqueTimeseries=1000000",
-        "-memory.allowedBytes=3GB",
+        "-search.latencyOffset=0",
+        *flags,
     ]
-    program = debian_program("victoria-metrics", "victoria-metrics")
-    with _serving(folder, [program, *flags], "-httpListenAddr", "health") as store:
-        yield store
+    with listening(command, "-httpListenAddr", "/health", folder / "victoria.log") as up:
+        yield VictoriaMetrics(*up)
 
 
 @contextlib.contextmanager
-def _serving(folder, command, address_flag, ready_path):
-    address = f"127.0.0.1:{free_port()}"
-    with running([*command, f"{address_flag}={address}"], folder / "store.log") as process:
-        wait_for(lambda: get(f"http://{address}/{ready_path}"), 60, command[0])
-        yield Store(f"http://{address}", process.pid)
+def victoria_metrics_holding(folder, scrapes):
+    """Yields its URL."""
+    lines = list(scrapes.lines(unit=1000))
+    times = [int(line.rpartition(" ")[2]) // 1000 for line in lines]
+    stored = f'sum(count_over_time({{__name__!=""}}[{max(times) - min(times) + 1}s]))'
 
+    def has_all():
+        store.flush()
+        found = store.query(stored, time=max(times))
+        return found and float(found[0]["value"][1]) == len(lines)
 
-def encode_series(labels, samples, exemplars=b""):
-    """One TimeSeries of a WriteRequest. `labels` has `__name__`; the rest is encoded already."""
-    return _field(1, encode_labels(labels) + samples + exemplars)
-
-
-def encode_labels(labels):
-    return b"".join(_label(name, labels[name]) for name in sorted(labels) if labels[name])
-
-
-def encode_samples(points):
-    """From (Unix seconds, value)."""
-    return b"".join(_field(2, b"\x09" + _double(value) + _time(at)) for at, value in points)
-
-
-def encode_exemplar(labels, at, value):
-    return _field(3, encode_labels(labels) + b"\x11" + _double(value) + b"\x18" + _time(at)[1:])
-
-
-def with_ends(points, step, end):
-    """Marks each gap as Prometheus does. Otherwise the last value would linger for 5 minutes."""
-    following = [at for at, _ in points[1:]] + [math.inf]
-    for (at, value), next_at in zip(points, following, strict=True):
-        yield at, value
-        if next_at > at + step and at + step <= end:
-            yield at + step, STALE
-
-
-@cache
-def _label(name, value):
-    return _field(1, _field(1, name.encode()) + _field(2, value.encode()))
-
-
-@cache
-def _time(at):
-    return b"\x10" + _varint(round(at * 1000))
-
-
-def _double(value):
-    return _STALE_BITS if value is STALE else struct.pack("<d", float(value))
-
-
-def _field(number, content):
-    return bytes([number << 3 | 2]) + _varint(len(content)) + content
-
-
-def _varint(number):
-    digits = bytearray()
-    while number > 127:
-        digits.append(number & 127 | 128)
-        number >>= 7
-    return bytes([*digits, number])
+    with victoria_metrics(folder) as store:
+        store.import_lines(lines)
+        wait_for(has_all, 60, "VictoriaMetrics to store the samples")
+        yield store.url

@@ -6,10 +6,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.paths import RIG
 from harness.real.processes import get, running, wait_for
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # only its config and tokenizer are fetched
-VLLM = Path(__file__).parents[2] / ".rig" / "bin" / "vllm"
+VLLM = RIG / "bin" / "vllm"
 
 
 @dataclass

@@ -4,8 +4,8 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from harness.real.rule_history import seconds
-from harness.real.stores import Store
+from harness.real.stores import PrometheusApi
+from ttft_exporter.config.units import parse_duration
 
 ALL = None
 SCRAPE_SECONDS = 15
@@ -34,7 +34,7 @@ def panel_named(dashboard, start_of_title):
 class View:
     """A dashboard, opened on a time range. A variable that is not in `chosen` has its default."""
 
-    store: Store
+    store: PrometheusApi
     dashboard: dict
     start: float
     end: float
@@ -65,12 +65,13 @@ class View:
         """The path and the parameters."""
         if target.get("instant"):
             return "query", {"query": self.expand(target["expr"]), "time": self.end}
-        wanted = max((self.end - self.start) / panel["maxDataPoints"], seconds(panel["interval"]))
+        finest = parse_duration(panel["interval"])
+        wanted = max((self.end - self.start) / panel["maxDataPoints"], finest)
         step = min(_STEPS, key=lambda step: abs(math.log(step / wanted)))
         return self._range_request(target["expr"], step)
 
     def annotation_request(self, annotation):
-        return self._range_request(annotation["expr"], seconds(annotation["step"]))
+        return self._range_request(annotation["expr"], parse_duration(annotation["step"]))
 
     def ask(self, path, parameters):
         return self.store.api(path, **parameters)["result"]
@@ -115,7 +116,7 @@ class View:
     def _label_values(self, query):
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", query).groups()
         parameters = {"match[]": self.expand(selector), "start": self.start, "end": self.end}
-        return sorted(self.store.read(f"label/{label}/values", **parameters))
+        return sorted(self.store.api(f"label/{label}/values", **parameters))
 
     def _as_regex(self, name):
         value = self.values[name]

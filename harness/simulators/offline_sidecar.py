@@ -15,8 +15,12 @@ class OfflineSidecar:
     def __init__(self, config, started_at, **engine):
         engines = (replace(config.engines[0], **engine),)
         self.monitor = SidecarMonitor(replace(config, engines=engines), started_at)
-        self.take = Watcher(engines[0], self.monitor, 1.0, threading.Event()).take
+        watcher = Watcher(engines[0], self.monitor, 1.0, threading.Event())
+        self.take, self.offer = watcher.take, watcher.offer
         self._collector, self._labels = MetricsCollector(self.monitor), LabelTexts()
+
+    def families(self):
+        return self._collector.collect()
 
     def page(self):
         return self._collector.collect().text(self._labels, openmetrics=False)

@@ -1,9 +1,8 @@
 """OTLP messages shaped like vLLM's, and the way back to the flat form of the captures."""
 
-import urllib.error
-import urllib.request
-
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from harness.real.processes import exchange
 
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
@@ -68,13 +67,7 @@ def post(port, body, path="/v1/traces", **headers):
     headers = {"Content-Type": "application/x-protobuf"} | {
         name.replace("_", "-"): value for name, value in headers.items()
     }
-    request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", body, headers)
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with direct.open(request, timeout=120) as reply:
-            return reply.status, reply.read()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read()
+    return exchange(f"http://127.0.0.1:{port}{path}", body, headers)
 
 
 def _set(attributes, values):

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.real.processes import TTFT, free_port, get, running, wait_for
+from harness.real.processes import TTFT, free_port, get, post_json, running, wait_for
 from harness.real.programs import installed_program, missing, prometheus_program
-from harness.real.servers import Prometheus, Scrape, Scripted, ttft
+from harness.real.servers import Scrape, Scripted, ttft
+from harness.real.stores import PrometheusApi
 from ttft_exporter.demo import monitoring
 from ttft_exporter.demo.engine import SimulatedEngine
 from ttft_exporter.demo.scheduler import Hardware
@@ -52,18 +53,13 @@ def test_the_tour_gives_three_verdicts_and_ctrl_c_leaves_nothing(tmp_path, env):
         engine_port, page_port = re.findall(r"http://127\.0\.0\.1:(\d+)", text)[:2]
         assert "Over budget" in get(f"http://127.0.0.1:{page_port}/")
         urls = dict(re.findall(r"^(Prometheus|Alertmanager): (http://127.0.0.1:\d+)/$", text, re.M))
-        prometheus = Prometheus(urls["Prometheus"])
+        prometheus = PrometheusApi(urls["Prometheus"])
         wait_for(lambda: prometheus.query("ttft_budget_breaches_total > 0"), 60)
         assert "ttft-budget.rules.yml" in json.dumps(prometheus.api("rules"))
         assert urls["Alertmanager"] in json.dumps(prometheus.api("alertmanagers"))
         alert = {"labels": {"alertname": "Slow", "severity": "critical"}}
         alert["annotations"] = {"description": "llama \x1b[2J is slow"}
-        post = urllib.request.Request(
-            f"{urls['Alertmanager']}/api/v2/alerts",
-            json.dumps([alert]).encode(),
-            {"Content-Type": "application/json"},
-        )
-        urllib.request.urlopen(post).close()
+        post_json(f"{urls['Alertmanager']}/api/v2/alerts", [alert])
         wait_for(lambda: re.search(r"Alertmanager: Slow\nllama [^\x1b]* is slow", log.read_text()))
         process.send_signal(signal.SIGINT)
         assert process.wait(10) == 0

@@ -4,14 +4,14 @@ import pytest
 import yaml
 
 from harness.captures import DATA
-from harness.real.processes import free_port, running, wait_for
-from harness.real.servers import Prometheus
+from harness.paths import ROOT
+from harness.real import stores
+from harness.real.processes import wait_for
 from tests.deploy.cluster import cluster_in
 from tests.deploy.tools import (
     EVERYTHING,
     EXAMPLES,
     KUBERNETES,
-    ROOT,
     SIDECAR,
     conda_folder,
     example_with,
@@ -158,14 +158,9 @@ def test_a_plain_prometheus_finds_our_pods_and_labels_them_for_the_engine(
     (job,) = config["scrape_configs"]
     job["scrape_interval"] = "1s"
     job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(cluster.kubeconfig)
-    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
-    address = f"127.0.0.1:{free_port()}"
     # Debian builds its Prometheus without Kubernetes discovery.
     program = conda_folder("prometheus-conda", "prometheus") / "prometheus"
-    command = [program, f"--web.listen-address={address}"]
-    command += [f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/tsdb"]
-    stack.enter_context(running(command, tmp_path / "prometheus.log"))
-    prometheus = Prometheus(f"http://{address}")
+    prometheus = stack.enter_context(stores.prometheus(tmp_path, config, program=program))
 
     wait_for(lambda: len(prometheus.query("ttft_exporter_build_info")) == 2, 90)
     labels = [found["labels"] for found in prometheus.api("targets")["activeTargets"]]

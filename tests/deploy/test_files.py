@@ -8,9 +8,10 @@ import click
 import pytest
 import yaml
 
+from harness.paths import ROOT
 from harness.real.processes import get
 from tests.deploy.settings import loaded, parsed, variables_of
-from tests.deploy.tools import CHART, COMPOSE, GUIDE, KUBERNETES, PATCH, ROOT, SIDECAR
+from tests.deploy.tools import CHART, COMPOSE, GUIDE, KUBERNETES, PATCH, SIDECAR
 from ttft_exporter import __version__
 from ttft_exporter.config import DEFAULT_PORT
 from ttft_exporter.model.errors import ConfigError

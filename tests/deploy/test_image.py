@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from harness.paths import ROOT, TOOLS
 from harness.real.processes import free_port, get, running, wait_for
-from harness.real.programs import TOOLS, installed_program, missing
-from tests.deploy.tools import ROOT, SIDECAR, run
+from harness.real.programs import installed_program, missing
+from tests.deploy.tools import SIDECAR, run
 from ttft_exporter import __version__
 
 pytestmark = pytest.mark.deploy

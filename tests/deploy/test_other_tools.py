@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from harness.paths import ROOT
 from harness.real.processes import TTFT
 from harness.real.programs import debian_program, installed_program, missing, prometheus_program
-from tests.deploy.tools import COMPOSE, KUBERNETES, ROOT, run, tool, tools_path
+from harness.real.promtool import run_rule_test
+from tests.deploy.tools import COMPOSE, KUBERNETES, run, tool, tools_path
 from ttft_exporter.catalogue import requests
 
 pytestmark = pytest.mark.deploy
@@ -99,7 +101,7 @@ def test_kedas_queries_add_up_the_replicas_of_one_service(tmp_path):
         for t, value in ((waiting, 6), (running, 40))
     ]
     test = {"interval": "15s", "input_series": series, "promql_expr_test": checks}
-    (tmp_path / "test.yml").write_text(yaml.safe_dump({"tests": [test]}))
 
-    done = run(prometheus_program("promtool"), "test", "rules", tmp_path / "test.yml")
+    done = run_rule_test(tmp_path, [], 60, test)
+    assert done.returncode == 0, done.stdout
     assert "SUCCESS" in done.stdout

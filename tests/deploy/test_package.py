@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.paths import ROOT
 from harness.real.processes import TTFT, free_port, get, running, wait_for
-from tests.deploy.tools import GUIDE, ROOT, conda_folder, guide_blocks, run
+from tests.deploy.tools import GUIDE, conda_folder, guide_blocks, run
 from ttft_exporter import __version__
 
 pytestmark = pytest.mark.deploy

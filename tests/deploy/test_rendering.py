@@ -6,12 +6,12 @@ import shutil
 import pytest
 import yaml
 
+from harness.paths import ROOT
 from tests.deploy.settings import loaded, parsed, variables_of
 from tests.deploy.tools import (
     CHART,
     EVERYTHING,
     EXAMPLES,
-    ROOT,
     example_with,
     helm_template,
     of_kind,

@@ -4,13 +4,12 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import yaml
 
-from harness.real.programs import TOOLS, missing, one_installer_at_a_time
+from harness.paths import ROOT, TOOLS
+from harness.real.programs import missing, one_installer_at_a_time
 
-ROOT = Path(__file__).parents[2]
 CHART, KUBERNETES, COMPOSE = (ROOT / "deploy" / name for name in ("helm", "kubernetes", "compose"))
 GUIDE = ROOT / "docs" / "deploy.md"
 PATCH = yaml.safe_load((KUBERNETES / "sidecar/patch.yaml").read_text())["spec"]["template"]["spec"]

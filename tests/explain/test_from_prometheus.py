@@ -9,8 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 from harness.real.servers import send, ttft
-from harness.real.stored_series import Scrapes, prometheus_holding, victoria_metrics_holding
+from harness.real.stores import prometheus_holding, victoria_metrics_holding
 from harness.simulators.offline_sidecar import OfflineSidecar
+from harness.simulators.scrapes import Scrapes
 from harness.simulators.vllm_metrics import T0, Request, polls_of
 from ttft_exporter.cli.explain import explain
 from ttft_exporter.config import Config

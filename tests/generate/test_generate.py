@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import metrics_reference
-from harness.captures import ROOT
+from harness.paths import ROOT
 from harness.real.alerting import amtool
 from harness.real.programs import prometheus_program
 from harness.real.servers import ttft

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.protobuf import field
 from harness.real.clients import (
     OTLP_HEAD,
     crafted_batches,
     fetch,
-    field,
     scrape_flood,
     stalled_clients,
     status_of,

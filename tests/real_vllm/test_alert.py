@@ -4,9 +4,10 @@ import time
 
 import pytest
 
-from harness.real.alerting import ALERTS, alertmanager_process, received
+from harness.paths import ALERTS
+from harness.real.alerting import alertmanager_process, received
 from harness.real.processes import wait_for
-from harness.real.servers import prometheus_process
+from harness.real.stores import prometheus_scraping
 from harness.rig.load import Load, evenly
 from harness.rig.server import MODEL
 
@@ -17,7 +18,7 @@ def test_an_overload_is_one_page_that_names_the_queue(rig, serve, stack, tmp_pat
     hook = serve("ok")
     alertmanager = stack.enter_context(alertmanager_process(tmp_path, hook))
     prometheus = stack.enter_context(
-        prometheus_process(tmp_path, rig.plain, ALERTS.glob("*.rules.yml"), alertmanager)
+        prometheus_scraping(tmp_path, rig.plain, ALERTS.glob("*.rules.yml"), alertmanager)
     )
     began = time.monotonic()
 

@@ -4,13 +4,12 @@ import json
 import os
 import signal
 import time
-import urllib.request
 
 import pytest
 
 from harness import scores
 from harness.captures import PHASES, RIG_CAPTURES, Capture, means, tail_of
-from harness.real.processes import TTFT, free_port, running, wait_for
+from harness.real.processes import TTFT, exchange, free_port, post, running, wait_for
 from harness.real.servers import sidecar_process, ttft
 from harness.rig.load import Ask, Load, evenly
 from harness.rig.server import MODEL, vllm_server
@@ -138,7 +137,7 @@ def test_a_frozen_engine_is_stalled_behind_a_healthy_health(rig, busy):
     os.kill(core, signal.SIGSTOP)
     try:
         rig.plain.until(lambda seen: seen.state == "stalled", 30)
-        assert urllib.request.urlopen(f"{rig.vllm.url}/health").status == 200
+        assert exchange(f"{rig.vllm.url}/health")[0] == 200
     finally:
         os.kill(core, signal.SIGCONT)
 
@@ -148,7 +147,7 @@ def test_a_frozen_engine_is_stalled_behind_a_healthy_health(rig, busy):
 
 def test_sleep_is_a_state_of_its_own_and_the_wake_is_timed(rig):
     for route, state in (("sleep", "sleeping"), ("wake_up", "ready")):
-        urllib.request.urlopen(f"{rig.vllm.url}/{route}", b"")
+        post(f"{rig.vllm.url}/{route}")
 
         assert rig.plain.until(lambda seen, state=state: seen.state == state)
     for sidecar in (rig.plain, rig.exact):

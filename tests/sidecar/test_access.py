@@ -11,11 +11,11 @@ import pytest
 import yaml
 from hypothesis import strategies as st
 
+from harness.real import stores
 from harness.real.certificates import Authority
 from harness.real.clients import fetch
-from harness.real.processes import free_port, running, wait_for
-from harness.real.programs import prometheus_program
-from harness.real.servers import Prometheus, Scrape, ttft
+from harness.real.processes import wait_for
+from harness.real.servers import Scrape, ttft
 from harness.simulators.vllm_metrics import Rank, page
 from ttft_exporter.model.errors import ConfigError
 from ttft_exporter.sidecar.access import AccessControl
@@ -75,16 +75,7 @@ def test_prometheus_scrapes_over_tls_with_a_password_and_a_certificate(
         "plain": right | {"scheme": "http"},
     }
     scrapes = [{"job_name": name, "scrape_interval": "1s", **job} for name, job in jobs.items()]
-    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump({"scrape_configs": scrapes}))
-    address = f"127.0.0.1:{free_port()}"
-    command = [
-        prometheus_program("prometheus"),
-        f"--config.file={tmp_path / 'prometheus.yml'}",
-        f"--storage.tsdb.path={tmp_path / 'tsdb'}",
-        f"--web.listen-address={address}",
-    ]
-    stack.enter_context(running(command, tmp_path / "prometheus.log"))
-    prometheus = Prometheus(f"http://{address}")
+    prometheus = stack.enter_context(stores.prometheus(tmp_path, {"scrape_configs": scrapes}))
 
     ready = wait_for(lambda: prometheus.query('ttft_engine_state{state="ready"} == 1'), 60)
     ups = wait_for(lambda: len(found := prometheus.query("up")) == len(jobs) and found)

@@ -16,9 +16,10 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from harness.real.clients import field
+from harness.protobuf import field
 from harness.real.processes import free_port, get, wait_for
-from harness.real.servers import prometheus_process, ttft
+from harness.real.servers import ttft
+from harness.real.stores import prometheus_scraping
 from harness.simulators.otlp import EXPORT, attributes_of, export_body, post
 from harness.simulators.vllm_metrics import Rank, Request, page
 from ttft_exporter.model.errors import UnreadableError
@@ -102,7 +103,7 @@ def test_a_repeated_span_counts_once_and_prometheus_keeps_its_exemplar(receive, 
     assert post(setup.http, chunks) == (200, b"")
     setup.export(body)
     seen = setup.sidecar.until(lambda seen: seen("ttft_exporter_spans_total", result="matched"))
-    with prometheus_process(tmp_path, setup.sidecar) as prometheus:
+    with prometheus_scraping(tmp_path, setup.sidecar) as prometheus:
         (found,) = prometheus.api("query_exemplars", query="ttft_first_token_seconds_bucket")
 
     assert seen("ttft_exporter_spans_total", result="duplicate") == 1

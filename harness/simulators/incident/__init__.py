@@ -6,14 +6,13 @@ budget, though its few slow requests overrun by more than CHAT's do, and in pref
 
 import contextlib
 import random
-import threading
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cache
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness.real import stores
+from harness.real import remote_write, stores
 from harness.real.rule_history import backfill, rule_groups
 from harness.replays import record_of
 from harness.simulators.incident import surroundings as around
@@ -30,13 +29,11 @@ from harness.simulators.incident.facts import (
     STEP,
     TROUBLE,
 )
+from harness.simulators.offline_sidecar import OfflineSidecar
 from harness.simulators.vllm_metrics import Rank, Request, drop, page
 from ttft_exporter.config import Config, Engine, Records
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Poll, Role
-from ttft_exporter.sidecar.collector import MetricsCollector
-from ttft_exporter.sidecar.monitor import SidecarMonitor
-from ttft_exporter.sidecar.watcher import Watcher
 
 
 @dataclass
@@ -89,56 +86,58 @@ class Incident:
                 self.exemplars[address, series][float(seen_at)] = (trace.split('"')[1], value)
 
     def write_to(self, store, labels):
-        store.write(
-            stores.encode_series(
+        encoded = (
+            remote_write.encode_series(
                 labels_of(*key) | labels,
-                stores.encode_samples(stores.with_ends(points, STEP, self.end)),
+                remote_write.encode_samples(remote_write.with_ends(points, STEP, self.end)),
                 b"".join(
-                    stores.encode_exemplar({"trace_id": trace}, at, value)
+                    remote_write.encode_exemplar({"trace_id": trace}, at, value)
                     for at, (trace, value) in sorted(self.exemplars.get(key, {}).items())
                 ),
             )
             for key, points in self.samples.items()
         )
+        remote_write.write(store, encoded)
 
     @contextlib.contextmanager
     def in_prometheus(self, folder, monitoring, labels):
         """With the history of every rule and alert."""
-        with stores.prometheus(folder) as store:
+        with stores.writable_prometheus(folder) as store:
             self.write_to(store, labels)
             backfill(store, rule_groups(monitoring), self.start, self.end)
             yield store
 
     def _watch(self, address, replica):
-        engine = replace(
-            Engine.at("http://127.0.0.1:8000"),
+        engine = Engine.at("http://127.0.0.1:8000")
+        has_records = replica.model == CHAT or replica.role is Role.DECODE
+        records = Records(http=("127.0.0.1", 4318)) if has_records else Records()
+        times = self.times(replica)
+        sidecar = OfflineSidecar(
+            Config((engine,), BUDGETS, records),
+            times[0],
             stall_after=4 * STEP,
             model=replica.model,
             serving_role=replica.role,
         )
-        has_records = replica.model == CHAT or replica.role is Role.DECODE
-        records = Records(http=("127.0.0.1", 4318)) if has_records else Records()
-        times = self.times(replica)
-        monitor = SidecarMonitor(Config((engine,), BUDGETS, records), times[0])
-        watcher, rank = Watcher(engine, monitor, STEP, threading.Event()), Rank(replica.model)
+        rank = Rank(replica.model)
         ready_at = times[0] + START_SECONDS if replica.born else 0
         chance = random.Random(address)
         for at in times:
             if at < ready_at:
-                watcher.take(Poll(at, None, error="connection refused", refused=True))
+                sidecar.take(Poll(at, None, error="connection refused", refused=True))
             else:
                 is_first = at < max(times[0], ready_at) + STEP
                 for request in [] if is_first else self._requests(replica, at, chance):
                     _serve(rank, request)
                     replica.served.append(request)
                     if has_records:
-                        watcher.offer(_record(request, replica, address))
+                        sidecar.offer(_record(request, replica, address))
                 self._load(rank, replica, at, chance)
                 text = page(rank, started_at=times[0] if replica.born else self.start - 9000)
                 if replica.model == LOOKALIKE:  # an engine that does not split its TTFT
                     text = drop(text, "request_queue_time", "request_prefill_time")
-                watcher.take(Poll(at, 200, text, took=chance.uniform(0.004, 0.006)))
-            real = MetricsCollector(monitor).collect()
+                sidecar.take(Poll(at, 200, text, took=chance.uniform(0.004, 0.006)))
+            real = sidecar.families()
             self.scrape(at, address, around.with_others(real, self, replica, engine.name, at))
 
     def is_bad(self, replica, at):

@@ -7,7 +7,7 @@ from statistics import fmean
 import pytest
 
 from harness.real import stores
-from harness.simulators.fleets import MINUTE, RuleTest
+from harness.rule_checks import RuleTest
 from harness.simulators.grafana import View, panel_named, panels
 from harness.simulators.incident import Incident
 from harness.simulators.incident.facts import (
@@ -25,6 +25,7 @@ from harness.simulators.incident.facts import (
     TROUBLE,
 )
 from harness.simulators.incident.surroundings import POD_STEPS
+from harness.simulators.made_up_series import MINUTE
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate.dashboard import dashboards
 from ttft_exporter.generate.dashboard.verdicts import Basis, Data, Standing
@@ -274,7 +275,7 @@ def test_cold_starts_equal_the_truth(view):
 
 
 def test_missing_rules_or_sidecars_are_named_as_the_cause_of_empty_panels(incident, tmp_path):
-    with stores.prometheus(tmp_path) as store:
+    with stores.writable_prometheus(tmp_path) as store:
 
         def view(uid):
             return View(store, BOARDS[uid], incident.end - RANGE, incident.end)

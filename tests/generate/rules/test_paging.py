@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.simulators.fleets import HEALTHY, HOUR, MINUTE, RuleTest, change, workload
+from harness.rule_checks import RuleTest
+from harness.simulators.made_up_series import HEALTHY, HOUR, MINUTE, change, workload
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.diagnosis.advice import PHASE_ADVICE, QUEUE_WITH_TRANSFER
 from ttft_exporter.generate.rules import names as n

@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.simulators.fleets import MINUTE, RuleTest, change, gateway, workload
+from harness.rule_checks import RuleTest
+from harness.simulators.made_up_series import MINUTE, change, gateway, workload
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Gateway, Monitoring
 from ttft_exporter.generate.rules import names as n

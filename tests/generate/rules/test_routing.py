@@ -6,17 +6,11 @@ import time
 import pytest
 import yaml
 
-from harness.real.alerting import (
-    ALERTS,
-    alertmanager_process,
-    amtool,
-    post,
-    received,
-    victoria_metrics_process,
-    vmalert_process,
-)
-from harness.real.processes import get, wait_for
-from harness.simulators.fleets import MINUTE, MadeUpSeries, gateway, workload
+from harness.paths import ALERTS
+from harness.real.alerting import alertmanager_process, amtool, received, vmalert_process
+from harness.real.processes import get, post_json, wait_for
+from harness.real.stores import victoria_metrics
+from harness.simulators.made_up_series import MINUTE, MadeUpSeries, gateway, workload
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Gateway
 from ttft_exporter.generate.rules import names as n
@@ -69,7 +63,7 @@ def test_one_incident_is_one_page(serve, stack, tmp_path):
         *(alert(name, "<!here>", **vantages[2]) for name in (NO_REPLICA, BURN)),
     ]
 
-    post(f"{url}/api/v2/alerts", json.dumps(alerts))
+    post_json(f"{url}/api/v2/alerts", alerts)
 
     wait_for(lambda: len(hook.seen) >= 12, what="five pages and a ticket, in two forms each")
     assert sorted(
@@ -116,7 +110,7 @@ def store(storage, fleet):
         for series, values in fleet.samples(20 * MINUTE, 15)
         for index, value in enumerate(values)
     ]
-    post(f"{storage.url}/api/v1/import/prometheus", "".join(lines))
+    storage.import_lines(lines)
 
 
 def hurried(folder):
@@ -135,9 +129,9 @@ def hurried(folder):
 
 
 def test_every_rule_evaluates_in_vmalert_and_pages_read_the_same(serve, stack, tmp_path):
-    storage = stack.enter_context(victoria_metrics_process(tmp_path))
+    storage = stack.enter_context(victoria_metrics(tmp_path))
     store(storage, incidents())
-    get(f"{storage.url}/internal/force_flush")
+    storage.flush()
     notifier, rules = serve("ok"), hurried(tmp_path) / "*.rules.yml"
     vmalert = stack.enter_context(vmalert_process(tmp_path, storage, rules, notifier.url))
     expected = [
@@ -152,7 +146,7 @@ def test_every_rule_evaluates_in_vmalert_and_pages_read_the_same(serve, stack, t
 
     def unsent():
         # Or each recorded series takes ten seconds to be found by the rule that reads it.
-        get(f"{storage.url}/internal/force_flush")
+        storage.flush()
         time.sleep(0.5)
         sent = {
             a["annotations"]["description"] for x in received(notifier, "/api/v2/alerts") for a in x

@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.captures import ROOT
+from harness.paths import ROOT
 from harness.real.processes import free_port, get, running, wait_for
 from harness.real.servers import send, ttft
 from harness.simulators import nvml as n

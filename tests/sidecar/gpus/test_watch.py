@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from harness.captures import ROOT
+from harness.paths import ROOT
 from harness.real.processes import get, wait_for
 from harness.real.programs import prometheus_program
 from harness.real.servers import send

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from harness.captures import ROOT
 from harness.engine_samples import every_sample
+from harness.paths import ROOT
 from harness.replays import each_second, explained, replayed
 from harness.simulators.vllm_metrics import drop
 from ttft_exporter.sources.engines import ADAPTERS, read_page
