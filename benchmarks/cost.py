@@ -1,7 +1,6 @@
 """What the sidecar costs: reading a page, CPU and memory at one poll a second, and launch time."""
 
 import contextlib
-import itertools
 import os
 import statistics
 import sys
@@ -9,16 +8,16 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.tables import head, row
-from benchmarks.usage import cpu_seconds, resident_mib
+from benchmarks.usage import cpu_seconds, launched, resident_mib
 from harness.captures import CAPTURES, DATA, Capture
-from harness.real.processes import TTFT, free_port, get, running
+from harness.real.processes import free_port, get, running
 from harness.real.programs import debian_program
-from harness.real.servers import Scripted, send
+from harness.real.servers import Scripted, serve_command
+from harness.simulators.metrics_endpoint import metrics_endpoint
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.engines import read_page
 
@@ -72,30 +71,14 @@ def replaying(honours_filter):
     pages = [poll["body"] for poll in TRAFFIC.polls if poll["status"] == 200]
     began = time.monotonic()
 
-    def answer(handler):
-        handler.protocol_version, handler.close_connection = "HTTP/1.1", False
-        url, page = (
-            urlsplit(handler.path),
-            pages[min(int(time.monotonic() - began), len(pages) - 1)],
-        )
-        if honours_filter and (names := parse_qs(url.query).get("name[]")):
-            lines = page.splitlines(True)
-            page = "".join(x for x in lines if x.partition("{")[0].partition(" ")[0] in names)
-        send(handler, page, 200 if url.path.rstrip("/") == "/metrics" else 404)
+    def scrape():
+        return pages[min(int(time.monotonic() - began), len(pages) - 1)]
 
-    return Scripted(answer), len(pages)
+    return Scripted(metrics_endpoint(scrape, honours_filter)), len(pages)
 
 
 def serve(engine, port, *flags):
-    return [
-        TTFT,
-        "serve",
-        "--engine",
-        engine.url,
-        "--web.listen-address",
-        f"127.0.0.1:{port}",
-        *flags,
-    ]
+    return serve_command(port, "--engine", engine.url, *flags)
 
 
 def node_exporter(port):
@@ -152,14 +135,8 @@ def steady_state(log):
 
 
 def launch_seconds(command_for, log):
-    port, began = free_port(), time.monotonic()
-    with running(command_for(port), log) as process:
-        for _ in itertools.takewhile(lambda _: process.poll() is None, itertools.count()):
-            with contextlib.suppress(OSError):
-                get(f"http://127.0.0.1:{port}/metrics")
-                return time.monotonic() - began
-            time.sleep(0.005)
-    raise RuntimeError(Path(log).read_text())
+    with launched(command_for, log) as (_, _, seconds):
+        return seconds
 
 
 def launches(log):

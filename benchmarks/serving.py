@@ -9,7 +9,6 @@ import http.client
 import itertools
 import multiprocessing
 import os
-import socket
 import statistics
 import tempfile
 import threading
@@ -20,7 +19,7 @@ from pathlib import Path
 
 from benchmarks.spans import RATE, flood, receiving_sidecar
 from benchmarks.tables import ms, table
-from benchmarks.usage import cpu_seconds, resident_mib
+from benchmarks.usage import cpu_seconds, launched, resident_mib
 from harness.real.clients import (
     OTLP_HEAD,
     crafted_batches,
@@ -29,9 +28,10 @@ from harness.real.clients import (
     stalled_clients,
     status_of,
 )
-from harness.real.processes import TTFT, free_port, running
-from harness.real.servers import Scrape, Scripted, send, sidecar_process
-from harness.simulators.busy_engine import BusyEngine
+from harness.real.processes import free_port
+from harness.real.servers import Scrape, Scripted, serve_command, sidecar_process
+from harness.simulators.many_models import ManyModels
+from harness.simulators.metrics_endpoint import metrics_endpoint
 from harness.simulators.otlp import post
 from harness.simulators.vllm_metrics import Rank, page
 
@@ -73,10 +73,6 @@ def mib(pid, field="VmRSS"):
     return f"{resident_mib(pid, field):.1f}"
 
 
-def port_of(sidecar):
-    return int(sidecar.url.rpartition(":")[2])
-
-
 def launch_rows(folder, runs):
     config = folder / "ttft.yml"
     config.write_text("budgets: [{name: chat, ttft: 1s}]")
@@ -101,32 +97,25 @@ def launch_rows(folder, runs):
 
 
 def launch(folder, flags):
-    port, began = free_port(), time.perf_counter()
-    command = [TTFT, "serve", f"--web.listen-address=127.0.0.1:{port}", *flags]
-    with running(command, folder / "launch.log") as process:
-        while process.poll() is None:
-            with contextlib.suppress(ConnectionError):
-                fetch(port)
-                break
-            time.sleep(0.005)
-        answered = time.perf_counter() - began
+    log = folder / "launch.log"
+    with launched(lambda port: serve_command(port, *flags), log) as (process, port, answered):
         time.sleep(1.2)
         fetch(port)
         size, began = mib(process.pid), time.perf_counter()
         process.terminate()
         if process.wait():
-            raise RuntimeError((folder / "launch.log").read_text())
+            raise RuntimeError(log.read_text())
         return answered, size, time.perf_counter() - began
 
 
 def span_rows(folder, scraper, seconds):
     with receiving_sidecar("http", folder) as (sidecar, _, _):
-        times = scraper.submit(scrape_times, port_of(sidecar), seconds / 3).result()
+        times = scraper.submit(scrape_times, sidecar.port, seconds / 3).result()
         yield {"Spans a second": 0, **latency(times)}
     for protocol in ("http", "grpc"):
         for rate in (2000, RATE):
             with receiving_sidecar(protocol, folder) as (sidecar, export, engine):
-                times = scraper.submit(scrape_times, port_of(sidecar), seconds)
+                times = scraper.submit(scrape_times, sidecar.port, seconds)
                 sent = flood(sidecar.process.pid, export, engine, seconds, rate)["Spans a second"]
                 yield {"Spans a second": f"{sent} over {protocol}", **latency(times.result())}
 
@@ -153,10 +142,10 @@ def crowd_rows(folder, scraper, seconds):
             sidecar_process(
                 folder, "--engine", engine.url, "--records.http", spans, interval="1s"
             ) as sidecar,
-            crowd(spans if to_receiver else port_of(sidecar)),
+            crowd(spans if to_receiver else sidecar.port),
         ):
             pid, threads = sidecar.process.pid, 0
-            times = scraper.submit(scrape_times, port_of(sidecar), seconds)
+            times = scraper.submit(scrape_times, sidecar.port, seconds)
             while not times.done():
                 threads = max(threads, status_of(pid, "Threads"))
                 time.sleep(0.05)
@@ -174,8 +163,6 @@ def fleet_rows(folder, scraper, seconds):
                 stack.enter_context(Scripted(busy_engine(times, delay, release)))
                 for times, delay in zip(polled, delays, strict=True)
             ]
-            for engine in engines:  # the sidecar's end resets their connections
-                engine._server.handle_error = lambda *_: None
             flags = [f"--engine={engine.url}" for engine in engines]
             sidecar = stack.enter_context(sidecar_process(folder, *flags, interval="1s"))
             time.sleep(5)
@@ -185,8 +172,8 @@ def fleet_rows(folder, scraper, seconds):
             share = (cpu_seconds(pid) - cpu) / seconds
             recent = [[at for at in times if at > began] for times in polled[troubled:]]
             gaps = sorted(b - a for times in recent for a, b in itertools.pairwise(times))
-            times = scraper.submit(scrape_times, port_of(sidecar), seconds / 3, 0.3).result()
-            seen = Scrape(fetch(port_of(sidecar)).text)
+            times = scraper.submit(scrape_times, sidecar.port, seconds / 3, 0.3).result()
+            seen = Scrape(fetch(sidecar.port).text)
             yield {
                 "Hung or slow": troubled,
                 "Ready": int(seen("ttft_engine_state", state="ready")),
@@ -203,23 +190,19 @@ def busy_engine(polled, delay, release):
     """It serves five requests between polls."""
     rank, started_at = Rank(), time.time() - 999
 
-    def answer(handler):
-        if not handler.path.startswith("/metrics"):
-            return send(handler, "", 404)
+    def scrape():
         polled.append(time.monotonic())
         release.wait(delay)
-        handler.protocol_version, handler.close_connection = "HTTP/1.1", False
-        handler.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return send(handler, page(rank.serve(5), started_at=started_at))
+        return page(rank.serve(5), started_at=started_at)
 
-    return answer
+    return metrics_endpoint(scrape)
 
 
 def model_rows(folder, scraper, seconds):
     """Two sidecars watch one engine, and one of them gets a span for every request."""
-    spans, busy = free_port(), BusyEngine(MODELS)
+    spans, busy = free_port(), ManyModels(MODELS)
     with contextlib.ExitStack() as stack:
-        flags = ("--engine", stack.enter_context(Scripted(busy)).url)
+        flags = ("--engine", stack.enter_context(Scripted(metrics_endpoint(busy.scrape))).url)
         sidecars = {
             title: stack.enter_context(sidecar_process(folder, *flags, *more, interval="1s"))
             for title, more in (("none", ()), ("of every request", ("--records.http", spans)))
@@ -228,7 +211,7 @@ def model_rows(folder, scraper, seconds):
             sidecar.until(lambda seen: seen.state == "ready")
         pids = [sidecar.process.pid for sidecar in sidecars.values()]
         began, before = time.monotonic(), list(map(cpu_seconds, pids))
-        visits = scraper.submit(visit_times, list(map(port_of, sidecars.values())), seconds)
+        visits = scraper.submit(visit_times, [each.port for each in sidecars.values()], seconds)
         busy.start()
         refused = 0
         while not visits.done():

@@ -13,7 +13,8 @@ from unittest.mock import patch
 from benchmarks.tables import head, row
 from benchmarks.usage import resident_mib
 from harness.real.processes import get, wait_for
-from harness.real.servers import Scrape, Scripted, send
+from harness.real.servers import Scrape, Scripted
+from harness.simulators.metrics_endpoint import metrics_endpoint
 from harness.simulators.vllm_metrics import Rank, page
 from ttft_exporter.config import Config
 from ttft_exporter.sidecar.app import sidecar
@@ -26,24 +27,22 @@ class Week:
         self.start = self.now = time.time()
         self.last_hour, self._hour, self._rank = 0, None, Rank()
 
-    def answer(self, handler):
-        if not handler.path.startswith("/metrics"):
-            return send(handler, "", 404)
+    def scrape(self):
         if self.now - self.start < self.last_hour * 3600:
             self.now += POLL_SECONDS
         hour = int(self.now - self.start) // 3600
         if hour != self._hour:
             self._hour, self._rank = hour, Rank(f"model-{hour}")
-            return handler.connection.close()  # it went away
+            return None  # it went away
         self._rank.serve(3, queue=int(self.now) % 7)
-        return send(handler, page(self._rank, started_at=self.start + hour * 3600))
+        return page(self._rank, started_at=self.start + hour * 3600)
 
 
 def main():
     week = Week()
     head("Day", "MiB resident", "Threads", "Descriptors", "Series", "Models")
     with (
-        Scripted(week.answer) as engine,
+        Scripted(metrics_endpoint(week.scrape, keeps_alive=False)) as engine,
         patch("time.time", lambda: week.now),
         sidecar(Config().with_engines([engine.url]), ("127.0.0.1", 0), 0.001) as running,
     ):

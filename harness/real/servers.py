@@ -44,6 +44,10 @@ class Scripted:
 
             do_POST = do_GET
 
+            def handle(self):
+                with contextlib.suppress(OSError):  # a client's end resets a kept connection
+                    super().handle()
+
             def log_message(self, *_):
                 pass
 

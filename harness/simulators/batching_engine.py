@@ -14,7 +14,6 @@ from harness.simulators.vllm_metrics import ITL, TTFT, Rank, Request, page
 
 API_SECONDS = 0.004
 DEFERRED = 'num_requests_waiting_by_reason|reason="deferred"'
-SIZES = ("request_prompt_tokens", "request_prefill_kv_computed_tokens")
 
 
 @dataclass(slots=True)
@@ -66,9 +65,8 @@ class Engine:
         self._waiting, self._prefilling = deque(), deque()
         self._order, self._steps, self._kv_used = itertools.count(), 0, 0
         self._step = None  # when the one under way ends, and how many it stands for
-        self.rank = Rank()
+        self.rank = Rank().with_prompt_sizes()
         self.rank.values[DEFERRED] = 0
-        self.rank.values |= {f"{name}_{part}": 0 for name in SIZES for part in ("sum", "count")}
 
     @property
     def running(self):
@@ -171,9 +169,7 @@ class Engine:
         }
         for name, seconds in timers.items():
             self.rank.observe(name, seconds)
-        for name, tokens in zip(SIZES, (job.prompt, job.prompt - job.cached), strict=True):
-            self.rank.values[f"{name}_sum"] += tokens
-            self.rank.values[f"{name}_count"] += 1
+        self.rank.observe_prompt(job.prompt, job.cached)
         self.rank.values['request_success_total|finished_reason="length"'] += 1
 
 

@@ -22,6 +22,7 @@ TOKEN_BOUNDS = [0.01, 0.025, 0.05, 0.1, 0.5, 1.0, math.inf]
 TTFT, E2E = "time_to_first_token_seconds", "e2e_request_latency_seconds"
 QUEUE, PREFILL, DECODE = (f"request_{x}_time_seconds" for x in ("queue", "prefill", "decode"))
 ITL = "inter_token_latency_seconds"
+PROMPT_SIZES = ("request_prompt_tokens", "request_prefill_kv_computed_tokens")
 T0 = 1_700_000_000.0
 
 
@@ -74,6 +75,16 @@ class Rank:
             'request_success_total|finished_reason="length"': 0,
         }
 
+    def with_prompt_sizes(self):
+        self.values |= {f"{name}_{part}": 0 for name in PROMPT_SIZES for part in ("sum", "count")}
+        return self
+
+    def observe_prompt(self, tokens, cached):
+        for name, size in zip(PROMPT_SIZES, (tokens, tokens - cached), strict=True):
+            if f"{name}_sum" in self.values:
+                self.values[f"{name}_sum"] += size
+                self.values[f"{name}_count"] += 1
+
     def observe(self, name, value, times=1):
         self.buckets[name][bisect_left(self.bounds[name], value)] += times
         self.sums[name] += value * times
@@ -96,6 +107,7 @@ class Rank:
         self.observe(PREFILL, request.prefill)
         self.observe(DECODE, request.decode)
         self.observe(ITL, request.decode / (request.tokens - 1), request.tokens - 1)
+        self.observe_prompt(request.prompt, request.cached)
         self.values["generation_tokens_total"] += request.tokens - 1
         self.values['request_success_total|finished_reason="length"'] += 1
 

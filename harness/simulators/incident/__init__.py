@@ -119,7 +119,7 @@ class Incident:
             model=replica.model,
             serving_role=replica.role,
         )
-        rank = Rank(replica.model)
+        rank = Rank(replica.model).with_prompt_sizes()
         ready_at = times[0] + START_SECONDS if replica.born else 0
         chance = random.Random(address)
         for at in times:
@@ -190,12 +190,6 @@ def labels_of(address, series):
 def _serve(rank, request):
     rank.first_token(request)
     rank.finish(request)
-    for name, tokens in (
-        ("request_prompt_tokens", request.prompt),
-        ("request_prefill_kv_computed_tokens", request.prompt - request.cached),
-    ):
-        rank.values[f"{name}_sum"] = rank.values.get(f"{name}_sum", 0) + tokens
-        rank.values[f"{name}_count"] = rank.values.get(f"{name}_count", 0) + 1
     rank.values.setdefault('prompt_tokens_by_source_total|source="external_kv_transfer"', 0)
     rank.values.setdefault('request_success_total|finished_reason="error"', 0)
 

@@ -1,4 +1,4 @@
-"""The dashboards' JSON. test_dashboard_queries.py runs what is in it."""
+"""The dashboards' JSON. test_queries.py runs what is in it."""
 
 import itertools
 import json

@@ -6,6 +6,7 @@ from statistics import fmean
 
 import pytest
 
+from harness.captures import means
 from harness.real import stores
 from harness.rule_checks import RuleTest
 from harness.simulators.grafana import View, panel_named, panels
@@ -66,10 +67,6 @@ def view(store, incident):
 
 def slow(requests):
     return [request for request in requests if request.ttft > CHAT_BUDGET.ttft]
-
-
-def means(requests):
-    return {phase: fmean(getattr(r, phase) for r in requests) for phase in ENGINE_PHASES}
 
 
 def lines(view, start_of_title, column):

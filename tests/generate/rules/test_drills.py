@@ -1,4 +1,4 @@
-"""A quick slice of benchmarks/drills: real traces, the sidecar's code, promtool and Prometheus."""
+"""A quick slice of benchmarks/drills.py: real traces, the sidecar, promtool and Prometheus."""
 
 import math
 

@@ -5,31 +5,28 @@ import threading
 import time
 from collections import defaultdict
 
-from harness.real.servers import send
 from harness.simulators.otlp import export_body
 from harness.simulators.vllm_metrics import Rank, Request, Timetable, page
 
 
-class BusyEngine:
-    """An answer for `Scripted`. Once started, each model gets 10 to 20 requests a second."""
+class ManyModels:
+    """Once started, each model gets 10 to 20 requests a second."""
 
     def __init__(self, models):
         self.finished, self._spans_made = 0, 0
         self._chance, self._lock = random.Random(0), threading.Lock()
-        self._rates = {Rank(f"model-{n}"): self._chance.uniform(10, 20) for n in range(models)}
+        ranks = (Rank(f"model-{number}").with_prompt_sizes() for number in range(models))
+        self._rates = {rank: self._chance.uniform(10, 20) for rank in ranks}
         self._timetable, self._started_at = Timetable(self._rates), time.time() - 999
         self._next_arrivals, self._without_span = {}, defaultdict(list)
 
     def start(self):
         self._next_arrivals = dict.fromkeys(self._rates, time.time())
 
-    def __call__(self, handler):
-        if not handler.path.startswith("/metrics"):
-            return send(handler, "", 404)
+    def scrape(self):
         with self._lock:
             self._advance()
-            text = page(*self._rates, started_at=self._started_at)
-        return send(handler, text)
+            return page(*self._rates, started_at=self._started_at)
 
     def new_spans(self):
         """An OTLP body with a span for each request that has finished since the last."""
