@@ -92,7 +92,7 @@ class Service:
     def add_probe(self):
         self._prober = OfflineSidecar(self._config, self.now)
         self._prober.monitor.engines.clear()
-        self._probe = PeriodicProbe(PROBE, lambda: self._prober.monitor.config)
+        self._probe = PeriodicProbe(PROBE, self._prober.monitor)
         self._prober.monitor.collectors.append(self._probe.collect)
 
     def tune(self, **changes):
@@ -171,7 +171,7 @@ class Service:
             )
             timed = {Phase(name): s for name, s in job.phases.items() if name != "kv_transfer"}
             observed = Observations(EngineTiming(timed, TimedBy.RESPONSE, decode), cold_start=0.0)
-            self._probe._enter(Result(began, MODEL, attempt, divide(attempt, observed).phases))
+            self._probe.take(Result(began, MODEL, attempt, divide(attempt, observed).phases))
 
     def _scrape(self):
         pages = {pod.name: pod.scraped() for pod in self.pods}

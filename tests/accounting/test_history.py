@@ -1,27 +1,65 @@
-from ttft_exporter.accounting.history import MAX_SLICES, History
+import pytest
+
+from harness.simulators.vllm_metrics import T0
+from ttft_exporter.accounting.history import MAX_SLICES, History, Subject
 from ttft_exporter.accounting.tally import Split, Tally
+from ttft_exporter.model.readings import Pool
+
+SUBJECT = Subject(Pool("m"))
 
 
-def one_request():
+def book_one_request(history, at):
     tally = Tally()
     tally.split = Split(1)
-    return tally
+    history.book(SUBJECT, at, tally)
+
+
+def filled(history, times):
+    for at in times:
+        history.advance(at)
+        book_one_request(history, at)
+    return history.slices()
 
 
 def test_a_late_booking_for_long_ago_does_not_push_out_the_present():
-    history = History(10, horizon=900)
-    history.book("m", 5000, one_request())
+    history = History(900, width=10)
+    book_one_request(history, 5000)
 
-    history.book("m", 100, one_request())
-    history.forget(5001)
+    book_one_request(history, 100)
+    history.advance(5001)
 
-    assert [moment.start for moment in history.timelines()["m"]] == [5000]
+    assert [piece.start for piece in history.slices()] == [5000]
 
 
 def test_any_length_fits_in_a_bounded_number_of_slices_with_nothing_lost():
-    history = History(1)
-    for at in range(0, 86400, 60):
-        history.book("m", at, one_request())
+    slices = filled(History(), range(0, 86400, 60))
 
-    assert len(history.timelines()["m"]) <= MAX_SLICES
-    assert history.totals()["m"].split.requests == 1440
+    assert len(slices) <= MAX_SLICES
+    assert sum(piece.tally(SUBJECT).split.requests for piece in slices) == 1440
+
+
+@pytest.mark.parametrize(("seconds", "width"), [(60, 1), (150, 2), (890, 8)])
+def test_a_sidecar_and_a_recording_cut_the_same_polls_alike(seconds, width):
+    times = [T0 + 3.3 + second for second in range(seconds)]
+
+    live, replayed = (
+        [(piece.start, piece.end, piece.tally(SUBJECT).split) for piece in filled(history, times)]
+        for history in (History(900), History())
+    )
+
+    assert live == replayed
+    assert live[0][1] - live[0][0] == width
+
+
+def test_slices_stop_widening_once_they_cover_the_horizon():
+    slices = filled(History(900), [*range(3000), *range(2000, 2100)])  # the clock is set back
+
+    assert {piece.end - piece.start for piece in slices} == {8}
+
+
+def test_a_late_booking_adds_to_a_slice_that_was_put_away():
+    filled(history := History(), range(5))
+
+    book_one_request(history, 1.5)
+
+    assert [piece.tally(SUBJECT).split.requests for piece in history.slices()] == [1, 2, 1, 1, 1]

@@ -21,7 +21,7 @@ from harness.simulators.logs import (
     vllm_start,
 )
 from harness.simulators.vllm_metrics import T0, Rank, page
-from ttft_exporter.cold_starts.saved import with_starts
+from ttft_exporter.cold_starts.saved import saved_starts
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.explain.from_files import explain_files
@@ -101,10 +101,15 @@ def test_a_log_reads_the_same_in_every_wrapping(steps_of, form):
     assert steps_of([FORMS[form](*line) for line in VLLM_START]) == VLLM_STEPS
 
 
+def report_on(logs, end=None):
+    starts, notes = saved_starts((), logs, [], end, has_requests=False)
+    return Report((), cold_starts=starts, notes=notes)
+
+
 def test_a_start_may_run_into_a_leap_day():
     log = ("log", iter(vllm_start(LEAP_DAY)))
 
-    assert with_starts(Report((), end=LEAP_DAY), [log], []).cold_starts[0].seconds == 85
+    assert report_on([log], LEAP_DAY).cold_starts[0].seconds == 85
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "gzip"])
@@ -366,7 +371,7 @@ def test_the_terminal_and_the_page_show_the_waterfall_and_the_remedy(save, tmp_p
 def test_a_pods_name_stays_text():
     lines = [f"[pod/{pod}/c] {line}" for line in vllm_start() for pod in ("<b>\x07", "b")]
 
-    report = with_starts(Report(()), [("log", iter(lines))], [])
+    report = report_on([("log", iter(lines))])
 
     assert "&lt;b&gt;" in render_page(report)
     assert "\x07" not in Terminal().render(report)
@@ -402,7 +407,7 @@ ANY_LINE = st.one_of(
 def test_whatever_a_log_holds_its_steps_add_up(lines):
     logs = [("log", iter(lines)), ("other", iter(()))]
 
-    report = with_starts(Report(()), logs, [])
+    report = report_on(logs)
 
     json.dumps(report_json(report), allow_nan=False)
     Terminal().render(report)

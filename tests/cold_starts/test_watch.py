@@ -19,9 +19,12 @@ from ttft_exporter.accounting.polls.tracker import Tracker
 from ttft_exporter.cold_starts import endpoints
 from ttft_exporter.cold_starts.boot_time import dated_early_by
 from ttft_exporter.cold_starts.watch import StartWatch
+from ttft_exporter.cold_starts.wording import starting_notes
 from ttft_exporter.config import Engine
 from ttft_exporter.model.readings import Interval
+from ttft_exporter.series.cold_starts import add_starts
 from ttft_exporter.series.families import Families
+from ttft_exporter.sources.engines import reading_of
 
 STEPS, STEP_TOTALS = "ttft_last_cold_start_step_seconds", "ttft_cold_start_step_seconds_total"
 AWAKE = 'engine_sleep_state|sleep_state="awake"'
@@ -33,7 +36,7 @@ class Watched:
     def __init__(self, log=None, url="engine:8000", kind=None, **options):
         self.log, self.now, self._kind = log, T0, kind
         self.watch = StartWatch(replace(Engine.at(url), log=log and str(log)), **options)
-        self._tracker = Tracker(stall_after=5)
+        self._tracker = Tracker(reading_of, stall_after=5)
 
     def poll(self, answer=None, times=1, spans=()):
         for poll in each_second(*[answer] * times, start=self.now):
@@ -43,9 +46,13 @@ class Watched:
             self.watch.observe(poll, status, progress, list(spans))
         self.now += times
         families, seen = Families(), Scrape("")
-        self.watch.collect(families)
+        add_starts(families, "engine", self.watch.totals)
         seen.samples = [sample for family in families for sample in family.samples]
         return seen
+
+    def notes(self, now):
+        totals = self.watch.totals
+        return starting_notes("engine:8000", totals.starting, totals.failed_in_a_row, now)
 
     def write(self, lines):
         with self.log.open("a") as file:
@@ -119,7 +126,7 @@ def test_a_restart_in_progress_shows_its_age_and_step(log, until, step):
 
     assert seen("ttft_engine_starting_timestamp_seconds") == T0 + 10
     assert seen.by("ttft_engine_starting_step", "step") == {step: 1}
-    assert engine.watch.notes(T0 + 10 + until) == [
+    assert engine.notes(T0 + 10 + until) == [
         f"Engine engine:8000 has been starting for about {until} s, and is in step {step}."
     ]
 
@@ -167,9 +174,9 @@ def test_a_crash_loop_is_told_from_a_slow_start(log):
 
     assert (slow("ttft_failed_starts_total"), looping("ttft_failed_starts_total")) == (0, 2)
     assert looping("ttft_engine_starting_timestamp_seconds") == engine.now - 4
-    assert "2 failed starts: a crash loop" in engine.watch.notes(engine.now)[0]
+    assert "2 failed starts: a crash loop" in engine.notes(engine.now)[0]
     assert engine.poll(page(Rank(), started_at=engine.now - 4))("ttft_cold_starts_total") == 1
-    assert engine.watch.notes(engine.now) == []
+    assert engine.notes(engine.now) == []
 
 
 def test_a_log_that_cannot_be_read_is_said_once_and_costs_only_the_steps(log, caplog):

@@ -16,9 +16,9 @@ from ttft_exporter.diagnosis.advice import Cause, advise
 from ttft_exporter.diagnosis.report import report_model
 from ttft_exporter.explain.replay import Replay
 from ttft_exporter.model.budgets import Budget
-from ttft_exporter.model.gauges import Gauges
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Count, Poll, Pool, Record, Role
+from ttft_exporter.model.status import Gauges, ProbeStatus
 from ttft_exporter.outputs.layout import facts
 
 
@@ -26,7 +26,7 @@ def client_verdict(phases):
     tally, budgets = Tally(), Config().budgets_for("llama")
     ttft = sum(phases.values())
     enter_unpolled(tally, [Record(T0, ttft, ttft, phases)], budgets)
-    return report_model(Pool("llama"), tally, budgets, Gauges(), "client").verdict
+    return report_model(Pool("llama"), tally, budgets, Gauges(), ProbeStatus()).verdict
 
 
 @pytest.mark.parametrize(

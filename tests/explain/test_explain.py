@@ -18,9 +18,9 @@ from harness.simulators.vllm_metrics import T0, Rank, Request, page, polls_of
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report, report_model
-from ttft_exporter.model.gauges import Gauges
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Pool
+from ttft_exporter.model.status import Gauges
 from ttft_exporter.outputs.terminal import Terminal
 
 DUMP = page(Rank().serve(8).serve(2, queue=3))

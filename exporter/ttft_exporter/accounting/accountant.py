@@ -17,7 +17,7 @@ from ttft_exporter.accounting.records.matching import SCRAPE_SECONDS
 from ttft_exporter.accounting.records.reconciler import CLOSE_SLACK, LOOSE_SLACK, Reconciler
 from ttft_exporter.accounting.steps import Step
 from ttft_exporter.accounting.tally import Tally
-from ttft_exporter.config import Config
+from ttft_exporter.model.budgets import ModelBudgets
 from ttft_exporter.model.readings import Pool, Record
 
 # Steps stop waiting for records once this many requests in a row have had none. If records came
@@ -31,6 +31,7 @@ MISFIT_SECONDS = 60.0
 MAX_UNMATCHED = 30_000
 MAX_AHEAD_SECONDS = 30.0
 
+BudgetsFor = Callable[[str], ModelBudgets]  # a model's name
 Book = Callable[[Pool, float, Tally], None]  # pool, when it happened, what to add
 
 
@@ -40,8 +41,10 @@ class Fate(StrEnum):
 
 
 class Accountant:
-    def __init__(self, config: Config, book: Book, *, expects_records: bool = False) -> None:
-        self._config, self._book = config, book
+    def __init__(
+        self, budgets_for: BudgetsFor, book: Book, *, expects_records: bool = False
+    ) -> None:
+        self._budgets_for, self._book = budgets_for, book
         self._reconcilers: dict[Pool, Reconciler] = {}
         self._serving: set[Pool] = set()
         self._unmatched: defaultdict[Pool | None, list[Record]] = defaultdict(list)  # by pool
@@ -68,11 +71,11 @@ class Accountant:
             self.records_flow = False
             self._settle()
 
-    def reconfigure(self, config: Config) -> None:
+    def reconfigure(self, budgets_for: BudgetsFor) -> None:
         """What waits for its records is first booked under the budgets that it was opened with."""
-        self._config = config
+        self._budgets_for = budgets_for
         for pool, reconciler in self._reconcilers.items():
-            if (budgets := config.budgets_for(pool.model)) != reconciler.budgets:
+            if (budgets := budgets_for(pool.model)) != reconciler.budgets:
                 reconciler.settle(self._now, everything=True)
                 reconciler.budgets = budgets
 
@@ -87,7 +90,7 @@ class Accountant:
             by_pool[step.pool].append(step)
         for pool, of_pool in by_pool.items():
             if pool not in self._reconcilers:
-                budgets = self._config.budgets_for(pool.model)
+                budgets = self._budgets_for(pool.model)
                 self._reconcilers[pool] = Reconciler(budgets, partial(self._book, pool))
             self._reconcilers[pool].enter(of_pool, expects_records=self.records_flow)
         self._counted_until, self._serving = end, set(by_pool)

@@ -71,11 +71,6 @@ def enter_finished(
         judged.overruns.merge(budget.overruns(phases), requests)
 
 
-def enter_replica(tally: Tally, name: str) -> None:
-    """Marks a finished tally as one replica's, so that it can be compared with its peers."""
-    tally.replicas[name] = tally.workload()
-
-
 def enter_pressure(tally: Tally, load: Load) -> None:
     """Only a wait for this engine says what this engine is short of."""
     waited = max((load.waiting_seconds or 0) - (load.deferred_seconds or 0), 0.0)

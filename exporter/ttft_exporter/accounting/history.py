@@ -1,68 +1,143 @@
-"""Tallies by pool and slice of time, in bounded memory."""
+"""What happened in each slice of time, in bounded memory. Every report is made from this."""
 
 import math
+import pickle
+import zlib
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ttft_exporter.accounting.tally import Tally, Total
-from ttft_exporter.diagnosis.incidents import Slice, TimeSlices
-from ttft_exporter.diagnosis.report import Moment
+from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.model.readings import Pool
+from ttft_exporter.model.status import State, Status
 
-MAX_SLICES = 90
+MAX_SLICES = 120
+
+
+class Subject(NamedTuple):
+    """Whose requests a report is about: a pool's, or those that one probe sent to it."""
+
+    pool: Pool
+    probe: str = ""
+
+
+class Presence(NamedTuple):
+    """One replica in one slice."""
+
+    pools: frozenset[Pool] = frozenset()
+    engine: str = ""
+    watched: float = 0.0  # seconds
+    absent: float = 0.0  # of those, not serving
+    starting: float = 0.0  # and of those
+
+    def plus(self, other: "Presence") -> "Presence":
+        return Presence(
+            self.pools if other.pools <= self.pools else self.pools | other.pools,
+            other.engine or self.engine,
+            self.watched + other.watched,
+            self.absent + other.absent,
+            self.starting + other.starting,
+        )
+
+
+@dataclass(slots=True)
+class TimeSlice:
+    """Its tallies are compressed: as objects, a busy model's would take ten times the memory."""
+
+    start: float
+    end: float
+    replicas: dict[str, Presence] = field(default_factory=dict)
+    packed: dict[Subject, bytes] = field(default_factory=dict)
+
+    def tally(self, subject: Subject) -> Tally:
+        packed = self.packed.get(subject)
+        return pickle.loads(zlib.decompress(packed)) if packed else Tally()
+
+    def add(self, subject: Subject, tally: Tally) -> None:
+        if subject in self.packed:
+            earlier = self.tally(subject)
+            earlier.merge(tally)
+            tally = earlier
+        self.packed[subject] = zlib.compress(pickle.dumps(tally), 1)
+
+    def note(self, replica: str, presence: Presence) -> None:
+        self.replicas[replica] = self.replicas.get(replica, Presence()).plus(presence)
 
 
 class History:
-    """With a horizon, older slices are dropped. Without, slices widen to cover any length."""
+    """Slices double in width as time passes, until they cover the horizon; what is older is dropped.
 
-    def __init__(self, width: float, horizon: float | None = None) -> None:
-        self._width, self._horizon = width, horizon
-        self._slices: dict[int, defaultdict[Pool, Tally]] = {}
+    So the same polls fall in the same slices, whether they are watched live or replayed.
+    """
 
-    def book(self, pool: Pool, at: float, tally: Tally) -> None:
-        index = math.floor(at / self._width)
-        is_new = index not in self._slices
-        self._slices.setdefault(index, defaultdict(Tally))[pool].merge(tally)
-        if is_new and self._horizon is None:
+    def __init__(
+        self, horizon: float = math.inf, *, width: float = 1.0, origin: float = 0.0
+    ) -> None:
+        self._horizon, self._width, self._origin = horizon, width, origin
+        self._slices: dict[int, TimeSlice] = {}
+        self._unpacked: defaultdict[tuple[int, Subject], Tally] = defaultdict(Tally)
+        self._present: int | None = None
+
+    def advance(self, now: float) -> None:
+        """Call before booking what a poll brought."""
+        if self._index(now) == self._present:
+            return
+        _pack(self._unpacked, self._slices)
+        self._unpacked.clear()
+        reach = self._horizon + self._width  # in either direction, as the clock may be set back
+        self._slices = {i: s for i, s in self._slices.items() if abs(now - s.start) <= reach}
+        while self._length(now) > MAX_SLICES and self._width * MAX_SLICES < reach:
             self._widen()
+        self._present = self._index(now)
 
-    def forget(self, now: float) -> None:
-        """Drops what is beyond the horizon: in either direction, as the clock may be set back."""
-        if self._horizon is not None:
-            reach = self._horizon + self._width
-            for index in [i for i in self._slices if abs(now - i * self._width) > reach]:
-                del self._slices[index]
+    def book(self, subject: Subject, at: float, tally: Tally) -> None:
+        self._unpacked[self._open(at), subject].merge(tally)
 
-    def totals(self, since: float = -math.inf) -> dict[Pool, Tally]:
-        totals: defaultdict[Pool, Tally] = defaultdict(Tally)
-        for index, pools in self._slices.items():
-            if (index + 1) * self._width > since:
-                for pool, tally in pools.items():
-                    totals[pool].merge(tally)
-        return dict(sorted(totals.items()))
+    def note_watched(self, replica: str, status: Status, at: float, seconds: float) -> None:
+        presence = Presence(frozenset(status.pools), status.engine, seconds)
+        self._slices[self._open(at)].note(replica, presence)
 
-    def course(self, pool: Pool, since: float = -math.inf) -> TimeSlices:
-        slices = [
-            Slice.of(index * self._width, (index + 1) * self._width, pools[pool])
-            for index, pools in sorted(self._slices.items())
-            if pool in pools
-        ]
-        return TimeSlices(
-            [s for s in slices if s.end > since], [s for s in slices if s.end <= since]
-        )
+    def note_state(self, replica: str, state: State, at: float, seconds: float) -> None:
+        if not state.is_serving:
+            presence = Presence(absent=seconds, starting=seconds * (state is State.STARTING))
+            self._slices[self._open(at)].note(replica, presence)
 
-    def timelines(self, since: float = -math.inf) -> dict[Pool, list[Moment]]:
-        timelines: defaultdict[Pool, list[Moment]] = defaultdict(list)
-        for index, pools in sorted(self._slices.items()):
-            start, end = index * self._width, (index + 1) * self._width
-            for pool, tally in pools.items() if end > since else ():
-                waited = tally.totals.get(Total.WAITING_SECONDS, 0.0)
-                timelines[pool].append(Moment(start, end, tally.split.copy(), waited))
-        return timelines
+    def slices(self) -> list[TimeSlice]:
+        """In order. They are copies, which can be read while more is booked."""
+        copies = {
+            index: TimeSlice(piece.start, piece.end, dict(piece.replicas), dict(piece.packed))
+            for index, piece in sorted(self._slices.items())
+        }
+        _pack(self._unpacked, copies)
+        return list(copies.values())
+
+    def _index(self, at: float) -> int:
+        return math.floor((at - self._origin) / self._width)
+
+    def _length(self, now: float) -> int:
+        indexes = [*self._slices, self._index(now)]
+        return max(indexes) - min(indexes) + 1
+
+    def _open(self, at: float) -> int:
+        if (index := self._index(at)) not in self._slices:
+            start = self._origin + index * self._width
+            self._slices[index] = TimeSlice(start, start + self._width)
+        return index
 
     def _widen(self) -> None:
-        while max(self._slices) - min(self._slices) >= MAX_SLICES:
-            narrow, self._slices = self._slices, {}
-            self._width *= 2
-            for index, pools in narrow.items():
-                for pool, tally in pools.items():
-                    self._slices.setdefault(index // 2, defaultdict(Tally))[pool].merge(tally)
+        narrow, self._slices = self._slices, {}
+        self._width *= 2
+        for _, piece in sorted(narrow.items()):
+            wide = self._slices[self._open((piece.start + piece.end) / 2)]
+            for replica, presence in piece.replicas.items():
+                wide.note(replica, presence)
+            while piece.packed:
+                subject = next(iter(piece.packed))
+                wide.add(subject, piece.tally(subject))
+                del piece.packed[subject]
+
+
+def _pack(tallies: Mapping[tuple[int, Subject], Tally], slices: Mapping[int, TimeSlice]) -> None:
+    for (index, subject), tally in tallies.items():
+        slices[index].add(subject, tally)

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from typing import NamedTuple, Self
 
@@ -52,13 +52,13 @@ class Total(StrEnum):
     # Waiting less deferred; and the same with each second weighted by the queue's length.
     CAPACITY_WAIT_SECONDS = auto()
     CAPACITY_WAIT_BY_DEPTH = auto()
-    STARTING_SECONDS = auto()
     STALLED_SECONDS = auto()
     # While the engine was busy and its GPUs were read; and of that, while any was throttled.
     GPU_WATCHED_SECONDS = auto()
     GPU_THROTTLED_SECONDS = auto()
     EXACT_REQUESTS = auto()
     EXACT_FIRST_TOKENS = auto()
+    BUFFERED_PROBES = auto()
 
 
 class Caveat(StrEnum):
@@ -137,6 +137,12 @@ class Judged:
         self.certain += certain
         self.possible += possible
 
+    def capped(self) -> "Judged":
+        """Counters that Prometheus extrapolated can give more breaches than requests."""
+        over = (min(n, self.requests) for n in (self.breaches, self.certain, self.possible))
+        breaches, certain, possible = over
+        return replace(self, breaches=breaches, certain=certain, possible=possible)
+
     def merge(self, other: Self) -> None:
         self.count(other.requests, other.breaches, other.certain, other.possible)
         self.slow.merge(other.slow)
@@ -160,6 +166,7 @@ class Tally:
         self.counts: Sums[Count] = Sums()
         self.totals: Sums[Total] = Sums()
         self.discarded: Sums[Discard] = Sums()
+        self.probes: Sums[str] = Sums()  # by outcome
         self.caveats: set[Caveat] = set()
         self.notes: set[str] = set()  # whole sentences
         self.timers: Table[Timer, Ladder] = Table(Ladder)
@@ -215,7 +222,6 @@ class Tally:
             Work.FINISHED_COMPUTED_TOKENS: self.counts.get(Count.FINISHED_COMPUTED_TOKENS),
             Work.PREFILL_SECONDS: self.split.phases.get(Phase.PREFILL),
             Work.STALLED_SECONDS: self.totals.get(Total.STALLED_SECONDS),
-            Work.STARTING_SECONDS: self.totals.get(Total.STARTING_SECONDS),
             Work.GPU_WATCHED_SECONDS: self.totals.get(Total.GPU_WATCHED_SECONDS),
             Work.GPU_THROTTLED_SECONDS: self.totals.get(Total.GPU_THROTTLED_SECONDS),
         }

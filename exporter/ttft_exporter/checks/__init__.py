@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ttft_exporter.accounting.polls.backlog import Backlog
 from ttft_exporter.accounting.polls.deltas import CounterDeltas
-from ttft_exporter.accounting.polls.tracker import Tracker
+from ttft_exporter.accounting.polls.tracker import Tracker as Tracker
 from ttft_exporter.cold_starts.logs.marks import MARKS
 from ttft_exporter.config import Config, Drain, Engine
 from ttft_exporter.model.budgets import Budget
@@ -28,6 +28,7 @@ from ttft_exporter.model.readings import (
 )
 from ttft_exporter.model.status import State, Status
 from ttft_exporter.model.text import counted, duration
+from ttft_exporter.monitor.pipeline import tracker_for
 from ttft_exporter.plumbing.address import OTLP_GRPC_PORT
 from ttft_exporter.sources.discovery import look_up, pods_of
 from ttft_exporter.sources.engines import ADAPTERS, tensorrt_llm
@@ -96,7 +97,7 @@ def check_pods(service: Engine, config: Config) -> list[Finding]:
 
 def _look(engine: Engine) -> tuple[Status, float]:
     """It empties no buffer, whatever the config allows: a running sidecar may be reading it."""
-    tracker, poller = Tracker.of(engine), Poller(engine.address)
+    tracker, poller = tracker_for(engine), Poller(engine.address)
     for _ in range(READS):
         poll = poller.poll()
         poller.close()

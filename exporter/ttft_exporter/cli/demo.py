@@ -57,7 +57,7 @@ def demo(once: bool, listen: tuple[str, int] | None) -> None:
             stack.enter_context(monitoring.running(address))
 
         _announce("1/3  Cold start: the engine loads its model, and its port is closed.")
-        while not (report := running.monitor.report(time.time(), 60)).cold_starts:
+        while not (report := running.monitor.report_last(60, time.time())).cold_starts:
             time.sleep(0.2)
         echo_report(replace(report, models=()))
 

@@ -15,7 +15,7 @@ from ttft_exporter.cli.common import (
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.model.errors import TtftError, UnreadableError
 from ttft_exporter.model.text import counted, printable
-from ttft_exporter.series.reader import is_sidecar_page
+from ttft_exporter.series.scrapes import is_sidecar_page
 from ttft_exporter.sources.engine_poller import EnginePoller, only_pod
 from ttft_exporter.sources.engines import reading_of
 from ttft_exporter.sources.recording import new_recording

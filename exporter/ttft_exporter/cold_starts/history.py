@@ -6,18 +6,18 @@ from ttft_exporter.accounting.polls.tracker import Progress
 from ttft_exporter.cold_starts.endpoints import SleepTotals, sleep_totals, timings_in_scrape
 from ttft_exporter.cold_starts.first_requests import FirstRequests
 from ttft_exporter.cold_starts.steps import explained
-from ttft_exporter.cold_starts.wakes import Wakes, wake_notes
+from ttft_exporter.cold_starts.wakes import Wakes
 from ttft_exporter.model.cold_start import ColdStart, StartTimings
 from ttft_exporter.model.readings import Poll
 from ttft_exporter.model.status import State, Status
 
 # What comes later than this after a start is not waited for.
 SETTLE_SECONDS = 30.0
+MAX_STARTS = 1000
 
 
 class StartHistory:
-    def __init__(self, keep: int = 1000) -> None:
-        self._keep = keep
+    def __init__(self) -> None:
         self._first_requests: FirstRequests | None = None
         self._page_wakes, self._log_wakes = Wakes(), Wakes()
         self.starts: list[ColdStart] = []
@@ -30,11 +30,11 @@ class StartHistory:
         logged: SleepTotals | None = None,
     ) -> None:
         """`logged`: the log's totals, for versions whose page has none."""
-        self.advance(progress)
+        self._advance(progress)
         if status is None or status.reading is None:
             return
         if self.starts and poll.at - self.starts[-1].ready_at < SETTLE_SECONDS:
-            self.add(timings_in_scrape(poll.body))
+            self._add(timings_in_scrape(poll.body))
         on_page, asleep = sleep_totals(poll.body), status.state is State.SLEEPING
         if progress.cold_starts:
             self._page_wakes.start_over()
@@ -48,9 +48,9 @@ class StartHistory:
         page, log = self._page_wakes, self._log_wakes
         return page.count + log.count, page.seconds + log.seconds
 
-    def advance(self, progress: Progress) -> None:
+    def _advance(self, progress: Progress) -> None:
         for start in progress.cold_starts:
-            self.starts = [*self.starts, start][-self._keep :]
+            self.starts = [*self.starts, start][-MAX_STARTS:]
             self._first_requests = FirstRequests(start.ready_at)
         if first := self._first_requests:
             first.take(progress.steps)
@@ -59,9 +59,6 @@ class StartHistory:
             if first.is_settled:
                 self._first_requests = None
 
-    def add(self, timings: StartTimings | None) -> None:
+    def _add(self, timings: StartTimings | None) -> None:
         """Of the last start."""
         self.starts[-1] = explained(self.starts[-1], timings)
-
-    def notes(self) -> list[str]:
-        return wake_notes(*self.wakes)

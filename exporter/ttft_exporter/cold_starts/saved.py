@@ -12,7 +12,6 @@ from ttft_exporter.cold_starts.logs.timing import answered_at, from_log, with_lo
 from ttft_exporter.cold_starts.span_starts import spans_of
 from ttft_exporter.cold_starts.steps import explained, timed_steps
 from ttft_exporter.cold_starts.wakes import Wakes, wake_notes
-from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.model.cold_start import ColdStart, Since, StartStep
 from ttft_exporter.model.errors import UnreadableError, naming
 from ttft_exporter.model.readings import Interval
@@ -31,9 +30,17 @@ WIDEST_ZONE_SECONDS = 14 * 3600 + SAME_START_SECONDS
 _ADD_TIMES = "save it with `kubectl logs --timestamps` or `docker logs -t`"
 
 
-def with_starts(report: Report, logs: Sequence[Log], intervals: Sequence[Interval]) -> Report:
-    starts, notes = list(report.cold_starts), list(report.notes)
-    near = report.end or (intervals[0].end if intervals else time.time())
+def saved_starts(
+    timed: Sequence[ColdStart],
+    logs: Sequence[Log],
+    intervals: Sequence[Interval],
+    end: float | None,
+    *,
+    has_requests: bool,
+) -> tuple[list[ColdStart], list[str]]:
+    """All the starts, and notes. `timed` and `end` are a recording's, if there is one."""
+    starts, notes = list(timed), list[str]()
+    near = end or (intervals[0].end if intervals else time.time())
     for name, lines in logs:
         with naming(name):
             readers = _read(lines, near, name, notes)
@@ -41,7 +48,7 @@ def with_starts(report: Report, logs: Sequence[Log], intervals: Sequence[Interva
                 target = stream if len(readers) > 1 else name if logs[1:] else ""
                 _join_log(starts, reader, target)
                 notes += _unfinished(reader, target or name) + _wakes(reader)
-            is_alone = not (report.models or intervals or logs[1:])
+            is_alone = not (has_requests or intervals or logs[1:])
             if not readers and is_alone:
                 raise UnreadableError(
                     "it is a log, but no start of vLLM, SGLang or TensorRT-LLM is in it"
@@ -51,7 +58,7 @@ def with_starts(report: Report, logs: Sequence[Log], intervals: Sequence[Interva
     notes += _join_spans(starts, spans.attempts(intervals))
     if logs or intervals:
         starts.sort(key=lambda start: start.ready_at)
-    return replace(report, cold_starts=starts, notes=notes)
+    return starts, notes
 
 
 def _read(lines: Iterable[str], near: float, name: str, notes: list[str]) -> dict[str, LogReader]:

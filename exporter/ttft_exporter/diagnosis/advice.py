@@ -106,6 +106,14 @@ QUEUE_NOT_FOR_CAPACITY = (
 UNSPLIT_AT_THE_CLIENT = (
     "Compare it with the engine's own TTFT, or probe an engine directly too, to split it."
 )
+PROBE_PREFILL = (
+    "A probe's prompt is tiny, so its steps were slow: shared with others' long prompts, or on a "
+    "slow GPU. `ttft explain` on the engine tells which."
+)
+BUFFERED = (
+    "A proxy holds the stream back: the tokens came together. A longer answer will be held for "
+    "longer than this short one. Turn off buffering and compression for this route."
+)
 
 _SLOTS_SETTING = {
     "vllm": "--max-num-seqs",

@@ -10,9 +10,9 @@ from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.diagnosis.changes import NOTICEABLY, Change, find_changes, grew, is_preempting
 from ttft_exporter.diagnosis.incidents import Incident
 from ttft_exporter.diagnosis.pressure import MOSTLY, Pressure, mostly_deferred, queue_hides_transfer
-from ttft_exporter.model.gauges import Gauges
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Count, Role
+from ttft_exporter.model.status import Gauges
 from ttft_exporter.model.text import counted, duration, percent
 
 # An idle engine's overhead is a few milliseconds; this much is waiting for other requests' steps.
@@ -71,6 +71,14 @@ def diagnose(
     if phase is Phase.QUEUE and queue_hides_transfer(tally, gauges) and cause is not Cause.STALL:
         return Diagnosis(None, f"{advice.NO_SINGLE_CAUSE} {advice.QUEUE_WITH_TRANSFER}", evidence)
     return Diagnosis(cause, advice.advise(phase, cause, gauges.engine), evidence)
+
+
+def diagnose_probe(phase: Phase) -> Diagnosis:
+    """A client sees none of the engine's gauges, and its own prompt is never at fault."""
+    text = advice.PROBE_PREFILL if phase is Phase.PREFILL else advice.PHASE_ADVICE[phase]
+    if phase in _IN_THE_ENGINE:
+        return Diagnosis(None, f"{advice.NO_SINGLE_CAUSE} {text}")
+    return Diagnosis(_OF_PHASE.get(phase), text)
 
 
 def _cause(case: _Case, phase: Phase, pressure: Pressure) -> Cause | None:

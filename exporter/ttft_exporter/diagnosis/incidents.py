@@ -16,28 +16,12 @@ MUCH_BETTER = 1 / 3
 
 @dataclass(frozen=True, slots=True)
 class Slice:
-    """A copy, so that it can be read while its tally goes on changing."""
+    """One pool in one slice of time."""
 
     start: float
     end: float
     whole: Workload
-    replicas: Mapping[str, Workload]
-
-    @classmethod
-    def of(cls, start: float, end: float, tally: Tally) -> "Slice":
-        replicas = {
-            name: Workload({**work, Work.SECONDS: end - start})
-            for name, work in tally.replicas.items()
-        }
-        return cls(start, end, tally.workload(), replicas)
-
-
-@dataclass(frozen=True, slots=True)
-class TimeSlices:
-    """One pool's slices of time, in order."""
-
-    window: Sequence[Slice] = ()
-    earlier: Sequence[Slice] = ()
+    replicas: Mapping[str, Workload]  # those that were serving
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,13 +61,15 @@ class Incident:
     is_part_of_window: bool = False
 
 
-def find_incident(tally: Tally, course: TimeSlices, budget_ttft: float) -> Incident:
+def find_incident(
+    tally: Tally, earlier: Sequence[Slice], window: Sequence[Slice], budget_ttft: float
+) -> Incident:
     """The stretch that holds most breaches; failing that, the whole window."""
-    whole = Workload.sum(piece.whole for piece in course.window)
+    whole = Workload.sum(piece.whole for piece in window)
     breaches = whole.get(Work.BREACHES, 0)
     if breaches <= 0 or not whole.get(Work.JUDGED):
-        return Incident(Stretch.of(course.window) if course.window else Stretch(tally.workload()))
-    slices, offset = [*course.earlier, *course.window], len(course.earlier)
+        return Incident(Stretch.of(window) if window else Stretch(tally.workload()))
+    slices, offset = [*earlier, *window], len(earlier)
     usual = breaches / whole[Work.JUDGED] / 2
     scores = [s.whole.get(Work.BREACHES, 0) - usual * s.whole.get(Work.JUDGED, 0) for s in slices]
     running = [0.0, *itertools.accumulate(scores)]
@@ -99,7 +85,7 @@ def find_incident(tally: Tally, course: TimeSlices, budget_ttft: float) -> Incid
         during,
         before if before and _is_baseline(before.whole, during.whole) else None,
         _peers(during, budget_ttft),
-        is_part_of_window=last - first < len(course.window),
+        is_part_of_window=last - first < len(window),
     )
 
 

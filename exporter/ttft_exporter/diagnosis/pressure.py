@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from ttft_exporter.accounting.tally import Split, Tally, Total
-from ttft_exporter.model.gauges import Gauges
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Count, Role
+from ttft_exporter.model.status import Gauges
 
 MOSTLY = 0.7
 

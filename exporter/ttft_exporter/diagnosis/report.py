@@ -1,20 +1,19 @@
 """From a tally to the figures that every output shows. None means unknown."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from ttft_exporter.accounting.steps import Discard
 from ttft_exporter.accounting.tally import Caveat, Judged, Prefills, Split, Tally, Total
 from ttft_exporter.diagnosis.changes import is_preempting
-from ttft_exporter.diagnosis.incidents import TimeSlices, find_incident
+from ttft_exporter.diagnosis.incidents import Slice, find_incident
 from ttft_exporter.diagnosis.verdict import Verdict, judge
 from ttft_exporter.diagnosis.what_if import WhatIf, what_if
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.cold_start import ColdStart
-from ttft_exporter.model.gauges import Gauges
 from ttft_exporter.model.phases import Phase, Phases
 from ttft_exporter.model.readings import TOKEN_SOURCES, Count, Pool, Record, Role, Timer
-from ttft_exporter.model.status import State, Status
+from ttft_exporter.model.status import Gauges, ProbeStatus, Status
 from ttft_exporter.model.text import counted
 
 QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
@@ -59,11 +58,12 @@ class ModelReport:
     verdict: Verdict
     notes: Sequence[str]
     vantage: str = "engine"
+    location: str = ""  # a probe's
     what_if: WhatIf = field(default_factory=WhatIf)
     worst_stretch: tuple[float, float] | None = None  # where most breaches are, if not all over
     labels: Mapping[str, str] = field(default_factory=dict)  # that keep it apart in a fleet
     whole_path: Phases | None = None
-    timeline: Sequence["Moment"] = ()  # where its pool alone does not tell it from others
+    timeline: Sequence["Moment"] = ()
     coverage: float | None = None  # the share of the window for which there is data
     period_share: float | None = None  # the window's length over the error budget's period
 
@@ -76,6 +76,7 @@ class ModelReport:
     def title(self) -> str:
         model, role = self.pool
         details = [f"{name}={value}" for name, value in self.labels.items()]
+        details += [f"location={self.location}"] if self.location else []
         details += [] if role is Role.BOTH else [f"{role} pool"]
         details += [] if self.vantage == "engine" else [f"seen by the {self.vantage}"]
         return f"{model} ({', '.join(details)})" if details else model
@@ -93,7 +94,7 @@ class Moment:
     start: float
     end: float
     split: Split
-    waiting_seconds: float
+    waiting_seconds: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,40 +104,7 @@ class Report:
     end: float | None = None
     engines: Mapping[str, Status] = field(default_factory=dict)
     cold_starts: Sequence[ColdStart] = ()
-    timelines: Mapping[Pool, Sequence[Moment]] = field(default_factory=dict)
     notes: Sequence[str] = ()
-
-
-def absence(states: Sequence[State]) -> State | None:
-    """Why none of a model's engines is serving, if none is."""
-    serving = State.READY in states or State.STALLED in states
-    return states[0] if states and not serving else None
-
-
-def now_of(pool: Pool, statuses: Iterable[Status]) -> Gauges:
-    """The pool's gauges over its engines: counts add up, and the fullest KV cache stands."""
-    statuses = list(statuses)
-    series = [
-        series
-        for status in statuses
-        for series in (status.reading.series.values() if status.reading else ())
-        if series.pool == pool
-    ]
-    waiting = [s.waiting for s in series if s.waiting is not None]
-    running = [s.running for s in series if s.running is not None]
-    deferred = [s.deferred for s in series if s.deferred is not None]
-    kinds = {status.reading.engine for status in statuses if status.reading}
-    return Gauges(
-        waiting=sum(waiting) if waiting else None,
-        running=sum(running) if running else None,
-        kv_usage=max((s.kv_usage for s in series if s.kv_usage is not None), default=None),
-        longest_wait=max((s.longest_wait.get(pool, 0.0) for s in statuses), default=0.0),
-        stalled=any(pool in status.stalled_pools for status in statuses),
-        absent=absence([status.state for status in statuses]),
-        deferred=sum(deferred) if deferred else None,
-        role=pool.role,
-        engine=kinds.pop() if len(kinds) == 1 else None,
-    )
 
 
 def report_model(
@@ -144,11 +112,13 @@ def report_model(
     tally: Tally,
     budgets: ModelBudgets,
     gauges: Gauges,
-    vantage: str = "engine",
-    course: TimeSlices | None = None,
+    probe: ProbeStatus | None = None,
+    earlier: Sequence[Slice] = (),
+    window: Sequence[Slice] = (),
 ) -> ModelReport:
+    """With a `probe`, the requests are that probe's, as a client saw them."""
     placed = Caveat.NO_BUCKETS not in tally.caveats
-    accounts = [(budget, tally.budgets.get(budget.name, Judged())) for budget in budgets]
+    accounts = [(budget, tally.budgets.get(budget.name, Judged()).capped()) for budget in budgets]
     used = [(budget, judged) for budget, judged in accounts if judged.requests > 0]
     budget, judged = max(used, key=_burn) if used else accounts[-1]
     quantiles = {
@@ -157,10 +127,11 @@ def report_model(
         if placed and (value := tally.first_tokens.estimate(share)) is not None
     }
     tail = _tail(tally, budget, judged, quantiles.get("p95")) if placed else None
-    incident = find_incident(tally, course or TimeSlices(), budget.ttft)
+    incident = find_incident(tally, earlier, window, budget.ttft)
     start, end = incident.during.start, incident.during.end
-    verdict = judge(tally, budget, judged, tail.split if tail else None, gauges, incident, vantage)
-    decoded = tally.totals.get(Total.DECODED_REQUESTS)
+    verdict = judge(tally, budget, judged, tail.split if tail else None, gauges, incident, probe)
+    # A probe's few tokens say nothing of a real answer's, nor its prompt of a real one's.
+    decoded = None if probe else tally.totals.get(Total.DECODED_REQUESTS)
     decode_mean = tally.totals[Total.DECODE_SECONDS] / decoded if decoded else None
     hit_ratio = _hit_ratio(tally)
     exact_requests = tally.totals.get(Total.EXACT_REQUESTS, 0)
@@ -170,6 +141,8 @@ def report_model(
     remedies = what_if(
         tally.split, tail.split if tail else None, judged, None if verdict.early else verdict.phase
     )
+    if probe:
+        remedies = replace(remedies, faster_gpu_saves=None)
     estimated = {
         "ttft.mean": approximate,
         **{f"ttft.{name}": not placed_exactly for name in quantiles},
@@ -199,7 +172,7 @@ def report_model(
         budgets=used if placed else (),
         tail=tail,
         decode_mean=decode_mean,
-        per_token=_per_token(tally),
+        per_token=None if probe else _per_token(tally),
         hit_ratio=hit_ratio,
         caching_off=Caveat.CACHE_OFF in tally.caveats,
         prefill=_prefill(tally),
@@ -208,8 +181,9 @@ def report_model(
         slowest=tuple(tally.slowest),
         estimated=[name for name, is_estimate in estimated.items() if is_estimate],
         verdict=verdict,
-        notes=_notes(tally, budgets),
-        vantage=vantage,
+        notes=[*_notes(tally, budgets), *(probe.notes if probe else ())],
+        vantage="client" if probe else "engine",
+        location=probe.location if probe else "",
         what_if=remedies,
         worst_stretch=(start, end) if start and end and incident.is_part_of_window else None,
     )
@@ -290,7 +264,10 @@ def _notes(tally: Tally, budgets: ModelBudgets) -> list[str]:
             f"At least {counted(aborted, 'request')} ended early. Clients that hang up are in no "
             "split, and those that leave while queued are in no figure at all."
         )
-    if budgets.sized and tally.split.requests and not tally.totals.get(Total.EXACT_REQUESTS):
+    has_applied = tally.totals.get(Total.EXACT_REQUESTS) or any(
+        tally.budgets[budget.name].requests for budget in budgets.sized
+    )
+    if budgets.sized and tally.split.requests and not has_applied:
         notes.append(
             "Budgets with max_prompt_tokens cannot apply without per-request records; every "
             f"request was judged by {budgets.unsized.name!r}."

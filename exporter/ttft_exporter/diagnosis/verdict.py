@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ttft_exporter.accounting.tally import Caveat, Judged, Split, Tally, Total
-from ttft_exporter.diagnosis.advice import QUEUE_WITH_TRANSFER, UNSPLIT_AT_THE_CLIENT, Cause
-from ttft_exporter.diagnosis.causes import diagnose
+from ttft_exporter.diagnosis.advice import (
+    BUFFERED,
+    QUEUE_WITH_TRANSFER,
+    UNSPLIT_AT_THE_CLIENT,
+    Cause,
+)
+from ttft_exporter.diagnosis.causes import Diagnosis, diagnose, diagnose_probe
 from ttft_exporter.diagnosis.incidents import Incident
 from ttft_exporter.diagnosis.pressure import MOSTLY, mostly_deferred
 from ttft_exporter.model.budgets import Budget
-from ttft_exporter.model.gauges import Gauges as Gauges
 from ttft_exporter.model.phases import Phase, largest
 from ttft_exporter.model.readings import Role, Timer
-from ttft_exporter.model.status import State
+from ttft_exporter.model.status import Gauges, ProbeStatus, State
 from ttft_exporter.model.text import counted, duration, percent
 
 
@@ -55,7 +59,7 @@ def judge(
     tail: Split | None,
     gauges: Gauges,
     incident: Incident,
-    vantage: str = "engine",
+    probe: ProbeStatus | None = None,
 ) -> Verdict:
     known = judged.requests > 0 and Caveat.NO_BUCKETS not in tally.caveats
     holds = within(budget, judged.breaches, judged.requests) if known else None
@@ -64,36 +68,67 @@ def judge(
     in_doubt = within(budget, judged.certain, judged.requests) != within(
         budget, judged.possible, judged.requests
     )
-    headline = _headline(tally, budget, judged, holds, in_doubt, gauges)
-    phase, advice, early = _blame(tally, budget, judged, tail, gauges)
-    cause, evidence = None, list[str]()
+    phase, finding, early = _blame(tally, budget, judged, tail, gauges)
+    failures = _failed_probes(tally, probe) if probe else ""
+    is_buffered = bool(round(tally.totals.get(Total.BUFFERED_PROBES, 0)))
+    if failures and holds is None:
+        return Verdict(None, failures, "No token came to be timed.", unseen=True)
+
     if phase and holds and not (early or judged.slow.requests or judged.breaches):
-        if gauges.waiting:
-            advice += (
-                f" The budget holds so far, with {counted(gauges.waiting, 'request')} waiting."
-            )
-        elif not in_doubt:
-            advice += " The budget holds." if gauges.absent else " The budget holds; nothing to do."
+        has_trouble = bool(gauges.absent or failures or is_buffered)
+        found = Diagnosis(None, _reassurance(gauges, in_doubt, has_trouble))
+    elif phase and probe:
+        found = diagnose_probe(phase)
     elif phase:
         found = diagnose(phase, tally, None if early else tail, gauges, incident)
-        cause, evidence, advice = found.cause, list(found.evidence), f"{advice} {found.advice}"
-    elif vantage == "client" and judged.slow.requests:
-        advice += f" {UNSPLIT_AT_THE_CLIENT}"
+    elif probe and judged.slow.requests:
+        found = Diagnosis(None, UNSPLIT_AT_THE_CLIENT)
     elif gauges.role is Role.DECODE and judged.slow.phases.get(Phase.UNATTRIBUTED):
-        advice += f" {QUEUE_WITH_TRANSFER}"
-    if gauges.absent:
-        headline = f"The engine is {gauges.absent}. {headline}"
-        advice = f"{_ABSENT[gauges.absent]} {advice}"
+        found = Diagnosis(None, QUEUE_WITH_TRANSFER)
+    else:
+        found = Diagnosis(None, "")
     return Verdict(
         holds,
-        headline,
-        advice,
+        _sentences(
+            gauges.absent and f"The engine is {gauges.absent}.",
+            failures,
+            _headline(tally, budget, judged, holds, in_doubt, gauges),
+        ),
+        _sentences(
+            gauges.absent and _ABSENT[gauges.absent],
+            finding,
+            found.advice,
+            BUFFERED if is_buffered else None,
+        ),
         phase,
-        cause,
+        found.cause,
         early,
-        unseen=gauges.absent in _UNSEEN,
-        evidence=evidence,
+        unseen=gauges.absent in _UNSEEN or bool(failures and probe and probe.is_failing),
+        evidence=found.evidence,
     )
+
+
+def _sentences(*sentences: str | None) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def _reassurance(gauges: Gauges, in_doubt: bool, has_trouble: bool) -> str:
+    if gauges.waiting:
+        return f"The budget holds so far, with {counted(gauges.waiting, 'request')} waiting."
+    if in_doubt:
+        return ""
+    return "The budget holds." if has_trouble else "The budget holds; nothing to do."
+
+
+def _failed_probes(tally: Tally, probe: ProbeStatus) -> str:
+    sent = {outcome: round(probes) for outcome, probes in sorted(tally.probes.items())}
+    failed = {outcome: probes for outcome, probes in sent.items() if probes and outcome != "ok"}
+    if not failed:
+        return ""
+    which = f"{sum(failed.values()):,} of {counted(sum(sent.values()), 'probe')}"
+    which = which if sum(sent.values()) > 1 else "The probe"
+    why = f": {probe.problem.rstrip('.')}" if probe.problem else ""
+    return f"{which} failed ({', '.join(failed)}){why}."
 
 
 def _headline(
@@ -131,10 +166,10 @@ def _blame(
     finished = judged.slow.requests
     overdue = gauges.longest_wait > budget.ttft and not (finished or gauges.absent)
     if overdue or (judged.breaches - finished > finished and _unfinished_ones_queued(tally)):
-        finding = "Most slow requests did not finish in time to be split, but they queued."
+        finding = "Most slow requests did not finish in time to be split, but they"
         if gauges.role is Role.DECODE and mostly_deferred(tally, gauges):
-            return Phase.KV_TRANSFER, finding.replace("queued", "waited for their KV"), True
-        return Phase.QUEUE, finding, True
+            return Phase.KV_TRANSFER, f"{finding} waited for their KV.", True
+        return Phase.QUEUE, f"{finding} queued.", True
     if finished:
         phase, finding = _largest(judged.overruns, "the overrun")
         excess = sum(judged.slow.phases.values()) - finished * budget.ttft

@@ -12,7 +12,10 @@ _AROUND_THE_ENGINE = (Phase.NETWORK, Phase.GATEWAY, Phase.COLD_START, Phase.DELI
 
 def with_whole_paths(models: Sequence[ModelReport]) -> list[ModelReport]:
     """Gives each client's report the whole path, if it is clear which engines served it."""
-    return [_with_whole_path(m, models) if m.vantage == "client" else m for m in models]
+    return [
+        _with_whole_path(m, models) if m.vantage == "client" and not m.whole_path else m
+        for m in models
+    ]
 
 
 def _with_whole_path(client: ModelReport, models: Sequence[ModelReport]) -> ModelReport:

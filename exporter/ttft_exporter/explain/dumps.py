@@ -10,16 +10,16 @@ from ttft_exporter.accounting.polls.deltas import CounterDeltas
 from ttft_exporter.accounting.polls.identity import Identity
 from ttft_exporter.accounting.polls.restarts import continues
 from ttft_exporter.accounting.polls.split import unsplit
-from ttft_exporter.accounting.polls.tracker import Progress
+from ttft_exporter.accounting.polls.tracker import Progress, status_of
 from ttft_exporter.accounting.steps import Load, Step
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.config import Config
-from ttft_exporter.diagnosis.report import ModelReport, Report, now_of, report_model
+from ttft_exporter.diagnosis.report import ModelReport, Report, report_model
+from ttft_exporter.diagnosis.window import gauges_of
 from ttft_exporter.model.errors import TtftError, UnreadableError, naming
 from ttft_exporter.model.readings import Pool, Reading, Role, Series, SeriesKey
-from ttft_exporter.model.status import State, Status
 from ttft_exporter.model.text import duration
-from ttft_exporter.series.reader import SidecarSource, is_sidecar_page, last_read
+from ttft_exporter.series.scrapes import SidecarScrapes, is_sidecar_page, last_read
 from ttft_exporter.sources.dumps import Dump
 from ttft_exporter.sources.engines import read_page
 
@@ -43,11 +43,10 @@ def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) 
     notes += [f"Left out: {flaw}." for reading in readings for flaw in reading.flaws]
 
     tallies: defaultdict[Pool, Tally] = defaultdict(Tally)
-    accountant = Accountant(config, lambda pool, _, tally: tallies[pool].merge(tally))
+    accountant = Accountant(config.budgets_for, lambda pool, _, tally: tallies[pool].merge(tally))
     steps = [_step(key, series, earlier) for key, series in later.series.items()]
     accountant.advance(0, Progress(steps))
-    asleep = any(series.asleep for series in later.series.values())
-    frozen = _frozen_pools(earlier, later)
+    frozen = _frozen(earlier, later)
     gap = times[1] - times[0] if earlier and times[0] and times[1] else None
     quiet_for = max(series.quiet_for for series in later.series.values())
     patience = max(config.engines[0].stall_after, quiet_for)
@@ -57,9 +56,11 @@ def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) 
             "Requests are in the engine and no token came between the dumps. If they were taken "
             f"over {duration(patience)} apart, it is stalled."
         )
-    status = Status(State.SLEEPING if asleep else State.READY, None, later, {}, stalled)
+    status = status_of(later, stalled, {})
     models = [
-        report_model(pool, tally, config.budgets_for(pool.model), now_of(pool, [status]))
+        report_model(
+            pool, tally, config.budgets_for(pool.model), gauges_of(pool, [status], [later.engine])
+        )
         for pool, tally in sorted(tallies.items())
     ]
     if earlier is None:
@@ -88,11 +89,9 @@ def _in_order(
     )
 
 
-def _frozen_pools(earlier: Reading | None, later: Reading) -> frozenset[Pool]:
+def _frozen(earlier: Reading | None, later: Reading) -> frozenset[SeriesKey]:
     before = earlier.series if earlier else {}
-    return frozenset(
-        s.pool for k, s in later.series.items() if k in before and is_frozen(s, before[k])
-    )
+    return frozenset(k for k, s in later.series.items() if k in before and is_frozen(s, before[k]))
 
 
 def _step(key: SeriesKey, series: Series, earlier: Reading | None) -> Step:
@@ -120,16 +119,14 @@ def _with_lifetime_hit_ratio(
 
 
 def _of_sidecar(dumps: Sequence[Named], config: Config | None) -> Report:
-    tallies: defaultdict[Pool, Tally] = defaultdict(Tally)
-    source = SidecarSource(config, lambda pool, _, tally: tallies[pool].merge(tally))
+    scrapes = SidecarScrapes(config)
     if len(dumps) == 1:
-        source.count_from_zero()
+        scrapes.count_from_zero()
     for name, dump in sorted(dumps, key=lambda named: last_read(named[1].text)):
         with naming(name):
-            if not source.take(dump.text, 0):
+            if not scrapes.take(dump.text, 0):
                 raise UnreadableError("the page is cut off")
-    models = source.reports(dict(sorted(tallies.items())))
     notes = ["This covers the sidecar's whole life."] if len(dumps) == 1 else []
-    if source.restarted:
+    if scrapes.restarted:
         notes.append("The later dump is from another sidecar or a restarted one; it is read whole.")
-    return Report(models, engines=source.statuses(), cold_starts=source.cold_starts, notes=notes)
+    return replace(scrapes.report(is_timed=False), notes=notes)

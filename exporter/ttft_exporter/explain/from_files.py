@@ -3,13 +3,13 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import click
 
-from ttft_exporter.cold_starts.saved import Log, with_starts
+from ttft_exporter.cold_starts.saved import Log, saved_starts
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.verdict import Verdict
@@ -67,8 +67,10 @@ def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) ->
         intervals: list[Interval] = []
         config = _for_any_engine(config, files)
         report = _of_requests(files, intervals, config, own_budgets)
-        report = with_starts(report, files.logs, intervals)
-    return replace(report, notes=[*report.notes, *files.notes])
+        starts, notes = saved_starts(
+            report.cold_starts, files.logs, intervals, report.end, has_requests=bool(report.models)
+        )
+    return replace(report, cold_starts=starts, notes=[*report.notes, *notes, *files.notes])
 
 
 def _for_any_engine(config: Config, files: _Files) -> Config:
@@ -118,7 +120,7 @@ def _of_requests(
         )
     if dumps:
         return explain_dumps(dumps, config, own_budgets=own_budgets)
-    records = read_records(files.spans, files.notes, intervals)
+    records = by_finish(read_records(files.spans, files.notes, intervals))
     if recordings:
         report = _of_recording(*recordings[0], records, config, own_budgets)
         return _of_iterations(report) if files.has_iterations else report
@@ -147,9 +149,8 @@ def _polls(found: Iterator[Entry]) -> Iterator[Poll]:
 
 
 def _of_recording(
-    name: str, found: Iterator[Entry], records: Iterable[Record], config: Config, own_budgets: bool
+    name: str, found: Iterator[Entry], to_come: Iterator[Record], config: Config, own_budgets: bool
 ) -> Report:
-    to_come = by_finish(records)
     record = next(to_come, None)
     engine = replace(config.engines[0], name=name)
     replay = Replay(engine, config, own_budgets=own_budgets, expects_records=record is not None)

@@ -33,11 +33,11 @@ def explain_url(
         began = None
         with contextlib.suppress(*ends_early_on):
             for poll in polls:
-                began, had_read = began or poll.at, replay.has_read
+                began, had_read = began or poll.at, replay.readings
                 replay.take(poll)
-                if replay.has_read and not had_read:
+                if replay.readings and not had_read:
                     on_first_read()
-                if not replay.has_read and poll.at + poll.took - began >= GIVE_UP_SECONDS:
+                if not replay.readings and poll.at + poll.took - began >= GIVE_UP_SECONDS:
                     raise UnreadableError(replay.problem or "the page is cut off")
         return _noted(replay.finish(), poller)
 

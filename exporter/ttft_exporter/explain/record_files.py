@@ -8,21 +8,21 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
-from ttft_exporter.accounting.history import History
+from ttft_exporter.accounting.history import History, Subject
 from ttft_exporter.accounting.records import exact_entries
 from ttft_exporter.accounting.steps import Recast
 from ttft_exporter.accounting.tally import Caveat, Tally
 from ttft_exporter.config import Config
-from ttft_exporter.diagnosis.report import Report, report_model
-from ttft_exporter.explain.replay import SLICE_SECONDS
+from ttft_exporter.diagnosis.report import Report
+from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.errors import TtftError, UnreadableError, naming
-from ttft_exporter.model.gauges import Gauges
 from ttft_exporter.model.phases import Phase, in_order
 from ttft_exporter.model.readings import UNKNOWN_MODEL, Count, Interval, Pool, Record, Role
 from ttft_exporter.model.text import counted
 from ttft_exporter.plumbing import json_lines
 from ttft_exporter.plumbing.json_lines import Entry
 from ttft_exporter.sources import recording
+from ttft_exporter.sources.engines import MAX_MODELS
 from ttft_exporter.sources.engines.tensorrt_llm import KIND
 from ttft_exporter.sources.spans import STAGES, Seen, Skipped, Span, json_forms
 from ttft_exporter.sources.spans.stages import StageJoiner
@@ -104,8 +104,9 @@ def _spans_in(entry: Mapping[str, Any]) -> Iterator[Span]:
 
 
 def explain_records(records: Iterable[Record], config: Config) -> Report:
-    history, start, end = History(SLICE_SECONDS), math.inf, -math.inf
-    engine = config.engines[0]
+    """They come in order of finish."""
+    history, start, end = History(), math.inf, -math.inf
+    engine, models = config.engines[0], set[str]()
     for second, together in itertools.groupby(records, lambda r: math.floor(r.finished_at)):
         by_pool = defaultdict(list)
         for record in together:
@@ -114,27 +115,21 @@ def explain_records(records: Iterable[Record], config: Config) -> Report:
             is_untold = pool.role is Role.DECODE and not record.role
             by_pool[pool].append(_without_a_queue(record) if is_untold else record)
             start, end = min(start, record.arrived_at), max(end, record.finished_at)
+        models |= {pool.model for pool in by_pool}
+        if len(models) > MAX_MODELS:
+            raise TtftError(f"the spans name over {MAX_MODELS} models; give those of fewer")
+        history.advance(second)
         for pool, of_pool in by_pool.items():
-            history.book(pool, second, _tally(of_pool, pool, config))
-    totals = history.totals()
-    models = [
-        report_model(
-            pool,
-            tally,
-            config.budgets_for(pool.model),
-            Gauges(role=pool.role),
-            course=history.course(pool),
-        )
-        for pool, tally in totals.items()
-    ]
+            history.book(Subject(pool), second, _tally(of_pool, pool, config))
+
+    report = Window(history.slices(), lambda of: config.budgets_for(of.pool.model)).report()
     notes = []
-    is_unnamed = any(pool.model == UNKNOWN_MODEL for pool in totals)
-    if is_unnamed and any(budget.model != "*" for budget in config.budgets):
+    if UNKNOWN_MODEL in models and any(budget.model != "*" for budget in config.budgets):
         notes.append("These spans name no model, so budgets for particular models cannot apply.")
     if end < EARLIEST_UNIX_TIME:
         notes.append("Times of day count from the boot of the engine's host.")
-        return Report([replace(model, worst_stretch=None) for model in models], notes=notes)
-    return Report(models, start, end, timelines=history.timelines(), notes=notes)
+        return Report([replace(model, worst_stretch=None) for model in report.models], notes=notes)
+    return Report(report.models, start, end, notes=notes)
 
 
 def _without_a_queue(record: Record) -> Record:

@@ -66,10 +66,8 @@ def _model(report: ModelReport, whole: Report) -> Iterator[str]:
     scale = layout.scale([waterfall.total for waterfall in waterfalls], report.budget)
     for waterfall in waterfalls:
         yield from _waterfall(waterfall, report, scale)
-    of_engine = whole.timelines.get(report.pool) if report.vantage == "engine" else None
-    moments = report.timeline or of_engine
-    if moments and whole.start is not None and whole.end is not None:
-        yield timeline(moments, whole.start, whole.end, report.budget)
+    if report.timeline and whole.start is not None and whole.end is not None:
+        yield timeline(report.timeline, whole.start, whole.end, report.budget)
     yield "<dl>"
     yield from (f"<dt>{label}</dt><dd>{_text(text)}</dd>" for label, text in layout.facts(report))
     yield "</dl>"

@@ -31,20 +31,22 @@ def timeline(moments: Sequence[Moment], start: float, end: float, budget: Budget
         if any(phase in moment.split.phases for moment in moments)
     )
     peak = f"mean TTFT, at most {duration(max(totals))}" if totals else "no request finished"
+    is_watched = any(moment.waiting_seconds is not None for moment in moments)
+    backlog = f"mean requests waiting, at most {round(deepest, 1):g}" if is_watched else ""
     return f"""<h3>Over time, by when requests finished</h3>
 <svg height="{HEIGHT}" role="img" aria-label="Mean TTFT by phase and requests waiting, over time">
 <line class="rule" x2="100%" y1="{PHASES_BASE}" y2="{PHASES_BASE}"/>
 <line class="rule" x2="100%" y1="{BACKLOG_BASE}" y2="{BACKLOG_BASE}"/>
 {"".join(shapes)}
 <text y="{PHASES_TOP - 5}">{peak}</text>
-<text y="{BACKLOG_TOP - 5}">mean requests waiting, at most {round(deepest, 1):g}</text>
+<text y="{BACKLOG_TOP - 5}">{backlog}</text>
 <text y="{HEIGHT - 2}">{clock(start)}</text>
 <text x="100%" y="{HEIGHT - 2}" text-anchor="end">{clock(end)} UTC</text>
 </svg><div class="legend">{legend}</div>"""
 
 
 def _waiting(moment: Moment) -> float:
-    return moment.waiting_seconds / (moment.end - moment.start)
+    return (moment.waiting_seconds or 0) / (moment.end - moment.start)
 
 
 def _column(

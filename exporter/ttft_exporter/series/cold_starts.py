@@ -1,40 +1,39 @@
-"""Follows the starts on a sidecar's own page."""
+"""An engine's starts as the sidecar's series, and back."""
 
 from ttft_exporter import catalogue as c
+from ttft_exporter.cold_starts.watch import StartTotals
 from ttft_exporter.cold_starts.wording import starting_notes
 from ttft_exporter.model.cold_start import ColdStart, Since, Starting, StartStep
 from ttft_exporter.model.readings import LATEST_TIME
 from ttft_exporter.model.status import State
+from ttft_exporter.series.families import Families
 from ttft_exporter.series.view import View
-from ttft_exporter.sources.exposition import Samples
-
-# A start that ended this long before the first page is still worth showing.
-RECENT_SECONDS = 3600.0
-NAMES = frozenset({c.STATE.name, *(metric.name for metric in c.SECTIONS["Cold starts"])})
 
 
-class SidecarStarts:
-    def __init__(self) -> None:
-        self._starts: dict[tuple[str, float], ColdStart] = {}
-        self.notes: list[str] = []
+def add_starts(out: Families, name: str, totals: StartTotals) -> None:
+    out.add(c.COLD_STARTS, [name], totals.starts)
+    out.add(c.COLD_START_SECONDS, [name], totals.seconds)
+    for step, seconds in totals.step_seconds.items():
+        out.add(c.COLD_START_STEP_SECONDS, [name, step], seconds)
+    if totals.sees_failures or totals.failed:
+        out.add(c.FAILED_STARTS, [name], totals.failed)
+    out.add(c.WAKES, [name], totals.wakes[0])
+    out.add(c.WAKE_SECONDS, [name], totals.wakes[1])
+    if starting := totals.starting:
+        out.add(c.STARTING_SINCE, [name], starting.since)
+        if starting.step:
+            out.add(c.STARTING_STEP, [name, starting.step], 1)
+    if totals.recent:
+        last = totals.recent[-1]
+        out.add(c.LAST_COLD_START, [name], last.seconds)
+        out.add(c.LAST_COLD_START_ESTIMATED, [name], int(last.estimated))
+        out.add(c.READY_AT, [name], last.ready_at)
+        out.add(c.COLD_START_PENALTY, [name], last.penalty)
+        for step, seconds in last.steps.items():
+            out.add(c.LAST_COLD_START_STEP, [name, step], seconds)
 
-    @property
-    def starts(self) -> list[ColdStart]:
-        return list(self._starts.values())
 
-    def take(self, page: Samples, at: float) -> None:
-        """A later page may know more of the same start."""
-        self.notes = []
-        view = View.of_page({name: page[name] for name in NAMES & page.keys()})
-        for (target,), replica in view.grouped("target").items():
-            if start := _last_start(target, replica):
-                key = (target, start.ready_at)
-                if key in self._starts or at - start.ready_at < RECENT_SECONDS:
-                    self._starts[key] = start
-            self.notes += _progress(target, replica, at)
-
-
-def _last_start(target: str, replica: View) -> ColdStart | None:
+def last_start_of(target: str, replica: View) -> ColdStart | None:
     seconds, ready_at = replica.largest(c.LAST_COLD_START), replica.largest(c.READY_AT)
     if seconds is None or ready_at is None or ready_at >= LATEST_TIME:
         return None
@@ -53,7 +52,7 @@ def _last_start(target: str, replica: View) -> ColdStart | None:
     )
 
 
-def _progress(target: str, replica: View, at: float) -> list[str]:
+def starting_notes_of(target: str, replica: View, at: float) -> list[str]:
     since, steps = replica.largest(c.STARTING_SINCE), replica.by(c.STARTING_STEP, "step")
     step = next((step for step in StartStep if steps.get(step)), None)
     starting = Starting(since, step) if since is not None and since <= at else None

@@ -18,9 +18,9 @@ from ttft_exporter.accounting.tally import (
     Total,
 )
 from ttft_exporter.model.budgets import Budget
-from ttft_exporter.model.gauges import Gauges
 from ttft_exporter.model.phases import Phase, in_order
 from ttft_exporter.model.readings import OUTCOMES, TOKEN_SOURCES, Count, Timer
+from ttft_exporter.model.status import Gauges
 from ttft_exporter.series.families import Families as Families
 from ttft_exporter.series.families import Labels as Labels
 

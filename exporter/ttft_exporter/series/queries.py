@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.model.status import State
-from ttft_exporter.series import read_gauges as gauges
+from ttft_exporter.series.read_gauges import BUDGETS, LOAD
 from ttft_exporter.series.read_tallies import BY_POOL, BY_REPLICA
 from ttft_exporter.series.view import REPLICA, Name, View
 from ttft_exporter.sources.prometheus import Grid, Prometheus
@@ -45,10 +45,6 @@ class Grids:
         return cls(
             Grid(last, width, EARLIER_SLICES + slices), Grid(last, width // each, slices * each)
         )
-
-    def slice_of(self, instant: int) -> int:
-        each = self.instants.points // (self.slices.points - EARLIER_SLICES)
-        return EARLIER_SLICES + instant // each
 
 
 def _views() -> defaultdict[int, View]:
@@ -99,13 +95,13 @@ class _Queries:
             yield name, self._by("sum", (*kept, "le"), self._increase(name))
 
     def settings(self) -> Iterator[tuple[Name, str]]:
-        for metric in (*gauges.BUDGETS, *_STARTS, c.ENGINE_INFO):
+        for metric in (*BUDGETS, *_STARTS, c.ENGINE_INFO):
             last = f"last_over_time({self._series(metric)}[{self._width}ms])"
             yield metric, self._by("max", (*metric.labels, "instance"), last)
 
     def troubles(self) -> Iterator[tuple[Name, str]]:
         queueing = f"{self._same_replica} ({self._series(c.WAITING)} > 0)"
-        for metric in gauges.LOAD:
+        for metric in LOAD:
             yield metric, f"{self._series(metric)} and {queueing}"
         yield c.STATE, self._in_state(state for state in State if state is not State.READY)
 
@@ -119,7 +115,7 @@ class _Queries:
         yield c.PROBE_REQUESTS, probes
 
     def at_end(self) -> Iterator[tuple[Name, str]]:
-        for metric in (*gauges.LOAD, c.LONGEST_WAIT, c.STATE, c.ENGINE_INFO):
+        for metric in (*LOAD, c.LONGEST_WAIT, c.STATE, c.ENGINE_INFO):
             yield metric, self._series(metric)
 
     def _increase(self, name: Name) -> str:

@@ -31,7 +31,7 @@ _BREACH_COUNTS = (c.BUDGET_REQUESTS, c.BREACHES, c.CERTAIN_BREACHES, c.POSSIBLE_
 BY_REPLICA = (
     *_BREACH_COUNTS, c.SLOW_REQUESTS, c.SLOW_PHASE_SECONDS, c.OVERRUN, c.ATTRIBUTED,
     c.PHASE_SECONDS, c.PROMPT_TOKENS, c.FINISHED_COMPUTED_TOKENS, *_GPU.values(), c.FIRST_TOKEN,
-    c.PROBE_FIRST_TOKEN, c.PROBE_PHASE_SECONDS, c.PROBE_REQUESTS,
+    c.PROBE_FIRST_TOKEN, c.PROBE_PHASE_SECONDS, c.PROBE_REQUESTS, c.PROBE_BUFFERED,
 )
 BY_POOL = (
     c.EXACT, c.TAIL_REQUESTS, c.TAIL_PHASE_SECONDS, c.SIZED_REQUESTS, c.SIZED_TOKENS,
@@ -60,11 +60,10 @@ def engine_tally(pool: Pool, added: View, budgets: ModelBudgets, *, rejudge: boo
             tokens, seconds = sized.get(c.SIZED_TOKENS), sized.get(c.SIZED_SECONDS)
             tally.by_prompt[float(size)] = Prefills(requests, tokens or 0, seconds or 0)
     _enter_judged(tally, added.where(vantage="engine"), rejudge)
+    for name, replica in added.by_replica().items():
+        if replica.rows(f"{c.FIRST_TOKEN}_count"):
+            tally.replicas[name] = _totals(_step(pool, replica), replica).workload()
     return tally
-
-
-def enter_replica(tally: Tally, pool: Pool, name: str, added: View) -> None:
-    tally.replicas[name] = _totals(_step(pool, added), added).workload()
 
 
 def probe_tally(added: View, budget: Budget, *, rejudge: bool) -> Tally:
@@ -76,12 +75,10 @@ def probe_tally(added: View, budget: Budget, *, rejudge: bool) -> Tally:
         entries.enter_quantiles(tally, first_tokens)
         entries.enter_breaches(tally, first_tokens, budget)
         entries.enter_finished(tally, tally.split.means(), tally.split.requests, budget)
-    outcomes = added.by(c.PROBE_REQUESTS, "outcome")
-    timeouts = outcomes.get("timeout", 0)
+    tally.probes = added.by(c.PROBE_REQUESTS, "outcome")
+    tally.totals.add(Total.BUFFERED_PROBES, added.get(c.PROBE_BUFFERED) or 0)
+    timeouts = tally.probes.get("timeout", 0)
     tally.budgets[budget.name].count(timeouts, timeouts, timeouts, timeouts)
-    for outcome, probes in outcomes.items():
-        if outcome != "ok" and round(probes):
-            tally.notes.add(f"Some probes ended as {outcome}; those are in no split.")
     _enter_judged(tally, added.where(vantage="client"), rejudge)
     return tally
 
@@ -153,8 +150,7 @@ def _enter_judged(tally: Tally, added: View, rejudge: bool) -> None:
         return
     tally.budgets.clear()  # the sidecars' own counts are better than estimates from their buckets
     for (name,), counted_by in added.grouped("budget").items():
-        requests, *over = (counted_by.get(metric) or 0 for metric in _BREACH_COUNTS)
-        breaches, certain, possible = (min(count, requests) for count in over)
+        requests, breaches, certain, possible = (counted_by.get(m) or 0 for m in _BREACH_COUNTS)
         slow = counted_by.split(c.SLOW_REQUESTS, c.SLOW_PHASE_SECONDS)
         overruns = counted_by.phases(c.OVERRUN)
         tally.budgets[name] = Judged(requests, breaches, certain, possible, slow, overruns)

@@ -1,154 +1,162 @@
-"""Reads a sidecar's own /metrics back into tallies, so that `explain` can be pointed at one."""
+"""Reads sidecars' series back into history, from a sidecar's /metrics or from Prometheus."""
 
-import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.accounting.accountant import Book
 from ttft_exporter.accounting.entries import enter_pressure
-from ttft_exporter.accounting.history import History
+from ttft_exporter.accounting.history import History, Subject
+from ttft_exporter.accounting.steps import Load
 from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.config import Config
-from ttft_exporter.diagnosis.incidents import TimeSlices
-from ttft_exporter.diagnosis.report import ModelReport, report_model
-from ttft_exporter.diagnosis.whole_path import with_whole_paths
-from ttft_exporter.model.budgets import ModelBudgets
+from ttft_exporter.diagnosis.report import ModelReport, Report
+from ttft_exporter.diagnosis.window import Window
+from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.cold_start import ColdStart
-from ttft_exporter.model.errors import UnreadableError
-from ttft_exporter.model.gauges import Gauges
 from ttft_exporter.model.readings import Pool
-from ttft_exporter.model.status import State, Status
-from ttft_exporter.series import read_gauges as gauges
-from ttft_exporter.series.cold_starts import SidecarStarts
-from ttft_exporter.series.read_tallies import engine_tally, enter_replica, probe_tally
-from ttft_exporter.series.view import REPLICA, View, replica_name
-from ttft_exporter.sources import exposition
-from ttft_exporter.sources.exposition import Samples
+from ttft_exporter.model.status import ProbeStatus, State
+from ttft_exporter.model.text import duration
+from ttft_exporter.series.cold_starts import last_start_of
+from ttft_exporter.series.read_gauges import BUDGETS, LOAD, budget_of, load_of, statuses_of
+from ttft_exporter.series.read_tallies import engine_tally, probe_tally
+from ttft_exporter.series.view import View
 
-_METRICS = list(itertools.chain(*c.SECTIONS.values()))
-_RISING = {m.name for m in _METRICS if m.kind == "counter"} | {
-    m.name + part
-    for m in _METRICS
-    if m.kind == "histogram"
-    for part in ("_bucket", "_sum", "_count")
-}
-_WANTED = _RISING | {metric.name for metric in _METRICS}
-GAUGES_HOLD_SECONDS = 5.0
+# A start that ended this long before we first looked is still worth showing.
+RECENT_START_SECONDS = 3600.0
+_PROGRESS = (c.OUTPUT_TOKENS, c.PROMPT_TOKENS, c.ATTRIBUTED, f"{c.FIRST_TOKEN}_count")
+
+Settings = Mapping[tuple[str, ...], View]  # budgets' gauges, by instance and name
 
 
-def is_sidecar_page(text: str) -> bool:
-    return c.BUILD_INFO.name in text or f"\n{c.FIRST_TOKEN}_bucket" in text
-
-
-def last_read(text: str) -> float:
-    return View.of_page(exposition.parse(text, {c.LAST_READ.name})).largest(c.LAST_READ) or 0.0
-
-
-class SidecarSource:
-    def __init__(self, config: Config | None, book: Book, horizon: float | None = None) -> None:
+class SeriesReader:
+    def __init__(self, history: History, config: Config | None) -> None:
         """With a config, requests are judged again by its budgets."""
-        self._config, self._book = config, book
-        self._page: Samples = {}
-        self._view = View()
-        self._at: float | None = None
-        self._probes: defaultdict[str, History] = defaultdict(lambda: History(1.0, horizon))
-        self.has_read = self.restarted = False
-        self._starts = SidecarStarts()
+        self._history, self._config = history, config
+        self._budgets: defaultdict[Subject, dict[tuple[str, float], tuple[float, Budget]]]
+        self._budgets = defaultdict(dict)  # by name and TTFT, with when each was last in force
+        self._pools: dict[str, Collection[Pool]] = {}  # by replica
+        self._probes: dict[str, ProbeStatus] = {}
+        self._starts: dict[tuple[str, float], ColdStart] = {}
+        self._without_progress: dict[tuple[str, Pool], tuple[float | None, float]] = {}
 
-    @property
-    def cold_starts(self) -> list[ColdStart]:
-        return self._starts.starts
+    def take(self, at: float, seconds: float, added: View, gauges: View) -> None:
+        """By how much the counters rose, and the last gauges.
 
-    @property
-    def start_notes(self) -> list[str]:
-        return self._starts.notes
+        `seconds` is the time that `sample` will also be told of; 0 if none.
+        """
+        self._history.advance(at)
+        statuses, settings = (
+            statuses_of(gauges),
+            gauges.only(*BUDGETS).grouped("instance", "budget"),
+        )
+        for name, status in statuses.items():
+            self._history.note_watched(name, status, at, seconds)
+            self._pools[name] = status.pools
+        served = {pool for status in statuses.values() for pool in status.pools}
+        for pool, of_pool in added.by_pool().items():
+            judged = of_pool.only(c.BUDGET_REQUESTS).where(vantage="engine")
+            if judged.rows(c.BUDGET_REQUESTS) and (pool in served or not of_pool.is_all_zero()):
+                budgets = self._learn_budgets(Subject(pool), at, judged, settings)
+                tally = engine_tally(pool, of_pool, budgets, rejudge=bool(self._config))
+                if seconds:
+                    tally.totals.add(Total.STALLED_SECONDS, 0)
+                self._history.book(Subject(pool), at, tally)
+        for (name, model), of_probe in added.grouped("target", "model_name").items():
+            if of_probe.rows(c.PROBE_REQUESTS):
+                self._take_probe(Subject(Pool(model), name), at, of_probe, settings)
+        for name, replica in gauges.by_replica().items():
+            if start := last_start_of(name, replica):  # a later scrape may know more of the same
+                key = (name, start.ready_at)
+                if key in self._starts or at - seconds - start.ready_at < RECENT_START_SECONDS:
+                    self._starts[key] = start
 
-    def count_from_zero(self) -> None:
-        self.has_read = True
+    def sample(self, at: float, seconds: float, gauges: View, added: View | None = None) -> None:
+        """Lets one instant's load and states stand for the `seconds` before it."""
+        rises = (added or View()).by_replica()
+        for name, replica in gauges.only(c.STATE, *LOAD).by_replica().items():
+            state, loads = statuses_of(replica)[name].state, replica.by_pool()
+            self._history.note_state(name, state, at, seconds)
+            of_pools = rises.get(name, View()).by_pool()
+            for pool in self._pools.get(name, ()) if state is State.STALLED else loads:
+                if Subject(pool) not in self._budgets:  # it has not said how it judges any request
+                    continue
+                rise = of_pools.get(pool, View())
+                load = load_of(loads.get(pool, View()), seconds, rise)
+                enter_pressure(tally := Tally(), load)
+                stalled = self._stalled_seconds((name, pool), state, seconds, load, rise)
+                tally.totals.add(Total.STALLED_SECONDS, stalled)
+                self._history.book(Subject(pool), at, tally)
 
-    def take(self, text: str, at: float) -> bool:
-        try:
-            page = exposition.parse(text, _WANTED)
-        except UnreadableError:
-            return False
-        if c.BUILD_INFO.name not in page or exposition.ends_abruptly(text):
-            return False
-        increase = _increase(page, self._page if self.has_read else page)
-        if increase is None:
-            self.restarted, increase = True, _increase(page, {}) or {}
-        elapsed = max(at - self._at, 0.0) if self._at is not None else 0.0
-        self._page, self._view, self._at, self.has_read = page, View.of_page(page), at, True
-        added = View.of_page(increase)
-        self._starts.take(page, at)
-        for pool in self._view.pools():
-            self._book(pool, at, self._engine_tally(pool, added.of(pool), elapsed))
-        self._book_probes(added, at)
-        return True
+    def report(self, since: float, at_end: View, *, is_timed: bool = True) -> Report:
+        slices = self._history.slices()
+        stated = at_end.only(c.STATE).by_replica()
+        statuses = {name: status for name, status in statuses_of(at_end).items() if name in stated}
+        budgets_of = partial(self._budgets_of, since=since)
+        starts = list(self._starts.values())
+        report = Window(
+            slices, budgets_of, since, statuses, self._probes, starts, is_timed
+        ).report()
+        models = [replace(m, notes=[*m.notes, *self._notes(m, since)]) for m in report.models]
+        return replace(report, models=models)
 
-    def statuses(self) -> dict[str, Status]:
-        states = gauges.states_of(self._view)
-        return {replica_name(replica): Status(state) for replica, state in states.items()}
+    def _take_probe(self, subject: Subject, at: float, added: View, settings: Settings) -> None:
+        judged = added.only(c.BUDGET_REQUESTS).where(vantage="client")
+        budget = self._learn_budgets(subject, at, judged, settings).unsized
+        tally = probe_tally(added, budget, rejudge=bool(self._config))
+        self._history.book(subject, at, tally)
+        location = ", ".join(sorted(filter(None, added.by(c.PROBE_REQUESTS, "location"))))
+        if any(tally.probes.values()) or subject.probe not in self._probes:
+            is_failing = any(tally.probes.values()) and not tally.probes.get("ok")
+            self._probes[subject.probe] = ProbeStatus(location, is_failing)
 
-    def reports(
-        self,
-        totals: Mapping[Pool, Tally],
-        course_of: Callable[[Pool], TimeSlices] | None = None,
-        since: float = -math.inf,
-    ) -> list[ModelReport]:
-        """`totals` are of what this has booked. The probes' reports follow the engines'."""
-        models = [
-            self._of_engines(pool, tally, course_of(pool) if course_of else None)
-            for pool, tally in totals.items()
-        ]
-        for name, history in sorted(self._probes.items()):
-            for pool, tally in history.totals(since).items():
-                report = report_model(
-                    pool, tally, self._budgets(pool, "client"), Gauges(), "client"
-                )
-                models.append(replace(report, labels={"probe": name}))
-        return with_whole_paths(models)
+    def _stalled_seconds(
+        self, key: tuple[str, Pool], state: State, seconds: float, load: Load, rise: View
+    ) -> float:
+        """The state turns to stalled only after a while; the counters tell when it began."""
+        kv_usage, frozen_for = self._without_progress.get(key, (None, 0.0))
+        progress = rise.only(*_PROGRESS)
+        stood_still = bool(progress.rows(_PROGRESS[-1])) and progress.is_all_zero()
+        is_frozen = stood_still and (load.running or load.waiting) and load.kv_usage == kv_usage
+        frozen_for = frozen_for + seconds if is_frozen else 0.0
+        self._without_progress[key] = load.kv_usage, 0.0 if state is State.STALLED else frozen_for
+        return max(frozen_for, seconds) if state is State.STALLED else 0.0
 
-    def _of_engines(self, pool: Pool, tally: Tally, course: TimeSlices | None) -> ModelReport:
-        budgets, now = self._budgets(pool, "engine"), gauges.now_of(pool, self._view)
-        return report_model(pool, tally, budgets, now, course=course)
+    def _learn_budgets(
+        self, subject: Subject, at: float, judged: View, settings: Settings
+    ) -> ModelBudgets:
+        """As the sidecar that counted by each had it: two may differ in what a name stands for."""
+        known = self._budgets[subject]
+        for instance, name in judged.grouped("instance", "budget"):
+            if budget := budget_of(subject.pool.model, name, settings[instance, name]):
+                known[name, budget.ttft] = at, budget
+        return self._budgets_of(subject, -math.inf)
 
-    def _budgets(self, pool: Pool, vantage: str) -> ModelBudgets:
+    def _in_force(self, subject: Subject, since: float) -> list[Budget]:
+        """The latest last."""
+        known = sorted(self._budgets[subject].values(), key=lambda seen: seen[0])
+        return [budget for at, budget in known if at >= min(since, known[-1][0])]
+
+    def _budgets_of(self, subject: Subject, since: float) -> ModelBudgets:
         if self._config:
-            return ModelBudgets((), self._config.budgets_for(pool.model).unsized)
-        judged = self._view.only(c.BUDGET_REQUESTS).where(model_name=pool.model, vantage=vantage)
-        return gauges.budgets_of(pool.model, judged.by(c.BUDGET_REQUESTS, "budget"), self._view)
+            return ModelBudgets((), self._config.budgets_for(subject.pool.model).unsized)
+        latest = {budget.name: budget for budget in self._in_force(subject, since)}
+        *sized, unsized = latest.values() or [Budget("unknown")]
+        return ModelBudgets(tuple(sized), unsized)
 
-    def _engine_tally(self, pool: Pool, added: View, elapsed: float) -> Tally:
-        tally = engine_tally(pool, added, self._budgets(pool, "engine"), rejudge=bool(self._config))
-        states, by_replica = gauges.states_of(self._view), added.grouped(*REPLICA)
-        for replica, now in self._view.of(pool).grouped(*REPLICA).items():
-            if (state := states.get(replica)) in (State.READY, State.STALLED):
-                enter_replica(tally, pool, replica_name(replica), by_replica[replica])
-            # Gauges speak for the time since the last page only if that was short.
-            if 0 < elapsed <= GAUGES_HOLD_SECONDS:
-                enter_pressure(tally, gauges.load_of(now, elapsed))
-                tally.totals.add(Total.STALLED_SECONDS, elapsed * (state is State.STALLED))
-                tally.totals.add(Total.STARTING_SECONDS, elapsed * (state is State.STARTING))
-        return tally
-
-    def _book_probes(self, added: View, at: float) -> None:
-        for name, model in added.only(c.PROBE_REQUESTS).grouped("target", "model_name"):
-            pool, of_probe = Pool(model), added.where(target=name, model_name=model)
-            budget = self._budgets(pool, "client").unsized
-            self._probes[name].forget(at)
-            tally = probe_tally(of_probe, budget, rejudge=bool(self._config))
-            self._probes[name].book(pool, at, tally)
-
-
-def _increase(page: Samples, earlier: Samples) -> Samples | None:
-    """None if a counter fell."""
-    increase: Samples = defaultdict(dict)
-    for name in _RISING & page.keys():
-        for labels, value in page[name].items():
-            increase[name][labels] = value - earlier.get(name, {}).get(labels, 0)
-            if increase[name][labels] < 0 and earlier:
-                return None
-    return increase
+    def _notes(self, model: ModelReport, since: float) -> Iterator[str]:
+        if self._config:
+            return
+        limits = defaultdict(list)
+        for budget in self._in_force(Subject(model.pool, model.labels.get("probe", "")), since):
+            limits[budget.name].append(budget.ttft)
+        if not limits:
+            yield "The sidecars' budgets are not among their series, so give one with --budget."
+        for name, values in limits.items():
+            if values[1:]:
+                yield (
+                    f"Budget {name!r} was {' and '.join(map(duration, sorted(values)))} in this "
+                    "window. Each request was judged by the one that its sidecar had."
+                )

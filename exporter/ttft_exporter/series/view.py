@@ -14,9 +14,9 @@ from ttft_exporter.sources.exposition import Samples
 
 Name = c.Metric | str
 Row = tuple[Mapping[str, str], float]
-# `instance` is Prometheus's, so on a sidecar's own page it is empty.
-Replica = tuple[str, ...]
+# `instance` is Prometheus's, so in a sidecar's own scrape it is empty.
 REPLICA = ("instance", "target")
+_ROLES = frozenset(Role)
 
 
 class View:
@@ -24,18 +24,12 @@ class View:
         self._rows: dict[str, list[Row]] = {}
 
     @classmethod
-    def of_page(cls, samples: Samples) -> "View":
+    def of_scrape(cls, samples: Samples) -> "View":
         view = cls()
         for name, family in samples.items():
             for labels, value in family.items():
                 view.add(name, dict(labels), value)
         return view
-
-    def as_page(self) -> Samples:
-        return {
-            name: {tuple(sorted(labels.items())): value for labels, value in rows}
-            for name, rows in self._rows.items()
-        }
 
     def add(self, name: Name, labels: Mapping[str, str], value: float) -> None:
         if exposition.usable(value):
@@ -64,16 +58,15 @@ class View:
                 views[key]._rows.setdefault(name, []).append(row)
         return views
 
-    def of(self, pool: Pool) -> "View":
-        return self.where(model_name=pool.model, serving_role=pool.role)
+    def by_replica(self) -> dict[str, "View"]:
+        return {"/".join(filter(None, key)): view for key, view in self.grouped(*REPLICA).items()}
 
-    def pools(self) -> list[Pool]:
-        judged = self.only(c.BUDGET_REQUESTS).where(vantage="engine")
-        return [
-            Pool(model, role)
-            for role in Role
-            for model in judged.where(serving_role=role).by(c.BUDGET_REQUESTS, "model_name")
-        ]
+    def by_pool(self) -> dict[Pool, "View"]:
+        views = self.grouped("model_name", "serving_role").items()
+        return {Pool(model, Role(role)): view for (model, role), view in views if role in _ROLES}
+
+    def is_all_zero(self) -> bool:
+        return not any(value for rows in self._rows.values() for _, value in rows)
 
     def by(self, name: Name, label: str) -> Sums[str]:
         sums: Sums[str] = Sums()
@@ -107,14 +100,6 @@ class View:
             counts.append(max(min(round(upto), round(count)) - below, 0))
             below += counts[-1]
         return Histogram(tuple(sorted(cumulative)), tuple(counts), total)
-
-
-def replica_of(labels: Mapping[str, str]) -> Replica:
-    return tuple(labels.get(label, "") for label in REPLICA)
-
-
-def replica_name(replica: Replica) -> str:
-    return "/".join(filter(None, replica))
 
 
 def _by_bound(buckets: Iterable[tuple[str, float]]) -> Sums[float]:

@@ -6,14 +6,15 @@ from ttft_exporter import __version__
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.accountant import Fate
 from ttft_exporter.accounting.tally import Judged
-from ttft_exporter.diagnosis.report import now_of
 from ttft_exporter.model.phases import in_order
 from ttft_exporter.model.readings import Timer
 from ttft_exporter.model.status import State
+from ttft_exporter.monitor.monitor import EngineAccount
 from ttft_exporter.plumbing.notices import Notices
 from ttft_exporter.series import export
+from ttft_exporter.series.cold_starts import add_starts
 from ttft_exporter.series.families import Families
-from ttft_exporter.sidecar.monitor import EngineAccount, SidecarMonitor
+from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.span_results import BatchResult, ForwardResult, Lost
 from ttft_exporter.sources.spans import Skipped
 
@@ -27,14 +28,12 @@ class MetricsCollector:
         out.add(c.BUILD_INFO, [__version__], 1)
         export.add_budgets(out, monitor.config.budgets)
         with monitor.lock:  # once: among many busy watchers, each taking of it is a long queue
-            engines = dict(monitor.engines)
-            for name, engine in engines.items():
+            for name, engine in monitor.engines.items():
                 _add_engine(out, name, engine)
+                add_starts(out, name, engine.starts)
                 self._add_models(out, name, engine)
             if monitor.config.records.enabled:
                 self._add_receiver(out)
-        for engine in engines.values():
-            self._add_part(out, engine.starts.collect)
         for collect in monitor.collectors:
             self._add_part(out, collect)
         return out
@@ -49,7 +48,8 @@ class MetricsCollector:
         config = self._monitor.config
         for pool, account in engine.pools.items():
             labels, tally = (name, *pool), account.tally
-            export.add_gauges(out, labels, now_of(pool, [engine.status] if engine.status else []))
+            if engine.status and pool in engine.status.pools:
+                export.add_gauges(out, labels, engine.status.pools[pool])
             export.add_totals(out, labels, tally)
             for budget in (
                 config.budgets_for(pool.model) if Timer.FIRST_TOKEN in tally.timers else ()

@@ -1,32 +1,29 @@
-"""One configured probe in the sidecar: its schedule, its series and its place on the page."""
+"""One configured probe in the sidecar: its schedule and its series."""
 
 import logging
 import threading
 import time
 from bisect import bisect_left
-from collections import Counter, deque
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.accounting.tally import LADDERS, Judged, Ladder, Tally
-from ttft_exporter.config import Config
+from ttft_exporter.accounting.history import Subject
+from ttft_exporter.accounting.tally import LADDERS, Judged, Ladder, Tally, Total
 from ttft_exporter.config.probes import Probe
-from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.model.errors import ConfigError
 from ttft_exporter.model.phases import Phase
-from ttft_exporter.model.readings import UNKNOWN_MODEL, Role, Timer
+from ttft_exporter.model.readings import UNKNOWN_MODEL, Pool, Role, Timer
+from ttft_exporter.model.status import ProbeStatus
 from ttft_exporter.model.text import printable
+from ttft_exporter.monitor.monitor import Monitor
 from ttft_exporter.plumbing.notices import log
-from ttft_exporter.probe.account import budget_of, enter_result, report_results
+from ttft_exporter.probe.account import budget_of, status_after, tally_of
 from ttft_exporter.probe.attempt import Attempt, Outcome
 from ttft_exporter.probe.prober import Prober, Result
 from ttft_exporter.series.export import add_judged
 from ttft_exporter.series.families import Families
-from ttft_exporter.sidecar.monitor import HISTORY_SECONDS
 
 MAX_MODELS = 10
-MAX_ON_THE_PAGE = 200
 _ALWAYS = {Phase.NETWORK, Phase.UNATTRIBUTED}
 _WITH_DIRECT = set(Phase) - {Phase.KV_TRANSFER}
 
@@ -34,8 +31,6 @@ _WITH_DIRECT = set(Phase) - {Phase.KV_TRANSFER}
 @dataclass(slots=True)
 class _Account:
     tally: Tally = field(default_factory=Tally)
-    outcomes: Counter[Outcome] = field(default_factory=Counter)
-    buffered: int = 0
     reasoning: Ladder = field(default_factory=Ladder)
     answer: Ladder = field(default_factory=Ladder)
 
@@ -43,13 +38,13 @@ class _Account:
 class PeriodicProbe(threading.Thread):
     """One probe at a time, never sooner than its interval, and no catching up after a slow one."""
 
-    def __init__(self, probe: Probe, config: Callable[[], Config]) -> None:
+    def __init__(self, probe: Probe, monitor: Monitor) -> None:
         super().__init__(name=f"probe {probe.name}", daemon=True)
-        self.probe, self._config = probe, config
+        self.probe, self._monitor = probe, monitor
         self.stop = threading.Event()
         self._lock = threading.Lock()
         self._accounts = {probe.model: _Account()} if probe.model else {}
-        self._recent: deque[Result] = deque(maxlen=MAX_ON_THE_PAGE)
+        self._status = ProbeStatus(probe.location)
         self._last_outcome = Outcome.OK
 
     def run(self) -> None:
@@ -57,14 +52,14 @@ class PeriodicProbe(threading.Thread):
         while True:
             began = time.monotonic()
             result = self._send(prober)
-            self._enter(result)
+            self.take(result)
             self._log(result.attempt)
             rest = max(began + self.probe.interval - time.monotonic(), result.attempt.retry_after)
             if self.stop.wait(rest):
                 return
 
     def collect(self, out: Families) -> None:
-        probe, config, ladder = self.probe, self._config(), LADDERS[Timer.FIRST_TOKEN]
+        probe, config, ladder = self.probe, self._monitor.config, LADDERS[Timer.FIRST_TOKEN]
         with self._lock:
             for model, account in self._accounts.items():
                 labels, tally = (probe.name, model, probe.location), account.tally
@@ -83,19 +78,9 @@ class PeriodicProbe(threading.Thread):
                         c.PROBE_PHASE_SECONDS, [*labels, phase], tally.split.phases.get(phase, 0)
                     )
                 for outcome in Outcome:
-                    out.add(c.PROBE_REQUESTS, [*labels, outcome], account.outcomes[outcome])
-                out.add(c.PROBE_BUFFERED, labels, account.buffered)
+                    out.add(c.PROBE_REQUESTS, [*labels, outcome], tally.probes.get(outcome, 0))
+                out.add(c.PROBE_BUFFERED, labels, tally.totals.get(Total.BUFFERED_PROBES, 0))
                 add_judged(out, (probe.name, model, Role.BOTH), budget, judged, phases, "client")
-
-    def report(self, since: float) -> ModelReport | None:
-        with self._lock:
-            results = [result for result in self._recent if result.at + result.waited >= since]
-        if not results:
-            return None
-        model = results[-1].model
-        labels = {"target": self.probe.name, "location": self.probe.location}
-        report = report_results(model, results, budget_of(self._config(), model))
-        return replace(report, labels={name: value for name, value in labels.items() if value})
 
     def _send(self, prober: Prober) -> Result:
         try:
@@ -108,7 +93,7 @@ class PeriodicProbe(threading.Thread):
         attempt = Attempt(time.monotonic(), outcome=Outcome.ERROR, problem=problem)
         return Result(time.time(), self.probe.model or UNKNOWN_MODEL, attempt, {})
 
-    def _enter(self, result: Result) -> None:
+    def take(self, result: Result) -> None:
         attempt = result.attempt
         with self._lock:
             # A failure to list the models belongs to the one that was last served.
@@ -117,16 +102,13 @@ class PeriodicProbe(threading.Thread):
             account = self._accounts[model] = self._accounts.pop(model, _Account())
             if len(self._accounts) > MAX_MODELS:
                 del self._accounts[next(iter(self._accounts))]
-            enter_result(account.tally, result, budget_of(self._config(), model))
-            account.outcomes[attempt.outcome] += 1
-            account.buffered += result.is_buffered
+            account.tally.merge(tally := tally_of(result, budget_of(self._monitor.config, model)))
             if attempt.reasoning_at:
                 _observe(account.reasoning, result.until(attempt.reasoning_at))
                 _observe(account.answer, result.until(attempt.answer_at))
-            del attempt.token_times[1:]  # the page needs only the first
-            self._recent.append(result)
-            while self._recent[0].at < result.at - HISTORY_SECONDS:
-                self._recent.popleft()
+        self._status = status_after(result, self._status)
+        subject, ended_at = Subject(Pool(model), self.probe.name), result.at + result.waited
+        self._monitor.post_probe(subject, ended_at, tally, self._status)
 
     def _log(self, attempt: Attempt) -> None:
         """When the outcome changes: a server's words can differ with every request."""

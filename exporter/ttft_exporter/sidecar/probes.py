@@ -1,11 +1,9 @@
 """Runs the configured probes, and exports their results."""
 
 import threading
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ttft_exporter.config.probes import Probe
-from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 
@@ -19,7 +17,6 @@ def run_probes(monitor: SidecarMonitor, stop: threading.Event) -> list[threading
     """Starts its threads and returns them. They follow `monitor.config` as it is reloaded."""
     probes = _Probes(monitor)
     monitor.collectors.append(probes.collect)
-    monitor.reporters.append(probes.add_to)
     thread = threading.Thread(target=probes.follow, args=(stop,), name="probes", daemon=True)
     thread.start()
     return [thread]
@@ -40,10 +37,6 @@ class _Probes:
         for probe in self._running.values():
             probe.collect(out)
 
-    def add_to(self, report: Report) -> Report:
-        probed = (probe.report(report.start or 0.0) for probe in self._running.values())
-        return replace(report, models=[*report.models, *filter(None, probed)])
-
     def _run_only(self, wanted: tuple[Probe, ...]) -> None:
         """One that a reload left as it was keeps its counters and its schedule."""
         if wanted == tuple(self._running):
@@ -52,8 +45,7 @@ class _Probes:
 
         earlier = self._running
         self._running = {
-            probe: earlier.get(probe) or PeriodicProbe(probe, lambda: self._monitor.config)
-            for probe in wanted
+            probe: earlier.get(probe) or PeriodicProbe(probe, self._monitor) for probe in wanted
         }
         for probe in earlier.keys() - self._running.keys():
             earlier[probe].stop.set()

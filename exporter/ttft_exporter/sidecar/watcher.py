@@ -1,19 +1,20 @@
-"""One thread for each engine: polls it, takes in its records, and posts the result."""
+"""One thread for each engine: polls it, feeds the pipeline, and logs what is worth knowing."""
 
 import logging
 import threading
 from collections import Counter, deque
 
-from ttft_exporter.accounting.accountant import Accountant, Fate
-from ttft_exporter.accounting.polls.tracker import Progress, Tracker
-from ttft_exporter.config import Config, Engine
+from ttft_exporter.accounting.accountant import Fate
+from ttft_exporter.accounting.polls.tracker import Progress
+from ttft_exporter.config import Engine
+from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.readings import Interval, Poll, Record
 from ttft_exporter.model.status import State, Status
-from ttft_exporter.model.text import printable
+from ttft_exporter.model.text import duration, printable
+from ttft_exporter.monitor.pipeline import Pipeline
 from ttft_exporter.plumbing.notices import Notices, log
-from ttft_exporter.sidecar.monitor import Booking, SidecarMonitor
+from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sources.engine_poller import EnginePoller
-from ttft_exporter.sources.spans.stages import StageJoiner
 
 MAX_INBOX = 100_000
 FATES_JUDGED_TOGETHER = 50
@@ -25,23 +26,19 @@ _STALLED = "requests are in it and no token is coming"
 
 
 class Watcher(threading.Thread):
-    _config: Config
-    _tracker: Tracker
-    _accountant: Accountant
-
     def __init__(
         self, engine: Engine, monitor: SidecarMonitor, interval: float, stop: threading.Event
     ) -> None:
         super().__init__(name=f"watch {engine.name}", daemon=True)
         self.engine, self._monitor, self._interval, self._stopping = engine, monitor, interval, stop
-        self._account = monitor.open_account(engine)
+        expects_records = monitor.config.has_records(engine)
+        self._pipeline = Pipeline(engine, monitor, in_sidecar=True, expects_records=expects_records)
+        self._account = self._pipeline.account
         self._inbox: deque[Record | Interval] = deque()
-        self._notices, self._stages = Notices(), StageJoiner()
-        self._bookings: list[Booking] = []
+        self._notices = Notices()
         self._recent_fates: Counter[Fate] = Counter()
         self._owes_recovery = True
         self._has_failed = False
-        self._start_afresh()
 
     def offer(self, record: Record | Interval) -> bool:
         """Called from a receiver's thread. Returns False if there is no room."""
@@ -54,7 +51,7 @@ class Watcher(threading.Thread):
         try:
             self._watch()
         finally:
-            self._account.starts.close()
+            self._pipeline.close()
         self._monitor.close_account(self._account)
 
     def _watch(self) -> None:
@@ -68,53 +65,36 @@ class Watcher(threading.Thread):
                 if not self._has_failed:
                     log.exception("%s: internal error; please report it", self.engine.name)
                 self._has_failed = True
-                self._start_afresh()
+                self._pipeline.start_afresh()
                 failed = Status(State.UNREADABLE, "an internal error; see the log")
                 self._monitor.post(self._account, poll, failed, ())
 
     def take(self, poll: Poll) -> None:
+        accountant, starts = self._pipeline.accountant, self._account.starts.starts
+        records_flowed = accountant.records_flow
         spans = [self._inbox.popleft() for _ in range(len(self._inbox))]
-        intervals = [span for span in spans if isinstance(span, Interval)]
-        for interval in intervals:
-            self._stages.add(interval)
-        sent = [span for span in spans if isinstance(span, Record)]
-        records = list(self._stages.join(sent, poll.at + poll.clock_offset))
-        if poll.kind and self.engine.keeps_records:
-            records = list(poll.records)  # spans would be of the same requests, and know less
-        self._tracker.identity.learn(records)
-        if self._config is not self._monitor.config:
-            self._config = self._monitor.config
-            self._accountant.reconfigure(self._config)
-        progress = self._tracker.observe(poll)
-        records_flowed = self._accountant.records_flow
-        self._accountant.advance(poll.at, progress, records)
-        status, bookings, self._bookings = self._tracker.status, self._bookings, []
-        assert status is not None
-        self._account.starts.observe(poll, status, progress, intervals)
-        self._monitor.post(self._account, poll, status, bookings)
-        self._count_fates()
-        self._log(status, progress)
-        if records_flowed and not self._accountant.records_flow:
+        progress = self._pipeline.take(poll, spans)
+
+        self._count_fates(accountant.fates)
+        if self._account.starts.starts > starts:
+            self._log_start(self._account.starts.recent[-1])
+        if status := self._account.status:
+            self._log(status, progress)
+        if records_flowed and not accountant.records_flow:
             self._warn_of_no_records()
+
+    def _log_start(self, start: ColdStart) -> None:
+        about = "about " if start.estimated else ""
+        log.info("%s: cold start of %s%s", self.engine.name, about, duration(start.seconds))
 
     def _note_sources(self, problems: dict[str, str | None]) -> None:
         self._account.sources_up = {name: problem is None for name, problem in problems.items()}
         for problem in filter(None, problems.values()):
             self._notices.say(logging.WARNING, f"{self.engine.name}: {problem}")
 
-    def _start_afresh(self) -> None:
-        config = self._config = self._monitor.config
-        self._bookings = []
-        self._tracker = Tracker.of(self.engine)
-        self._accountant = Accountant(
-            config,
-            lambda pool, at, tally: self._bookings.append((pool, at, tally)),
-            expects_records=config.has_records(self.engine),
-        )
-
-    def _count_fates(self) -> None:
-        while self._accountant.fates:
-            fate, spans = self._accountant.fates.popitem()
+    def _count_fates(self, fates: Counter[Fate]) -> None:
+        while fates:
+            fate, spans = fates.popitem()
             self._monitor.count(self._monitor.spans, fate, spans)
             self._recent_fates[fate] += spans
         if self._recent_fates.total() >= FATES_JUDGED_TOGETHER:

@@ -48,7 +48,7 @@ class Site:
             from ttft_exporter.outputs.status_page import render_page  # most sidecars never show it
 
             links = {name: None if name == window else f"?window={name}" for name in WINDOWS}
-            report = self._monitor.report(time.time(), WINDOWS[window])
+            report = self._monitor.report_last(WINDOWS[window], time.time())
             return render_page(report, links | {"metrics": "metrics"}).encode(errors="replace")
 
         return self._pages.make(window, make)

@@ -38,18 +38,16 @@ class Worker:
     def stop(self) -> None:
         self._stop.set()
         self._is_running = False
-        monitor = self._monitor
-        monitor.collectors = [hook for hook in monitor.collectors if hook not in self._added]
-        monitor.reporters = [hook for hook in monitor.reporters if hook not in self._added]
+        self._monitor.collectors = [c for c in self._monitor.collectors if c not in self._added]
 
     def _launch(self) -> None:
         self._stop, self._started_at = threading.Event(), time.monotonic()
-        self._is_running, before = True, self._hooks()
+        self._is_running, before = True, list(self._monitor.collectors)
         try:
             try:
                 self.threads = self._start(self._stop)
             finally:
-                self._added = [hook for hook in self._hooks() if hook not in before]
+                self._added = [c for c in self._monitor.collectors if c not in before]
         except Exception:  # noqa: BLE001
             log.exception("cannot start %s", printable(self._name))
             self._fail()
@@ -62,9 +60,6 @@ class Worker:
             self._pause = 0.0
         self._due_at = now + self._pause
         self._pause = min(2 * self._pause or 1.0, LONGEST_PAUSE_SECONDS)
-
-    def _hooks(self) -> list[object]:
-        return [*self._monitor.collectors, *self._monitor.reporters]
 
 
 def in_a_thread(name: str, run: Callable[[threading.Event], None]) -> Start:

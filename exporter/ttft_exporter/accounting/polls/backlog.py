@@ -1,5 +1,6 @@
 """The signs that come before any histogram moves: time spent waiting, and a stall."""
 
+import math
 from collections import deque
 
 from ttft_exporter.accounting.steps import Load
@@ -12,12 +13,17 @@ MAX_COHORTS = 4096
 IDLE_STALL_FACTOR = 3
 
 
+def watched_between(earlier: float, later: float) -> float:
+    """The seconds for which two polls' gauges can speak."""
+    return later - earlier if 0 <= later - earlier <= MAX_GAP_SECONDS else 0.0
+
+
 class Backlog:
     """Follows one scheduler's gauges."""
 
     def __init__(self, stall_after: float) -> None:
         self._stall_after = stall_after
-        self._at = 0.0
+        self._at = -math.inf
         self._previous: Series | None = None
         self._frozen_for = 0.0
         self._cohorts: deque[tuple[float, float]] = deque()  # first seen waiting, how many
@@ -29,18 +35,19 @@ class Backlog:
 
     def interrupt(self) -> None:
         """A poll failed. A stall goes on if the next page shows no progress."""
-        self._at = float("-inf")
+        self._at = -math.inf
 
-    def observe(self, series: Series, at: float) -> Load:
-        previous, elapsed = self._previous or series, at - self._at
-        if self._previous is None or not 0 <= elapsed <= MAX_GAP_SECONDS:
-            elapsed = 0.0
+    def observe(self, series: Series, at: float, is_unanswered: bool = False) -> Load:
+        """`is_unanswered`: the engine is stalled, though its gauges do not show it."""
+        previous, elapsed = self._previous or series, watched_between(self._at, at)
         self._previous, self._at = series, at
 
         was_stalled = self.stalled
         self._frozen_for = self._frozen_for + elapsed if is_frozen(series, previous) else 0.0
         stalled_seconds = (elapsed if was_stalled else self._frozen_for) if self.stalled else 0.0
 
+        if is_unanswered and series.running is not None:
+            stalled_seconds = max(stalled_seconds, elapsed)
         longest_wait = 0.0
         if series.waiting is not None:
             served = series.observed(Timer.FIRST_TOKEN) - previous.observed(Timer.FIRST_TOKEN)

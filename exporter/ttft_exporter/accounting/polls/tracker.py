@@ -1,6 +1,7 @@
-"""Follows one engine from poll to poll. Live polling and replay both come through here."""
+"""Follows one engine from poll to poll."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
 from ttft_exporter.accounting.polls.backlog import Backlog, Unanswered
@@ -9,12 +10,10 @@ from ttft_exporter.accounting.polls.identity import Identity
 from ttft_exporter.accounting.polls.new_process import LONGEST_START_SECONDS, could_be_new
 from ttft_exporter.accounting.polls.restarts import Origin, RestartDetector, TrustedScrape, fell
 from ttft_exporter.accounting.steps import Load, Step
-from ttft_exporter.config import Engine
 from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.errors import UnreadableError
-from ttft_exporter.model.readings import Poll, Pool, Reading, Series, SeriesKey
-from ttft_exporter.model.status import State, Status
-from ttft_exporter.sources.engines import reading_of
+from ttft_exporter.model.readings import Poll, Reading, Series, SeriesKey
+from ttft_exporter.model.status import Gauges, State, Status
 
 # A scheduler that is missing from the page for this long is forgotten.
 FORGET_AFTER_SECONDS = 3600.0
@@ -43,8 +42,11 @@ class _Scheduler:
 
 
 class Tracker:
-    def __init__(self, stall_after: float, identity: Identity | None = None) -> None:
-        self._stall_after = stall_after
+    def __init__(
+        self, read: Callable[[Poll], Reading], stall_after: float, identity: Identity | None = None
+    ) -> None:
+        """`read` raises UnreadableError."""
+        self._read, self._stall_after = read, stall_after
         self.identity = identity or Identity()
         self._restarts = RestartDetector()
         self._schedulers: dict[SeriesKey, _Scheduler] = {}
@@ -55,16 +57,11 @@ class Tracker:
         self._clock_offset = 0.0
         self.status: Status | None = None
 
-    @classmethod
-    def of(cls, engine: Engine) -> "Tracker":
-        return cls(engine.stall_after, Identity(engine.model, engine.serving_role))
-
     def observe(self, poll: Poll) -> Progress:
         if self._first_poll_at is None:
             self._first_poll_at = poll.at
         try:
-            self.identity.learn(poll.records)
-            reading = self.identity.of(reading_of(poll), poll.model)
+            reading = self.identity.of(self._read(poll), poll.model)
         except UnreadableError as error:
             self._restarts.miss(poll)
             self.status = Status(self._state_without_reading(poll), error.cause)
@@ -90,19 +87,12 @@ class Tracker:
         return State.STARTING if loading else State.DOWN
 
     def _status(self, reading: Reading, at: float) -> Status:
-        longest_wait: dict[Pool, float] = {}
-        stalled = set()
-        for scheduler in self._schedulers.values():
-            if scheduler.seen_at == at:
-                pool = scheduler.series.pool
-                longest_wait[pool] = max(longest_wait.get(pool, 0), scheduler.load.longest_wait)
-                if scheduler.backlog.stalled or self._unanswered.stalled:
-                    stalled.add(pool)
-        state = State.STALLED if stalled else State.READY
-        if any(series.asleep for series in reading.series.values()):
-            state, stalled = State.SLEEPING, set()
-        problem = "; ".join(reading.flaws) or None
-        return Status(state, problem, reading, longest_wait, frozenset(stalled))
+        schedulers = {key: s for key, s in self._schedulers.items() if s.seen_at == at}
+        stalled = {
+            k for k, s in schedulers.items() if s.backlog.stalled or self._unanswered.stalled
+        }
+        waits = {key: scheduler.load.longest_wait for key, scheduler in schedulers.items()}
+        return status_of(reading, stalled, waits)
 
     def _advance(self, scrapes: Iterable[TrustedScrape]) -> Progress:
         progress = Progress(clock_offset=self._clock_offset)
@@ -120,7 +110,7 @@ class Tracker:
                 if scrape.after_outage:
                     scheduler.backlog.interrupt()
                 scheduler.series, scheduler.seen_at = series, at
-                scheduler.load = scheduler.backlog.observe(series, at)
+                scheduler.load = scheduler.backlog.observe(series, at, self._unanswered.stalled)
                 progress.steps.append(scheduler.deltas.step(series, at, scheduler.load))
             self._schedulers = {
                 k: s for k, s in self._schedulers.items() if at - s.seen_at < FORGET_AFTER_SECONDS
@@ -155,3 +145,19 @@ class Tracker:
         scheduler = _Scheduler(deltas, Backlog(self._stall_after), series, scrape.at)
         self._schedulers[key] = scheduler
         return scheduler
+
+
+def status_of(
+    reading: Reading, stalled: Set[SeriesKey], longest_waits: Mapping[SeriesKey, float]
+) -> Status:
+    state = State.STALLED if stalled else State.READY
+    if any(series.asleep for series in reading.series.values()):
+        state, stalled = State.SLEEPING, set()
+    ranks = defaultdict(list)
+    for key, s in reading.series.items():
+        wait = longest_waits.get(key, 0.0)
+        ranks[s.pool].append(
+            Gauges(s.waiting, s.running, s.kv_usage, wait, key in stalled, s.deferred)
+        )
+    pools = {pool: Gauges.sum(of_pool) for pool, of_pool in ranks.items()}
+    return Status(state, "; ".join(reading.flaws) or None, reading, pools, reading.engine)

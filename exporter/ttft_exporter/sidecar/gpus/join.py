@@ -10,8 +10,9 @@ from functools import cache
 from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.model.readings import Count, Timer
 from ttft_exporter.model.text import printable
+from ttft_exporter.monitor.monitor import EngineAccount
 from ttft_exporter.plumbing.notices import Notices, log
-from ttft_exporter.sidecar.monitor import EngineAccount, SidecarMonitor
+from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sources.gpu.owners import Claim, Owner
 from ttft_exporter.sources.gpu.readings import Clocks, Snapshot
 from ttft_exporter.sources.gpu.source import GpuSource
@@ -72,10 +73,10 @@ class Join:
         clocks = self._source.clocks({uuid for each in busy for uuid in each.claim.uuids & working})
         for followed in busy:
             if (is_slowed := _any_slowed(followed.claim, snapshot, clocks)) is not None:
-                tally = Tally()
+                tally, account, now = Tally(), followed.account, time.time()
                 tally.totals.add(Total.GPU_WATCHED_SECONDS, seconds)
                 tally.totals.add(Total.GPU_THROTTLED_SECONDS, seconds * is_slowed)
-                self._monitor.book(followed.account, time.time(), tally)
+                self._monitor.book(account, [(pool, now, tally) for pool in account.serving])
 
     def _follow(self, account: EngineAccount) -> _Followed:
         followed = self._engines.get(account.engine.name)

@@ -1,0 +1,105 @@
+"""Reports on a window of history, wherever that came from: polls, spans or a sidecar's series."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ttft_exporter.accounting.history import Presence, Subject, TimeSlice
+from ttft_exporter.accounting.tally import Tally, Total
+from ttft_exporter.accounting.workload import Work, Workload
+from ttft_exporter.diagnosis.incidents import Slice
+from ttft_exporter.diagnosis.report import ModelReport, Moment, Report, report_model
+from ttft_exporter.diagnosis.whole_path import with_whole_paths
+from ttft_exporter.model.budgets import ModelBudgets
+from ttft_exporter.model.cold_start import ColdStart
+from ttft_exporter.model.readings import Pool, Role
+from ttft_exporter.model.status import Gauges, ProbeStatus, Status
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    slices: Sequence[TimeSlice]  # those that end before `since` are only for comparison
+    budgets_of: Callable[[Subject], ModelBudgets]
+    since: float = -math.inf
+    engines: Mapping[str, Status] = field(default_factory=dict)  # at the end
+    probes: Mapping[str, ProbeStatus] = field(default_factory=dict)
+    cold_starts: Sequence[ColdStart] = ()  # their `target` is the replica's name
+    is_timed: bool = True  # False for saved scrapes, which give totals and no time between them
+
+    def report(self) -> Report:
+        subjects = {s for piece in self.slices if piece.end > self.since for s in piece.packed}
+        in_order = sorted(subjects, key=lambda subject: (subject.probe, subject.pool))
+        models = [self._model(subject) for subject in in_order]
+        models = [model for model in models if not _is_from_before_its_role(model, models)]
+        starts = [start for start in self.cold_starts if start.ready_at > self.since]
+        return Report(with_whole_paths(models), engines=self.engines, cold_starts=starts)
+
+    def _model(self, subject: Subject) -> ModelReport:
+        pool, probe = subject
+        replicas = {} if probe else self._replicas_of(pool)
+        whole, timeline, earlier, window = Tally(), [], list[Slice](), list[Slice]()
+        for piece in self.slices:
+            tally, is_in_window = piece.tally(subject), piece.end > self.since
+            if is_in_window and subject in piece.packed:
+                whole.merge(tally)
+                waited = tally.totals.get(Total.WAITING_SECONDS)
+                timeline.append(Moment(piece.start, piece.end, tally.split, waited))
+            if self.is_timed and (compared := self._slice(piece, tally, replicas)):
+                (window if is_in_window else earlier).append(compared)
+        gauges = Gauges() if probe else gauges_of(pool, self.engines.values(), replicas.values())
+        status = self.probes.get(probe, ProbeStatus()) if probe else None
+        report = report_model(
+            pool, whole, self.budgets_of(subject), gauges, status, earlier, window
+        )
+        return replace(report, timeline=timeline, labels={"probe": probe} if probe else {})
+
+    def _replicas_of(self, pool: Pool) -> dict[str, str]:
+        """Each with its kind of engine. One that is starting may name its model only later."""
+        return {
+            name: presence.engine
+            for piece in self.slices
+            for name, presence in piece.replicas.items()
+            if pool in presence.pools
+        }
+
+    def _slice(self, piece: TimeSlice, tally: Tally, replicas: Collection[str]) -> Slice | None:
+        """None if nothing was seen: time with no data is not time with no traffic."""
+        whole, serving = tally.workload(), {}
+        for name, work in tally.replicas.items():
+            presence = piece.replicas.get(name, Presence())
+            if presence.absent <= presence.watched / 2:
+                seconds = presence.watched or piece.end - piece.start
+                serving[name] = Workload({**work, Work.SECONDS: seconds})
+        if not (serving or whole[Work.JUDGED] or whole[Work.REQUESTS] or whole[Work.FINISHED]):
+            return None
+        if len(replicas) > 1:  # a lone replica's start leaves no other to carry its load
+            whole[Work.STARTING_SECONDS] = self._starting_seconds(piece, replicas)
+        return Slice(piece.start, piece.end, whole, serving)
+
+    def _starting_seconds(self, piece: TimeSlice, replicas: Collection[str]) -> float:
+        seconds = {name: presence.starting for name, presence in piece.replicas.items()}
+        # An engine that restarts in place is down until it answers; only then is its start known.
+        for start in self.cold_starts:
+            began = start.ready_at - start.seconds
+            overlap = min(piece.end, start.ready_at) - max(piece.start, began)
+            seconds[start.target] = max(seconds.get(start.target, 0.0), overlap)
+        return sum(seconds.get(name, 0.0) for name in replicas)
+
+
+def gauges_of(pool: Pool, statuses: Iterable[Status], kinds: Iterable[str]) -> Gauges:
+    """Over those of the engines that serve the pool, or last served it."""
+    own = [status for status in statuses if pool in status.pools]
+    is_served, known = any(status.state.is_serving for status in own), set(kinds) - {""}
+    return replace(
+        Gauges.sum([status.pools[pool] for status in own]),
+        absent=own[0].state if own and not is_served else None,
+        role=pool.role,
+        engine=known.pop() if len(known) == 1 else None,
+    )
+
+
+def _is_from_before_its_role(model: ModelReport, models: Sequence[ModelReport]) -> bool:
+    """A worker counts as `both` until its first request tells its role."""
+    is_empty = not (model.split.requests or model.quantiles or model.budgets)
+    has_twin = any(m.pool.model == model.pool.model and m.pool != model.pool for m in models)
+    return model.vantage == "engine" and model.pool.role is Role.BOTH and is_empty and has_twin

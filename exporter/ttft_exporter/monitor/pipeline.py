@@ -1,0 +1,86 @@
+"""Takes one engine's polls and spans, live or recorded, and posts what they show to the monitor."""
+
+from collections.abc import Sequence
+
+from ttft_exporter.accounting.accountant import Accountant
+from ttft_exporter.accounting.polls.identity import Identity
+from ttft_exporter.accounting.polls.tracker import Progress, Tracker
+from ttft_exporter.cold_starts.watch import StartWatch
+from ttft_exporter.config import Engine
+from ttft_exporter.model.readings import Interval, Poll, Record
+from ttft_exporter.model.status import Status
+from ttft_exporter.monitor.monitor import Booking, Monitor
+from ttft_exporter.sources.engines import reading_of
+from ttft_exporter.sources.spans.stages import StageJoiner
+
+
+def tracker_for(engine: Engine) -> Tracker:
+    return Tracker(reading_of, engine.stall_after, Identity(engine.model, engine.serving_role))
+
+
+class Pipeline:
+    """One thread calls it."""
+
+    def __init__(
+        self, engine: Engine, monitor: Monitor, *, in_sidecar: bool, expects_records: bool
+    ) -> None:
+        self._engine, self._monitor, self._expects_records = engine, monitor, expects_records
+        self.account = monitor.open_account(engine)
+        expects_spans = in_sidecar and monitor.config.records.enabled
+        self._starts = StartWatch(engine, expects_spans=expects_spans, in_sidecar=in_sidecar)
+        self.account.starts = self._starts.totals
+        self._stages = StageJoiner()
+        self._has_own_records = False
+        self._last_poll: Poll | None = None
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """The next poll is a new baseline. What was posted stays."""
+        self._config, self._tracker = self._monitor.config, tracker_for(self._engine)
+        self._bookings: list[Booking] = []
+        self.accountant = Accountant(
+            self._config.budgets_for,
+            lambda pool, at, tally: self._bookings.append((pool, at, tally)),
+            expects_records=self._expects_records,
+        )
+
+    def take(self, poll: Poll, spans: Sequence[Record | Interval] = ()) -> Progress:
+        """`spans` are those that came since the last poll."""
+        intervals = [span for span in spans if isinstance(span, Interval)]
+        for interval in intervals:
+            self._stages.add(interval)
+        sent = [span for span in spans if isinstance(span, Record)]
+        records = list(self._stages.join(sent, poll.at + poll.clock_offset))
+        self._has_own_records |= bool(poll.records)
+        if poll.kind and (self._engine.keeps_records or self._has_own_records):
+            records = list(poll.records)  # spans would be of the same requests, and know less
+        if self._config is not self._monitor.config:
+            self._config = self._monitor.config
+            self.accountant.reconfigure(self._config.budgets_for)
+
+        self._tracker.identity.learn(records)
+        progress, self._last_poll = self._tracker.observe(poll), poll
+        self.accountant.advance(poll.at, progress, records)
+        status = self._follow_starts(poll, progress, intervals)
+        bookings, self._bookings = self._bookings, []
+        self._monitor.post(self.account, poll, status, bookings)
+        return progress
+
+    def finish(self) -> None:
+        """No more polls will come, so what was held back or waits for its records is booked."""
+        if poll := self._last_poll:
+            self.accountant.advance(poll.at, progress := self._tracker.finish())
+            self.accountant.finish()
+            self._follow_starts(poll, progress, [])
+            bookings, self._bookings = self._bookings, []
+            self._monitor.book(self.account, bookings)
+
+    def close(self) -> None:
+        self._starts.close()
+
+    def _follow_starts(self, poll: Poll, progress: Progress, spans: list[Interval]) -> Status:
+        status = self._tracker.status
+        assert status is not None
+        self._starts.observe(poll, status, progress, spans)
+        self.account.starts = self._starts.totals
+        return status
