@@ -24,3 +24,8 @@ class OfflineSidecar:
 
     def page(self):
         return self._collector.collect().text(self._labels, openmetrics=False)
+
+    def watch_too(self, **engine):
+        """Another engine. Returns the function that takes its polls."""
+        another = replace(self.monitor.config.engines[0], **engine)
+        return Watcher(another, self.monitor, 1.0, threading.Event()).take

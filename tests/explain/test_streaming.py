@@ -7,9 +7,12 @@ import random
 import subprocess
 import tracemalloc
 
+import pytest
+
 from harness.real.processes import TTFT
 from harness.real.servers import ttft
-from harness.simulators.vllm_metrics import T0, Rank, page
+from harness.simulators.otlp import attributes_of
+from harness.simulators.vllm_metrics import T0, Rank, Request, page
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Record
 from ttft_exporter.sources.spans.sorting import by_finish
@@ -55,3 +58,22 @@ def test_progress_shows_on_a_terminals_stderr_only(save):
     assert "Reading" in bar
     assert "100%" in bar
     assert (piped.stdout, piped.stderr) == (shown.stdout, "")
+
+
+@pytest.mark.parametrize(("models", "code"), [(100, 0), (101, 1)])
+def test_files_of_spans_have_an_engines_limit_on_models(save, models, code):
+    spans = (
+        {
+            "start_time_unix_nano": int((T0 + n) * 1e9),
+            "attributes": attributes_of(Request()) | {"gen_ai.response.model": f"model-{n}"},
+        }
+        for n in range(models)
+    )
+
+    done = ttft("explain", save("".join(json.dumps(span) + "\n" for span in spans)), "--json")
+
+    assert done.returncode == code
+    if code:
+        assert "over 100 models" in done.stderr
+    else:
+        assert len(json.loads(done.stdout)["models"]) == models

@@ -66,7 +66,7 @@ class TimeSlice:
 
 
 class History:
-    """Slices double in width as time passes, until they cover the horizon; what is older is dropped.
+    """Slices double in width until they cover the horizon; what is older is dropped.
 
     So the same polls fall in the same slices, whether they are watched live or replayed.
     """

@@ -68,7 +68,7 @@ class Window:
         for name, work in tally.replicas.items():
             presence = piece.replicas.get(name, Presence())
             if presence.absent <= presence.watched / 2:
-                seconds = presence.watched or piece.end - piece.start
+                seconds = presence.watched - presence.absent or piece.end - piece.start
                 serving[name] = Workload({**work, Work.SECONDS: seconds})
         if not (serving or whole[Work.JUDGED] or whole[Work.REQUESTS] or whole[Work.FINISHED]):
             return None

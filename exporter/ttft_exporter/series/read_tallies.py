@@ -103,7 +103,7 @@ def _step(pool: Pool, added: View) -> Step:
         first_tokens=added.histogram(c.FIRST_TOKEN),
         inter_token=added.histogram(c.INTER_TOKEN),
         decode_seconds=added.get(c.DECODE_SECONDS),
-        discarded={reason: round(discarded.get(reason, 0)) for reason in Discard},
+        discarded={reason: n for reason in Discard if (n := round(discarded.get(reason, 0)))},
         counts=counts,
         load=Load(
             waiting_seconds=added.get(c.WAITING_SECONDS),

@@ -1,0 +1,213 @@
+"""The same data gives the same report: live, replayed, or read back from series."""
+
+import os
+import random
+from dataclasses import replace
+
+import pytest
+
+from harness.real.stored_series import Scrapes, prometheus_holding
+from harness.simulators.offline_sidecar import OfflineSidecar
+from harness.simulators.scenarios import Scenario
+from harness.simulators.vllm_metrics import T0
+from ttft_exporter.config import Config
+from ttft_exporter.config.probes import make_probe
+from ttft_exporter.diagnosis.report import Report
+from ttft_exporter.explain.from_files import explain_files
+from ttft_exporter.explain.from_prometheus import explain_prometheus
+from ttft_exporter.model.budgets import Budget
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import Poll
+from ttft_exporter.outputs.as_json import report_json
+from ttft_exporter.probe.account import report_results
+from ttft_exporter.probe.attempt import Attempt, Outcome
+from ttft_exporter.probe.prober import Result
+from ttft_exporter.sidecar.periodic_probe import PeriodicProbe
+from ttft_exporter.sources.prometheus import prometheus_address
+from ttft_exporter.sources.recording import new_recording
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1))
+FIRST_SEED = int(os.environ.get("FUZZ_SEED", 0))
+SEEDS = range(FIRST_SEED, FIRST_SEED + 8 * ROUNDS)
+PROBE = make_probe("http://127.0.0.1:1", name="edge", model="llama", location="paris")
+
+
+def watched(scenario):
+    """The status page's report, and the sidecar's scrape after each round of polls."""
+    sidecar, scrapes = OfflineSidecar(scenario.config, T0, name="pod-0"), []
+    takes = [
+        sidecar.take,
+        *(sidecar.watch_too(name=f"pod-{n}") for n in range(1, scenario.replicas)),
+    ]
+    for polls in scenario.polls():
+        for take, poll in zip(takes, polls, strict=True):
+            take(poll)
+        scrapes.append(Poll(polls[0].at, 200, sidecar.page()))
+    return report_json(sidecar.monitor.report_last(900, scrapes[-1].at)), scrapes
+
+
+def explained(path, polls, config=None):
+    with new_recording(path) as recording:
+        for poll in polls:
+            recording.write(poll)
+    return report_json(explain_files([str(path)], config or Config(), own_budgets=False))
+
+
+def flat(value, path=""):
+    """Each number and text by its path, so that numbers can be compared but for rounding."""
+    if not isinstance(value, dict | list):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: v for key, item in items for k, v in flat(item, f"{path}/{key}").items()}
+
+
+def differences(one, other):
+    pairs = {path: (one.get(path), other.get(path)) for path in one.keys() | other.keys()}
+    return {path: pair for path, pair in pairs.items() if pair[0] != pytest.approx(pair[1])}
+
+
+def in_series(report):
+    """All of a report that series can carry; docs/commands.md lists what they cannot."""
+    models = []
+    for model in report["models"]:
+        left_out = {"ttft_bounds", "estimated", "notes", "fidelity", "exact_requests"}
+        kept = {key: value for key, value in model.items() if key not in left_out}
+        kept["ttft"] = model.get("ttft", {}).get("mean")
+        overruns = {p: s for p, s in model["budget"].get("overruns", {}).items() if s}
+        kept["budget"] = model["budget"] | {"overruns": overruns}  # a counter starts at zero
+        if not overruns:  # the tail is then the slowest 5%, by coarser bins
+            verdict = {key: model["verdict"].get(key) for key in ("within_budget", "cause")}
+            kept |= {"tail": None, "what_if": None, "verdict": verdict}
+        models.append(kept)
+    states = [(engine["target"], engine["state"]) for engine in report.get("engines", ())]
+    starts = [(start["target"], start["seconds"]) for start in report.get("cold_starts", ())]
+    return flat([models, report["window"], list(map(list, states + starts))])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_one_engine_gives_one_report_live_replayed_and_read_back(seed, tmp_path):
+    scenario = Scenario.drawn(seed, replicas=[1])
+
+    live, scrapes = watched(scenario)
+    replayed = explained(tmp_path / "engine", (p for (p,) in scenario.polls()), scenario.config)
+    read_back = explained(tmp_path / "sidecar", scrapes)
+
+    assert live["models"][0]["requests"] > 0
+    assert differences(flat(replayed["models"]), flat(live["models"])) == {}
+    assert differences(in_series(read_back), in_series(live)) == {}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_several_replicas_give_one_report_live_and_read_back(seed, tmp_path):
+    live, scrapes = watched(Scenario.drawn(seed, replicas=[2, 3]))
+
+    assert live["models"][0]["requests"] > 0
+    assert differences(in_series(explained(tmp_path / "sidecar", scrapes)), in_series(live)) == {}
+
+
+def from_prometheus(folder, scrapes_by_namespace):
+    """Each sidecar is scraped at every third poll."""
+    stored = Scrapes()
+    for namespace, scrapes in scrapes_by_namespace.items():
+        for scrape in scrapes[::3]:
+            stored.add(scrape.at, scrape.body, instance="watcher", namespace=namespace)
+    with prometheus_holding(folder, stored) as url:
+        window = (T0, scrapes[-1].at)
+        report = explain_prometheus(prometheus_address(url), Config(), *window, own_budgets=False)
+    return {model["labels"]["namespace"]: model for model in report_json(report)["models"]}
+
+
+def test_prometheus_gives_the_same_figures_and_phase(tmp_path):
+    runs = {}
+    for seed in SEEDS:
+        drawn = Scenario.drawn(seed, replicas=[1, 2])
+        runs[str(seed)] = watched(replace(drawn, seconds=125, interval=5))
+
+    stored = from_prometheus(tmp_path, {seed: scrapes for seed, (_, scrapes) in runs.items()})
+
+    for seed, (live, _) in runs.items():
+        pair = live["models"][0], stored[seed]
+        keys = ("requests", "phases", "decode", "prefill", "prefix_cache_hit_ratio", "backlog")
+        assert differences(*(flat([model.get(key) for key in keys]) for model in pair)) == {}, seed
+        assert pair[0]["budget"]["breaches"] == pair[1]["budget"]["breaches"], seed
+        if pair[0]["budget"].get("overruns"):
+            assert pair[0]["verdict"].get("phase") == pair[1]["verdict"].get("phase"), seed
+
+
+def test_a_queue_while_a_replica_starts_is_a_cold_start_everywhere(tmp_path):
+    scenario = Scenario("restart", 2, rate=6, begins=240, lasts=180, seconds=485, interval=5)
+    live, scrapes = watched(scenario)
+
+    read_back = explained(tmp_path / "sidecar", scrapes)
+    stored = from_prometheus(tmp_path, {"prod": scrapes})
+
+    for model in (*live["models"], *read_back["models"], stored["prod"]):
+        assert (model["verdict"]["phase"], model["verdict"]["cause"]) == ("queue", "cold_start")
+
+
+def test_so_is_one_while_a_new_replica_has_yet_to_name_its_model(tmp_path):
+    """A pod is replaced by another, whose port is closed while it loads."""
+    scenario = Scenario("restart", 2, rate=6, begins=60, lasts=50, seconds=116)
+    sidecar, scrapes = OfflineSidecar(Config(), T0, name="old"), []
+    steady, new = sidecar.watch_too(name="steady"), None
+    for first, second in scenario.polls():
+        if first.refused and new is None:
+            sidecar.monitor.close_account(sidecar.monitor.engines["old"])
+            new = sidecar.watch_too(name="new")
+        (new or sidecar.take)(first)
+        steady(second)
+        scrapes.append(Poll(first.at, 200, sidecar.page()))
+
+    live = report_json(sidecar.monitor.report_last(900, scrapes[-1].at))
+
+    assert live["models"][0]["verdict"]["cause"] == "cold_start"
+    assert differences(in_series(explained(tmp_path / "s", scrapes)), in_series(live)) == {}
+
+
+def probe_result(at, phases, outcome=Outcome.OK, **more):
+    attempt = Attempt(0.0, token_times=[1.0] * (outcome is Outcome.OK), outcome=outcome)
+    return Result(at, "llama", attempt, phases, **more)
+
+
+def probed(results, path):
+    """The reports of `ttft probe`, of the status page and of `explain` on the sidecar."""
+    sidecar = OfflineSidecar(Config(), T0)
+    sidecar.monitor.engines.clear()
+    probe = PeriodicProbe(PROBE, sidecar.monitor)
+    sidecar.monitor.collectors.append(probe.collect)
+    scrapes = [Poll(T0, 200, sidecar.page())]
+    for result in results:
+        probe.take(result)
+        scrapes.append(Poll(result.at + result.waited, 200, sidecar.page()))
+    command = report_json(Report([report_results("llama", results, Budget())]))
+    live = report_json(sidecar.monitor.report_last(900, scrapes[-1].at))
+    return command, live, explained(path, scrapes)
+
+
+def test_a_probes_slow_prefill_is_nowhere_blamed_on_its_prompt(tmp_path):
+    results = [probe_result(T0 + 10 * n, {Phase.PREFILL: 3.0}) for n in range(5)]
+
+    for report in probed(results, tmp_path / "sidecar"):
+        advice = report["models"][0]["verdict"]["advice"]
+        assert "A probe's prompt is tiny" in advice
+        assert "Shorten prompts" not in advice
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_probes_give_one_report_from_the_command_live_and_read_back(seed, tmp_path):
+    chance = random.Random(seed)
+    slow, outcomes = chance.choice(list(Phase)), [Outcome.OK] * 6 + chance.sample(list(Outcome), 2)
+    results = [
+        probe_result(
+            T0 + 10 * number,
+            dict.fromkeys(Phase, 0.01) | {slow: chance.choice([0.1, 3.0])},
+            chance.choice(outcomes),
+            is_buffered=chance.random() < 0.05,
+        )
+        for number in range(12)
+    ]
+
+    command, live, read_back = probed(results, tmp_path / "sidecar")
+
+    assert command["models"][0]["verdict"] == live["models"][0]["verdict"]
+    assert differences(in_series(read_back), in_series(live)) == {}
