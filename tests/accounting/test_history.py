@@ -8,24 +8,24 @@ from ttft_exporter.model.readings import Pool
 SUBJECT = Subject(Pool("m"))
 
 
-def book_one_request(history, at):
+def one_request():
     tally = Tally()
     tally.split = Split(1)
-    history.book(SUBJECT, at, tally)
+    return tally
 
 
 def filled(history, times):
     for at in times:
         history.advance(at)
-        book_one_request(history, at)
+        history.book(SUBJECT, at, one_request())
     return history.slices()
 
 
 def test_a_late_booking_for_long_ago_does_not_push_out_the_present():
     history = History(900, width=10)
-    book_one_request(history, 5000)
+    history.book(SUBJECT, 5000, one_request())
 
-    book_one_request(history, 100)
+    history.book(SUBJECT, 100, one_request())
     history.advance(5001)
 
     assert [piece.start for piece in history.slices()] == [5000]
@@ -60,6 +60,21 @@ def test_slices_stop_widening_once_they_cover_the_horizon():
 def test_a_late_booking_adds_to_a_slice_that_was_put_away():
     filled(history := History(), range(5))
 
-    book_one_request(history, 1.5)
+    history.book(SUBJECT, 1.5, one_request())
 
     assert [piece.tally(SUBJECT).split.requests for piece in history.slices()] == [1, 2, 1, 1, 1]
+
+
+def test_many_busy_models_get_wider_slices_and_lose_no_request(monkeypatch):
+    monkeypatch.setattr("ttft_exporter.accounting.history.MAX_BYTES", limit := 150_000)
+    history, subjects = History(900), [Subject(Pool(f"model-{n}")) for n in range(10)]
+    for at in range(100):
+        history.advance(at)
+        for subject in subjects:
+            history.book(subject, at, one_request())
+    history.advance(200)
+
+    slices = history.slices()
+
+    assert sum(len(packed) for piece in slices for packed in piece.packed.values()) <= limit
+    assert sum(piece.tally(s).split.requests for piece in slices for s in subjects) == 1000

@@ -13,6 +13,8 @@ from ttft_exporter.model.readings import Pool
 from ttft_exporter.model.status import State, Status
 
 MAX_SLICES = 120
+# Many busy models get wider slices, down to this few, rather than more memory.
+MAX_BYTES, FEWEST_SLICES = 32 << 20, 8
 
 
 class Subject(NamedTuple):
@@ -59,6 +61,8 @@ class TimeSlice:
             earlier = self.tally(subject)
             earlier.merge(tally)
             tally = earlier
+        for ladder in (*tally.timers.values(), *tally.phase_times.values()):
+            ladder.exemplars.clear()  # they are for /metrics, and no report shows them
         self.packed[subject] = zlib.compress(pickle.dumps(tally), 1)
 
     def note(self, replica: str, presence: Presence) -> None:
@@ -88,6 +92,8 @@ class History:
         reach = self._horizon + self._width  # in either direction, as the clock may be set back
         self._slices = {i: s for i, s in self._slices.items() if abs(now - s.start) <= reach}
         while self._length(now) > MAX_SLICES and self._width * MAX_SLICES < reach:
+            self._widen()
+        while len(self._slices) > FEWEST_SLICES and self._size() > MAX_BYTES:
             self._widen()
         self._present = self._index(now)
 
@@ -119,6 +125,9 @@ class History:
         indexes = [*self._slices, self._index(now)]
         return max(indexes) - min(indexes) + 1
 
+    def _size(self) -> int:
+        return sum(sum(map(len, piece.packed.values())) for piece in self._slices.values())
+
     def _open(self, at: float) -> int:
         if (index := self._index(at)) not in self._slices:
             start = self._origin + index * self._width
@@ -132,10 +141,12 @@ class History:
             wide = self._slices[self._open((piece.start + piece.end) / 2)]
             for replica, presence in piece.replicas.items():
                 wide.note(replica, presence)
-            while piece.packed:
-                subject = next(iter(piece.packed))
-                wide.add(subject, piece.tally(subject))
-                del piece.packed[subject]
+            for subject, packed in piece.packed.items():
+                if subject in wide.packed:
+                    wide.add(subject, piece.tally(subject))
+                else:
+                    wide.packed[subject] = packed
+            piece.packed.clear()
 
 
 def _pack(tallies: Mapping[tuple[int, Subject], Tally], slices: Mapping[int, TimeSlice]) -> None:

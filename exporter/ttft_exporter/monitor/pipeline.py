@@ -9,7 +9,8 @@ from ttft_exporter.cold_starts.watch import StartWatch
 from ttft_exporter.config import Engine
 from ttft_exporter.model.readings import Interval, Poll, Record
 from ttft_exporter.model.status import Status
-from ttft_exporter.monitor.monitor import Booking, Monitor
+from ttft_exporter.monitor.accounts import Booking
+from ttft_exporter.monitor.monitor import Monitor
 from ttft_exporter.sources.engines import reading_of
 from ttft_exporter.sources.spans.stages import StageJoiner
 

@@ -9,7 +9,7 @@ from ttft_exporter.accounting.tally import Judged
 from ttft_exporter.model.phases import in_order
 from ttft_exporter.model.readings import Timer
 from ttft_exporter.model.status import State
-from ttft_exporter.monitor.monitor import EngineAccount
+from ttft_exporter.monitor.accounts import EngineAccount
 from ttft_exporter.plumbing.notices import Notices
 from ttft_exporter.series import export
 from ttft_exporter.series.cold_starts import add_starts

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from ttft_exporter import catalogue as c
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.model.text import duration, printable
-from ttft_exporter.monitor.monitor import EngineAccount
+from ttft_exporter.monitor.accounts import EngineAccount
 from ttft_exporter.plumbing.notices import log
 from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.dns import Service

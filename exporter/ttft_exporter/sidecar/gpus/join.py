@@ -10,7 +10,7 @@ from functools import cache
 from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.model.readings import Count, Timer
 from ttft_exporter.model.text import printable
-from ttft_exporter.monitor.monitor import EngineAccount
+from ttft_exporter.monitor.accounts import EngineAccount
 from ttft_exporter.plumbing.notices import Notices, log
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sources.gpu.owners import Claim, Owner
