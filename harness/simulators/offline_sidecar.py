@@ -1,6 +1,5 @@
 """The real sidecar's code in simulated time."""
 
-import threading
 from dataclasses import replace
 
 from ttft_exporter.series.families import LabelTexts
@@ -15,7 +14,7 @@ class OfflineSidecar:
     def __init__(self, config, started_at, **engine):
         engines = (replace(config.engines[0], **engine),)
         self.monitor = SidecarMonitor(replace(config, engines=engines), started_at)
-        watcher = Watcher(engines[0], self.monitor, 1.0, threading.Event())
+        watcher = Watcher(engines[0], self.monitor)
         self.take, self.offer = watcher.take, watcher.offer
         self._collector, self._labels = MetricsCollector(self.monitor), LabelTexts()
 
@@ -28,4 +27,4 @@ class OfflineSidecar:
     def watch_too(self, **engine):
         """Another engine. Returns the function that takes its polls."""
         another = replace(self.monitor.config.engines[0], **engine)
-        return Watcher(another, self.monitor, 1.0, threading.Event()).take
+        return Watcher(another, self.monitor).take

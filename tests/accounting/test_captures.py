@@ -9,7 +9,7 @@ from harness.captures import CAPTURES, DATA, Capture, captures_in, means
 from harness.real.servers import Scrape
 from harness.replays import explained, replayed
 from ttft_exporter.accounting.polls.tracker import Tracker
-from ttft_exporter.sources.engines import reading_of
+from ttft_exporter.sources.engines import read_poll
 from ttft_exporter.sources.recording import poll_from
 from ttft_exporter.sources.spans import protobuf
 
@@ -38,7 +38,7 @@ def test_from_metrics_alone_the_split_and_the_verdict_are_right(capture):
 
 @every_capture
 def test_no_phase_is_negative_in_any_step_and_they_add_up(capture):
-    tracker = Tracker(reading_of, stall_after=5)
+    tracker = Tracker(read_poll, stall_after=5)
     steps = [step for entry in capture.polls for step in tracker.observe(poll_from(entry)).steps]
 
     for step in (step for step in steps if step.finished):

@@ -9,14 +9,14 @@ import pytest
 from harness.replays import each_second, replayed
 from harness.simulators.vllm_metrics import T0, Rank, page
 from ttft_exporter.accounting.polls.tracker import Tracker
-from ttft_exporter.sources.engines import reading_of
+from ttft_exporter.sources.engines import read_poll
 
 OLD = T0 - 1000
 
 
 def follow(polls):
     """The states, the requests counted, and the cold starts."""
-    tracker, states, progress = Tracker(reading_of, stall_after=5), [], []
+    tracker, states, progress = Tracker(read_poll, stall_after=5), [], []
     for poll in polls:
         progress.append(tracker.observe(poll))
         states.append(tracker.status.state)

@@ -19,7 +19,7 @@ from harness.simulators.vllm_metrics import (
     page,
 )
 from ttft_exporter.accounting.polls.tracker import Tracker
-from ttft_exporter.sources.engines import reading_of
+from ttft_exporter.sources.engines import read_poll
 
 HEALTHY = {"overhead": 0.01, "queue": 0, "prefill": 0.1}
 UPTIME = 86400.0
@@ -31,7 +31,7 @@ def only_model(*pages):
 
 
 def states(*pages):
-    tracker = Tracker(reading_of, stall_after=5)
+    tracker = Tracker(read_poll, stall_after=5)
     return [tracker.observe(poll) and tracker.status.state for poll in each_second(*pages)]
 
 
@@ -238,7 +238,7 @@ def test_a_building_queue_is_blamed_before_anything_slow_has_a_token():
 
 def test_no_waiting_time_is_made_up_across_an_outage():
     waiting = page(Rank().set(running=1, waiting=10))
-    tracker = Tracker(reading_of, stall_after=5)
+    tracker = Tracker(read_poll, stall_after=5)
 
     polls = each_second(waiting, waiting, None, None, waiting, start=T0)
     steps = [step for poll in polls for step in tracker.observe(poll).steps]

@@ -24,7 +24,7 @@ from ttft_exporter.config import Engine
 from ttft_exporter.model.readings import Interval
 from ttft_exporter.series.cold_starts import add_starts
 from ttft_exporter.series.families import Families
-from ttft_exporter.sources.engines import reading_of
+from ttft_exporter.sources.engines import read_poll
 
 STEPS, STEP_TOTALS = "ttft_last_cold_start_step_seconds", "ttft_cold_start_step_seconds_total"
 AWAKE = 'engine_sleep_state|sleep_state="awake"'
@@ -36,7 +36,7 @@ class Watched:
     def __init__(self, log=None, url="engine:8000", kind=None, **options):
         self.log, self.now, self._kind = log, T0, kind
         self.watch = StartWatch(replace(Engine.at(url), log=log and str(log)), **options)
-        self._tracker = Tracker(reading_of, stall_after=5)
+        self._tracker = Tracker(read_poll, stall_after=5)
 
     def poll(self, answer=None, times=1, spans=()):
         for poll in each_second(*[answer] * times, start=self.now):

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import threading
 from dataclasses import replace
 
 import pytest
@@ -30,7 +29,7 @@ class Sidecar:
             budgets=budgets or (Budget(),),
         )
         self.monitor = SidecarMonitor(config, T0)
-        self.watcher = Watcher(config.engines[0], self.monitor, 1, threading.Event())
+        self.watcher = Watcher(config.engines[0], self.monitor)
         self._seen = Seen()
 
     def receive(self, record):

@@ -16,7 +16,6 @@ from ttft_exporter import catalogue as c
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.sidecar import app, dns, watchers
 from ttft_exporter.sidecar.watcher import Watcher
-from ttft_exporter.sidecar.workers import in_a_thread
 from ttft_exporter.sources.discovery import look_up
 
 SERVICE = "llm.test"
@@ -224,14 +223,14 @@ def test_a_watcher_that_dies_is_started_again(watch, serve, monkeypatch):
 
 
 def test_a_part_that_dies_is_started_again_and_exports_once(watch):
-    def start(stop):
-        lives.append(life := len(lives) + 1)
-        here.sidecar.monitor.collectors.append(lambda out: out.add(c.WAKES, ["part"], life))
-        return in_a_thread("part", lambda stop: life > 1 and stop.wait())(stop)
+    def run(stop):
+        lives.append(len(lives) + 1)
+        return lives[1:] and stop.wait()
 
     here, lives = watch(), []
-    here.sidecar.keep("a part", start)
+    here.sidecar.keep("a part", run, lambda out: out.add(c.WAKES, ["part"], len(lives)))
 
+    wait_for(lambda: lives[1:])
     seen = here.until(lambda seen: seen("ttft_exporter_worker_restarts_total"))
 
     assert [s.value for s in seen.samples if s.name == c.WAKES.name] == [2]

@@ -17,7 +17,7 @@ from ttft_exporter.model.errors import TtftError, UnreadableError
 from ttft_exporter.model.text import counted, printable
 from ttft_exporter.series.scrapes import is_sidecar_page
 from ttft_exporter.sources.engine_poller import EnginePoller, only_pod
-from ttft_exporter.sources.engines import reading_of
+from ttft_exporter.sources.engines import read_poll
 from ttft_exporter.sources.recording import new_recording
 
 
@@ -53,7 +53,7 @@ def record(
             notes = poller.notes()
             try:
                 if not is_sidecar_page(poll.body):
-                    reading_of(poll)
+                    read_poll(poll)
                 recording.write(poll)
                 readings += 1
             except UnreadableError as error:

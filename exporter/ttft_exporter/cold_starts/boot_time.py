@@ -1,9 +1,10 @@
 """Corrects the process start time of an engine that shares our kernel."""
 
-import ipaddress
 import re
 import time
 from pathlib import Path
+
+from ttft_exporter.plumbing.address import is_this_machine
 
 _TICKS_PER_SECOND = 100
 
@@ -11,7 +12,7 @@ _TICKS_PER_SECOND = 100
 def dated_early_by(host: str, started_at: float) -> float:
     """A process start time is ticks since boot plus the boot time, cut down to a whole second."""
     ticks = started_at * _TICKS_PER_SECOND
-    if not _is_this_machine(host) or abs(ticks - round(ticks)) > 0.001:
+    if not is_this_machine(host) or abs(ticks - round(ticks)) > 0.001:
         return 0.0
     try:
         stated = re.search(r"^btime (\d+)$", Path("/proc/stat").read_text(), re.MULTILINE)
@@ -20,11 +21,3 @@ def dated_early_by(host: str, started_at: float) -> float:
         return 0.0
     cut = booted_at - int(stated[1]) if stated else 0.0
     return cut if 0 < cut < 1 else 0.0
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost"
-    return address.is_loopback or address.is_unspecified

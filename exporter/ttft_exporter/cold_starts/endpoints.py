@@ -1,6 +1,5 @@
 """Start-up and wake times that engines serve: on the metrics page, or at /server_info."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from ttft_exporter.model.cold_start import Part, StartTimings
 from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.plumbing.json_lines import as_object, parsed
 from ttft_exporter.sources import exposition
 
 LONGEST_PART_SECONDS = 86400.0
@@ -42,13 +42,10 @@ def sleep_totals(page: str) -> SleepTotals | None:
 
 def timings_in_server_info(body: bytes) -> StartTimings | None:
     """From TensorRT-LLM's /server_info. Any key may be absent, or no number."""
-    try:
-        sections = json.loads(body)["startup_metrics"].items()
-    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
-        return None
+    sections = as_object(as_object(parsed(body)).get("startup_metrics"))
     parts: defaultdict[Part, float] = defaultdict(float)
-    for _, section in sections:
-        for key, value in section.items() if isinstance(section, dict) else ():
+    for section in sections.values():
+        for key, value in as_object(section).items():
             if type(value) not in (int, float) or not 0 <= value < LONGEST_PART_SECONDS:
                 continue
             if key == "total_model_loading_seconds":

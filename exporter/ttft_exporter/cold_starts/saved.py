@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ttft_exporter.cold_starts import spans
-from ttft_exporter.cold_starts.logs.logged_start import LogStart
+from ttft_exporter.cold_starts.logs.logged_start import LogStart, answered_at, from_log, with_log
 from ttft_exporter.cold_starts.logs.reader import LogReader
-from ttft_exporter.cold_starts.logs.timing import answered_at, from_log, with_log
-from ttft_exporter.cold_starts.span_starts import spans_of
 from ttft_exporter.cold_starts.steps import explained, timed_steps
 from ttft_exporter.cold_starts.wakes import Wakes, wake_notes
 from ttft_exporter.model.cold_start import ColdStart, Since, StartStep
@@ -122,7 +120,7 @@ def _join_spans(starts: list[ColdStart], attempts: list[list[Interval]]) -> list
             zones += [zone_between(spans.extent(a)[1], start.ready_at) for a in attempts]
         for zone in zones:
             moved = replace(start, ready_at=start.ready_at + zone, on_log_clock=False)
-            if abs(zone) < WIDEST_ZONE_SECONDS and (own := spans_of(moved, attempts)):
+            if abs(zone) < WIDEST_ZONE_SECONDS and (own := spans.spans_of(moved, attempts)):
                 attempts.remove(own)
                 starts[index] = explained(moved, spans.timings_of(own, moved.ready_at))
                 break

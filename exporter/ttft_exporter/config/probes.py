@@ -1,6 +1,5 @@
 """The `probes` section."""
 
-import ipaddress
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ import yaml
 from ttft_exporter.config import units
 from ttft_exporter.config.yaml_nodes import Node
 from ttft_exporter.model.errors import ConfigError
-from ttft_exporter.plumbing.address import Address, parse_url
+from ttft_exporter.plumbing.address import Address, is_this_machine, parse_url
 
 MAX_PROBES = 50
 MAX_DIRECT = 8
@@ -45,7 +44,7 @@ def make_probe(url: str, direct: tuple[Address, ...] = (), **settings: Any) -> P
     keys = [probe.api_key_file, probe.api_key_env, address.authorization]
     if sum(key is not None for key in keys) > 1:
         raise ConfigError("give one of a key file, a key variable and a password in the URL")
-    if any(keys) and "://" not in url and not _is_loopback(address.host):
+    if any(keys) and "://" not in url and not is_this_machine(address.host):
         raise ConfigError(
             "start the URL with https://, or with http:// to send the key unencrypted"
         )
@@ -83,13 +82,6 @@ def _interval(text: str) -> float:
 def _checked_url(text: str) -> str:
     parse_url(text)
     return text
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 _KEYS: Mapping[str, Callable[[str], Any]] = {

@@ -1,6 +1,6 @@
 """Failures that a user can act on. Each message names its cause and is shown as it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 
@@ -31,3 +31,8 @@ def naming(source: str) -> Iterator[None]:
         yield
     except UnreadableError as error:
         raise TtftError(f"{source}: {error}") from None
+
+
+def bad_status(status: int, hints: Mapping[int, str]) -> UnreadableError:
+    hint = hints.get(status, "redirects are not followed" if 300 <= status < 400 else None)
+    return UnreadableError(f"it answers HTTP {status}" + (f" ({hint})" if hint else ""))

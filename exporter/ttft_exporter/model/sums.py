@@ -1,5 +1,6 @@
 """Dictionaries that add."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Generic, Protocol, Self, TypeVar
 
@@ -24,16 +25,8 @@ class _Mergeable(Protocol):
 V = TypeVar("V", bound=_Mergeable)
 
 
-class Table(dict[K, V], Generic[K, V]):
+class Table(defaultdict[K, V], Generic[K, V]):
     """Makes a missing row when it is asked for by index."""
-
-    def __init__(self, row: type[V]) -> None:
-        super().__init__()
-        self._row = row
-
-    def __missing__(self, key: K) -> V:
-        row = self[key] = self._row()
-        return row
 
     def merge(self, other: Mapping[K, V]) -> None:
         for key, row in other.items():

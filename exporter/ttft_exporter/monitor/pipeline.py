@@ -1,6 +1,7 @@
 """Takes one engine's polls and spans, live or recorded, and posts what they show to the monitor."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ttft_exporter.accounting.accountant import Accountant
 from ttft_exporter.accounting.polls.identity import Identity
@@ -11,12 +12,12 @@ from ttft_exporter.model.readings import Interval, Poll, Record
 from ttft_exporter.model.status import Status
 from ttft_exporter.monitor.accounts import Booking
 from ttft_exporter.monitor.monitor import Monitor
-from ttft_exporter.sources.engines import reading_of
+from ttft_exporter.sources.engines import read_poll
 from ttft_exporter.sources.spans.stages import StageJoiner
 
 
 def tracker_for(engine: Engine) -> Tracker:
-    return Tracker(reading_of, engine.stall_after, Identity(engine.model, engine.serving_role))
+    return Tracker(read_poll, engine.stall_after, Identity(engine.model, engine.serving_role))
 
 
 class Pipeline:
@@ -29,7 +30,7 @@ class Pipeline:
         self.account = monitor.open_account(engine)
         expects_spans = in_sidecar and monitor.config.records.enabled
         self._starts = StartWatch(engine, expects_spans=expects_spans, in_sidecar=in_sidecar)
-        self.account.starts = self._starts.totals
+        self.account.starts = replace(self._starts.totals)
         self._stages = StageJoiner()
         self._has_own_records = False
         self._last_poll: Poll | None = None
@@ -83,5 +84,5 @@ class Pipeline:
         status = self._tracker.status
         assert status is not None
         self._starts.observe(poll, status, progress, spans)
-        self.account.starts = self._starts.totals
+        self.account.starts = replace(self._starts.totals)
         return status

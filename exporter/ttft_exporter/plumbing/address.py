@@ -1,6 +1,7 @@
 """Turns a URL as people type it into the address of a metrics page."""
 
 import base64
+import ipaddress
 import re
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote, unquote, urlsplit
@@ -108,3 +109,11 @@ def collector_address(url: str) -> Collector:
     address = parse_url(as_http)
     path = address.path if address.path.strip("/") else "/v1/traces"
     return Collector(replace(address, path=path), bool(is_grpc) or address.port == OTLP_GRPC_PORT)
+
+
+def is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified

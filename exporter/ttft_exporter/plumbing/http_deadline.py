@@ -1,4 +1,4 @@
-"""One deadline over a whole exchange, for urllib3, whose timeout starts again with every byte."""
+"""One deadline over a whole exchange, since a socket's timeout starts again with every byte."""
 
 import http.client
 import io
@@ -58,7 +58,7 @@ class _Reader(io.RawIOBase):
         super().close()
 
 
-class _Response(http.client.HTTPResponse):
+class Response(http.client.HTTPResponse):
     def __init__(self, sock: socket.socket, method: str) -> None:
         super().__init__(sock, method=method)
         self._reader = _Reader(sock, self.fp.detach())
@@ -78,7 +78,7 @@ class _Response(http.client.HTTPResponse):
 
 
 class _Connection(urllib3.connection.HTTPConnection):
-    response_class = _Response
+    response_class = Response
 
     def _new_conn(self) -> socket.socket:
         sock = super()._new_conn()

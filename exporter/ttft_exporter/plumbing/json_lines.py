@@ -23,7 +23,7 @@ def entries(lines: Iterator[str], warn: Callable[[str], None]) -> Iterator[Entry
             if not read and not damaged and _opens_a_document(line):
                 yield from _document(itertools.chain([line], lines))
                 return
-            if isinstance(entry := _loads(line.lstrip("\ufeff")), dict):
+            if isinstance(entry := parsed(line.lstrip("\ufeff")), dict):
                 read += 1
                 yield line_number, entry
             elif len(damaged) < 1000:
@@ -77,8 +77,13 @@ def _document(lines: Iterator[str]) -> Iterator[Entry]:
         position = end
 
 
-def _loads(line: str) -> object:
+def parsed(text: str | bytes | bytearray) -> Any:
+    """None if it is not JSON."""
     try:
-        return json.loads(line)
+        return json.loads(text)
     except (ValueError, RecursionError):
         return None
+
+
+def as_object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -51,5 +51,6 @@ def report_results(model: str, results: Sequence[Result], budget: Budget) -> Mod
         status = status_after(result, status)
     # Notes hold figures, so those of many probes would say one thing many times.
     slowest = max(results, key=lambda result: (result.has_token, result.waited))
-    status = replace(status, notes=slowest.notes)
+    notes = [f"In the slowest request: {note}" if results[1:] else note for note in slowest.notes]
+    status = replace(status, notes=notes)
     return report_model(Pool(model), tally, ModelBudgets((), budget), Gauges(), status)

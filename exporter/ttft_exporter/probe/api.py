@@ -12,8 +12,9 @@ from ttft_exporter.config.probes import Probe
 from ttft_exporter.model.errors import ConfigError
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.plumbing.credentials import CredentialsError, as_bearer, bearer_header
+from ttft_exporter.plumbing.json_lines import as_object, parsed
 from ttft_exporter.probe.attempt import Attempt, Outcome, outcome_of
-from ttft_exporter.probe.completion import described, json_object, read_completion
+from ttft_exporter.probe.completion import described, read_completion
 from ttft_exporter.probe.timed_connection import TimedReply, attempting, exchange
 
 MAX_PROBLEM_CHARACTERS = 300
@@ -66,10 +67,10 @@ class Api:
         names: list[str] = []
         with (
             attempting(self.root, self._timeout) as attempt,
-            exchange(attempt, self._at("/models"), self._headers(), None, self._timeout) as reply,
+            exchange(attempt, self._at("/models"), self._headers(), None) as reply,
         ):
             if self._is_accepted(reply, attempt):
-                listed = json_object(reply.read()).get("data")
+                listed = as_object(parsed(reply.read())).get("data")
                 names = _model_names(listed if isinstance(listed, list) else [])
         if not names:
             attempt.fail(Outcome.ERROR, "it lists no model")
@@ -83,7 +84,7 @@ class Api:
         body = json.dumps(self._request(model, prompt, max_tokens)).encode()
         with (
             attempting(self.root, self._timeout) as attempt,
-            exchange(attempt, self._at(self._route), headers, body, self._timeout) as reply,
+            exchange(attempt, self._at(self._route), headers, body) as reply,
         ):
             if self._is_accepted(reply, attempt):
                 read_completion(reply, attempt)
@@ -135,7 +136,7 @@ class Api:
         body = reply.read()
         if reply.status == 400 and b"HTTPS" in body and self.root.scheme == "http":
             failure += " (is it https://?)"
-        attempt.problem = described(failure, outcome, json_object(body))
+        attempt.problem = described(failure, outcome, as_object(parsed(body)))
         return False
 
     def _made_safe(self, attempt: Attempt) -> Attempt:

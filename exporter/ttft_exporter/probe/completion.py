@@ -1,13 +1,12 @@
 """Reads an OpenAI-style completion into an attempt. None of the generated text is kept."""
 
 import contextlib
-import json
-import math
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from typing import Any
 
 from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.plumbing.json_lines import as_object, parsed
 from ttft_exporter.probe import reported
 from ttft_exporter.probe.attempt import Attempt, Outcome, outcome_of
 from ttft_exporter.probe.events import KEEP_ALIVE, Event, EventReader
@@ -23,7 +22,7 @@ _KINDS_OF_ERROR = {"rate_limit": 429, "authentication": 401, "overloaded": 503, 
 def read_completion(reply: TimedReply, attempt: Attempt) -> None:
     completion = Completion(attempt, _date(reply))
     plain, at = _read_events(reply, completion)
-    if not completion.has_events and (whole := json_object(plain)):
+    if not completion.has_events and (whole := as_object(parsed(plain))):
         attempt.is_stream, completion.is_finished = False, True
         completion.take_chunk(whole, at)
         attempt.timing = attempt.timing or reported.from_tensorrt_llm(
@@ -41,7 +40,7 @@ def read_completion(reply: TimedReply, attempt: Attempt) -> None:
 def _read_events(reply: TimedReply, completion: "Completion") -> tuple[bytearray, float]:
     """Returns the body, for as long as it held no event, and when its last piece came."""
     events, plain = EventReader(), bytearray()
-    at, done_at = 0.0, math.inf
+    at = 0.0
     try:
         for at, piece in reply.pieces():
             for event in events.feed(piece):
@@ -49,10 +48,7 @@ def _read_events(reply: TimedReply, completion: "Completion") -> tuple[bytearray
             if not completion.has_events:
                 plain += piece
             if completion.is_done:
-                done_at = min(done_at, at)
                 reply.wait_at_most(AFTER_DONE_SECONDS)
-            if at - done_at > AFTER_DONE_SECONDS:
-                break
     except (OSError, HTTPException):
         if not completion.is_done:
             raise
@@ -74,7 +70,7 @@ class Completion:
             attempt.headers_ran_ahead |= not attempt.token_times
             return
         self.has_events = True
-        chunk = json_object(event.data)
+        chunk = as_object(parsed(event.data))
         if event.data.strip() == "[DONE]":
             self.is_done = True
         elif event.name == "trtllm.perf_metrics":
@@ -89,10 +85,10 @@ class Completion:
         if chunk.get("error") or chunk.get("object") == "error":
             self._fail(chunk)
             return
-        if metrics := _object(chunk.get("metrics")):
+        if metrics := as_object(chunk.get("metrics")):
             attempt.timing = reported.from_vllm(metrics)
-        if usage := _object(chunk.get("usage")):
-            details = _object(usage.get("prompt_tokens_details"))
+        if usage := as_object(chunk.get("usage")):
+            details = as_object(usage.get("prompt_tokens_details"))
             attempt.prompt_tokens = _count(usage.get("prompt_tokens"))
             attempt.output_tokens = _count(usage.get("completion_tokens"))
             attempt.cached_tokens = _count(details.get("cached_tokens"))
@@ -101,11 +97,11 @@ class Completion:
             attempt.headers_ran_ahead |= created - self._answered_at > WHOLE_SECONDS_DOUBT
         choices = chunk.get("choices")
         if isinstance(choices, list) and choices:
-            self._take_choice(_object(choices[0]), at)
+            self._take_choice(as_object(choices[0]), at)
 
     def _take_choice(self, choice: dict[str, Any], at: float) -> None:
         attempt = self._attempt
-        delta = _object(choice.get("delta") or choice.get("message"))
+        delta = as_object(choice.get("delta") or choice.get("message"))
         text = _text(delta.get("content") or choice.get("text") or delta.get("refusal"))
         reasoning = _text(delta.get("reasoning") or delta.get("reasoning_content"))
         calls = bool(delta.get("tool_calls"))
@@ -133,7 +129,7 @@ class Completion:
         return answer
 
     def _fail(self, chunk: dict[str, Any]) -> None:
-        error = _object(chunk.get("error")) or chunk
+        error = as_object(chunk.get("error")) or chunk
         code, kind = str(error.get("code")), f"{error.get('type')} {error.get('code')}".lower()
         named = (s for word, s in _KINDS_OF_ERROR.items() if word in kind)
         outcome = outcome_of(int(code) if code.isdecimal() and len(code) == 3 else next(named, 500))
@@ -143,25 +139,16 @@ class Completion:
 def described(failure: str, outcome: Outcome, document: dict[str, Any]) -> str:
     """With the server's own words, except about a refused key, which they often quote."""
     error = document.get("error")
-    said = (_object(error).get("message"), error, document.get("message"), document.get("detail"))
+    said = (as_object(error).get("message"), error, document.get("message"), document.get("detail"))
     words = next((text for text in said if isinstance(text, str) and text), None)
     return f"{failure}: {words}" if words and outcome is not Outcome.UNAUTHORIZED else failure
 
 
-def json_object(text: str | bytes | bytearray) -> dict[str, Any]:
-    try:
-        return _object(json.loads(text))
-    except (ValueError, RecursionError):
-        return {}
-
-
-def _object(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def _text(value: object) -> str:
     if isinstance(value, list):  # content in parts
-        return "".join(text for part in value if isinstance(text := _object(part).get("text"), str))
+        return "".join(
+            text for part in value if isinstance(text := as_object(part).get("text"), str)
+        )
     return value if isinstance(value, str) else ""
 
 

@@ -141,9 +141,9 @@ class EngineWatch:
         return reading
 
     def _reading_of(self, poll: Poll) -> Reading | None:
-        self._problem = poll.error or ("" if poll.status == 200 else f"HTTP {poll.status}")
+        self._problem = ""
         try:
-            return None if self._problem else read_poll(poll)
+            return read_poll(poll)
         except UnreadableError as error:
             self._problem = str(error)
             return None

@@ -19,6 +19,7 @@ from typing import Any
 
 from ttft_exporter import __version__
 from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.plumbing import http_deadline
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.plumbing.credentials import client_tls
 from ttft_exporter.probe.attempt import Attempt, Outcome
@@ -40,8 +41,8 @@ _CAUSES: tuple[tuple[type[Exception], str], ...] = (
 
 
 class TimedReply:
-    def __init__(self, response: http.client.HTTPResponse, connection: socket.socket) -> None:
-        self._response, self._connection = response, connection
+    def __init__(self, response: http.client.HTTPResponse) -> None:
+        self._response = response
         self.status, self.headers = response.status, response.headers
 
     def pieces(self) -> Iterator[tuple[float, bytes]]:
@@ -59,7 +60,7 @@ class TimedReply:
         return b"".join(piece for _, piece in self.pieces())
 
     def wait_at_most(self, seconds: float) -> None:
-        self._connection.settimeout(seconds)
+        http_deadline.start(min(seconds, http_deadline.left()))
 
 
 @contextlib.contextmanager
@@ -70,6 +71,7 @@ def attempting(address: Address, timeout: float) -> Iterator[Attempt]:
         _tls()
     codecs.lookup("idna")
     attempt = Attempt(time.monotonic())
+    http_deadline.start(timeout)
     try:
         yield attempt
     except (OSError, http.client.HTTPException, zlib.error, UnreadableError, ValueError) as error:
@@ -82,44 +84,36 @@ def attempting(address: Address, timeout: float) -> Iterator[Attempt]:
 
 @contextlib.contextmanager
 def exchange(
-    attempt: Attempt,
-    address: Address,
-    headers: Mapping[str, str],
-    body: bytes | None,
-    timeout: float,
+    attempt: Attempt, address: Address, headers: Mapping[str, str], body: bytes | None
 ) -> Iterator[TimedReply]:
-    deadline = attempt.began + timeout
     secure = address.scheme == "https"
     client = http.client.HTTPConnection(address.host, address.port)
     client.default_port = 443 if secure else 80  # which the Host header leaves out
-    with _dial(attempt, address, deadline) as connection:
+    with _dial(attempt, address) as connection:
         client.sock = connection
         target = f"{address.path}?{address.query}" if address.query else address.path
-        attempt.sent = time.monotonic()
-        client.request("GET" if body is None else "POST", target, body, {**_HEADERS, **headers})
-        with _cut_at(deadline, connection), http.client.HTTPResponse(connection) as response:
+        method, attempt.sent = "GET" if body is None else "POST", time.monotonic()
+        client.request(method, target, body, {**_HEADERS, **headers})
+        with http_deadline.Response(connection, method) as response:
             response.begin()
-            while response.status < 200:  # an interim reply, such as Early Hints
-                response.headers = None  # type: ignore[assignment]
-                response.begin()
             attempt.headers_at, attempt.status = time.monotonic(), response.status
-            yield TimedReply(response, connection)
+            yield TimedReply(response)
 
 
 def _tls() -> ssl.SSLContext:
     return client_tls(None, None, None).get()
 
 
-def _dial(attempt: Attempt, address: Address, deadline: float) -> socket.socket:
-    places = _resolve(address, deadline)
+def _dial(attempt: Attempt, address: Address) -> socket.socket:
+    places = _resolve(address)
     resolved = time.monotonic()
     attempt.setup["dns"] = resolved - attempt.began
-    connection = _connect(attempt, places, deadline)
+    connection = _connect(attempt, places)
     connected = time.monotonic()
     attempt.setup["connect"] = connected - resolved
     try:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connection.settimeout(_left(deadline))
+        connection.settimeout(http_deadline.left())
         if address.scheme == "https":
             connection = _tls().wrap_socket(connection, server_hostname=address.host.rstrip("."))
             attempt.setup["tls"] = time.monotonic() - connected
@@ -131,7 +125,7 @@ def _dial(attempt: Attempt, address: Address, deadline: float) -> socket.socket:
     return connection
 
 
-def _resolve(address: Address, deadline: float) -> list[Any]:
+def _resolve(address: Address) -> list[Any]:
     """In a thread, since the resolver takes no timeout."""
     look_up = partial(socket.getaddrinfo, address.host, address.port, type=socket.SOCK_STREAM)
     with contextlib.suppress(OSError, UnicodeError):
@@ -146,7 +140,7 @@ def _resolve(address: Address, deadline: float) -> list[Any]:
 
     threading.Thread(target=ask, daemon=True).start()
     try:
-        places = answer.get(timeout=_left(deadline))
+        places = answer.get(timeout=http_deadline.left())
     except queue.Empty:
         raise TimeoutError from None
     if isinstance(places, Exception):
@@ -154,13 +148,13 @@ def _resolve(address: Address, deadline: float) -> list[Any]:
     return places
 
 
-def _connect(attempt: Attempt, places: list[Any], deadline: float) -> socket.socket:
+def _connect(attempt: Attempt, places: list[Any]) -> socket.socket:
     failure: OSError = socket.gaierror()
     for index, (family, kind, protocol, _, place) in enumerate(places):
         with contextlib.ExitStack() as unless_connected:
             try:
                 connection = unless_connected.enter_context(socket.socket(family, kind, protocol))
-                connection.settimeout(_left(deadline) / (len(places) - index))
+                connection.settimeout(http_deadline.left() / (len(places) - index))
                 began = time.monotonic()
                 connection.connect(place)
             except OSError as error:
@@ -170,33 +164,6 @@ def _connect(attempt: Attempt, places: list[Any], deadline: float) -> socket.soc
             unless_connected.pop_all()
             return connection
     raise failure
-
-
-@contextlib.contextmanager
-def _cut_at(deadline: float, connection: socket.socket) -> Iterator[None]:
-    """A socket's own timeout starts again with every byte, so keep-alives would defeat it."""
-    was_cut = threading.Event()
-
-    def cut() -> None:
-        was_cut.set()
-        with contextlib.suppress(OSError):
-            socket.socket.shutdown(connection, socket.SHUT_RDWR)  # below TLS, which is in use
-
-    timer = threading.Timer(_left(deadline), cut)
-    timer.daemon = True
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-    if was_cut.is_set():
-        raise TimeoutError
-
-
-def _left(deadline: float) -> float:
-    if (seconds := deadline - time.monotonic()) <= 0:
-        raise TimeoutError
-    return seconds
 
 
 def _unreached(attempt: Attempt) -> str:

@@ -13,8 +13,8 @@ from ttft_exporter.series.view import View
 def add_starts(out: Families, name: str, totals: StartTotals) -> None:
     out.add(c.COLD_STARTS, [name], totals.starts)
     out.add(c.COLD_START_SECONDS, [name], totals.seconds)
-    for step, seconds in totals.step_seconds.items():
-        out.add(c.COLD_START_STEP_SECONDS, [name, step], seconds)
+    for step in StartStep:
+        out.add(c.COLD_START_STEP_SECONDS, [name, step], totals.step_seconds.get(step, 0))
     if totals.sees_failures or totals.failed:
         out.add(c.FAILED_STARTS, [name], totals.failed)
     out.add(c.WAKES, [name], totals.wakes[0])

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,13 +13,13 @@ from ttft_exporter.model.errors import TtftError
 from ttft_exporter.plumbing.http_server import MAX_CONNECTIONS, Server
 from ttft_exporter.plumbing.notices import log
 from ttft_exporter.series.families import Families
-from ttft_exporter.sidecar.gpus import watch_gpus
+from ttft_exporter.sidecar.gpus import GpuReader
 from ttft_exporter.sidecar.monitor import SidecarMonitor
-from ttft_exporter.sidecar.probes import run_probes
+from ttft_exporter.sidecar.probes import Probes
 from ttft_exporter.sidecar.process import collect_process
 from ttft_exporter.sidecar.watchers import Watchers
 from ttft_exporter.sidecar.web import Site, WebHandler
-from ttft_exporter.sidecar.workers import Start, Worker, stop_all
+from ttft_exporter.sidecar.workers import Run, Worker, stop_all
 
 if TYPE_CHECKING:
     from ttft_exporter.sidecar.access import AccessControl
@@ -43,11 +43,13 @@ class Sidecar:
         self._restarts = 0
         self._receivers = contextlib.ExitStack()
         self.monitor.collectors += [self._collect, self._watchers.collect, collect_process]
-        self.keep("the GPU reader", lambda stop: watch_gpus(self.monitor, stop, interval))
-        self.keep("the prober", partial(run_probes, self.monitor))
+        gpus, probes = GpuReader(self.monitor, interval), Probes(self.monitor)
+        self.keep("the GPU reader", gpus.run, gpus.collect)
+        self.keep("the prober", probes.follow, probes.collect)
 
-    def keep(self, name: str, start: Start) -> None:
-        self._workers.append(Worker(name, start, self.monitor))
+    def keep(self, name: str, run: Run, collect: Callable[[Families], None]) -> None:
+        self._workers.append(Worker(name, run))
+        self.monitor.collectors.append(collect)
 
     def apply(self, config: Config) -> None:
         """Puts a config in force; or raises TtftError, and the old one stays."""

@@ -15,7 +15,6 @@ from ttft_exporter.plumbing.notices import log
 from ttft_exporter.sidecar.app import Sidecar
 from ttft_exporter.sidecar.reload import Reloadable, Reloader
 from ttft_exporter.sidecar.signals import Signals
-from ttft_exporter.sidecar.workers import in_a_thread
 
 # After each system call a scrape waits this long for each busy thread. Python's default is 5 ms.
 QUICK_SWITCH_SECONDS = 0.0005
@@ -49,8 +48,7 @@ def run(options: Options, signals: Signals) -> None:
             _fall_back(options, error, "only /-/healthy answers")
     reloadables.append(_follow_config(options, sidecar))
     reloader = Reloader(reloadables)
-    sidecar.keep("the reloader", in_a_thread("reload", reloader.run))
-    sidecar.monitor.collectors.append(reloader.collect)
+    sidecar.keep("the reloader", reloader.run, reloader.collect)
     signals.on_hangup = reloader.ask
     with sidecar.running(options.listen, access):
         _tune_interpreter_until(signals.stop)

@@ -1,4 +1,4 @@
-"""Runs the configured probes, and exports their results."""
+"""Runs the probes that the config names, also after a reload, and exports their results."""
 
 import threading
 from typing import TYPE_CHECKING
@@ -13,16 +13,7 @@ if TYPE_CHECKING:
 RELOAD_NOTICED_WITHIN_SECONDS = 4.0
 
 
-def run_probes(monitor: SidecarMonitor, stop: threading.Event) -> list[threading.Thread]:
-    """Starts its threads and returns them. They follow `monitor.config` as it is reloaded."""
-    probes = _Probes(monitor)
-    monitor.collectors.append(probes.collect)
-    thread = threading.Thread(target=probes.follow, args=(stop,), name="probes", daemon=True)
-    thread.start()
-    return [thread]
-
-
-class _Probes:
+class Probes:
     def __init__(self, monitor: SidecarMonitor) -> None:
         self._monitor = monitor
         self._running: dict[Probe, PeriodicProbe] = {}  # replaced whole, so it needs no lock

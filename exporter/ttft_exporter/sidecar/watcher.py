@@ -1,4 +1,4 @@
-"""One thread for each engine: polls it, feeds the pipeline, and logs what is worth knowing."""
+"""Polls one engine, feeds the pipeline, and logs what is worth knowing."""
 
 import logging
 import threading
@@ -25,15 +25,12 @@ _UNMATCHED = (
 _STALLED = "requests are in it and no token is coming"
 
 
-class Watcher(threading.Thread):
-    def __init__(
-        self, engine: Engine, monitor: SidecarMonitor, interval: float, stop: threading.Event
-    ) -> None:
-        super().__init__(name=f"watch {engine.name}", daemon=True)
-        self.engine, self._monitor, self._interval, self._stopping = engine, monitor, interval, stop
+class Watcher:
+    def __init__(self, engine: Engine, monitor: SidecarMonitor) -> None:
+        self.engine, self._monitor = engine, monitor
         expects_records = monitor.config.has_records(engine)
         self._pipeline = Pipeline(engine, monitor, in_sidecar=True, expects_records=expects_records)
-        self._account = self._pipeline.account
+        self.account = self._pipeline.account
         self._inbox: deque[Record | Interval] = deque()
         self._notices = Notices()
         self._recent_fates: Counter[Fate] = Counter()
@@ -46,17 +43,17 @@ class Watcher(threading.Thread):
             self._inbox.append(record)
         return has_room
 
-    def run(self) -> None:
+    def run(self, interval: float, stop: threading.Event) -> None:
         """Until `stop` is set; the engine's series then vanish."""
         try:
-            self._watch()
+            self._watch(interval, stop)
         finally:
             self._pipeline.close()
-        self._monitor.close_account(self._account)
+        self._monitor.close_account(self.account)
 
-    def _watch(self) -> None:
+    def _watch(self, interval: float, stop: threading.Event) -> None:
         poller = EnginePoller(self.engine)
-        for poll in poller.polls(self._interval, self._stopping):
+        for poll in poller.polls(interval, stop):
             try:
                 self._note_sources(poller.problems)
                 self.take(poll)
@@ -67,18 +64,18 @@ class Watcher(threading.Thread):
                 self._has_failed = True
                 self._pipeline.start_afresh()
                 failed = Status(State.UNREADABLE, "an internal error; see the log")
-                self._monitor.post(self._account, poll, failed, ())
+                self._monitor.post(self.account, poll, failed, ())
 
     def take(self, poll: Poll) -> None:
-        accountant, starts = self._pipeline.accountant, self._account.starts.starts
+        accountant, starts = self._pipeline.accountant, self.account.starts.starts
         records_flowed = accountant.records_flow
         spans = [self._inbox.popleft() for _ in range(len(self._inbox))]
         progress = self._pipeline.take(poll, spans)
 
         self._count_fates(accountant.fates)
-        if self._account.starts.starts > starts:
-            self._log_start(self._account.starts.recent[-1])
-        if status := self._account.status:
+        if self.account.starts.starts > starts:
+            self._log_start(self.account.starts.recent[-1])
+        if status := self.account.status:
             self._log(status, progress)
         if records_flowed and not accountant.records_flow:
             self._warn_of_no_records()
@@ -88,7 +85,7 @@ class Watcher(threading.Thread):
         log.info("%s: cold start of %s%s", self.engine.name, about, duration(start.seconds))
 
     def _note_sources(self, problems: dict[str, str | None]) -> None:
-        self._account.sources_up = {name: problem is None for name, problem in problems.items()}
+        self.account.sources_up = {name: problem is None for name, problem in problems.items()}
         for problem in filter(None, problems.values()):
             self._notices.say(logging.WARNING, f"{self.engine.name}: {problem}")
 

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 from ttft_exporter import catalogue as c
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.model.text import duration, printable
-from ttft_exporter.monitor.accounts import EngineAccount
 from ttft_exporter.plumbing.notices import log
 from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.dns import Service
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.watcher import Watcher
-from ttft_exporter.sidecar.workers import Worker, in_a_thread
+from ttft_exporter.sidecar.workers import Worker
 from ttft_exporter.sources.discovery import pods_of
 
 # Beyond the poll interval. Even an engine that hangs gives a failed poll sooner.
@@ -25,20 +24,20 @@ _STAGGER_SECONDS = 0.01
 class _Watched:
     def __init__(self, engine: Engine, monitor: SidecarMonitor, interval: float) -> None:
         self.engine, self._monitor, self._interval = engine, monitor, interval
-        self.worker = Worker(f"the watcher of {engine.name}", self._start, monitor)
+        self.worker = Worker(f"the watcher of {engine.name}", self._run, self._open)
         self.watcher: Watcher | None = None
-        self._account: EngineAccount | None = None
         self._polls, self.polled_at = 0, time.monotonic()
 
     def withdraw_if_stale(self, now: float) -> None:
         """Its counters stay. Its state and gauges are unknown until it next posts a poll."""
-        if (account := self._account) is None or self.watcher is None:
+        if self.watcher is None:
             return
+        account = self.watcher.account
         with self._monitor.lock:
             if (polls := account.good_polls + account.failed_polls) != self._polls:
                 self._polls, self.polled_at = polls, now
             is_late = now - self.polled_at > self._interval + STALE_AFTER_SECONDS
-            if account.status is None or (self.watcher.is_alive() and not is_late):
+            if account.status is None or (self.worker.is_alive and not is_late):
                 return
             account.status, account.sources_up, account.poll_took = None, {}, None
         if is_late:
@@ -47,15 +46,16 @@ class _Watched:
 
     def close(self) -> None:
         self.worker.stop()
-        if self._account:  # now, not when its last poll ends
-            self._monitor.close_account(self._account)
+        if self.watcher:  # now, not when its last poll ends
+            self._monitor.close_account(self.watcher.account)
 
-    def _start(self, stop: threading.Event) -> list[threading.Thread]:
-        self.watcher = Watcher(self.engine, self._monitor, self._interval, stop)
-        self._account = self._monitor.engines[self.engine.name]
+    def _open(self) -> None:
+        self.watcher = Watcher(self.engine, self._monitor)
         self._polls, self.polled_at = 0, time.monotonic()
-        self.watcher.start()
-        return [self.watcher]
+
+    def _run(self, stop: threading.Event) -> None:
+        assert self.watcher is not None
+        self.watcher.run(self._interval, stop)
 
 
 class Watchers:
@@ -112,7 +112,7 @@ class Watchers:
         period = min(LOOK_UP_EVERY_SECONDS, 5 * self._interval)
         for host in hosts - services.keys():
             service, name = Service(host, period, self._on_change), f"the look-up of {host}"
-            services[host] = service, Worker(name, in_a_thread(name, service.follow), self._monitor)
+            services[host] = service, Worker(name, service.follow)
         self._services = services
 
     def _engines(self, config: Config) -> Iterator[Engine]:

@@ -1,6 +1,5 @@
 """Asks Prometheus's HTTP API, which VictoriaMetrics, Thanos and Mimir have too."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,10 +8,11 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlencode
 
-from ttft_exporter.model.errors import ConfigError, UnreadableError
+from ttft_exporter.model.errors import ConfigError, UnreadableError, bad_status
 from ttft_exporter.model.text import printable
 from ttft_exporter.plumbing.address import Address, Credentials, parse_url
 from ttft_exporter.plumbing.http_client import HttpClient, Reply
+from ttft_exporter.plumbing.json_lines import parsed
 
 TIMEOUT_SECONDS = 150.0  # Prometheus gives up first, at 2 minutes, and says why
 MAX_REPLY_BYTES = 256 << 20
@@ -93,19 +93,14 @@ class Prometheus:
 
 
 def _answer(reply: Reply) -> dict[str, Any]:
-    try:
-        answer = json.loads(reply.body)
-    except (ValueError, RecursionError):
-        answer = None
+    answer = parsed(reply.body)
     if reply.status not in _HINTS and isinstance(answer, dict) and answer.get("status") == "error":
         raise UnreadableError(
             f"it refused a query: {_quoted(answer.get('error'))}. A shorter window or a "
             "monitoring.selector asks for less"
         )
     if reply.status != HTTPStatus.OK:
-        hint = "redirects are not followed" if 300 <= reply.status < 400 else None
-        hint = _HINTS.get(reply.status, hint)
-        raise UnreadableError(f"it answers HTTP {reply.status}" + (f" ({hint})" if hint else ""))
+        raise bad_status(reply.status, _HINTS)
     if not isinstance(answer, dict):
         raise UnreadableError("its answer is not JSON; is this a login page, or not Prometheus?")
     return answer

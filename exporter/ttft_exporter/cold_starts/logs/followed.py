@@ -9,9 +9,8 @@ from ttft_exporter.accounting.polls.new_process import (
     LONGEST_START_SECONDS,
 )
 from ttft_exporter.cold_starts.endpoints import SleepTotals
-from ttft_exporter.cold_starts.logs.logged_start import LogStart
+from ttft_exporter.cold_starts.logs.logged_start import LogStart, answered_at, with_log
 from ttft_exporter.cold_starts.logs.reader import LogReader
-from ttft_exporter.cold_starts.logs.timing import answered_at, with_log
 from ttft_exporter.model.cold_start import ColdStart, Starting
 from ttft_exporter.plumbing.notices import Notices, log
 from ttft_exporter.sources.logs.feed import LogFeed

@@ -1,10 +1,11 @@
 """One start, as far as a log has told of it. Times are on the log's own clock."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ttft_exporter.cold_starts.logs.marks import CAUSES, FETCHED, FIGURE, MARKS, Mark, Milestone
-from ttft_exporter.model.cold_start import Part, StartStep, StartTimings
+from ttft_exporter.cold_starts.steps import explained, timed_steps
+from ttft_exporter.model.cold_start import ColdStart, Part, Since, StartStep, StartTimings
 from ttft_exporter.sources.logs.lines import writer_of
 
 STAMP_SECONDS = 1.0
@@ -158,3 +159,29 @@ class LogStart:
         if (part, writer) not in self._timers and len(self._timers) >= MAX_TIMERS:
             return _Timer()
         return self._timers.setdefault((part, writer), _Timer())
+
+
+def from_log(logged: LogStart, until: float | None, *, zoned: bool) -> ColdStart | None:
+    """None if the log has no times."""
+    if until is None or logged.began_at is None:
+        return None
+    timings = logged.timings(until)
+    # Its last lines may have no stamp.
+    seconds = max(until - logged.began_at, sum(timed_steps(timings).values()))
+    start = ColdStart(seconds, until, estimated=True, since=Since.LOG, on_log_clock=not zoned)
+    return explained(start, timings)
+
+
+def answered_at(logged: LogStart) -> float | None:
+    """When a poll could first be answered, which for SGLang is before its warm-up request."""
+    return logged.ready_at if logged.port_open_at is None else logged.port_open_at
+
+
+def with_log(start: ColdStart, logged: LogStart, until: float | None) -> ColdStart:
+    """The two clocks are laid together at the start's end, so neither zone nor skew matters."""
+    if start.since is Since.REFUSAL and not logged.is_cut:
+        # The port was also closed for the image's pull, and for any earlier attempts.
+        own = from_log(logged, until, zoned=False)
+        if own and own.seconds > 0:
+            start = replace(start, seconds=own.seconds, since=Since.LOG)
+    return explained(start, logged.timings(until))

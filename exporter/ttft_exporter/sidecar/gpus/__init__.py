@@ -1,31 +1,29 @@
-"""Starts the watch on the GPUs. Its code is loaded off the main thread, and only if wanted."""
+"""The watch on the GPUs. Its code is loaded off the main thread, and only if it is wanted."""
 
 import threading
+from collections.abc import Callable
 
+from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 
 LONGEST_TICK_SECONDS = 1.0
 TICKS_PER_READ = 5
 
 
-def watch_gpus(
-    monitor: SidecarMonitor, stop: threading.Event, interval: float
-) -> list[threading.Thread]:
-    """Starts its threads and returns them. They follow `monitor.config` as it is reloaded."""
-    tick = min(interval, LONGEST_TICK_SECONDS)
-    watch = None
+class GpuReader:
+    def __init__(self, monitor: SidecarMonitor, interval: float) -> None:
+        self._monitor, self._tick = monitor, min(interval, LONGEST_TICK_SECONDS)
+        self._collect: Callable[[Families], None] = lambda _: None
 
-    def run() -> None:
-        nonlocal watch
-        while not monitor.config.gpus.enabled:
-            if stop.wait(TICKS_PER_READ * tick):
+    def run(self, stop: threading.Event) -> None:
+        while not self._monitor.config.gpus.enabled:
+            if stop.wait(TICKS_PER_READ * self._tick):
                 return
         from ttft_exporter.sidecar.gpus.watch import GpuWatch
 
-        watch = GpuWatch(monitor, tick, TICKS_PER_READ * tick)
+        watch = GpuWatch(self._monitor, self._tick, TICKS_PER_READ * self._tick)
+        self._collect = watch.collect
         watch.run(stop)
 
-    monitor.collectors.append(lambda out: watch.collect(out) if watch else None)
-    thread = threading.Thread(target=run, name="gpus", daemon=True)
-    thread.start()
-    return [thread]
+    def collect(self, out: Families) -> None:
+        self._collect(out)

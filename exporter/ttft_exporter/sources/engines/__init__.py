@@ -3,7 +3,7 @@
 import re
 from http import HTTPStatus
 
-from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.errors import UnreadableError, bad_status
 from ttft_exporter.model.readings import Poll, Reading
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.engines import nim, sglang, tensorrt_llm, triton, vllm
@@ -26,6 +26,12 @@ _OTHER_ROUTERS = {
     "llm_d_epp_": "llm-d's router",
     "litellm_": "LiteLLM",
 }
+_STATUS_HINTS = {
+    401: "it wants credentials; vLLM's own /metrics never does, so is this a gateway?",
+    403: "access is refused; is this a gateway?",
+    404: "no metrics page here; is this the engine's own port? Triton's is 8002, SGLang needs "
+    "--enable-metrics, and trtllm-serve needs return_perf_metrics: true",
+}
 
 
 def read_page(text: str) -> Reading:
@@ -42,7 +48,11 @@ def read_page(text: str) -> Reading:
 
 
 def read_poll(poll: Poll) -> Reading:
-    """Its page, with what the engine's other endpoints add."""
+    """With what the engine's other endpoints add. Raises UnreadableError with the cause."""
+    if poll.error or poll.status is None:
+        raise UnreadableError(poll.error or "no answer")
+    if poll.status != HTTPStatus.OK:
+        raise bad_status(poll.status, _STATUS_HINTS)
     if poll.kind == tensorrt_llm.KIND and not exposition.has_samples(poll.body):
         reading = tensorrt_llm.unused()
     else:
@@ -99,27 +109,3 @@ def _what_it_is(text: str) -> str:
         f"it has metrics, but no engine's (looked for {looked_for}). "
         "If this is vLLM, start it without --disable-log-stats"
     )
-
-
-_STATUS_HINTS = {
-    401: "it wants credentials; vLLM's own /metrics never does, so is this a gateway?",
-    403: "access is refused; is this a gateway?",
-    404: "no metrics page here; is this the engine's own port? Triton's is 8002, SGLang needs "
-    "--enable-metrics, and trtllm-serve needs return_perf_metrics: true",
-}
-
-
-def page_of(poll: Poll) -> str:
-    """Raises UnreadableError with the cause if the poll brought no page."""
-    if poll.error or poll.status is None:
-        raise UnreadableError(poll.error or "no answer")
-    if poll.status != HTTPStatus.OK:
-        hint = "redirects are not followed" if 300 <= poll.status < 400 else None
-        hint = _STATUS_HINTS.get(poll.status, hint)
-        raise UnreadableError(f"it answers HTTP {poll.status}" + (f" ({hint})" if hint else ""))
-    return poll.body
-
-
-def reading_of(poll: Poll) -> Reading:
-    page_of(poll)
-    return read_poll(poll)

@@ -1,10 +1,11 @@
 """Takes a log line out of what container runtimes and terminals wrap it in, and dates it."""
 
 import contextlib
-import json
 import re
 from datetime import UTC, datetime
 from typing import NamedTuple
+
+from ttft_exporter.plumbing.json_lines import as_object, parsed
 
 # Nothing that we look for comes later in a line; the engine's whole config does.
 LONGEST_LINE = 2000
@@ -46,10 +47,9 @@ class Stamp(NamedTuple):
 
 def json_message(line: str) -> str | None:
     """A JSON log entry as a plain line; None if it is not one."""
-    try:
-        entry = json.loads(_as_typed(line))
-        message = next(entry[key] for key in _MESSAGE_KEYS if isinstance(entry.get(key), str))
-    except (ValueError, RecursionError, AttributeError, StopIteration):
+    entry = as_object(parsed(_as_typed(line)))
+    message = next((entry[key] for key in _MESSAGE_KEYS if isinstance(entry.get(key), str)), None)
+    if message is None:
         return None
     stamp = next((entry[key] for key in _TIME_KEYS if isinstance(entry.get(key), str)), "")
     level = "INFO " if stamp[2:3] == "-" else ""  # vLLM's own form, which has no year

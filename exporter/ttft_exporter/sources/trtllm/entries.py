@@ -5,6 +5,7 @@ from typing import Any
 
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import LATEST_TIME, Iteration, Record, Role
+from ttft_exporter.plumbing.json_lines import as_object
 from ttft_exporter.sources.engines.tensorrt_llm import queued
 from ttft_exporter.sources.spans import LONGEST_SECONDS, Skipped, tensorrt_llm_record
 
@@ -31,8 +32,8 @@ def records_in(value: Any, role: Role | None = None, depth: int = 0) -> Iterator
         for item in value:
             yield from records_in(item, role, depth + 1)
     elif isinstance(value, dict):
-        role = _WORKERS.get(str(_object(value, "worker").get("server_kind")), role)
-        if "first_scheduled_time" in _object(value, "timing_metrics"):
+        role = _WORKERS.get(str(as_object(value.get("worker")).get("server_kind")), role)
+        if "first_scheduled_time" in as_object(value.get("timing_metrics")):
             yield _record(value, role)
             return
         for key, item in value.items():
@@ -47,7 +48,7 @@ def iteration_of(entry: Any) -> Iteration | None:
         return None
     running = max(active - (_number(entry, "numCompletedRequests") or 0), 0)
     waiting, slots = _number(entry, "numQueuedRequests"), _number(entry, "maxNumActiveRequests")
-    cache = _object(entry, "kvCacheStats")
+    cache = as_object(entry.get("kvCacheStats"))
     used, blocks = _number(cache, "usedNumBlocks"), _number(cache, "maxNumBlocks")
     size = _number(cache, "tokensPerBlock") or 0
     return Iteration(
@@ -61,7 +62,7 @@ def iteration_of(entry: Any) -> Iteration | None:
 
 
 def _record(entry: Mapping[str, Any], role: Role | None) -> Record | Skipped:
-    timing, cache = entry["timing_metrics"], _object(entry, "kv_cache_metrics")
+    timing, cache = entry["timing_metrics"], as_object(entry.get("kv_cache_metrics"))
     arrived, scheduled, first, last, received, sent, kv_start, kv_end = (
         _number(timing, key) or 0.0
         for key in (
@@ -92,10 +93,6 @@ def _record(entry: Mapping[str, Any], role: Role | None) -> Record | Skipped:
         duration=record.duration + overhead,
         phases=phases,
     )
-
-
-def _object(entry: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    return value if isinstance(value := entry.get(key), dict) else {}
 
 
 def _number(entry: Mapping[str, Any], key: str) -> float | None:

@@ -1,7 +1,6 @@
 """Fetches its records and iteration statistics. A read of either endpoint empties it."""
 
 import http.client
-import json
 import threading
 import time
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ from ttft_exporter.model.readings import Iteration, Record
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.plumbing.follow import Follower
 from ttft_exporter.plumbing.http_client import HttpClient
+from ttft_exporter.plumbing.json_lines import parsed
 from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
 from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
 
@@ -29,15 +29,13 @@ STALE_SECONDS = 10.0
 def _entries(client: HttpClient, path: str) -> list[Any]:
     try:
         reply = client.request("GET", path, {})
-        if reply.status != 200:
-            raise UnreadableError(f"{path} answers HTTP {reply.status}")
-        if isinstance(entries := json.loads(reply.body), list):
-            return entries
     except (OSError, http.client.HTTPException):
         raise UnreadableError(f"{path} gave no whole answer") from None
-    except (ValueError, RecursionError):
-        pass
-    raise UnreadableError(f"{path} is not a JSON array")
+    if reply.status != 200:
+        raise UnreadableError(f"{path} answers HTTP {reply.status}")
+    if not isinstance(entries := parsed(reply.body), list):
+        raise UnreadableError(f"{path} is not a JSON array")
+    return entries
 
 
 class Clock:
@@ -96,7 +94,7 @@ class RecordFiles:
         self._is_first = False
         for path, follower in list(self._followers.items()):
             for _ in range(MAX_READS_PER_POLL):
-                entries += [_loads(line) for line in follower.lines()]
+                entries += [parsed(line) for line in follower.lines()]
                 if not follower.behind:
                     break
             if path not in paths:
@@ -118,13 +116,6 @@ class RecordFiles:
         except OSError as error:
             self.problem = f"{self._path}: {(error.strerror or 'unreadable').lower()}"
             return list(self._followers)
-
-
-def _loads(line: str) -> object:
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        return None
 
 
 class Iterations:
