@@ -4,8 +4,7 @@ from harness.simulators.vllm_metrics import T0
 from ttft_exporter.config import Config
 from ttft_exporter.explain.from_files import explain_files
 from ttft_exporter.explain.replay import Replay
-from ttft_exporter.model.phases import Phase
-from ttft_exporter.model.readings import Poll, Record
+from ttft_exporter.model.readings import Poll
 from ttft_exporter.outputs.as_json import report_json
 
 
@@ -31,12 +30,3 @@ def each_second(*answers, start=T0):
         else Poll(start + second, None, error="connection refused", refused=True)
         for second, answer in enumerate(answers)
     ]
-
-
-def record_of(request, number=0):
-    phases = {Phase(name): getattr(request, name) for name in ("overhead", "queue", "prefill")}
-    duration = request.ttft + request.decode
-    ids = (f"{number + 1:032x}", f"{number + 1:016x}")
-    return Record(
-        request.at, request.ttft, duration, phases, request.prompt, request.tokens, None, *ids
-    )

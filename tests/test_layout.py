@@ -5,11 +5,22 @@ import graphlib
 from collections import Counter
 
 import grimp
+import pytest
 
-from harness.captures import ROOT
+from harness.paths import ROOT
 
 SOURCE = ROOT / "exporter" / "ttft_exporter"
 FOLDERS = ("exporter", "tests", "harness", "benchmarks", "docs", "deploy", "alerts", "dashboards")
+
+
+@pytest.fixture(scope="module")
+def imports():
+    graph = grimp.build_graph("ttft_exporter", "harness", "tests", "benchmarks", cache_dir=None)
+    return {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+
+
+def test_nothing_imports_a_test(imports):
+    assert [module for used in imports.values() for module in used if ".test_" in module] == []
 
 
 def test_no_folder_has_over_20_files():
@@ -19,10 +30,7 @@ def test_no_folder_has_over_20_files():
     assert {folder: size for folder, size in sizes.items() if size > 20} == {}
 
 
-def test_no_module_imports_itself_through_others_not_even_through_its_package():
-    graph = grimp.build_graph("ttft_exporter", "harness", cache_dir=None)
-    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-
+def test_no_module_imports_itself_through_others_not_even_through_its_package(imports):
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)
 
 

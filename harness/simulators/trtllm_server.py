@@ -3,8 +3,8 @@
 import json
 import threading
 
-from harness.engine_samples.tensorrt_llm import page
 from harness.real.servers import send
+from harness.simulators.trtllm_metrics import page
 
 
 def entry(request, boot=0.0, transfer=None):

@@ -10,7 +10,8 @@ from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass
 
-from ttft_exporter.model.readings import Poll
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import Poll, Record
 
 # fmt: off
 TTFT_BOUNDS = [0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5,
@@ -201,3 +202,12 @@ def polls_of(requests, interval=1.0, linger=2, ranks=None):
         timetable.advance(now)
         yield Poll(now, 200, page(*distinct))
         now += interval
+
+
+def record_of(request, number=0):
+    phases = {Phase(name): getattr(request, name) for name in ("overhead", "queue", "prefill")}
+    duration = request.ttft + request.decode
+    ids = (f"{number + 1:032x}", f"{number + 1:016x}")
+    return Record(
+        request.at, request.ttft, duration, phases, request.prompt, request.tokens, None, *ids
+    )

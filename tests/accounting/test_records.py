@@ -7,8 +7,8 @@ import random
 import pytest
 
 from harness.captures import means
-from harness.replays import each_second, record_of
-from harness.simulators.vllm_metrics import T0, Rank, Request, page, polls_of
+from harness.replays import each_second
+from harness.simulators.vllm_metrics import T0, Rank, Request, page, polls_of, record_of
 from ttft_exporter.config import Config
 from ttft_exporter.explain.replay import Replay
 from ttft_exporter.model.budgets import Budget

@@ -9,8 +9,7 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from harness.engine_samples import sglang, tensorrt_llm
-from harness.replays import record_of
-from harness.simulators.vllm_metrics import T0, Rank, Request, page
+from harness.simulators.vllm_metrics import T0, Rank, Request, page, record_of
 from ttft_exporter.config import Config, Records
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.readings import Poll

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from harness.real.stored_series import Scrapes, prometheus_holding
+from harness.real.stores import prometheus_holding
 from harness.simulators.offline_sidecar import OfflineSidecar
 from harness.simulators.scenarios import Scenario
+from harness.simulators.scrapes import Scrapes
 from harness.simulators.vllm_metrics import T0
 from ttft_exporter.config import Config
 from ttft_exporter.config.probes import make_probe

@@ -14,7 +14,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from harness.real import remote_write, stores
 from harness.real.rule_history import backfill, rule_groups
-from harness.replays import record_of
 from harness.simulators.incident import surroundings as around
 from harness.simulators.incident.facts import (
     BUDGETS,
@@ -30,7 +29,7 @@ from harness.simulators.incident.facts import (
     TROUBLE,
 )
 from harness.simulators.offline_sidecar import OfflineSidecar
-from harness.simulators.vllm_metrics import Rank, Request, drop, page
+from harness.simulators.vllm_metrics import Rank, Request, drop, page, record_of
 from ttft_exporter.config import Config, Engine, Records
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Poll, Role

@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.engine_samples import REAL
-from harness.engine_samples.tensorrt_llm import TWO, main_page, page
+from harness.engine_samples.tensorrt_llm import TWO, main_page
 from harness.real.servers import send, ttft
 from harness.replays import each_second, explained, replayed
 from harness.simulators.metric_lines import line
+from harness.simulators.trtllm_metrics import page
 from harness.simulators.trtllm_server import TrtllmServe, entry, iteration
 from harness.simulators.vllm_metrics import T0, Rank, Request
 from harness.simulators.vllm_metrics import page as vllm_page
