@@ -14,7 +14,7 @@ from ttft_exporter.model.status import State, Status
 
 MAX_SLICES = 120
 # Many busy models get wider slices, down to this few, rather than more memory.
-MAX_BYTES, FEWEST_SLICES = 32 << 20, 8
+MAX_BYTES, FEWEST_SLICES = 12 << 20, 8
 
 
 class Subject(NamedTuple):
