@@ -17,7 +17,7 @@ from ttft_exporter.plumbing.address import parse_url
 from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
 from ttft_exporter.probe.prober import Result
 from ttft_exporter.probe.split import Observations, divide
-from ttft_exporter.sidecar.periodic_probe import PeriodicProbe
+from ttft_exporter.sidecar.probes import PeriodicProbe
 
 MODEL = "llama"
 POLL_SECONDS, SCRAPE_SECONDS = 5, 15

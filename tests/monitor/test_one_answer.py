@@ -23,7 +23,7 @@ from ttft_exporter.outputs.as_json import report_json
 from ttft_exporter.probe.account import report_results
 from ttft_exporter.probe.attempt import Attempt, Outcome
 from ttft_exporter.probe.prober import Result
-from ttft_exporter.sidecar.periodic_probe import PeriodicProbe
+from ttft_exporter.sidecar.probes import PeriodicProbe
 from ttft_exporter.sources.prometheus import prometheus_address
 from ttft_exporter.sources.recording import new_recording
 

@@ -36,6 +36,10 @@ class Verdict:
     def is_bad(self) -> bool:
         return self.within_budget is False or self.stalled
 
+    @property
+    def mood(self) -> str:
+        return "bad" if self.is_bad or self.unseen else "good" if self.within_budget else ""
+
 
 _UNSEEN = (State.STARTING, State.DOWN, State.UNREADABLE)
 _ABSENT = {

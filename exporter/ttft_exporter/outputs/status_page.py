@@ -58,8 +58,7 @@ def _engines(report: Report) -> Iterator[str]:
 
 
 def _model(report: ModelReport, whole: Report) -> Iterator[str]:
-    verdict = report.verdict
-    mood = "bad" if verdict.is_bad or verdict.unseen else "good" if verdict.within_budget else ""
+    verdict, mood = report.verdict, report.verdict.mood
     yield f"<section><h2>{_text(report.title)}</h2>"
     yield f'<p class="headline {mood}">{_text(verdict.headline)}</p><p>{_text(verdict.advice)}</p>'
     waterfalls = layout.waterfalls(report)

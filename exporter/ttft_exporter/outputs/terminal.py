@@ -39,14 +39,7 @@ class Terminal:
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
     def _model(self, report: ModelReport) -> Iterator[str]:
-        verdict = report.verdict
-        colour = (
-            "red"
-            if verdict.is_bad or verdict.unseen
-            else "green"
-            if verdict.within_budget
-            else None
-        )
+        verdict, colour = report.verdict, {"bad": "red", "good": "green"}.get(report.verdict.mood)
         yield click.style(printable(report.title), bold=True)
         yield from (
             click.style(line, fg=colour, bold=True) for line in self._wrap(verdict.headline)

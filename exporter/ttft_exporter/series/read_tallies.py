@@ -19,19 +19,18 @@ from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import OUTCOMES, TOKEN_SOURCES, Pool
 from ttft_exporter.model.sums import Sums
-from ttft_exporter.series.export import COUNTS, bound_label
+from ttft_exporter.series.export import COUNTS, GPU_TOTALS, bound_label
 from ttft_exporter.series.view import View
 
 FEW_REQUESTS = 10
-_GPU = {Total.GPU_WATCHED_SECONDS: c.GPU_WATCHED, Total.GPU_THROTTLED_SECONDS: c.GPU_SLOWED}
 _BREACH_COUNTS = (c.BUDGET_REQUESTS, c.BREACHES, c.CERTAIN_BREACHES, c.POSSIBLE_BREACHES)
 
 # All that this module reads: what is needed of each replica or probe, and what of a pool alone.
 # fmt: off
 BY_REPLICA = (
     *_BREACH_COUNTS, c.SLOW_REQUESTS, c.SLOW_PHASE_SECONDS, c.OVERRUN, c.ATTRIBUTED,
-    c.PHASE_SECONDS, c.PROMPT_TOKENS, c.FINISHED_COMPUTED_TOKENS, *_GPU.values(), c.FIRST_TOKEN,
-    c.PROBE_FIRST_TOKEN, c.PROBE_PHASE_SECONDS, c.PROBE_REQUESTS, c.PROBE_BUFFERED,
+    c.PHASE_SECONDS, c.PROMPT_TOKENS, c.FINISHED_COMPUTED_TOKENS, *GPU_TOTALS.values(),
+    c.FIRST_TOKEN, c.PROBE_FIRST_TOKEN, c.PROBE_PHASE_SECONDS, c.PROBE_REQUESTS, c.PROBE_BUFFERED,
 )
 BY_POOL = (
     c.EXACT, c.TAIL_REQUESTS, c.TAIL_PHASE_SECONDS, c.SIZED_REQUESTS, c.SIZED_TOKENS,
@@ -86,7 +85,9 @@ def probe_tally(added: View, budget: Budget, *, rejudge: bool) -> Tally:
 def _totals(step: Step, added: View) -> Tally:
     entries.enter_step(tally := Tally(), step)
     tally.split = added.split(c.ATTRIBUTED, c.PHASE_SECONDS)
-    tally.totals.merge({t: s for t, metric in _GPU.items() if (s := added.get(metric)) is not None})
+    tally.totals.merge(
+        {t: s for t, metric in GPU_TOTALS.items() if (s := added.get(metric)) is not None}
+    )
     return tally
 
 

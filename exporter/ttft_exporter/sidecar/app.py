@@ -13,7 +13,7 @@ from ttft_exporter.model.errors import TtftError
 from ttft_exporter.plumbing.http_server import MAX_CONNECTIONS, Server
 from ttft_exporter.plumbing.notices import log
 from ttft_exporter.series.families import Families
-from ttft_exporter.sidecar.gpus import GpuReader
+from ttft_exporter.sidecar.gpus.watch import GpuWatch
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.probes import Probes
 from ttft_exporter.sidecar.process import collect_process
@@ -43,7 +43,7 @@ class Sidecar:
         self._restarts = 0
         self._receivers = contextlib.ExitStack()
         self.monitor.collectors += [self._collect, self._watchers.collect, collect_process]
-        gpus, probes = GpuReader(self.monitor, interval), Probes(self.monitor)
+        gpus, probes = GpuWatch(self.monitor, interval), Probes(self.monitor)
         self.keep("the GPU reader", gpus.run, gpus.collect)
         self.keep("the prober", probes.follow, probes.collect)
 

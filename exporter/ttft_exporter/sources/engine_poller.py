@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ttft_exporter.config import Drain, Engine
 from ttft_exporter.model.errors import TtftError, naming
@@ -10,10 +9,7 @@ from ttft_exporter.model.readings import Poll
 from ttft_exporter.sources.discovery import look_up, pods_of
 from ttft_exporter.sources.engines import tensorrt_llm
 from ttft_exporter.sources.polling import Poller
-
-if TYPE_CHECKING:
-    from ttft_exporter.sources.trtllm.readers import Clock, Iterations, RecordEndpoint, RecordFiles
-
+from ttft_exporter.sources.trtllm.readers import Clock, Iterations, RecordEndpoint, RecordFiles
 
 MOST_PODS_NAMED = 3
 
@@ -39,7 +35,7 @@ class EnginePoller(Poller):
         self._engine = engine
         self._records: RecordEndpoint | RecordFiles | None = None
         self._iterations: Iterations | None = None
-        self._clock: Clock | None = None
+        self._clock = Clock()
         self._has_baseline = False
 
     @property
@@ -69,7 +65,7 @@ class EnginePoller(Poller):
             return poll
         self._open()
         records = []
-        if self._records and self._clock:
+        if self._records:
             records = self._clock.dated(self._records.entries(), time.time() + poll.clock_offset)
         # What the first read finds is from before the first page, and in no count.
         had_baseline, self._has_baseline = self._has_baseline, True
@@ -86,13 +82,10 @@ class EnginePoller(Poller):
                 source.close()
 
     def _open(self) -> None:
-        from ttft_exporter.sources.trtllm import readers  # loaded only for this engine
-
         engine = self._engine
-        self._clock = self._clock or readers.Clock()
         if self._records is None and engine.records_path:
-            self._records = readers.RecordFiles(engine.records_path)
+            self._records = RecordFiles(engine.records_path)
         elif self._records is None and Drain.RECORDS in engine.drain:
-            self._records = readers.RecordEndpoint(self._client, engine.address.root)
+            self._records = RecordEndpoint(self._client, engine.address.root)
         if self._iterations is None and Drain.ITERATIONS in engine.drain:
-            self._iterations = readers.Iterations(engine.address)
+            self._iterations = Iterations(engine.address)

@@ -262,7 +262,7 @@ def test_values_expire_by_themselves_if_their_reader_stops(monkeypatch):
     monkeypatch.setattr(gpu_watch.GpuSource, "read", lambda _: Snapshot(gpus={uuid(0): gpu}))
     monitor, stop = SidecarMonitor(Config(engines=()), 0), threading.Event()
     monkeypatch.setattr(stop, "wait", lambda _: stop.set())
-    watch = gpu_watch.GpuWatch(monitor, 1, 5)
+    watch = gpu_watch.GpuWatch(monitor, 1)
     watch.run(stop)
 
     def scrape():

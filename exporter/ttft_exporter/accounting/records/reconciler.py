@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 
 from ttft_exporter.accounting import entries
 from ttft_exporter.accounting.estimates.placement import place
@@ -31,6 +32,7 @@ DECODE_MEMORY = 0.999  # what is left of that longest decode after each poll
 CLOSE_SLACK, LOOSE_SLACK = 0.1, 3.0
 # Records come in order of finish, so near a poll two can take each other's first tokens.
 _EVER_LOOSER = (0.0, CLOSE_SLACK, LOOSE_SLACK)
+_first_token, _finish = attrgetter("first_token_at"), attrgetter("finished_at")
 
 
 class Reconciler:
@@ -205,11 +207,3 @@ def _in_flight(step: Step) -> float:
         # Unknown for a scheduler; but some of a model's series belong to no scheduler at all.
         return 0 if step.first_tokens is None else 1e9
     return step.load.running + (step.load.waiting or 0)
-
-
-def _first_token(record: Record) -> float:
-    return record.arrived_at + record.ttft
-
-
-def _finish(record: Record) -> float:
-    return record.arrived_at + record.duration

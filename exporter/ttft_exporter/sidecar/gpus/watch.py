@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.accounting.tally import Total
 from ttft_exporter.config.gpus import EngineGpus
 from ttft_exporter.plumbing.notices import Notices, log
+from ttft_exporter.series.export import GPU_TOTALS
 from ttft_exporter.series.families import Families
 from ttft_exporter.series.gpus import add_gpus
 from ttft_exporter.sidecar.gpus.join import Join
@@ -20,7 +20,7 @@ from ttft_exporter.sources.gpu.source import GpuSource, fault_of
 
 LONGEST_RETRY_SECONDS = 60.0
 GRACE_SECONDS = 10.0
-_TOTALS = {Total.GPU_WATCHED_SECONDS: c.GPU_WATCHED, Total.GPU_THROTTLED_SECONDS: c.GPU_SLOWED}
+LONGEST_TICK_SECONDS, TICKS_PER_READ = 1.0, 5
 
 
 class _Published(NamedTuple):
@@ -30,14 +30,15 @@ class _Published(NamedTuple):
 
 
 class GpuWatch:
-    def __init__(self, monitor: SidecarMonitor, tick: float, period: float) -> None:
-        """Busy engines' clocks are sampled each `tick`, and all is read each `period`."""
-        self._monitor, self._tick, self._period = monitor, tick, period
+    def __init__(self, monitor: SidecarMonitor, poll_interval: float) -> None:
+        """Busy engines' clocks are sampled each tick, and all is read every few ticks."""
+        self._monitor, self._tick = monitor, min(poll_interval, LONGEST_TICK_SECONDS)
+        self._period = TICKS_PER_READ * self._tick
         self._source = GpuSource(self._tell_of_xid)
         self._join = Join(monitor, self._source)
         self._notices = Notices()
         self._published: _Published | None = None
-        self._retry_after = period
+        self._retry_after = self._period
         self._owes_good_news = True
         self._has_failed = False
 
@@ -73,7 +74,7 @@ class GpuWatch:
         if not self._join.has_any:
             stop.wait(self._period)
             return
-        for _ in range(round(self._period / self._tick)):
+        for _ in range(TICKS_PER_READ):
             if stop.wait(self._tick) or time.monotonic() > ends_at + GRACE_SECONDS:
                 return
             self._join.sample(snapshot, self._tick)
@@ -94,7 +95,7 @@ class GpuWatch:
         with monitor.lock:
             for name, engine in monitor.engines.items():
                 for pool, account in engine.pools.items():
-                    for total, metric in _TOTALS.items():
+                    for total, metric in GPU_TOTALS.items():
                         out.add(metric, (name, *pool), account.tally.totals.get(total))
 
     def _tell(self, snapshot: Snapshot) -> None:
