@@ -3,7 +3,6 @@
 import threading
 from dataclasses import replace
 
-from ttft_exporter.series.families import LabelTexts
 from ttft_exporter.sidecar.collector import MetricsCollector
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.watcher import Watcher
@@ -17,10 +16,10 @@ class OfflineSidecar:
         self.monitor = SidecarMonitor(replace(config, engines=engines), started_at)
         watcher = Watcher(engines[0], self.monitor, 1.0, threading.Event())
         self.take, self.offer = watcher.take, watcher.offer
-        self._collector, self._labels = MetricsCollector(self.monitor), LabelTexts()
+        self._collector = MetricsCollector(self.monitor)
 
     def families(self):
         return self._collector.collect()
 
     def page(self):
-        return self._collector.collect().text(self._labels, openmetrics=False)
+        return self._collector.collect().text().decode()

@@ -108,6 +108,14 @@ def test_the_reply_is_in_the_form_asked_for(sidecar):
     assert (head.body, head.headers["Content-Encoding"]) == (b"", None)
 
 
+@pytest.mark.parametrize("asked", ["version=0.0.1", "version=2.0.0", "version=1.0.0;escaping=dots"])
+def test_openmetrics_has_one_version_and_its_names_are_never_escaped(sidecar, asked):
+    reply = fetch(sidecar.port, Accept=f"application/openmetrics-text;{asked}")
+
+    assert reply.headers["Content-Type"].startswith("application/openmetrics-text; version=1.0.0")
+    assert "\nttft_exporter_build_info{" in reply.text
+
+
 def test_senders_that_stall_in_large_batches_hold_up_no_usual_one(sidecar):
     begun = LARGEST + bytes(1 << 20)
     # A few wait for room and are refused. A crowd may all be cut off first, for its connections.

@@ -1,9 +1,11 @@
-"""Our text for /metrics, against prometheus_client's."""
+"""The text of a scrape, read back."""
 
+import itertools
 import math
 import os
 import time
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import (
@@ -17,15 +19,14 @@ from prometheus_client.openmetrics import parser as openmetrics_parser
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.tally import Exemplar, Ladder
-from ttft_exporter.series.families import Families, LabelTexts
-from ttft_exporter.sidecar.process import collect_process
+from ttft_exporter.series.families import Families
 
 BOUNDS = (0.0005, 1, 2.5, math.inf)
 
 
 def samples(out, openmetrics):
     read = (openmetrics_parser if openmetrics else parser).text_string_to_metric_families
-    return [s for f in read(out.text(LabelTexts(), openmetrics=openmetrics)) for s in f.samples]
+    return [s for f in read(out.text(openmetrics).decode()) for s in f.samples]
 
 
 @given(st.text(st.sampled_from('a"\\\n{},=# é模'), max_size=8), st.floats(), st.booleans())
@@ -57,18 +58,44 @@ def test_a_histogram_is_written_as_prometheus_client_writes_it():
 
 
 def test_labels_that_are_no_longer_used_are_forgotten():
-    known = LabelTexts()
     for target in "abc":
-        out, known = Families(), LabelTexts(known)
+        out = Families()
         out.add(c.LAST_READ, [target], 1)
-        out.text(known, openmetrics=False)
+        seen = samples(out, openmetrics=False)
 
-    assert list(known.values()) == ['{target="c"}']
+    assert [sample.labels for sample in seen] == [{"target": "c"}]
+
+
+@pytest.mark.parametrize("openmetrics", [False, True])
+def test_a_lone_surrogate_does_not_cost_the_scrape(openmetrics):
+    out, labels = Families(), ["a", "model\ud800", "both"]
+    out.add(c.WAITING, labels, 1)
+    out.add_histogram(c.FIRST_TOKEN, labels, BOUNDS, Ladder())
+
+    assert {sample.labels["model_name"] for sample in samples(out, openmetrics)} == {"model?"}
+
+
+@pytest.mark.parametrize("openmetrics", [False, True])
+def test_every_metric_is_written_under_its_name_in_the_catalogue(openmetrics):
+    out, expected = Families(), set()
+    for metric in itertools.chain(*c.SECTIONS.values()):
+        if metric.kind == "histogram":
+            out.add_histogram(metric, metric.labels, BOUNDS, Ladder())
+            expected |= {f"{metric}_{suffix}" for suffix in ("bucket", "count", "sum")}
+        else:
+            out.add(metric, metric.labels, 1)
+            expected.add(metric.name)
+
+    lines = [line for line in out.text(openmetrics).decode().splitlines() if line[0] != "#"]
+    bounds = {sample.labels.get("le") for sample in samples(out, openmetrics)}
+
+    assert {line.split()[0].partition("{")[0] for line in lines} == expected
+    assert bounds == {None, "0.0005", "1.0", "2.5", "+Inf"}
 
 
 def test_the_process_metrics_are_prometheus_clients():
     out = Families()
-    collect_process(out)
+    out.add_process()
     ours = {s.name: s.value for family in out for s in family.samples}
     theirs = {s.name: s.value for f in ProcessCollector(registry=None).collect() for s in f.samples}
 

@@ -287,4 +287,4 @@ def test_what_is_not_used_is_not_imported(serve, start_sidecar, flags, unwanted)
     imported = {line.rpartition("|")[2].strip() for line in sidecar.log.splitlines()}
 
     assert "click" in imported
-    assert not imported & {*unwanted, "grafana_foundation_sdk", "prometheus_client", "bcrypt"}
+    assert not imported & {*unwanted, "grafana_foundation_sdk", "bcrypt"}

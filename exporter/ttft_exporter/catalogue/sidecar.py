@@ -1,6 +1,6 @@
 """The sidecar's own health."""
 
-from ttft_exporter.catalogue.metric import ENGINE, MODEL, Metric, section
+from ttft_exporter.catalogue.metric import ENGINE, MODEL, section
 
 _define = section("The sidecar itself")
 BUILD_INFO = _define("exporter_build_info", "gauge", ("version",), "Always 1.")
@@ -52,14 +52,4 @@ CONFIG_OK = _define(
 )
 WORKER_RESTARTS = _define(
     "exporter_worker_restarts_total", "counter", (), "Threads that died and were started again."
-)
-
-# Every Prometheus client's own, under their usual names.
-PROCESS = (
-    PROCESS_CPU := Metric("process_cpu_seconds_total", "counter", (), "CPU time used."),
-    PROCESS_RESIDENT := Metric("process_resident_memory_bytes", "gauge", (), "Resident memory."),
-    PROCESS_VIRTUAL := Metric("process_virtual_memory_bytes", "gauge", (), "Virtual memory."),
-    PROCESS_STARTED := Metric("process_start_time_seconds", "gauge", (), "When it started."),
-    PROCESS_FDS := Metric("process_open_fds", "gauge", (), "Open file descriptors."),
-    PROCESS_MAX_FDS := Metric("process_max_fds", "gauge", (), "The limit on file descriptors."),
 )

@@ -1,23 +1,19 @@
-"""One scrape's metrics, and their text in Prometheus's format or in OpenMetrics.
-
-The text is written here because prometheus_client takes ten times as long over it.
-"""
+"""One scrape's metrics, which prometheus_client writes in Prometheus's format or OpenMetrics."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from prometheus_client import PROCESS_COLLECTOR, core, generate_latest
+from prometheus_client.openmetrics.exposition import generate_latest as generate_openmetrics
+from prometheus_client.utils import floatToGoString
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.tally import Exemplar, Ladder
 
-if TYPE_CHECKING:
-    import prometheus_client
-
 Labels = Sequence[str]
-TEXT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-OPENMETRICS_TYPE = "application/openmetrics-text; version=1.0.0; charset=utf-8"
-_NOT_FINITE = {"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}
+_FAMILIES = {"counter": core.CounterMetricFamily, "gauge": core.GaugeMetricFamily}
 
 
 class _Histogram(NamedTuple):
@@ -32,94 +28,61 @@ class Families:
 
     def __init__(self) -> None:
         # By the metric's name, whose hash is cached, unlike the metric's own.
-        self._values: dict[str, list[tuple[tuple[str, ...], float]]] = {}
-        self._histograms: dict[str, list[tuple[tuple[str, ...], _Histogram]]] = {}
-
-    def __iter__(self) -> Iterator["prometheus_client.Metric"]:
-        """As a scraper reads them."""
-        from prometheus_client.openmetrics.parser import text_string_to_metric_families
-
-        yield from text_string_to_metric_families(  # type: ignore[no-untyped-call]
-            self.text(LabelTexts(), openmetrics=True)
-        )
+        self._values: dict[str, list[tuple[Labels, float]]] = defaultdict(list)
+        self._histograms: dict[str, list[tuple[Labels, _Histogram]]] = defaultdict(list)
+        self._process: list[core.Metric] = []
 
     def add(self, metric: c.Metric, labels: Labels, value: float | None) -> None:
         if value is not None:
-            self._values.setdefault(metric.name, []).append((tuple(labels), value))
+            self._values[metric.name].append((tuple(labels), value))
 
     def add_histogram(
         self, metric: c.Metric, labels: Labels, bounds: Sequence[float], ladder: Ladder
     ) -> None:
         copy = _Histogram(tuple(bounds), dict(ladder.counts), ladder.total, dict(ladder.exemplars))
-        self._histograms.setdefault(metric.name, []).append((tuple(labels), copy))
+        self._histograms[metric.name].append((tuple(labels), copy))
 
-    def text(self, known: "LabelTexts", *, openmetrics: bool) -> str:
-        lines: list[str] = []
-        for metric in itertools.chain(*c.SECTIONS.values(), c.PROCESS):
-            name, names = metric.name, metric.labels
-            if values := self._values.get(name):
-                lines.append(_heading(name, metric.kind, metric.help, openmetrics))
-                lines += [f"{name}{known[names, row]} {_number(value)}" for row, value in values]
-            elif histograms := self._histograms.get(name):
-                lines.append(_heading(name, metric.kind, metric.help, openmetrics))
-                for row, histogram in histograms:
-                    lines += _histogram_lines(name, known[names, row], histogram, openmetrics)
-        lines.append("# EOF\n" if openmetrics else "")
-        return "\n".join(lines)
+    def add_process(self) -> None:
+        """The standard `process_*` metrics."""
+        self._process = list(PROCESS_COLLECTOR.collect())
 
+    def collect(self) -> Iterator[core.Metric]:
+        """Each family is built when it is asked for: together they would take much memory."""
+        for metric in itertools.chain(*c.SECTIONS.values()):
+            if values := self._values.get(metric.name):
+                family = _FAMILIES[metric.kind](metric.name, metric.help, labels=metric.labels)
+                for labels, value in values:
+                    family.add_metric(_encodable(labels), value)
+                yield family
+            elif histograms := self._histograms.get(metric.name):
+                family = core.HistogramMetricFamily(metric.name, metric.help, labels=metric.labels)
+                for labels, histogram in histograms:
+                    family.add_metric(_encodable(labels), _buckets(histogram), histogram.total)
+                yield family
+        yield from self._process
 
-_LabelSet = tuple[tuple[str, ...], tuple[str, ...]]  # names and values
+    __iter__ = collect
 
-
-class LabelTexts(dict[_LabelSet, str]):
-    """Label sets as text. Given the last scrape's, it takes over those that are still in use."""
-
-    def __init__(self, earlier: "LabelTexts | None" = None) -> None:
-        super().__init__()
-        self._earlier: dict[_LabelSet, str] = dict(earlier) if earlier else {}
-
-    def __missing__(self, labels: _LabelSet) -> str:
-        if (text := self._earlier.get(labels)) is None:
-            pairs = ",".join(f'{n}="{_escaped(str(v))}"' for n, v in zip(*labels, strict=True))
-            text = f"{{{pairs}}}" if pairs else ""
-        self[labels] = text
-        return text
+    def text(self, openmetrics: bool = False) -> bytes:
+        write: Callable[[Families], bytes] = (
+            generate_openmetrics if openmetrics else generate_latest
+        )
+        return write(self)
 
 
-def _histogram_lines(name: str, labels: str, histogram: _Histogram, exemplars: bool) -> list[str]:
-    start = f"{name}_bucket{labels[:-1]}," if labels else f"{name}_bucket{{"
-    counts, lines, below, value = histogram.counts, [], 0.0, "0.0"
-    for index, le in enumerate(_bucket_labels(histogram.bounds)):
-        if index in counts:
-            below += counts[index]
-            value = _number(below)
-        lines.append(f"{start}{le}{value}")
-    for index, seen in histogram.exemplars.items() if exemplars else ():
-        lines[index] += f' # {{trace_id="{_escaped(seen.trace_id)}"}} {seen.value} {seen.at:.3f}'
-    lines += (f"{name}_count{labels} {value}", f"{name}_sum{labels} {_number(histogram.total)}")
-    return lines
+def _buckets(histogram: _Histogram) -> list[Any]:
+    exemplars = {
+        index: core.Exemplar({"trace_id": seen.trace_id}, seen.value, round(seen.at, 3))
+        for index, seen in histogram.exemplars.items()
+    }
+    buckets, below = [], 0.0
+    for index, bound in enumerate(histogram.bounds):
+        below += histogram.counts.get(index, 0)
+        le = floatToGoString(bound)  # type: ignore[no-untyped-call]  # 1.0, as Prometheus 3 has it
+        buckets.append((le, below, exemplars.get(index)))
+    return buckets
 
 
-@cache
-def _bucket_labels(bounds: tuple[float, ...]) -> list[str]:
-    # Always 1.0, never 1: that is how Prometheus 3 stores it.
-    return [f'le="{_number(bound)}"}} ' for bound in bounds]
-
-
-@cache
-def _heading(name: str, kind: str, help_text: str, openmetrics: bool) -> str:
-    help_text = _escaped(help_text)
-    if not openmetrics:
-        help_text = help_text.replace('\\"', '"')
-    elif kind == "counter":
-        name = name.removesuffix("_total")
-    return f"# HELP {name} {help_text}\n# TYPE {name} {kind}"
-
-
-def _number(value: float) -> str:
-    text = repr(float(value))
-    return _NOT_FINITE.get(text, text)
-
-
-def _escaped(text: str) -> str:
-    return text.replace("\\", "\\\\").replace("\n", "\\n").replace('"', '\\"')
+def _encodable(labels: Labels) -> list[str]:
+    """A lone surrogate in one model's name would fail the whole scrape."""
+    return [str(label).encode(errors="replace").decode() for label in labels]

@@ -16,7 +16,6 @@ from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.gpus import watch_gpus
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.probes import run_probes
-from ttft_exporter.sidecar.process import collect_process
 from ttft_exporter.sidecar.watchers import Watchers
 from ttft_exporter.sidecar.web import Site, WebHandler
 from ttft_exporter.sidecar.workers import Start, Worker, stop_all
@@ -42,7 +41,7 @@ class Sidecar:
         self._workers: list[Worker] = []
         self._restarts = 0
         self._receivers = contextlib.ExitStack()
-        self.monitor.collectors += [self._collect, self._watchers.collect, collect_process]
+        self.monitor.collectors += [self._collect, self._watchers.collect, Families.add_process]
         self.keep("the GPU reader", lambda stop: watch_gpus(self.monitor, stop, interval))
         self.keep("the prober", partial(run_probes, self.monitor))
 

@@ -1,6 +1,5 @@
 """The sidecar's routes. None takes an address, so no caller can choose what is fetched."""
 
-import re
 import threading
 import time
 import zlib
@@ -9,8 +8,10 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs
 
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, gzip_accepted
+from prometheus_client.openmetrics.exposition import CONTENT_TYPE_LATEST as OPENMETRICS_TYPE
+
 from ttft_exporter.plumbing.http_server import IDLE_SECONDS, TEXT, Client, Handler, Server
-from ttft_exporter.series.families import OPENMETRICS_TYPE, TEXT_TYPE, LabelTexts
 from ttft_exporter.sidecar.collector import MetricsCollector
 from ttft_exporter.sidecar.monitor import HISTORY_SECONDS, SidecarMonitor
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 WINDOWS = {"1m": 60.0, "5m": 300.0, "15m": HISTORY_SECONDS}
 DEFAULT_WINDOW = "15m"
-_GZIP = re.compile(r"(^|,)\s*gzip\s*(,|$|;(?!\s*q=0\.?0*\s*(,|$)))", re.IGNORECASE)
 
 
 class Site:
@@ -27,18 +27,12 @@ class Site:
 
     def __init__(self, monitor: SidecarMonitor, trouble: Callable[[], str | None]) -> None:
         self.trouble = trouble
-        self._monitor, self._collector, self._labels = (
-            monitor,
-            MetricsCollector(monitor),
-            LabelTexts(),
-        )
+        self._monitor, self._collector = monitor, MetricsCollector(monitor)
         self._scrapes, self._pages = _OneAtATime(), _OneAtATime()
 
     def metrics(self, openmetrics: bool, gzipped: bool) -> bytes:
         def make() -> bytes:
-            self._labels = LabelTexts(self._labels)
-            text = self._collector.collect().text(self._labels, openmetrics=openmetrics)
-            body = text.encode(errors="replace")
+            body = self._collector.collect().text(openmetrics)
             return zlib.compress(body, 1, wbits=31) if gzipped else body
 
         return self._scrapes.make((openmetrics, gzipped), make)
@@ -111,10 +105,11 @@ class WebHandler(Handler):
         self.do_GET()
 
     def _metrics(self) -> None:
+        # Not choose_encoder: it renames metrics on request, and agrees to any later version.
         openmetrics = "application/openmetrics-text" in self.headers.get("Accept", "")
-        gzipped = bool(_GZIP.search(self.headers.get("Accept-Encoding", "")[:256]))
+        gzipped = gzip_accepted(self.headers.get("Accept-Encoding", ""))
         body = self._site.metrics(openmetrics, gzipped)
-        kind = OPENMETRICS_TYPE if openmetrics else TEXT_TYPE
+        kind = OPENMETRICS_TYPE if openmetrics else CONTENT_TYPE_PLAIN_0_0_4
         self._send(HTTPStatus.OK, kind, body, {"Content-Encoding": "gzip"} if gzipped else {})
 
     def _page(self, window: str) -> None:

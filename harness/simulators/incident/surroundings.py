@@ -9,7 +9,7 @@ from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.tally import Judged, Split
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.series import export
-from ttft_exporter.series.families import Families, LabelTexts
+from ttft_exporter.series.families import Families
 
 PATHS = {
     "frankfurt": {Phase.NETWORK: 0.01, Phase.GATEWAY: 0.1, Phase.DELIVERY: 0.15},
@@ -133,7 +133,7 @@ def _add_pods(incident):
 
 
 def _lines(families):
-    text = families.text(LabelTexts(), openmetrics=True)
+    text = families.text(openmetrics=True).decode()
     return [line for line in text.splitlines() if not line.startswith("#")]
 
 
