@@ -91,3 +91,22 @@ def crafted_batches(size=(8 << 20) - 4096):
             1, b"".join(field(1, attributes(1, part, n * part // 9)) for n in range(40))
         ),
     }
+
+
+def bloated_batches(size=(8 << 20) - 4096):
+    """Bodies within every limit whose unread parts are many times larger when decoded."""
+
+    def batch(span, count=1):
+        return field(1, field(2, field(2, span) * count))
+
+    def array(key, length):
+        return field(9, field(1, key) + field(2, field(5, field(1, b"") * (length // 2))))
+
+    many, ttft = size // 16_100, b"gen_ai.latency.time_to_first_token"
+    return {
+        "one long array": batch(array(b"a", size)),
+        "many arrays in a span": batch(b"".join(array(b"%d" % n, 16_000) for n in range(many))),
+        "one attribute many times": batch(array(ttft, 16_000) * many),
+        "an event's attributes": batch(field(11, field(3, b"") * (size // 2))),
+        "many spans' links": batch(field(13, b"") * 8000, many),
+    }

@@ -1,16 +1,11 @@
-"""Counts a protobuf message's fields before it is decoded.
-
-A field of two bytes takes some sixty once decoded, so a size limit alone does not bound memory.
-"""
+"""Counts the fields in a batch's large parts, so that millions of tiny ones are refused early."""
 
 from collections.abc import Mapping
 
-from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.sources.spans.protobuf_fields import FieldCutter
 
 MAX_FIELDS = 150_000
-_HARMLESS_BYTES = 256 << 10
-_FIXED_BYTES = {1: 8, 5: 4}  # by wire type
-_VARINT, _DELIMITED = 0, 2
+_LARGE_BYTES = 256 << 10
 
 _Parts = Mapping[int, "_Parts"]
 _RESOURCE: _Parts = {}
@@ -19,37 +14,14 @@ _REQUEST: _Parts = {1: {1: _RESOURCE, 2: {2: {}}}}
 
 
 def check_fields(message: bytes) -> None:
-    """Raises UnreadableError if decoding it would take too much memory."""
-    if len(message) > _HARMLESS_BYTES:
-        try:
-            _spend(memoryview(message), _REQUEST, MAX_FIELDS)
-        except (IndexError, KeyError):
-            raise UnreadableError("it is not an OTLP ExportTraceServiceRequest") from None
+    """Raises UnreadableError if there are too many."""
+    if len(message) > _LARGE_BYTES:
+        _count(FieldCutter(MAX_FIELDS), memoryview(message), _REQUEST)
 
 
-def _spend(message: memoryview, parts: _Parts, room: int) -> int:
-    at = 0
-    while at < len(message):
-        if (room := room - 1) < 0:
-            raise UnreadableError(f"it has over {MAX_FIELDS:,} spans and other parts")
-        tag, at = _varint(message, at)
-        if tag & 7 == _DELIMITED:
-            size, at = _varint(message, at)
-            inner = parts.get(tag >> 3)
-            # Small parts are decoded one at a time; but repeats of a resource are merged into one.
-            if inner is not None and (size > _HARMLESS_BYTES or inner is _RESOURCE):
-                room = _spend(message[at : at + size], inner, room)
-            at += size
-        else:
-            at = _varint(message, at)[1] if tag & 7 == _VARINT else at + _FIXED_BYTES[tag & 7]
-    return room
-
-
-def _varint(message: memoryview, at: int) -> tuple[int, int]:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte, at = message[at], at + 1
-        value |= (byte & 127) << shift
-        if byte < 128:
-            return value, at
-    raise IndexError
+def _count(cutter: FieldCutter, message: memoryview, parts: _Parts) -> None:
+    for number, _, part in cutter.fields(message):
+        inner = parts.get(number)
+        # Repeats of a resource are one resource, however small each is.
+        if part and inner is not None and (len(part) > _LARGE_BYTES or inner is _RESOURCE):
+            _count(cutter, part, inner)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote
 
 import grpc
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import DESCRIPTOR
 
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.plumbing.address import Address
@@ -15,7 +16,7 @@ from ttft_exporter.sidecar.otlp.forwarder import TIMEOUT_SECONDS, SendError
 from ttft_exporter.sidecar.otlp.intake import MAX_MESSAGE_BYTES, TOO_LARGE, Intake, RefusedError
 from ttft_exporter.sidecar.span_results import BatchResult
 
-SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
+SERVICE = DESCRIPTOR.services_by_name["TraceService"].full_name
 RECEIVE_SECONDS = 3.0
 _RETRYABLE = "CANCELLED DEADLINE_EXCEEDED ABORTED OUT_OF_RANGE UNAVAILABLE DATA_LOSS"
 MAX_CALLS = 256

@@ -1,133 +1,99 @@
 """OTLP's protobuf form. Imported only when spans are received, since protobuf is heavy.
 
-The schema here is the part of OTLP's that we read, with two changes that are the same on the wire.
-Attributes are a map to bytes, since looking up seven keys costs far less than visiting each one.
-Lists of messages are lists of bytes, so that they are counted before they take up memory.
+Spans are decoded one at a time. A whole batch could take fifty times its size in memory, and one
+string of bad UTF-8 would lose all of it.
 """
 
+import contextlib
+import itertools
 import math
-import struct
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterator
+from typing import TypeVar
 
-from google.protobuf import descriptor_pool, message_factory
-from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
 from ttft_exporter.model.errors import UnreadableError
-from ttft_exporter.sources.spans import (
-    MODEL,
-    NUMBERS,
-    TARGET,
-    TTFT,
-    Batch,
-    Span,
-    interval_of,
-    record_of,
-)
+from ttft_exporter.sources import spans
+from ttft_exporter.sources.spans import MODEL, NUMBERS, TARGET, TTFT, Batch
+from ttft_exporter.sources.spans.protobuf_fields import FieldCutter
 
 MAX_SPANS_PER_MESSAGE = 100_000
-
-# message: {field number: (name, type)}. A list marks a repeated field.
-_SCHEMA: dict[str, dict[int, tuple[str, Any]]] = {
-    "Request": {1: ("resource_spans", [Field.TYPE_BYTES])},
-    "ResourceSpans": {1: ("resource", "Resource"), 2: ("scope_spans", [Field.TYPE_BYTES])},
-    "Resource": {1: ("attributes", dict)},
-    "ScopeSpans": {2: ("spans", [Field.TYPE_BYTES])},
-    "Span": {
-        1: ("trace_id", Field.TYPE_BYTES),
-        2: ("span_id", Field.TYPE_BYTES),
-        5: ("name", Field.TYPE_BYTES),
-        7: ("start_time_unix_nano", Field.TYPE_FIXED64),
-        8: ("end_time_unix_nano", Field.TYPE_FIXED64),
-        9: ("attributes", dict),
-    },
-    "AnyValue": {  # and field 4, a double, which _number reads itself
-        1: ("text", Field.TYPE_STRING),
-        3: ("whole", Field.TYPE_INT64),
-    },
-}
-_TAGGED_DOUBLE = struct.Struct("<xd")
-_DOUBLE_TAG = 4 << 3 | 1
-_LONGEST_NUMBER = 40  # bytes, when it is written as text
-
-
-def _message_classes() -> list[Any]:
-    file = FileDescriptorProto(name="otlp_subset.proto", syntax="proto2")
-    for name, fields in _SCHEMA.items():
-        message = file.message_type.add(name=name)
-        for number, (field_name, kind) in fields.items():
-            field = message.field.add(name=field_name, number=number, label=Field.LABEL_OPTIONAL)
-            if kind is dict:
-                entry = message.nested_type.add(name="AttributesEntry", options={"map_entry": True})
-                entry.field.add(name="key", number=1, type=Field.TYPE_STRING)
-                entry.field.add(name="value", number=2, type=Field.TYPE_BYTES)
-                kind = [f"{name}.{entry.name}"]
-            if isinstance(kind, list):
-                field.label, kind = Field.LABEL_REPEATED, kind[0]
-            if isinstance(kind, str):
-                field.type, field.type_name = Field.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = kind
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _SCHEMA]
-
-
-_Request, _ResourceSpans, _Resource, _ScopeSpans, _Span, _AnyValue = _message_classes()
+MAX_FIELDS_CUT = 1_000_000  # bounds the time; a span with its own resource and scope takes seven
+_DECODED_AT_ONCE_BYTES = 16 << 10
+_KEYS = NUMBERS | {MODEL, TARGET}
+_Message = TypeVar("_Message", Resource, Span)
 
 
 def decode(body: bytes) -> list[Batch]:
-    batches, room = [], MAX_SPANS_PER_MESSAGE
-    try:
-        resources = _Request.FromString(body).resource_spans
-        room = _spend(room, len(resources))
-        for resource in map(_ResourceSpans.FromString, resources):
-            batch = Batch(_text(resource.resource.attributes.get(TARGET)))
-            room = _spend(room, len(resource.scope_spans))
-            for scope in map(_ScopeSpans.FromString, resource.scope_spans):
-                room = _spend(room, len(scope.spans))
-                batch.spans.extend(map(_record, scope.spans))
+    cutter = FieldCutter(MAX_FIELDS_CUT)
+    every_span = (
+        span for resource in _resources(cutter, body) for span in _spans(cutter, resource)
+    )
+    if list(itertools.islice(every_span, MAX_SPANS_PER_MESSAGE, MAX_SPANS_PER_MESSAGE + 1)):
+        raise UnreadableError(f"it has over {MAX_SPANS_PER_MESSAGE:,} spans")
+    cutter, batches = FieldCutter(MAX_FIELDS_CUT), []
+    for resource in _resources(cutter, body):
+        batch = Batch()
+        for number, _, part in cutter.fields(resource):
+            if part and number == ResourceSpans.RESOURCE_FIELD_NUMBER:
+                values = _values(_decoded(cutter, Resource, part))
+                batch.target = _text(values, TARGET) or batch.target
+            elif part and number == ResourceSpans.SCOPE_SPANS_FIELD_NUMBER:
+                encoded = cutter.parts(part, ScopeSpans.SPANS_FIELD_NUMBER)
+                batch.spans += (_record(_decoded(cutter, Span, span)) for span in encoded)
+        if batch.spans:
             batches.append(batch)
-    except (DecodeError, UnicodeDecodeError):
-        raise UnreadableError("it is not an OTLP ExportTraceServiceRequest") from None
     return batches
 
 
-def _spend(room: int, parts: int) -> int:
-    if parts > room:
-        raise UnreadableError(f"it has over {MAX_SPANS_PER_MESSAGE:,} spans")
-    return room - parts
+def _resources(cutter: FieldCutter, body: bytes) -> Iterator[memoryview]:
+    return cutter.parts(memoryview(body), ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER)
 
 
-def _record(encoded: bytes) -> Span:
-    span = _Span.FromString(encoded)
-    attributes, start = span.attributes, span.start_time_unix_nano
-    if TTFT not in attributes:
-        name = span.name[:100].decode(errors="replace")
-        return interval_of(name, start, span.end_time_unix_nano, span.trace_id.hex())
-    numbers = {key: _number(attributes[key]) for key in NUMBERS if key in attributes}
-    model = _text(attributes[MODEL]) if MODEL in attributes else None
-    return record_of(numbers, model, start, span.trace_id.hex(), span.span_id.hex())
+def _spans(cutter: FieldCutter, resource: memoryview) -> Iterator[memoryview]:
+    for scope in cutter.parts(resource, ResourceSpans.SCOPE_SPANS_FIELD_NUMBER):
+        yield from cutter.parts(scope, ScopeSpans.SPANS_FIELD_NUMBER)
 
 
-def _number(encoded: bytes) -> float:
-    if len(encoded) == _TAGGED_DOUBLE.size and encoded[0] == _DOUBLE_TAG:
-        seconds: float = _TAGGED_DOUBLE.unpack(encoded)[0]
-        return seconds
-    return _other_number(encoded) if len(encoded) <= _LONGEST_NUMBER else math.nan
+def _record(span: Span) -> spans.Span:
+    values, start, trace_id = _values(span), span.start_time_unix_nano, span.trace_id.hex()
+    if TTFT not in values:
+        return spans.interval_of(span.name, start, span.end_time_unix_nano, trace_id)
+    numbers = {key: _number(value) for key, value in values.items() if key in NUMBERS}
+    return spans.record_of(numbers, _text(values, MODEL), start, trace_id, span.span_id.hex())
 
 
-@lru_cache(maxsize=16384)  # token counts repeat
-def _other_number(encoded: bytes) -> float:
-    value = _AnyValue.FromString(encoded)
+def _values(message: Resource | Span) -> dict[str, AnyValue]:
+    return {key: pair.value for pair in message.attributes if (key := pair.key) in _KEYS}
+
+
+def _text(values: dict[str, AnyValue], key: str) -> str | None:
+    return values[key].string_value if key in values else None
+
+
+def _decoded(cutter: FieldCutter, kind: type[_Message], encoded: memoryview) -> _Message:
+    """One that is large or has bad UTF-8 loses the fields at fault, and unread attributes."""
+    if len(encoded) <= _DECODED_AT_ONCE_BYTES:
+        with contextlib.suppress(DecodeError):
+            return kind.FromString(bytes(encoded))
+    kept: dict[int | str, memoryview] = {}  # the last of each, so that they are few
+    for number, field, _ in cutter.fields(encoded):
+        if len(field) <= _DECODED_AT_ONCE_BYTES and number <= Span.ATTRIBUTES_FIELD_NUMBER:
+            with contextlib.suppress(DecodeError):
+                attributes = kind.FromString(bytes(field)).attributes
+                if not attributes or attributes[0].key in _KEYS:
+                    kept[attributes[0].key if attributes else number] = field
+    return kind.FromString(b"".join(kept.values()))
+
+
+def _number(value: AnyValue) -> float:
+    if value.HasField("double_value"):
+        return value.double_value
     try:
-        return float(value.whole if value.HasField("whole") else value.text)
+        return float(value.int_value if value.HasField("int_value") else value.string_value)
     except ValueError:
         return math.nan
-
-
-def _text(encoded: bytes | None) -> str | None:
-    text = _AnyValue.FromString(encoded or b"").text
-    return text if text and isinstance(text, str) else None  # bad UTF-8 comes as bytes
