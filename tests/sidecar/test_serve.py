@@ -110,7 +110,8 @@ def test_a_model_has_at_most_400_series_with_everything_on(serve, start_sidecar,
     )
     sidecar, rank, request = start_sidecar("--config", config, env=nvml.env), Rank(), Request()
     sidecar.until(lambda seen: seen.state == "starting")
-    engine = serve(page(rank, started_at=(started_at := time.time())), port)
+    started_at = time.time() - 1  # or a poll that is under way could be older than the process
+    engine = serve(page(rank, started_at=started_at), port)
     sidecar.until(is_ready)
     engine.answer = page(rank.serve().set(running=1, waiting=1, kv=0.5), started_at=started_at)
     post(spans, export_body([replace(request, at=time.time() - request.ttft - request.decode)]))
