@@ -3,10 +3,11 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from prometheus_client import PROCESS_COLLECTOR, core, generate_latest
-from prometheus_client.openmetrics.exposition import generate_latest as generate_openmetrics
+from prometheus_client.openmetrics import exposition
 from prometheus_client.utils import floatToGoString
 
 from ttft_exporter import catalogue as c
@@ -14,6 +15,10 @@ from ttft_exporter.accounting.tally import Exemplar, Ladder
 
 Labels = Sequence[str]
 _FAMILIES = {"counter": core.CounterMetricFamily, "gauge": core.GaugeMetricFamily}
+_bucket_label = cache(floatToGoString)  # 1.0, never 1: that is how Prometheus 3 stores it
+# Both encoders check the same few names again for each sample, which is a third of their time.
+exposition.escape_label_name = cache(exposition.escape_label_name)
+exposition.escape_metric_name = cache(exposition.escape_metric_name)
 
 
 class _Histogram(NamedTuple):
@@ -65,7 +70,7 @@ class Families:
 
     def text(self, openmetrics: bool = False) -> bytes:
         write: Callable[[Families], bytes] = (
-            generate_openmetrics if openmetrics else generate_latest
+            exposition.generate_latest if openmetrics else generate_latest
         )
         return write(self)
 
@@ -78,8 +83,7 @@ def _buckets(histogram: _Histogram) -> list[Any]:
     buckets, below = [], 0.0
     for index, bound in enumerate(histogram.bounds):
         below += histogram.counts.get(index, 0)
-        le = floatToGoString(bound)  # type: ignore[no-untyped-call]  # 1.0, as Prometheus 3 has it
-        buckets.append((le, below, exemplars.get(index)))
+        buckets.append((_bucket_label(bound), below, exemplars.get(index)))
     return buckets
 
 
