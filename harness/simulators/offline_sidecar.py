@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from ttft_exporter.series.families import LabelTexts
 from ttft_exporter.sidecar.collector import MetricsCollector
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.watcher import Watcher
@@ -16,13 +15,13 @@ class OfflineSidecar:
         self.monitor = SidecarMonitor(replace(config, engines=engines), started_at)
         watcher = Watcher(engines[0], self.monitor)
         self.take, self.offer = watcher.take, watcher.offer
-        self._collector, self._labels = MetricsCollector(self.monitor), LabelTexts()
+        self._collector = MetricsCollector(self.monitor)
 
     def families(self):
         return self._collector.collect()
 
     def page(self):
-        return self._collector.collect().text(self._labels, openmetrics=False)
+        return self._collector.collect().text().decode()
 
     def watch_too(self, **engine):
         """Another engine. Returns the function that takes its polls."""

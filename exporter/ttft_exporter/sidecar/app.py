@@ -16,7 +16,6 @@ from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.gpus.watch import GpuWatch
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.probes import Probes
-from ttft_exporter.sidecar.process import collect_process
 from ttft_exporter.sidecar.watchers import Watchers
 from ttft_exporter.sidecar.web import Site, WebHandler
 from ttft_exporter.sidecar.workers import Run, Worker, stop_all
@@ -42,7 +41,7 @@ class Sidecar:
         self._workers: list[Worker] = []
         self._restarts = 0
         self._receivers = contextlib.ExitStack()
-        self.monitor.collectors += [self._collect, self._watchers.collect, collect_process]
+        self.monitor.collectors += [self._collect, self._watchers.collect, Families.add_process]
         gpus, probes = GpuWatch(self.monitor, interval), Probes(self.monitor)
         self.keep("the GPU reader", gpus.run, gpus.collect)
         self.keep("the prober", probes.follow, probes.collect)
