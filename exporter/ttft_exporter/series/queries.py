@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
@@ -47,17 +47,13 @@ class Grids:
         )
 
 
-def _views() -> defaultdict[int, View]:
-    return defaultdict(View)
-
-
-@dataclass(slots=True)
 class GroupSeries:
-    added: defaultdict[int, View] = field(default_factory=_views)  # by slice
-    settings: defaultdict[int, View] = field(default_factory=_views)  # last seen in each slice
-    troubles: defaultdict[int, View] = field(default_factory=_views)  # by instant, when any
-    coverage: defaultdict[int, View] = field(default_factory=_views)  # by instant
-    at_end: defaultdict[int, View] = field(default_factory=_views)  # at 0 alone
+    def __init__(self) -> None:
+        self.added = defaultdict[int, View](View)  # by slice
+        self.settings = defaultdict[int, View](View)  # last seen in each slice
+        self.troubles = defaultdict[int, View](View)  # by instant, when any
+        self.coverage = defaultdict[int, View](View)  # by instant
+        self.at_end = defaultdict[int, View](View)  # at 0 alone
 
 
 def fetch(prometheus: Prometheus, monitoring: Monitoring, grids: Grids) -> dict[Group, GroupSeries]:

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config import Config, Records
@@ -13,15 +12,13 @@ from ttft_exporter.model.errors import TtftError
 from ttft_exporter.plumbing.http_server import MAX_CONNECTIONS, Server
 from ttft_exporter.plumbing.notices import log
 from ttft_exporter.series.families import Families
+from ttft_exporter.sidecar.access import AccessControl
 from ttft_exporter.sidecar.gpus.watch import GpuWatch
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.probes import Probes
 from ttft_exporter.sidecar.watchers import Watchers
 from ttft_exporter.sidecar.web import Site, WebHandler
 from ttft_exporter.sidecar.workers import Run, Worker, stop_all
-
-if TYPE_CHECKING:
-    from ttft_exporter.sidecar.access import AccessControl
 
 # Long, since a restart of the container is a harsh cure.
 UNHEALTHY_AFTER_SECONDS = 600.0
@@ -68,7 +65,7 @@ class Sidecar:
 
     @contextlib.contextmanager
     def running(
-        self, listen: tuple[str, int], access: "AccessControl | None" = None
+        self, listen: tuple[str, int], access: AccessControl | None = None
     ) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             stack.callback(self._receivers.close)

@@ -12,6 +12,7 @@ from ttft_exporter.config.overrides import Overrides
 from ttft_exporter.model.errors import ConfigError, TtftError
 from ttft_exporter.model.text import printable
 from ttft_exporter.plumbing.notices import log
+from ttft_exporter.sidecar.access import AccessControl
 from ttft_exporter.sidecar.app import Sidecar
 from ttft_exporter.sidecar.reload import Reloadable, Reloader
 from ttft_exporter.sidecar.signals import Signals
@@ -38,8 +39,6 @@ def run(options: Options, signals: Signals) -> None:
     """Until it is told to stop."""
     sidecar, access, reloadables = Sidecar(options.interval), None, []
     if options.web_config_path:
-        from ttft_exporter.sidecar.access import AccessControl  # loads only when used
-
         access = AccessControl(options.web_config_path)
         reloadables.append(Reloadable(access.path, access.load, access.files))
         try:

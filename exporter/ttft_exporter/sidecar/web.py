@@ -5,18 +5,15 @@ import time
 import zlib
 from collections.abc import Callable, Hashable
 from http import HTTPStatus
-from typing import TYPE_CHECKING
 from urllib.parse import parse_qs
 
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, gzip_accepted
 from prometheus_client.openmetrics.exposition import CONTENT_TYPE_LATEST as OPENMETRICS_TYPE
 
 from ttft_exporter.plumbing.http_server import IDLE_SECONDS, TEXT, Client, Handler, Server
+from ttft_exporter.sidecar.access import AccessControl
 from ttft_exporter.sidecar.collector import MetricsCollector
 from ttft_exporter.sidecar.monitor import HISTORY_SECONDS, SidecarMonitor
-
-if TYPE_CHECKING:
-    from ttft_exporter.sidecar.access import AccessControl
 
 WINDOWS = {"1m": 60.0, "5m": 300.0, "15m": HISTORY_SECONDS}
 DEFAULT_WINDOW = "15m"
@@ -65,7 +62,7 @@ class _OneAtATime:
 
 class WebHandler(Handler):
     def __init__(
-        self, site: Site, access: "AccessControl | None", client: Client, server: Server
+        self, site: Site, access: AccessControl | None, client: Client, server: Server
     ) -> None:
         self._site, self._access = site, access
         super().__init__(client, server)

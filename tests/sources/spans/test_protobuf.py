@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.real.clients import bloated_batches, field
+from harness.protobuf import field
+from harness.real.clients import bloated_batches
 from harness.simulators.otlp import export_body, export_message
 from harness.simulators.vllm_metrics import Request
 from ttft_exporter.model.errors import UnreadableError

@@ -26,19 +26,16 @@ class SendError(Exception):
 
 
 class Forwarder(threading.Thread):
-    def __init__(self, collector: Collector, monitor: SidecarMonitor) -> None:
+    def __init__(
+        self, collector: Collector, send: Callable[[bytes], None], monitor: SidecarMonitor
+    ) -> None:
         super().__init__(name="forward spans", daemon=True)
-        self._collector, self._monitor = collector, monitor
+        self._collector, self._send, self._monitor = collector, send, monitor
         self._queue: deque[bytes] = deque()
         self._queued_bytes = 0
         self._changed = threading.Condition()
         self._stopping = threading.Event()
         self._notices = Notices()
-        self._send: Callable[[bytes], None] = _HttpSender(collector.address)
-        if collector.grpc:
-            from ttft_exporter.sidecar.otlp.over_grpc import GrpcSender  # loads only when used
-
-            self._send = GrpcSender(collector.address)
 
     def offer(self, message: bytes) -> None:
         with self._changed:
@@ -82,7 +79,7 @@ class Forwarder(threading.Thread):
         return ForwardResult.DROPPED
 
 
-class _HttpSender:
+class HttpSender:
     def __init__(self, address: Address) -> None:
         self._path = address.path
         self._client = HttpClient(address, TIMEOUT_SECONDS, max_bytes=1 << 20)
