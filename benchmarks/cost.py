@@ -16,10 +16,10 @@ from benchmarks.usage import cpu_seconds, launched, resident_mib
 from harness.captures import CAPTURES, DATA, Capture
 from harness.real.processes import free_port, get, running
 from harness.real.programs import debian_program
-from harness.real.servers import Scripted, serve_command
+from harness.real.servers import Scrape, Scripted, serve_command
 from harness.simulators.metrics_endpoint import metrics_endpoint
 from ttft_exporter.sources import exposition
-from ttft_exporter.sources.engines import read_page
+from ttft_exporter.sources.engines import read_scrape
 
 PAGE = DATA / "engine-samples" / "vllm" / "v1-queue-heavy.prom"
 TRAFFIC = Capture(CAPTURES / "queue-bound")  # about four requests a second, for a minute
@@ -55,7 +55,7 @@ def parsing():
     )
     for text, runs in ((page, 60), (ranks, 12)):
         whole = exposition.Parser(exposition.names_in(text))
-        jobs = (lambda text: list(text_string_to_metric_families(text)), whole.parse, read_page)
+        jobs = (lambda text: list(text_string_to_metric_families(text)), whole.parse, read_scrape)
         theirs, every, ours = medians_ms([partial(job, text) for job in jobs], runs)
         row(
             f"{len(text) / 1000:.0f} kB",
@@ -107,7 +107,7 @@ def one_round(log):
         pids = {name: stack.enter_context(running(c, log)).pid for name, c in commands.items()}
         time.sleep(WARM_UP_SECONDS)
         pages = [get(f"http://127.0.0.1:{port}/metrics") for port in ports]
-        assert all('state="ready"} 1' in page for page in pages[:3])
+        assert all(Scrape(page).state == "ready" for page in pages[:3])
         before, began = {name: cpu_seconds(pid) for name, pid in pids.items()}, time.monotonic()
         for _ in range((length - WARM_UP_SECONDS) // SCRAPE_SECONDS):
             time.sleep(SCRAPE_SECONDS)

@@ -12,14 +12,16 @@ from pathlib import Path
 from benchmarks.tables import head, row
 from benchmarks.usage import resident_mib
 from harness.real.processes import TTFT
-from harness.simulators.vllm_metrics import T0, Rank, page
+from harness.simulators.vllm_metrics import T0, Rank, scrape_text
 
 
 def write(path, polls):
     dice, rank = random.Random(0), Rank()
     with gzip.open(path, "wt", compresslevel=1) as file:
         for second in range(polls):
-            file.write(json.dumps({"t": T0 + second, "status": 200, "body": page(rank)}) + "\n")
+            file.write(
+                json.dumps({"t": T0 + second, "status": 200, "body": scrape_text(rank)}) + "\n"
+            )
             rank.serve(queue=dice.expovariate(2)).serve(queue=dice.expovariate(2))
 
 

@@ -33,7 +33,7 @@ from harness.real.servers import Scrape, Scripted, serve_command, sidecar_proces
 from harness.simulators.many_models import ManyModels
 from harness.simulators.metrics_endpoint import metrics_endpoint
 from harness.simulators.otlp import post
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 
 AS_PROMETHEUS = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip"}
 ENGINES, SLOW_SECONDS = 100, 4
@@ -77,7 +77,10 @@ def launch_rows(folder, runs):
     config = folder / "ttft.yml"
     config.write_text("budgets: [{name: chat, ttft: 1s}]")
     release = threading.Event()
-    with Scripted(page(Rank().serve(9))) as engine, Scripted(lambda _: release.wait()) as hung:
+    with (
+        Scripted(scrape_text(Rank().serve(9))) as engine,
+        Scripted(lambda _: release.wait()) as hung,
+    ):
         for title, flags in {
             "one engine, a config": ["--engine", engine.url],
             "and OTLP/HTTP": ["--engine", engine.url, "--records.http", free_port()],
@@ -138,7 +141,7 @@ def crowd_rows(folder, scraper, seconds):
     ):
         spans = free_port()
         with (
-            Scripted(page(Rank().serve(9))) as engine,
+            Scripted(scrape_text(Rank().serve(9))) as engine,
             sidecar_process(
                 folder, "--engine", engine.url, "--records.http", spans, interval="1s"
             ) as sidecar,
@@ -193,7 +196,7 @@ def busy_engine(polled, delay, release):
     def scrape():
         polled.append(time.monotonic())
         release.wait(delay)
-        return page(rank.serve(5), started_at=started_at)
+        return scrape_text(rank.serve(5), started_at=started_at)
 
     return metrics_endpoint(scrape)
 

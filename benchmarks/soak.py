@@ -15,7 +15,7 @@ from benchmarks.usage import resident_mib
 from harness.real.processes import get, wait_for
 from harness.real.servers import Scrape, Scripted
 from harness.simulators.metrics_endpoint import metrics_endpoint
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.config import Config
 from ttft_exporter.sidecar.app import sidecar
 
@@ -35,7 +35,7 @@ class Week:
             self._hour, self._rank = hour, Rank(f"model-{hour}")
             return None  # it went away
         self._rank.serve(3, queue=int(self.now) % 7)
-        return page(self._rank, started_at=self.start + hour * 3600)
+        return scrape_text(self._rank, started_at=self.start + hour * 3600)
 
 
 def main():

@@ -17,7 +17,7 @@ from benchmarks.usage import cpu_seconds, resident_mib
 from harness.real.processes import free_port, running, wait_for
 from harness.real.servers import Scripted, sidecar_process
 from harness.simulators.otlp import EXPORT, export_message, post
-from harness.simulators.vllm_metrics import Rank, Request, page
+from harness.simulators.vllm_metrics import Rank, Request, scrape_text
 
 RATE, BATCH, SECONDS = 10_500, 500, 90
 
@@ -46,7 +46,7 @@ def flood(pid, send, engine=None, seconds=SECONDS, rate=RATE):
             rank.first_token(request)
             rank.finish(request)
         if engine:
-            engine.answer = page(rank)
+            engine.answer = scrape_text(rank)
         now = time.time()
         for span, request in zip(spans, requests, strict=True):
             span.span_id = next(ids).to_bytes(8)
@@ -68,7 +68,7 @@ def receiving_sidecar(protocol, folder):
     """Yields the sidecar, a function that sends it a message, and its engine."""
     port = free_port()
     with contextlib.ExitStack() as stack:
-        engine = stack.enter_context(Scripted(page(Rank())))
+        engine = stack.enter_context(Scripted(scrape_text(Rank())))
         flags = ("--engine", engine.url, f"--records.{protocol}", port)
         sidecar = stack.enter_context(sidecar_process(folder, *flags, interval="1s"))
         sidecar.until(lambda seen: seen.state == "ready")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import yaml
 
+from harness.drills.service import SCRAPE_SECONDS
 from harness.real.promtool import run_rule_test
-from harness.simulators.service import SCRAPE_SECONDS
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.config.units import parse_duration
 from ttft_exporter.generate import generated_files

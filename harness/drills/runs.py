@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from harness.drills import traces
 from harness.drills.alerting import firings
 from harness.drills.faults import Fault
+from harness.drills.service import SCRAPE_SECONDS, Service
 from harness.real.stores import prometheus_holding
 from harness.simulators.scrapes import Scrapes
-from harness.simulators.service import SCRAPE_SECONDS, Service
 from ttft_exporter.config import Config
 from ttft_exporter.explain.from_prometheus import explain_prometheus
 from ttft_exporter.outputs.as_json import report_json

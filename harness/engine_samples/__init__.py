@@ -29,7 +29,7 @@ class Sample:
     hit_ratio: float | None = None
     per_token: float | None = None
 
-    def page(self, times=1):
+    def scrape_text(self, times=1):
         """As it would be after that many times the same traffic."""
         if isinstance(self.source, Path) and not self.source.exists():
             pytest.skip(f"needs the real sample {self.source.name}; see docs/contributing.md")

@@ -26,7 +26,7 @@ STAGE_BOUNDS = [*(0.001 * 1.62**n for n in range(30)), math.inf]
 TWO = [Request(queue=0.5, cached=40), Request(queue=1.5, prefill=0.3)]
 
 
-def page(requests, at=math.inf, role="unified", stages=None, health=(), groups=1):
+def scrape_text(requests, at=math.inf, role="unified", stages=None, health=(), groups=1):
     """With two tensor-parallel ranks in each data-parallel group. Health checks have no TTFT."""
     http = {"model_name": "llama", "engine_type": role}
     streamed = {**http, "is_streaming": "true"}
@@ -86,13 +86,15 @@ def _scheduler(requests, at, stages, labels):
 
 def prefill_worker():
     stages = {"prefill_bootstrap": 0.05, "prefill_forward": None, "prefill_transfer_kv_cache": 0.15}
-    return page([Request(queue=0.5, decode=0.2, tokens=1)] * 2, role="prefill", stages=stages)
+    return scrape_text(
+        [Request(queue=0.5, decode=0.2, tokens=1)] * 2, role="prefill", stages=stages
+    )
 
 
 def decode_worker(transfer=0.7):
     request = Request(queue=0.1, prefill=transfer + 0.02, cached=100)
     stages = {"decode_bootstrap": 0.02, "decode_transferred": transfer, "decode_waiting": 0.1}
-    return page([request] * 2, role="decode", stages=stages)
+    return scrape_text([request] * 2, role="decode", stages=stages)
 
 
 SAMPLES = [
@@ -108,7 +110,7 @@ SAMPLES = [
     Sample(
         "SGLang 0.5.3 to 0.5.9",
         "source",
-        lambda: page(TWO, stages={"prefill_waiting": 9}).replace("sglang:", "sglang_"),
+        lambda: scrape_text(TWO, stages={"prefill_waiting": 9}).replace("sglang:", "sglang_"),
         "sglang",
         2,
         {"queue": 1.0, "unattributed": 0.21},
@@ -118,7 +120,7 @@ SAMPLES = [
     Sample(
         "SGLang 0.5.10 to 1.0",
         "source",
-        lambda: page(TWO, groups=2),
+        lambda: scrape_text(TWO, groups=2),
         "sglang",
         2,
         {"overhead": 0.01, "queue": 1.0, "prefill": 0.2},

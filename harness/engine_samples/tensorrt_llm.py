@@ -1,12 +1,12 @@
 from harness.engine_samples import REAL, Sample
 from harness.simulators.metric_lines import histogram, line
-from harness.simulators.trtllm_metrics import page
+from harness.simulators.trtllm_metrics import scrape_text
 from harness.simulators.vllm_metrics import Request
 
 TWO = [Request(overhead=0, queue=0.5, cached=40), Request(overhead=0, queue=1.5, prefill=0.3)]
 
 
-def main_page(finished, waiting=0, running=0):
+def main_scrape(finished, waiting=0, running=0):
     values = {
         "prompt_tokens_total": sum(r.prompt for r in finished),
         "prompt_cached_tokens_per_request_sum": (cached := sum(r.cached for r in finished)),
@@ -19,21 +19,23 @@ def main_page(finished, waiting=0, running=0):
     }
     labels = {"engine_type": "pytorch", "model_name": "qwen"}
     lines = (line(f"trtllm_{name}", value, **labels) for name, value in values.items())
-    return page(finished, model="qwen") + "".join(lines)
+    return scrape_text(finished, model="qwen") + "".join(lines)
 
 
 def dynamo_decode_worker():
     transfers = histogram("trtllm_kv_transfer_latency_seconds", [0.4, 0.4], model="qwen")
-    return main_page(TWO) + transfers
+    return main_scrape(TWO) + transfers
 
 
 def context_worker():
-    return page([Request(overhead=0, queue=0.5, decode=0)] * 2, reason="not_finished")
+    return scrape_text([Request(overhead=0, queue=0.5, decode=0)] * 2, reason="not_finished")
 
 
 KIND, SPLIT = "tensorrt-llm", {"queue": 1.0, "prefill": 0.2}
 SAMPLES = [
-    Sample("trtllm-serve 1.1", "source", lambda: page(TWO, ""), KIND, 2, SPLIT, per_token=0.05),
+    Sample(
+        "trtllm-serve 1.1", "source", lambda: scrape_text(TWO, ""), KIND, 2, SPLIT, per_token=0.05
+    ),
     Sample(
         "trtllm-serve 1.2.1",
         "capture",
@@ -44,12 +46,12 @@ SAMPLES = [
         per_token=0.066001339 / 3,
     ),
     Sample(
-        "trtllm-serve main", "source", lambda: main_page(TWO), KIND, 2, SPLIT, "both", 0.2, 0.05
+        "trtllm-serve main", "source", lambda: main_scrape(TWO), KIND, 2, SPLIT, "both", 0.2, 0.05
     ),
     Sample(
         "TensorRT-LLM under Dynamo",
         "source",
-        lambda: page(TWO, "trtllm:"),
+        lambda: scrape_text(TWO, "trtllm:"),
         KIND,
         2,
         SPLIT,

@@ -1,6 +1,6 @@
 from harness.engine_samples import Sample
 from harness.simulators.metric_lines import histogram, line
-from harness.simulators.vllm_metrics import ITL, Rank, page
+from harness.simulators.vllm_metrics import ITL, Rank, scrape_text
 
 EXTERNAL = 'prompt_tokens_by_source_total|source="external_kv_transfer"'
 COMPUTED = 'prompt_tokens_by_source_total|source="local_compute"'
@@ -9,7 +9,7 @@ COMPUTED = 'prompt_tokens_by_source_total|source="local_compute"'
 def with_nixl(rank, transfers=()):
     name, labels = "vllm:nixl_xfer_time_seconds", rank.labels
     unused = line(f"{name}_sum", 0, **labels) + line(f"{name}_count", 0, **labels)
-    return page(rank) + (histogram(name, transfers, **labels) or unused)
+    return scrape_text(rank) + (histogram(name, transfers, **labels) or unused)
 
 
 def decode_worker(requests=4, queue=0.3):
@@ -40,7 +40,7 @@ SAMPLES = [
     Sample(
         "vLLM 0.35",
         "live",
-        lambda: page(Rank().serve(4, queue=0.2, cached=25)),
+        lambda: scrape_text(Rank().serve(4, queue=0.2, cached=25)),
         "vllm",
         4,
         {"overhead": 0.01, "queue": 0.2, "prefill": 0.1},

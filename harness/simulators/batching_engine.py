@@ -10,7 +10,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from harness.simulators.vllm_metrics import ITL, TTFT, Rank, Request, page
+from harness.simulators.vllm_metrics import ITL, TTFT, Rank, Request, scrape_text
 
 API_SECONDS = 0.004
 DEFERRED = 'num_requests_waiting_by_reason|reason="deferred"'
@@ -92,12 +92,12 @@ class Engine:
             if self._step:
                 self._end_step()
 
-    def page(self):
+    def scrape_text(self):
         # KV is taken as a prompt is computed, which is all that shows a long prefill's progress.
         kv = (self._kv_used - sum(job.left for job in self._prefilling)) / self.tuning.kv_tokens
         self.rank.set(self.running, len(self._waiting) + len(self._deferred), min(kv, 1))
         self.rank.values[DEFERRED] = len(self._deferred)
-        return page(self.rank, started_at=self._started_at)
+        return scrape_text(self.rank, started_at=self._started_at)
 
     def _begin_step(self, until):
         tuning = self.tuning

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 
 from harness.simulators.otlp import export_body
-from harness.simulators.vllm_metrics import Rank, Request, Timetable, page
+from harness.simulators.vllm_metrics import Rank, Request, Timetable, scrape_text
 
 
 class ManyModels:
@@ -26,7 +26,7 @@ class ManyModels:
     def scrape(self):
         with self._lock:
             self._advance()
-            return page(*self._rates, started_at=self._started_at)
+            return scrape_text(*self._rates, started_at=self._started_at)
 
     def new_spans(self):
         """An OTLP body with a span for each request that has finished since the last."""

@@ -20,7 +20,7 @@ class OfflineSidecar:
     def families(self):
         return self._collector.collect()
 
-    def page(self):
+    def scrape_text(self):
         return self._collector.collect().text().decode()
 
     def watch_too(self, **engine):

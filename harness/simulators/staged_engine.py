@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 
 from harness.real.servers import send
-from harness.simulators.vllm_metrics import Rank, Request, page
+from harness.simulators.vllm_metrics import Rank, Request, scrape_text
 
 
 def chunk(**delta):
@@ -33,7 +33,7 @@ class StagedEngine:
     queue: float = 0.0
     prefill: float = 0.05
     pace: float = 0.02
-    has_page: bool = True
+    has_metrics: bool = True
     has_field: bool = False  # vLLM's --enable-per-request-metrics
     headers_first: bool = True  # SGLang sends them with the first token
     others_running: int = 0
@@ -44,9 +44,9 @@ class StagedEngine:
     def __call__(self, handler):
         if handler.path == "/v1/models":
             send(handler, json.dumps({"data": [{"id": "llama"}]}))
-        elif handler.path == "/metrics" and self.has_page:
+        elif handler.path == "/metrics" and self.has_metrics:
             with self._lock:
-                text = page(self.rank.set(running=self.others_running))
+                text = scrape_text(self.rank.set(running=self.others_running))
             send(handler, text)
         elif handler.command == "POST":
             self._complete(handler, json.loads(handler.body)["max_tokens"])

@@ -4,7 +4,7 @@ from harness.simulators.metric_lines import histogram, line
 from harness.simulators.vllm_metrics import REQUEST_BOUNDS
 
 
-def page(finished, prefix="trtllm_", model="undefined", reason="length"):
+def scrape_text(finished, prefix="trtllm_", model="undefined", reason="length"):
     labels = {
         "engine_type": "undefined" if model == "undefined" else "pytorch",
         "model_name": model,

@@ -142,7 +142,7 @@ class Rank:
             yield f"vllm:{name}_sum{{{labels}}} {self.sums[name]}"
 
 
-def page(*ranks, started_at=T0 - 1000):
+def scrape_text(*ranks, started_at=T0 - 1000):
     head = [] if started_at is None else [f"process_start_time_seconds {started_at}"]
     # As on real pages, some series belong to a model and to none of its ranks.
     models = dict.fromkeys(_escaped(rank.labels["model_name"]) for rank in ranks)
@@ -200,7 +200,7 @@ def polls_of(requests, interval=1.0, linger=2, ranks=None):
     end = max(r.finished_at for r in requests) + linger * interval
     while now <= end:
         timetable.advance(now)
-        yield Poll(now, 200, page(*distinct))
+        yield Poll(now, 200, scrape_text(*distinct))
         now += interval
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness.captures import means
 from harness.replays import each_second
-from harness.simulators.vllm_metrics import T0, Rank, Request, page, polls_of, record_of
+from harness.simulators.vllm_metrics import T0, Rank, Request, polls_of, record_of, scrape_text
 from ttft_exporter.config import Config
 from ttft_exporter.explain.replay import Replay
 from ttft_exporter.model.budgets import Budget
@@ -146,9 +146,9 @@ def test_without_records_sized_budgets_fall_back_soon_and_say_so():
 
 def test_a_client_that_hangs_up_is_still_judged_under_sized_budgets():
     rank, served = Rank(), Request(at=T0 + 0.2)
-    before = page(rank)
+    before = scrape_text(rank)
     rank.serve().first_token(Request(queue=20))
-    polls = each_second(before, *[page(rank)] * 20)
+    polls = each_second(before, *[scrape_text(rank)] * 20)
 
     (model,) = [report() for report in reports([], batched([served]), SIZED, polls)][-2]
 
@@ -159,7 +159,7 @@ def test_a_client_that_hangs_up_is_still_judged_under_sized_budgets():
 def test_a_span_finds_its_model_among_several():
     a, b = Rank("a"), Rank("b")
     requests = [Request(at=T0 - 5, queue=5), Request(at=T0, queue=0)]
-    polls = each_second(page(a, b), *[page(a.serve(queue=0), b.serve(queue=5))] * 9)
+    polls = each_second(scrape_text(a, b), *[scrape_text(a.serve(queue=0), b.serve(queue=5))] * 9)
 
     models = final([], batched(requests), polls=polls)
 
@@ -239,8 +239,10 @@ def test_sized_judgements_of_long_decodes_are_in_the_present_window():
 @pytest.mark.parametrize(("skew", "counted"), [(0, 2), (0.5, 1), (2, 1)])
 def test_spans_add_what_a_restart_lost_only_if_their_clock_is_ours(skew, counted):
     polled, lost = Request(at=T0 + 0.2), Request(at=T0 + 1.5)
-    restarted = page(Rank(), started_at=T0 + 10)
-    polls = each_second(page(Rank()), page(Rank().serve()), *[None] * 30, restarted, restarted)
+    restarted = scrape_text(Rank(), started_at=T0 + 10)
+    polls = each_second(
+        scrape_text(Rank()), scrape_text(Rank().serve()), *[None] * 30, restarted, restarted
+    )
     sent = [(at, r._replace(arrived_at=r.arrived_at + skew)) for at, r in batched([polled, lost])]
 
     (model,) = final([], sent, polls=polls)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from harness.replays import each_second, replayed
-from harness.simulators.vllm_metrics import T0, Rank, page
+from harness.simulators.vllm_metrics import T0, Rank, scrape_text
 from ttft_exporter.accounting.polls.tracker import Tracker
 from ttft_exporter.sources.engines import read_poll
 
@@ -26,7 +26,7 @@ def follow(polls):
 
 
 def test_a_start_is_timed_from_the_process_start_even_if_we_came_in_late():
-    ready = page(Rank().serve(2), started_at=T0 - 40)
+    ready = scrape_text(Rank().serve(2), started_at=T0 - 40)
 
     states, requests, (start,) = follow(each_second(None, None, None, ready))
 
@@ -35,7 +35,7 @@ def test_a_start_is_timed_from_the_process_start_even_if_we_came_in_late():
 
 
 def test_without_a_process_start_it_is_estimated_from_the_first_refusal():
-    polls = each_second(*[None] * 30, page(Rank(), started_at=None))
+    polls = each_second(*[None] * 30, scrape_text(Rank(), started_at=None))
 
     (start,) = replayed(polls)["cold_starts"]
 
@@ -43,7 +43,7 @@ def test_without_a_process_start_it_is_estimated_from_the_first_refusal():
 
 
 def test_an_engine_whose_clock_is_off_is_timed_on_ours():
-    polls = each_second(*[None] * 21, page(Rank(), started_at=T0 + 500))
+    polls = each_second(*[None] * 21, scrape_text(Rank(), started_at=T0 + 500))
     polls[-1] = replace(polls[-1], clock_offset=500)
 
     assert follow(polls)[2][0].seconds == 20.5
@@ -52,7 +52,7 @@ def test_an_engine_whose_clock_is_off_is_timed_on_ours():
 @pytest.mark.parametrize("started_at", [T0 - 86400, T0 - 600, T0 + 86400, None])
 @pytest.mark.parametrize("refusals", [0, 3])
 def test_a_warm_engine_has_no_cold_start_however_late_we_reach_it(started_at, refusals):
-    warm = page(Rank().serve(900), started_at=started_at)
+    warm = scrape_text(Rank().serve(900), started_at=started_at)
 
     assert follow(each_second(*[None] * refusals, warm, warm))[1:] == (0, [])
 
@@ -62,7 +62,9 @@ def test_an_engine_that_had_loaded_before_we_looked_has_no_cold_start(loaded_ago
     created = f'vllm:time_to_first_token_seconds_created{{engine="0"}} {T0 - loaded_ago}\n'
 
     assert (
-        follow(each_second(None, page(Rank().serve(served), started_at=T0 - 600) + created))[2]
+        follow(each_second(None, scrape_text(Rank().serve(served), started_at=T0 - 600) + created))[
+            2
+        ]
         == []
     )
 
@@ -70,10 +72,10 @@ def test_an_engine_that_had_loaded_before_we_looked_has_no_cold_start(loaded_ago
 @pytest.mark.parametrize("has_start_time", [True, False])
 def test_after_a_restart_it_counts_from_zero(has_start_time):
     old, starts = Rank().serve(50), (OLD, T0 + 2) if has_start_time else (None, None)
-    before = [page(old.serve(), started_at=starts[0]) for _ in range(6)]
+    before = [scrape_text(old.serve(), started_at=starts[0]) for _ in range(6)]
     starts = (starts[0], starts[1] and T0 + 6)
 
-    polls = each_second(*before, *[None] * 20, page(Rank().serve(3), started_at=starts[1]))
+    polls = each_second(*before, *[None] * 20, scrape_text(Rank().serve(3), started_at=starts[1]))
     states, requests, (start,) = follow(polls)
 
     assert states[-2:] == ["down", "ready"]
@@ -82,7 +84,9 @@ def test_after_a_restart_it_counts_from_zero(has_start_time):
 
 
 def test_a_restart_is_seen_even_if_the_new_counts_are_higher():
-    polls = each_second(page(Rank().serve(1)), None, page(Rank().serve(4), started_at=T0 + 1))
+    polls = each_second(
+        scrape_text(Rank().serve(1)), None, scrape_text(Rank().serve(4), started_at=T0 + 1)
+    )
 
     assert follow(polls)[1] == 4
 
@@ -90,25 +94,25 @@ def test_a_restart_is_seen_even_if_the_new_counts_are_higher():
 @pytest.mark.parametrize("started_at", [OLD, None])
 def test_an_outage_without_a_restart_loses_nothing_and_is_no_cold_start(started_at):
     rank = Rank().serve(9)
-    before = page(rank, started_at=started_at)
+    before = scrape_text(rank, started_at=started_at)
 
-    polls = each_second(before, None, None, page(rank.serve(4), started_at=started_at))
+    polls = each_second(before, None, None, scrape_text(rank.serve(4), started_at=started_at))
 
     assert follow(polls)[1:] == (4, [])
 
 
 def test_a_service_that_moves_to_a_warm_pod_starts_from_a_new_baseline():
     other = Rank().serve(3000)
-    pages = [page(other.serve(), started_at=OLD + 500) for _ in range(6)]
+    pages = [scrape_text(other.serve(), started_at=OLD + 500) for _ in range(6)]
 
-    states, requests, starts = follow(each_second(page(Rank().serve(10)), *pages))
+    states, requests, starts = follow(each_second(scrape_text(Rank().serve(10)), *pages))
 
     assert (set(states), requests, starts) == ({"ready"}, 5, [])
 
 
 def test_one_replica_restarting_under_ray_does_not_recount_the_others():
     def ray(*ranks):
-        return page(*ranks).replace("vllm:", "ray_vllm_")
+        return scrape_text(*ranks).replace("vllm:", "ray_vllm_")
 
     steady, restarted = Rank(ReplicaId="a").serve(10), Rank(ReplicaId="b").serve(10)
     pages = [ray(steady, restarted)] * 5 + [ray(steady.serve(), Rank(ReplicaId="b").serve(2))] * 5
@@ -130,7 +134,7 @@ def test_a_balancer_is_unreadable_and_neither_traffic_nor_restarts(
     if at_random:
         random.Random(3).shuffle(turns)
 
-    pages = [page(rank.serve(), started_at=started_at) for rank, started_at in turns]
+    pages = [scrape_text(rank.serve(), started_at=started_at) for rank, started_at in turns]
     states, requests, starts = follow(each_second(*pages))
 
     assert set(states[10:]) == {"unreadable"}
@@ -140,15 +144,17 @@ def test_a_balancer_is_unreadable_and_neither_traffic_nor_restarts(
 
 def test_a_balancer_left_with_one_engine_is_read_again():
     a, b = Rank().serve(100), Rank().serve(5000)
-    alternating = [page(a), page(b, started_at=OLD + 1)] * 3
+    alternating = [scrape_text(a), scrape_text(b, started_at=OLD + 1)] * 3
 
-    states, requests, _ = follow(each_second(*alternating, *(page(a.serve()) for _ in range(30))))
+    states, requests, _ = follow(
+        each_second(*alternating, *(scrape_text(a.serve()) for _ in range(30)))
+    )
 
     assert (states[5], states[-1], requests) == ("unreadable", "ready", 9)
 
 
 def test_a_second_busier_replica_with_no_start_time_is_not_traffic():
-    a, b = (page(Rank().serve(n, queue=3), started_at=None) for n in (40, 270))
+    a, b = (scrape_text(Rank().serve(n, queue=3), started_at=None) for n in (40, 270))
 
     states, requests, _ = follow(each_second(*[a] * 8, *[b, a] * 5))
 
@@ -156,21 +162,21 @@ def test_a_second_busier_replica_with_no_start_time_is_not_traffic():
 
 
 def test_a_true_burst_with_no_start_time_is_only_delayed():
-    a, b = (page(Rank().serve(n), started_at=None) for n in (40, 270))
+    a, b = (scrape_text(Rank().serve(n), started_at=None) for n in (40, 270))
 
     assert follow(each_second(*[a] * 8, *[b] * 5))[1] == 230
 
 
 def test_a_lightly_used_engine_reached_late_is_not_new():
-    warm = page(Rank().serve(60, decode=8), started_at=None)
+    warm = scrape_text(Rank().serve(60, decode=8), started_at=None)
 
     assert follow(each_second(None, None, warm, warm))[1:] == (0, [])
 
 
 def test_one_stray_page_near_the_end_does_not_cost_a_recording():
     rank = Rank()
-    pages = [page(rank.serve()) for _ in range(40)]
-    pages[35] = page(Rank().serve(5000), started_at=OLD - 5)
+    pages = [scrape_text(rank.serve()) for _ in range(40)]
+    pages[35] = scrape_text(Rank().serve(5000), started_at=OLD - 5)
 
     report = replayed(each_second(*pages))
 

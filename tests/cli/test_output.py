@@ -11,14 +11,14 @@ import pytest
 from harness.real.processes import TTFT
 from harness.real.servers import ttft
 from harness.simulators.staged_engine import StagedEngine
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.plumbing.writing import write_files
 
 
 @pytest.fixture
 def dump(save):
-    return save(page(Rank().serve(5)))
+    return save(scrape_text(Rank().serve(5)))
 
 
 def files_of_at_most(size):

@@ -10,7 +10,16 @@ from harness.real.processes import TTFT, free_port, running
 from harness.real.servers import send, ttft
 from harness.replays import explained
 from harness.simulators.trtllm_server import TrtllmServe, entry, iteration
-from harness.simulators.vllm_metrics import DECODE, PREFILL, QUEUE, T0, Rank, Request, drop, page
+from harness.simulators.vllm_metrics import (
+    DECODE,
+    PREFILL,
+    QUEUE,
+    T0,
+    Rank,
+    Request,
+    drop,
+    scrape_text,
+)
 from ttft_exporter.config import Engine
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.sources import engine_poller
@@ -21,7 +30,7 @@ QUICKLY = ("--poll-interval", "50ms")
 @pytest.fixture
 def engine(serve):
     rank = Rank()
-    return serve(lambda handler: send(handler, page(rank.serve(queue=3))))
+    return serve(lambda handler: send(handler, scrape_text(rank.serve(queue=3))))
 
 
 def test_a_recording_has_the_plain_form_and_explains(engine, tmp_path):
@@ -63,7 +72,7 @@ def test_a_page_that_is_not_metrics_is_not_kept(serve, tmp_path):
 
 
 def test_check_says_what_an_old_engine_lacks(serve):
-    old = drop(page(Rank().serve(), started_at=None), QUEUE, PREFILL, DECODE)
+    old = drop(scrape_text(Rank().serve(), started_at=None), QUEUE, PREFILL, DECODE)
 
     result = ttft("check", "--engine", serve(old).url)
 
@@ -172,6 +181,6 @@ def test_check_promises_of_a_decode_worker_only_what_it_gives(serve):
 
 
 def test_check_says_that_sglangs_unstreamed_requests_are_not_judged(serve):
-    text = sglang.page(sglang.TWO).replace('is_streaming="true"', 'is_streaming="false"')
+    text = sglang.scrape_text(sglang.TWO).replace('is_streaming="true"', 'is_streaming="false"')
 
     assert "no budget judges them" in ttft("check", "--engine", serve(text).url).stdout

@@ -20,14 +20,14 @@ from harness.simulators.logs import (
     vllm,
     vllm_start,
 )
-from harness.simulators.vllm_metrics import T0, Rank, page
+from harness.simulators.vllm_metrics import T0, Rank, scrape_text
 from ttft_exporter.cold_starts.saved import saved_starts
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.explain.from_files import explain_files
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.outputs.as_json import report_json
-from ttft_exporter.outputs.status_page import render_page
+from ttft_exporter.outputs.status_page import render_status_page
 from ttft_exporter.outputs.terminal import Terminal
 
 SAMPLES = DATA / "engine-samples"
@@ -349,7 +349,7 @@ def test_a_log_with_no_start_is_refused_by_name(read):
 @pytest.mark.parametrize("zone", [0, -8 * 3600, 5.5 * 3600])
 def test_a_recordings_start_gets_the_logs_steps_in_any_zone(save, zone):
     polls = [{"t": T0 + second, "status": None} for second in range(-20, 86)]
-    polls.append({"t": T0 + 86, "status": 200, "body": page(Rank(), started_at=T0 - 12)})
+    polls.append({"t": T0 + 86, "status": 200, "body": scrape_text(Rank(), started_at=T0 - 12)})
     recording = save(text(map(json.dumps, polls)), "recording")
 
     (start,) = explained(recording, save(text(vllm_start(T0 + zone))))["cold_starts"]
@@ -373,7 +373,7 @@ def test_a_pods_name_stays_text():
 
     report = report_on([("log", iter(lines))])
 
-    assert "&lt;b&gt;" in render_page(report)
+    assert "&lt;b&gt;" in render_status_page(report)
     assert "\x07" not in Terminal().render(report)
 
 

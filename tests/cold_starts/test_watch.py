@@ -14,7 +14,7 @@ from harness.real.processes import free_port, get, wait_for
 from harness.real.servers import Scrape, Scripted, send, ttft
 from harness.replays import each_second, replayed
 from harness.simulators.logs import READY, VLLM_START, VLLM_STEPS, text, vllm, vllm_start
-from harness.simulators.vllm_metrics import T0, Rank, page
+from harness.simulators.vllm_metrics import T0, Rank, scrape_text
 from ttft_exporter.accounting.polls.tracker import Tracker
 from ttft_exporter.cold_starts import endpoints
 from ttft_exporter.cold_starts.boot_time import dated_early_by
@@ -80,7 +80,7 @@ def test_the_logs_steps_add_up_to_the_start_timed_from_outside(log, zone):
     engine.poll(times=12)
     engine.start(zone=zone)
 
-    seen = engine.poll(page(Rank(), started_at=T0))
+    seen = engine.poll(scrape_text(Rank(), started_at=T0))
 
     assert seen("ttft_last_cold_start_seconds") == 97.5
     assert seen.by(STEPS, "step") == seen.by(STEP_TOTALS, "step") == VLLM_STEPS | {"runtime": 22.5}
@@ -92,7 +92,7 @@ def test_without_a_process_start_the_log_keeps_the_image_pull_out(log):
     pulling = engine.poll(times=300)
     engine.start()
 
-    seen = engine.poll(page(Rank(), started_at=None))
+    seen = engine.poll(scrape_text(Rank(), started_at=None))
 
     assert pulling("ttft_engine_starting_timestamp_seconds") == T0
     assert pulling("ttft_engine_starting_step") is None
@@ -103,13 +103,13 @@ def test_without_a_process_start_the_log_keeps_the_image_pull_out(log):
 def test_a_log_emptied_by_a_restart_dates_the_new_process(log):
     engine = Watched(log)
     engine.write(vllm_start(T0 - 500))
-    engine.poll(page(Rank().serve(50), started_at=None), times=6)
+    engine.poll(scrape_text(Rank().serve(50), started_at=None), times=6)
     down = engine.poll(times=40)
     log.write_text("")
     engine.poll(times=9)
     engine.start()
 
-    seen = engine.poll(page(Rank(), started_at=None))
+    seen = engine.poll(scrape_text(Rank(), started_at=None))
 
     assert down("ttft_engine_starting_timestamp_seconds") is None
     assert seen.by(STEPS, "step") == VLLM_STEPS | {"runtime": 19}
@@ -119,7 +119,7 @@ def test_a_log_emptied_by_a_restart_dates_the_new_process(log):
 @pytest.mark.parametrize(("until", "step"), [(7, "runtime"), (45, "weights"), (60, "compile")])
 def test_a_restart_in_progress_shows_its_age_and_step(log, until, step):
     engine = Watched(log)
-    engine.poll(page(Rank().serve(5)))
+    engine.poll(scrape_text(Rank().serve(5)))
     engine.poll(times=9)
 
     seen = engine.start(until)
@@ -145,7 +145,7 @@ def test_beside_a_warm_engine_an_old_log_is_no_start_and_no_failure(log):
     engine = Watched(log)
     engine.write(vllm_start(T0 - 900, until=10) + vllm_start(T0 - 800))
 
-    seen = engine.poll(page(Rank().serve(500)), times=3)
+    seen = engine.poll(scrape_text(Rank().serve(500)), times=3)
 
     assert (seen("ttft_cold_starts_total"), seen("ttft_failed_starts_total")) == (0, 0)
     assert seen(STEPS) is seen("ttft_engine_starting_timestamp_seconds") is None
@@ -154,10 +154,10 @@ def test_beside_a_warm_engine_an_old_log_is_no_start_and_no_failure(log):
 def test_an_earlier_starts_log_is_not_lent_to_a_later_one(log):
     engine = Watched(log)
     engine.start()
-    engine.poll(page(Rank(), started_at=T0))
+    engine.poll(scrape_text(Rank(), started_at=T0))
     engine.poll(times=100)
 
-    seen = engine.poll(page(Rank(), started_at=T0 + 88))
+    seen = engine.poll(scrape_text(Rank(), started_at=T0 + 88))
 
     assert seen.by(STEPS, "step") == {"other": 98.5}
     assert seen(STEP_TOTALS) == pytest.approx(seen("ttft_cold_start_seconds_total"))
@@ -175,7 +175,9 @@ def test_a_crash_loop_is_told_from_a_slow_start(log):
     assert (slow("ttft_failed_starts_total"), looping("ttft_failed_starts_total")) == (0, 2)
     assert looping("ttft_engine_starting_timestamp_seconds") == engine.now - 4
     assert "2 failed starts: a crash loop" in engine.notes(engine.now)[0]
-    assert engine.poll(page(Rank(), started_at=engine.now - 4))("ttft_cold_starts_total") == 1
+    assert (
+        engine.poll(scrape_text(Rank(), started_at=engine.now - 4))("ttft_cold_starts_total") == 1
+    )
     assert engine.notes(engine.now) == []
 
 
@@ -184,7 +186,7 @@ def test_a_log_that_cannot_be_read_is_said_once_and_costs_only_the_steps(log, ca
     engine.poll(times=10)
     assert not caplog.messages
 
-    seen = engine.poll(page(Rank(), started_at=T0), times=3)
+    seen = engine.poll(scrape_text(Rank(), started_at=T0), times=3)
 
     assert seen.by(STEPS, "step") == {"other": 9.5}
     assert sum("cannot read its log" in message for message in caplog.messages) == 1
@@ -195,7 +197,7 @@ def spans(at, **extents):
 
 
 def test_late_spans_refine_the_steps_and_no_counter_falls():
-    engine, ready = Watched(expects_spans=True), page(Rank(), started_at=T0)
+    engine, ready = Watched(expects_spans=True), scrape_text(Rank(), started_at=T0)
     engine.poll(times=40)
     early = engine.poll(ready, spans=spans(T0, Worker_init=(12, 13), Executor_init=(10, 30)))
     ranks = spans(T0, Load_model=(20, 28)) + spans(T0, Load_model=(21, 30), Prepare_model=(30, 38))
@@ -234,7 +236,9 @@ def test_sglangs_gauges_give_steps_and_are_never_added_up(prefix):
     engine = Watched()
     engine.poll(times=50)
 
-    seen = engine.poll(page(Rank(), started_at=None) + SGLANG_GAUGES.replace("sglang:", prefix))
+    seen = engine.poll(
+        scrape_text(Rank(), started_at=None) + SGLANG_GAUGES.replace("sglang:", prefix)
+    )
 
     assert seen.by(STEPS, "step") == {"weights": 20, "graph_capture": 7, "warmup": 1, "other": 22}
 
@@ -251,7 +255,7 @@ def test_tensorrt_llms_server_info_is_read_once_after_a_start(serve):
     engine = Watched(url=f"{server.url}/prometheus/metrics", kind="tensorrt-llm")
     engine.poll(times=50)
 
-    seen = engine.poll(page(Rank(), started_at=None), times=40)
+    seen = engine.poll(scrape_text(Rank(), started_at=None), times=40)
 
     assert seen.by(STEPS, "step") == {"weights": 9, "graph_capture": 2, "warmup": 8, "other": 31}
     assert [request.path for request in server.seen] == ["/server_info"]
@@ -262,7 +266,7 @@ def test_a_tensorrt_llm_without_server_info_still_has_its_start(serve):
     engine = Watched(url=server.url, kind="tensorrt-llm")
     engine.poll(times=50)
 
-    assert engine.poll(page(Rank(), started_at=None)).by(STEPS, "step") == {"other": 50}
+    assert engine.poll(scrape_text(Rank(), started_at=None)).by(STEPS, "step") == {"other": 50}
 
 
 KEYS = st.sampled_from(["startup_metrics", "total_warmup_seconds", "total_model_loading_seconds"])
@@ -286,9 +290,9 @@ def test_no_answer_of_an_endpoint_gives_an_impossible_time(document, junk):
 
 def first_requests(in_first_poll):
     rank = Rank().serve(prefill=1.527).serve(in_first_poll - 1, prefill=0.048)
-    yield page(rank, started_at=T0)
+    yield scrape_text(rank, started_at=T0)
     for _ in range(7):
-        yield page(rank.serve(7, prefill=0.048), started_at=T0)
+        yield scrape_text(rank.serve(7, prefill=0.048), started_at=T0)
 
 
 @pytest.mark.parametrize("in_first_poll", [1, 6])
@@ -318,7 +322,7 @@ def sleepy(awake, sleeps=0, calls=0, seconds=0):
         f'{name}_count{{operation="wake"}} {calls}.0',
         f'{name}_sum{{operation="wake"}} {float(seconds)}',
     ]
-    return page(rank) + text(totals if sleeps else ())
+    return scrape_text(rank) + text(totals if sleeps else ())
 
 
 def test_a_wake_in_stages_is_one_and_a_call_while_awake_is_none():
@@ -372,7 +376,7 @@ def test_a_real_sidecar_shows_the_start_on_its_page_and_to_explain(start_sidecar
         starting = get(sidecar.url)
         writer.write(text(lines[7:]))
         sidecar.until(lambda seen: not seen("ttft_engine_starting_step"))
-        with Scripted(page(Rank(), started_at=began - 10), port):
+        with Scripted(scrape_text(Rank(), started_at=began - 10), port):
             sidecar.until(lambda seen: seen("ttft_cold_starts_total"))
             result = ttft("explain", sidecar.url, "--window", "0.2s", "--json")
             ready = get(sidecar.url)

@@ -5,7 +5,7 @@ import pytest
 from harness.captures import CAPTURES, DATA
 from harness.replays import each_second, explained, replayed
 from harness.simulators.batching_engine import Engine, Job, Tuning
-from harness.simulators.vllm_metrics import T0, Rank, page
+from harness.simulators.vllm_metrics import T0, Rank, scrape_text
 from harness.verdicts import one_by_one, verdict
 from ttft_exporter.accounting.entries import enter_step
 from ttft_exporter.accounting.records.exact_entries import enter_unpolled
@@ -128,7 +128,7 @@ def test_the_what_ifs_take_away_only_the_overrun_and_half_the_prefill():
 
 
 def test_phases_inside_the_first_bucket_come_from_their_sums(save):
-    model = explained(save(page(Rank().serve(1000, overhead=0, queue=0.002, prefill=0.04))))
+    model = explained(save(scrape_text(Rank().serve(1000, overhead=0, queue=0.002, prefill=0.04))))
 
     for phases in (model["phases"], model["tail"]["phases"]):
         assert phases == pytest.approx({"overhead": 0, "queue": 0.002, "prefill": 0.04}, abs=0.01)
@@ -153,7 +153,7 @@ def huge_prompts():
         engine.submit(Job(T0 + 60, 130_000, 0, 50))
     for second in range(125):
         engine.advance(T0 + second)
-        polls.append(Poll(T0 + second, 200, engine.page()))
+        polls.append(Poll(T0 + second, 200, engine.scrape_text()))
     return polls
 
 
@@ -175,7 +175,7 @@ def test_cache_hits_during_preemption_are_no_good_news():
     rank, pages = Rank().set(running=40, waiting=535, kv=0.82), []
     for _ in range(9):
         rank.values["num_preemptions_total"] += 3
-        pages.append(page(rank.serve(4, queue=30, cached=32)))
+        pages.append(scrape_text(rank.serve(4, queue=30, cached=32)))
 
     (model,) = replayed(each_second(*pages))["models"]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from harness.replays import each_second, replayed
-from harness.simulators.vllm_metrics import T0, Rank, Request, page, polls_of
+from harness.simulators.vllm_metrics import T0, Rank, Request, polls_of, scrape_text
 from harness.verdicts import one_by_one, verdict
 from ttft_exporter.model.phases import Phase
 
@@ -44,7 +44,7 @@ def test_with_nothing_over_budget_the_slowest_are_named():
 
 
 def test_no_requests_is_no_verdict():
-    (model,) = replayed(each_second(page(Rank()), page(Rank())))["models"]
+    (model,) = replayed(each_second(scrape_text(Rank()), scrape_text(Rank())))["models"]
 
     assert model["verdict"].keys() == {"advice"}
     assert not model.keys() & {"ttft", "phases", "tail", "decode"}
@@ -66,7 +66,7 @@ def test_a_queues_cause_is_named_only_on_evidence(running, kv, overhead, cause):
     found = verdict(
         each_second(
             *(
-                page(rank.serve(2, queue=4, overhead=overhead, prefill=0.3, prompt=3000))
+                scrape_text(rank.serve(2, queue=4, overhead=overhead, prefill=0.3, prompt=3000))
                 for _ in range(9)
             )
         )
@@ -90,7 +90,7 @@ def test_slow_steps_with_short_prompts_are_not_put_down_to_the_prompts():
 
 def test_a_verdict_that_the_bounds_leave_open_says_probably():
     rank = Rank()
-    polls = each_second(page(rank), page(rank.serve(queue=1.3).serve(queue=2.1)))
+    polls = each_second(scrape_text(rank), scrape_text(rank.serve(queue=1.3).serve(queue=2.1)))
 
     assert verdict(polls).headline.startswith("Probably")
 

@@ -14,7 +14,7 @@ from harness.real.processes import TTFT, free_port
 from harness.real.servers import send, ttft
 from harness.replays import explained
 from harness.simulators.otlp import export_body, export_message, flat_spans
-from harness.simulators.vllm_metrics import T0, Rank, Request, page, polls_of
+from harness.simulators.vllm_metrics import T0, Rank, Request, polls_of, scrape_text
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report, report_model
@@ -23,7 +23,7 @@ from ttft_exporter.model.readings import Pool
 from ttft_exporter.model.status import Gauges
 from ttft_exporter.outputs.terminal import Terminal
 
-DUMP = page(Rank().serve(8).serve(2, queue=3))
+DUMP = scrape_text(Rank().serve(8).serve(2, queue=3))
 HEADERS = "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\n\r\n"
 REQUESTS = [Request(at=T0 + n, queue=3 if n % 4 == 0 else 0) for n in range(12)]
 RECORDING = "".join(
@@ -115,20 +115,20 @@ def test_fail_over_budget(save, flags, code):
 
 def test_two_dumps_give_their_difference_in_either_order(save):
     rank = Rank().serve(100)
-    first, second = save(page(rank), "a"), save(page(rank.serve(4, queue=3)), "b")
+    first, second = save(scrape_text(rank), "a"), save(scrape_text(rank.serve(4, queue=3)), "b")
 
     assert explained(first, second)["phases"]["queue"] == pytest.approx(3)
     assert explained(second, first) == explained(first, second)
 
 
 def test_two_dumps_with_a_restart_between_give_the_second_life(save):
-    first, second = page(Rank().serve(100)), page(Rank().serve(4), started_at=T0)
+    first, second = scrape_text(Rank().serve(100)), scrape_text(Rank().serve(4), started_at=T0)
 
     assert explained(save(first, "a"), save(second, "b"))["requests"] == 4
 
 
 def test_two_dumps_that_could_mean_several_things_are_refused(save):
-    pages = [save(page(Rank().serve(n), started_at=None), str(n)) for n in (100, 4)]
+    pages = [save(scrape_text(Rank().serve(n), started_at=None), str(n)) for n in (100, 4)]
 
     result = ttft("explain", *pages)
 
@@ -229,7 +229,7 @@ def test_bad_usage_exits_2_and_destroys_nothing(save):
 
 
 def test_a_models_name_cannot_drive_the_terminal(save):
-    result = ttft("explain", save(page(Rank("evil\x1b]0;x\x07\nOver").serve())))
+    result = ttft("explain", save(scrape_text(Rank("evil\x1b]0;x\x07\nOver").serve())))
 
     assert "evil\\x1b]0;x\\x07\\nOver" in result.stdout
 
@@ -237,7 +237,7 @@ def test_a_models_name_cannot_drive_the_terminal(save):
 @pytest.fixture
 def busy_engine(serve):
     rank = Rank().serve(500)
-    return serve(lambda handler: send(handler, page(rank.serve(queue=3))))
+    return serve(lambda handler: send(handler, scrape_text(rank.serve(queue=3))))
 
 
 def test_a_url_is_watched_for_the_window(busy_engine):
@@ -302,9 +302,12 @@ def test_an_engine_that_died_does_not_pass_the_gate(save):
 
 def test_dumps_taken_in_an_incident_do_not_reassure(save):
     rank = Rank()
-    idle, queued = save(page(rank), "idle"), save(page(rank.serve(9).set(4, waiting=9)), "queued")
+    idle, queued = (
+        save(scrape_text(rank), "idle"),
+        save(scrape_text(rank.serve(9).set(4, waiting=9)), "queued"),
+    )
     dated = [
-        save(f"HTTP/1.1 200 OK\nDate: Mon, 01 Jan 2024 00:00:{s} GMT\n\n{page(rank)}", s)
+        save(f"HTTP/1.1 200 OK\nDate: Mon, 01 Jan 2024 00:00:{s} GMT\n\n{scrape_text(rank)}", s)
         for s in ("10", "30")
     ]
 
@@ -315,10 +318,10 @@ def test_dumps_taken_in_an_incident_do_not_reassure(save):
 
 def test_a_sidecars_dump_claims_no_more_than_it_knows(serve, start_sidecar, save):
     rank = Rank().set(running=4, waiting=9, kv=0.95)
-    engine = serve(page(rank))
+    engine = serve(scrape_text(rank))
     sidecar = start_sidecar("--engine", engine.url)
     sidecar.until(lambda seen: seen.state == "ready")
-    engine.answer = page(rank.serve(30, queue=2.1).serve(10, queue=5.5))
+    engine.answer = scrape_text(rank.serve(30, queue=2.1).serve(10, queue=5.5))
     dump = save(sidecar.until(lambda seen: seen("ttft_attributed_requests_total")).text)
 
     result = explained(dump, budget=4)

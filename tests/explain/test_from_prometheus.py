@@ -45,7 +45,7 @@ def watch(scrapes, requests, budget=2.0, role=None, restart_at=None, **labels):
             sidecar, restart_at = OfflineSidecar(config, poll.at, serving_role=role), None
         sidecar.take(poll)
         if number % 3 == 0:
-            scrapes.add(poll.at, sidecar.page(), **labels)
+            scrapes.add(poll.at, sidecar.scrape_text(), **labels)
 
 
 def probe_page(count):

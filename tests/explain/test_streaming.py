@@ -12,7 +12,7 @@ import pytest
 from harness.real.processes import TTFT
 from harness.real.servers import ttft
 from harness.simulators.otlp import attributes_of
-from harness.simulators.vllm_metrics import T0, Rank, Request, page
+from harness.simulators.vllm_metrics import T0, Rank, Request, scrape_text
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Record
 from ttft_exporter.sources.spans.sorting import by_finish
@@ -43,7 +43,9 @@ def test_five_times_the_records_take_no_more_memory():
 
 def test_progress_shows_on_a_terminals_stderr_only(save):
     rank, padding = Rank(), f"# {'x' * 30_000}\n"
-    polls = [{"t": T0 + n, "status": 200, "body": padding + page(rank.serve())} for n in range(40)]
+    polls = [
+        {"t": T0 + n, "status": 200, "body": padding + scrape_text(rank.serve())} for n in range(40)
+    ]
     recording = save("".join(json.dumps(poll) + "\n" for poll in polls))
     terminal, stderr = pty.openpty()
 

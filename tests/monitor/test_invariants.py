@@ -9,7 +9,7 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from harness.engine_samples import sglang, tensorrt_llm
-from harness.simulators.vllm_metrics import T0, Rank, Request, page, record_of
+from harness.simulators.vllm_metrics import T0, Rank, Request, record_of, scrape_text
 from ttft_exporter.config import Config, Records
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.readings import Poll
@@ -60,10 +60,12 @@ class Engine:
 
     def poll(self, at):
         if self.kind == "tensorrt-llm":
-            return Poll(at, 200, tensorrt_llm.page(self.requests), kind=self.kind, model="llama")
+            return Poll(
+                at, 200, tensorrt_llm.scrape_text(self.requests), kind=self.kind, model="llama"
+            )
         if self.kind == "sglang":
-            return Poll(at, 200, sglang.page(self.requests))
-        return Poll(at, 200, page(self.rank, started_at=self.started_at))
+            return Poll(at, 200, sglang.scrape_text(self.requests))
+        return Poll(at, 200, scrape_text(self.rank, started_at=self.started_at))
 
 
 REQUESTS = st.builds(
@@ -149,7 +151,7 @@ def test_changing_model_names_leave_nothing_behind():
             request = Request(at=now - 5, queue=minute / 20)
             sidecar.watcher.offer(record_of(request, hour * 60 + minute))
             rank.serve(queue=minute / 20)
-            sidecar.watcher.take(Poll(now, 200, page(rank, started_at=T0 + 3600 * hour - 9)))
+            sidecar.watcher.take(Poll(now, 200, scrape_text(rank, started_at=T0 + 3600 * hour - 9)))
         if hour in (11, 23):
             gc.collect()
             kinds = [type(thing).__module__ for thing in gc.get_objects()]

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from harness.drills.scenarios import Scenario
 from harness.real.stores import prometheus_holding
 from harness.simulators.offline_sidecar import OfflineSidecar
-from harness.simulators.scenarios import Scenario
 from harness.simulators.scrapes import Scrapes
 from harness.simulators.vllm_metrics import T0
 from ttft_exporter.config import Config
@@ -43,7 +43,7 @@ def watched(scenario):
     for polls in scenario.polls():
         for take, poll in zip(takes, polls, strict=True):
             take(poll)
-        scrapes.append(Poll(polls[0].at, 200, sidecar.page()))
+        scrapes.append(Poll(polls[0].at, 200, sidecar.scrape_text()))
     return report_json(sidecar.monitor.report_last(900, scrapes[-1].at)), scrapes
 
 
@@ -157,7 +157,7 @@ def test_so_is_one_while_a_new_replica_has_yet_to_name_its_model(tmp_path):
             new = sidecar.watch_too(name="new")
         (new or sidecar.take)(first)
         steady(second)
-        scrapes.append(Poll(first.at, 200, sidecar.page()))
+        scrapes.append(Poll(first.at, 200, sidecar.scrape_text()))
 
     live = report_json(sidecar.monitor.report_last(900, scrapes[-1].at))
 
@@ -176,10 +176,10 @@ def probed(results, path):
     sidecar.monitor.engines.clear()
     probe = PeriodicProbe(PROBE, sidecar.monitor)
     sidecar.monitor.collectors.append(probe.collect)
-    scrapes = [Poll(T0, 200, sidecar.page())]
+    scrapes = [Poll(T0, 200, sidecar.scrape_text())]
     for result in results:
         probe.take(result)
-        scrapes.append(Poll(result.at + result.waited, 200, sidecar.page()))
+        scrapes.append(Poll(result.at + result.waited, 200, sidecar.scrape_text()))
     command = report_json(Report([report_results("llama", results, Budget())]))
     live = report_json(sidecar.monitor.report_last(900, scrapes[-1].at))
     return command, live, explained(path, scrapes)

@@ -9,7 +9,7 @@ from harness.real.processes import free_port
 from harness.real.programs import chromium
 from harness.real.servers import ttft
 from harness.simulators.otlp import export_body, post
-from harness.simulators.vllm_metrics import Rank, Request, page
+from harness.simulators.vllm_metrics import Rank, Request, scrape_text
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 HOSTILE = '<img src=x onerror="document.title=1">&amp;</h2>'
@@ -40,13 +40,13 @@ def boxes(waterfall):
 
 def test_the_live_page_shows_an_incident_without_being_reloaded(tab, serve, start_sidecar):
     rank, port = Rank(), free_port()
-    engine = serve(page(rank))
+    engine = serve(scrape_text(rank))
     sidecar = start_sidecar("--engine", engine.url, "--records.http", port)
     sidecar.until(lambda seen: seen.state == "ready")
     tab.goto(sidecar.url)
     expect(tab.locator(".headline")).to_have_text("No requests.")
 
-    engine.answer = page(rank.serve(queue=3, prefill=1))
+    engine.answer = scrape_text(rank.serve(queue=3, prefill=1))
     post(port, export_body([Request(at=time.time() - 4.51, queue=3, prefill=1)], first_id=0xFEED))
 
     expect(tab.locator(".headline")).to_contain_text("Over budget", timeout=15_000)
@@ -62,7 +62,12 @@ def test_the_live_page_shows_an_incident_without_being_reloaded(tab, serve, star
 @pytest.mark.parametrize(("width", "theme"), [(1200, "light"), (360, "dark")])
 def test_the_saved_page_draws_phases_to_scale_and_names_as_text(tab, save, tmp_path, width, theme):
     html = tmp_path / "report.html"
-    ttft("explain", save(page(Rank(HOSTILE).serve(queue=3, prefill=1, overhead=0))), "--html", html)
+    ttft(
+        "explain",
+        save(scrape_text(Rank(HOSTILE).serve(queue=3, prefill=1, overhead=0))),
+        "--html",
+        html,
+    )
     tab.set_viewport_size({"width": width, "height": 800})
     tab.emulate_media(color_scheme=theme)
 

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from harness.real.certificates import Authority
 from harness.real.processes import free_port, get
 from harness.real.servers import Scripted, send, ttft
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.plumbing.address import metrics_address, parse_url
 from ttft_exporter.plumbing.credentials import client_tls
@@ -167,8 +167,8 @@ def test_a_path_or_header_cannot_forge_another(serve):
     ("body", "text", "cause"),
     [
         (ZIPPED, "hello", ""),
-        (ZIPPED[:-9], "", "the page is cut off"),
-        (ZIPPED[:10] + b"\xff" * 20, "", "the compressed page is damaged"),
+        (ZIPPED[:-9], "", "the reply is cut off"),
+        (ZIPPED[:10] + b"\xff" * 20, "", "the compressed reply is damaged"),
         (gzip.compress(bytes(33 << 20), 1), "", "the reply is over 32 MiB"),
     ],
     ids=["whole", "half", "damaged", "bomb"],
@@ -204,9 +204,9 @@ def test_the_deadline_covers_a_slow_handshake_and_a_slow_upload(stack, scheme, s
     ("scheme", "reply", "cause"),
     [
         ("http", b"", "the connection was closed early (is it https://?)"),
-        ("http", b"SSH-2.0", "the answer is not HTTP"),
-        ("http", OK + b"Content-Le", "the page is cut off"),
-        ("https", b"", "the TLS handshake failed (is it http://?)"),
+        ("http", b"SSH-2.0", "the answer is not HTTP (is it https://?)"),
+        ("http", OK + b"Content-Le", "the reply is cut off"),
+        ("https", b"", "the connection was closed early (is it http://?)"),
     ],
 )
 def test_each_failure_has_its_cause(stack, scheme, reply, cause):
@@ -310,7 +310,7 @@ def test_a_token_goes_to_its_engine_and_nowhere_else(serve, save, start_sidecar,
         is_known = handler.headers["Authorization"] == "Bearer hunter2"
         send(
             handler,
-            page(Rank().serve(5), started_at=started) if is_known else "",
+            scrape_text(Rank().serve(5), started_at=started) if is_known else "",
             200 if is_known else 401,
         )
 

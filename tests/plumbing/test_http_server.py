@@ -19,7 +19,7 @@ from harness.real.clients import (
 from harness.real.processes import free_port, wait_for
 from harness.real.servers import Scripted, sidecar_process
 from harness.simulators.otlp import export_body, post
-from harness.simulators.vllm_metrics import Rank, Request, page
+from harness.simulators.vllm_metrics import Rank, Request, scrape_text
 from ttft_exporter.config import Config, Records
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.plumbing.http_server import MAX_CONNECTIONS
@@ -35,7 +35,7 @@ LARGEST = OTLP_HEAD + b"Content-Length: 8000000\r\n\r\n"
 def sidecar(tmp_path_factory):
     folder, spans = tmp_path_factory.mktemp("server"), free_port()
     with (
-        Scripted(page(Rank().serve(5))) as engine,
+        Scripted(scrape_text(Rank().serve(5))) as engine,
         sidecar_process(
             folder, "--engine", engine.url, "--records.http", spans, interval="1s"
         ) as it,

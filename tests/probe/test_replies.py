@@ -19,7 +19,7 @@ from harness.real.certificates import Authority
 from harness.real.processes import free_port
 from harness.real.servers import send
 from harness.simulators.staged_engine import StagedEngine, chunk, event, open_stream
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.config.probes import make_probe
 from ttft_exporter.model.errors import ConfigError
 from ttft_exporter.plumbing.address import parse_url
@@ -256,7 +256,7 @@ def test_the_model_is_the_first_listed_that_is_no_adapter(serve):
     [f"{KEY}\r\n", f"\ufeffBearer {KEY}", f"{KEY}\n".encode("utf-16"), f'"{KEY}" \r\n'],
 )
 def test_the_key_goes_to_the_url_and_not_to_the_engine(serve, save, saved):
-    path, engine = (serve(StagedEngine(pace=0, has_page=False)) for _ in range(2))
+    path, engine = (serve(StagedEngine(pace=0, has_metrics=False)) for _ in range(2))
 
     result = run(path.url, engine.url, api_key_file=str(save(saved)))
 
@@ -366,7 +366,7 @@ def test_a_request_that_another_replica_served_is_not_timed_by_this_one(serve):
 
 
 def test_a_page_that_counts_nothing_leaves_the_direct_requests(serve):
-    stale = page(Rank())
+    stale = scrape_text(Rank())
     engine = serve(lambda h: send(h, stale) if h.path == "/metrics" else StagedEngine(pace=0)(h))
 
     assert run(serve(StagedEngine(prefill=1, pace=0)).url, engine.url).timed_by == "direct_request"

@@ -16,7 +16,7 @@ from harness.real.certificates import Authority
 from harness.real.clients import fetch
 from harness.real.processes import wait_for
 from harness.real.servers import Scrape, ttft
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.model.errors import ConfigError
 from ttft_exporter.sidecar.access import AccessControl
 from ttft_exporter.sidecar.app import Sidecar
@@ -60,7 +60,7 @@ def test_prometheus_scrapes_over_tls_with_a_password_and_a_certificate(
 ):
     tls = MUTUAL | {"client_allowed_sans": ["prometheus.monitoring"]}
     web = write({"tls_server_config": tls, **USERS})
-    sidecar = start_sidecar("--engine", serve(page(Rank())).url, "--web.config.file", web)
+    sidecar = start_sidecar("--engine", serve(scrape_text(Rank())).url, "--web.config.file", web)
     cert, key = map(str, ca.issue("prometheus", "prometheus.monitoring"))
     right = {
         "scheme": "https",

@@ -21,7 +21,7 @@ from harness.real.processes import free_port, get, wait_for
 from harness.real.servers import ttft
 from harness.real.stores import prometheus_scraping
 from harness.simulators.otlp import EXPORT, attributes_of, export_body, post
-from harness.simulators.vllm_metrics import Rank, Request, page
+from harness.simulators.vllm_metrics import Rank, Request, scrape_text
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.sources.spans import Skipped, protobuf
 
@@ -38,7 +38,7 @@ class Setup:
     def finish_one(self):
         """The engine's page counts a request that finishes now. Returns that request."""
         request = Request(**SLOW)
-        self.engine.answer = page(Rank().serve(**SLOW))
+        self.engine.answer = scrape_text(Rank().serve(**SLOW))
         return replace(request, at=time.time() - request.ttft - request.decode)
 
     def export(self, body):
@@ -49,7 +49,7 @@ class Setup:
 @pytest.fixture
 def receive(serve, start_sidecar):
     def start(*flags):
-        engine, http, over_grpc = serve(page(Rank())), free_port(), free_port()
+        engine, http, over_grpc = serve(scrape_text(Rank())), free_port(), free_port()
         receivers = ("--records.http", http, "--records.grpc", over_grpc)
         sidecar = start_sidecar("--engine", engine.url, *receivers, *flags)
         sidecar.until(lambda seen: seen.state == "ready")
@@ -252,7 +252,7 @@ def test_a_hung_collector_holds_up_nothing_and_its_queue_is_bounded(receive, ser
 
 
 def test_among_several_engines_a_span_must_say_whose_it_is(receive, serve):
-    other = serve(page(Rank("other")))
+    other = serve(scrape_text(Rank("other")))
     setup = receive("--engine", other.url)
     request = setup.finish_one()
 
@@ -266,7 +266,7 @@ def test_among_several_engines_a_span_must_say_whose_it_is(receive, serve):
 
 
 def test_sized_budgets_without_records_are_called_out(serve, start_sidecar, save):
-    arguments = ("--engine", serve(page(Rank())).url, "--config")
+    arguments = ("--engine", serve(scrape_text(Rank())).url, "--config")
     config = save("budgets: [{name: chat, max_prompt_tokens: 8000}]")
 
     check, log = ttft("check", *arguments, config).stdout, start_sidecar(*arguments, config).log

@@ -14,7 +14,7 @@ import pytest
 from harness.real.processes import TTFT, free_port, get, running, wait_for
 from harness.real.servers import Scrape, ttft
 from harness.simulators.otlp import export_body, post
-from harness.simulators.vllm_metrics import Rank, Request, page
+from harness.simulators.vllm_metrics import Rank, Request, scrape_text
 from ttft_exporter.config import Config, Records
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.config.overrides import Overrides
@@ -40,16 +40,16 @@ def mount(folder, text):
 
 def test_a_changed_budget_applies_and_loses_no_counter(serve, start_sidecar, tmp_path):
     rank = Rank()
-    engine, config = serve(page(rank)), mount(tmp_path, "budgets: [{ttft: 2s}]")
+    engine, config = serve(scrape_text(rank)), mount(tmp_path, "budgets: [{ttft: 2s}]")
     sidecar = start_sidecar("--engine", engine.url, "--config", config)
     sidecar.until(lambda seen: seen.state == "ready")
-    engine.answer = page(rank.serve(queue=1))
+    engine.answer = scrape_text(rank.serve(queue=1))
     sidecar.until(lambda seen: seen("ttft_budget_requests_total") == 1)
 
     mount(tmp_path, "budgets: [{ttft: 500ms}]")
     sidecar.until(lambda seen: seen("ttft_budget_seconds") == 0.5)
     engine.await_polls(2)
-    engine.answer = page(rank.serve(queue=1))
+    engine.answer = scrape_text(rank.serve(queue=1))
     seen = sidecar.until(lambda seen: seen("ttft_budget_requests_total") == 2)
 
     assert (seen("ttft_budget_breaches_total"), seen("ttft_attributed_requests_total")) == (1, 2)
@@ -64,7 +64,10 @@ def test_a_changed_budget_applies_and_loses_no_counter(serve, start_sidecar, tmp
 
 def test_engines_come_change_and_go_and_the_others_keep_their_counters(serve, start_sidecar, save):
     rank = Rank()
-    kept, dropped, moved, added = serve(page(rank)), *(serve(page(Rank(m))) for m in "abc")
+    kept, dropped, moved, added = (
+        serve(scrape_text(rank)),
+        *(serve(scrape_text(Rank(m))) for m in "abc"),
+    )
 
     def write(**engines):
         listed = [{"name": name, "url": server.url} for name, server in engines.items()]
@@ -76,7 +79,7 @@ def test_engines_come_change_and_go_and_the_others_keep_their_counters(serve, st
 
     sidecar = start_sidecar("--config", write(kept=kept, dropped=dropped, changed=moved))
     sidecar.until(lambda seen: len(serving(seen)) == 3)
-    kept.answer = page(rank.serve(3))
+    kept.answer = scrape_text(rank.serve(3))
     sidecar.until(lambda seen: seen("ttft_attributed_requests_total") == 3)
 
     write(kept=kept, changed=added, new=moved)
@@ -151,7 +154,14 @@ def test_fallback_outlasts_a_missing_file_and_a_taken_port(serve, start_sidecar,
     config = tmp_path / "ttft.yml"
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        flags = ("--engine", serve(page(Rank())).url, "--config", config, "--records.http", port)
+        flags = (
+            "--engine",
+            serve(scrape_text(Rank())).url,
+            "--config",
+            config,
+            "--records.http",
+            port,
+        )
         env = os.environ | {"TTFT_CONFIG_FALLBACK": "true", "TTFT_LOG_FORMAT": "json"}
         sidecar = start_sidecar(*flags, env=env)
         seen = sidecar.until(lambda seen: seen.state == "ready")

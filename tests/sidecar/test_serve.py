@@ -19,11 +19,11 @@ from harness.real.servers import Scripted, send, ttft
 from harness.simulators.nvml import NVML, StandIn, uuid
 from harness.simulators.otlp import export_body, post
 from harness.simulators.staged_engine import StagedEngine
-from harness.simulators.vllm_metrics import T0, Rank, Request, page
+from harness.simulators.vllm_metrics import T0, Rank, Request, scrape_text
 from ttft_exporter.plumbing.address import metrics_address
 from ttft_exporter.sources.polling import Poller
 
-GOOD = page(Rank().serve(5))
+GOOD = scrape_text(Rank().serve(5))
 
 
 def is_ready(seen):
@@ -32,12 +32,12 @@ def is_ready(seen):
 
 def test_the_core_metrics(serve, start_sidecar, save):
     rank = Rank().serve(1000, queue=9)
-    engine = serve(page(rank))
+    engine = serve(scrape_text(rank))
     config = save("budgets: [{name: chat, target: 90%, phases: {queue: 500ms}}]")
     sidecar = start_sidecar("--engine", engine.url, "--config", config, "--no-gpus")
     baseline = sidecar.until(is_ready)
     for count, timing in enumerate(({"cached": 40}, {"queue": 2.1}), 1):
-        engine.answer = page(rank.serve(**timing).set(running=2, waiting=3, kv=0.5))
+        engine.answer = scrape_text(rank.serve(**timing).set(running=2, waiting=3, kv=0.5))
         seen = sidecar.until(lambda seen, n=count: seen("ttft_attributed_requests_total") == n)
     labels = {"target": engine.name, "model_name": "llama", "serving_role": "both"}
     judged = {**labels, "budget": "chat", "vantage": "engine"}
@@ -85,7 +85,9 @@ def test_the_core_metrics(serve, start_sidecar, save):
 
 def test_both_formats_are_valid_whatever_a_model_is_called(serve, start_sidecar):
     name = 'a"b\\c\n<d>/é'
-    sidecar = start_sidecar("--engine", serve(page(Rank(name))).url, "--records.http", free_port())
+    sidecar = start_sidecar(
+        "--engine", serve(scrape_text(Rank(name))).url, "--records.http", free_port()
+    )
     seen = sidecar.until(is_ready)
     command = [prometheus_program("promtool"), "check", "metrics"]
 
@@ -111,9 +113,11 @@ def test_a_model_has_at_most_400_series_with_everything_on(serve, start_sidecar,
     sidecar, rank, request = start_sidecar("--config", config, env=nvml.env), Rank(), Request()
     sidecar.until(lambda seen: seen.state == "starting")
     started_at = time.time() - 1  # or a poll that is under way could be older than the process
-    engine = serve(page(rank, started_at=started_at), port)
+    engine = serve(scrape_text(rank, started_at=started_at), port)
     sidecar.until(is_ready)
-    engine.answer = page(rank.serve().set(running=1, waiting=1, kv=0.5), started_at=started_at)
+    engine.answer = scrape_text(
+        rank.serve().set(running=1, waiting=1, kv=0.5), started_at=started_at
+    )
     post(spans, export_body([replace(request, at=time.time() - request.ttft - request.decode)]))
     parts = ("phase_seconds_total", "probe_phase_seconds_total", "gpu_up", "cold_starts_total")
 
@@ -134,7 +138,7 @@ def test_a_cold_start_then_a_restart_keep_counters_rising(start_sidecar):
         away = sidecar.until(lambda seen, state=waiting_state: seen.state == state)
         started_at = time.time()
         time.sleep(0.5)
-        with Scripted(page(Rank().serve(served), started_at=started_at), port):
+        with Scripted(scrape_text(Rank().serve(served), started_at=started_at), port):
             seen = sidecar.until(is_ready)
 
         assert away("ttft_requests_waiting") is None
@@ -148,7 +152,7 @@ def cut_short(handler):
 
 
 def alternating():
-    pages = itertools.cycle([GOOD, page(Rank().serve(900), started_at=T0 - 5000)])
+    pages = itertools.cycle([GOOD, scrape_text(Rank().serve(900), started_at=T0 - 5000)])
     return lambda handler: send(handler, next(pages))
 
 
@@ -192,7 +196,10 @@ def test_a_bad_answer_gives_no_number_and_its_cause_once(serve, start_sidecar, a
 
 def test_a_hung_engine_holds_up_neither_scrapes_nor_other_engines(serve, start_sidecar):
     release, rank = threading.Event(), Rank()
-    hung, healthy = serve(lambda _: release.wait(30)), serve(lambda h: send(h, page(rank.serve())))
+    hung, healthy = (
+        serve(lambda _: release.wait(30)),
+        serve(lambda h: send(h, scrape_text(rank.serve()))),
+    )
     sidecar = start_sidecar(env={**os.environ, "TTFT_ENGINE": f"{hung.url},{healthy.url}"})
     try:
         seen = sidecar.until(lambda seen: (seen("ttft_attributed_requests_total") or 0) > 5)
@@ -224,7 +231,9 @@ def test_a_freeze_during_a_poll_is_not_the_engines_fault(serve, start_sidecar, s
         sidecar.process.send_signal(signal.SIGSTOP)
         frozen.set()
         time.sleep(0.2)
-        send(handler, page(Rank().serve(6)))  # were this one used, the next would be a restart
+        send(
+            handler, scrape_text(Rank().serve(6))
+        )  # were this one used, the next would be a restart
 
     engine, frozen = serve(GOOD), threading.Event()
     sidecar = start_sidecar("--engine", engine.url, "--no-gpus")

@@ -1,5 +1,6 @@
 """Many engines, pods found by DNS, and threads that die or stick."""
 
+import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import pytest
 from harness.real.clients import fetch
 from harness.real.processes import wait_for
 from harness.real.servers import Scrape, send
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter import catalogue as c
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.sidecar import app, dns, watchers
@@ -19,7 +20,7 @@ from ttft_exporter.sidecar.watcher import Watcher
 from ttft_exporter.sources.discovery import look_up
 
 SERVICE = "llm.test"
-GOOD = page(Rank().set(waiting=3))
+GOOD = scrape_text(Rank().set(waiting=3))
 threads_die = pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 
 
@@ -160,7 +161,7 @@ def test_a_hundred_engines_are_read_while_one_hangs(watch, serve, stack):
     wait_for(
         lambda: sum(bool(e.good_polls) for e in list(here.sidecar.monitor.engines.values())) == 99
     )
-    ready = [line for line in fetch(here.port).text.splitlines() if 'state="ready"} 1' in line]
+    ready = [line for line in fetch(here.port).text.splitlines() if re.search(r'"ready".* 1', line)]
 
     assert (len(ready), len(hung.seen)) == (99, 1)
 

@@ -10,10 +10,10 @@ from prometheus_client.openmetrics.exposition import generate_latest as generate
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness.captures import DATA
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.sources import exposition
-from ttft_exporter.sources.engines import read_page
+from ttft_exporter.sources.engines import read_scrape
 
 texts = st.text(st.characters(codec="utf-8"), max_size=12) | st.text('\\"n\n{}, =#', max_size=8)
 
@@ -52,15 +52,17 @@ def test_a_malformed_line_is_named(line):
 
 def test_two_pages_in_one_file_are_refused():
     with pytest.raises(UnreadableError, match="two pages were joined"):
-        read_page(page(Rank()) * 2)
+        read_scrape(scrape_text(Rank()) * 2)
 
 
 @pytest.mark.parametrize("decode", [0.1234, 12345.678], ids=["small sum", "sum with an exponent"])
 def test_no_cut_through_a_page_gives_a_wrong_number(decode):
     def ranks(text):
-        return [series for series in read_page(text).series.values() if series.timers]
+        return [series for series in read_scrape(text).series.values() if series.timers]
 
-    text = page(Rank().serve(123, queue=1.234, decode=decode)).replace("1518518.", "1.518518")
+    text = scrape_text(Rank().serve(123, queue=1.234, decode=decode)).replace(
+        "1518518.", "1.518518"
+    )
     text = text.rstrip() + ("e+06\n" if decode > 1 else "\n")
     (whole,), readable = ranks(text), 0
     for length in (*range(0, len(text), 11), *range(len(text) - 40, len(text))):
@@ -76,9 +78,9 @@ def test_no_cut_through_a_page_gives_a_wrong_number(decode):
 
 def test_limits_are_named():
     with pytest.raises(UnreadableError, match="over 100 models"):
-        read_page(page(*(Rank(f"m{number}") for number in range(101))))
+        read_scrape(scrape_text(*(Rank(f"m{number}") for number in range(101))))
     with pytest.raises(UnreadableError, match="over 1024 characters"):
-        read_page(page(Rank("m" * 1025)))
+        read_scrape(scrape_text(Rank("m" * 1025)))
 
 
 def as_prometheus_client_reads(text):

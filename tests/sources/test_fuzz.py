@@ -18,14 +18,14 @@ import yaml
 from google.protobuf.json_format import MessageToDict
 
 from harness.simulators.otlp import export_body, export_message, flat_spans
-from harness.simulators.vllm_metrics import T0, Rank, Request, page, polls_of
+from harness.simulators.vllm_metrics import T0, Rank, Request, polls_of, scrape_text
 from ttft_exporter.config import Config, units
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.explain.from_files import explain_files
 from ttft_exporter.model.errors import ConfigError, TtftError, UnreadableError
 from ttft_exporter.model.readings import Record
 from ttft_exporter.outputs.as_json import report_json
-from ttft_exporter.outputs.status_page import render_page
+from ttft_exporter.outputs.status_page import render_status_page
 from ttft_exporter.plumbing.address import collector_address, metrics_address
 from ttft_exporter.plumbing.json_lines import entries
 from ttft_exporter.sources.spans import protobuf
@@ -133,7 +133,7 @@ def explain(save):
     def explain(*contents):
         paths = [str(save(content, f"file{i}")) for i, content in enumerate(contents)]
         report = explain_files(paths, Config(), own_budgets=False)
-        render_page(report).encode()
+        render_status_page(report).encode()
         for model in json.loads(json.dumps(report_json(report), allow_nan=False))["models"]:
             phases, budget = model.get("phases", {}), model.get("budget", {})
             assert min([*phases.values(), *model.get("ttft", {}).values(), 0]) == 0
@@ -250,7 +250,7 @@ def test_spans_in_protobuf():
 
 def test_dumps(explain):
     rank = Rank().serve(5)
-    pages = [page(rank), page(rank.serve(5, queue=3.0))]
+    pages = [scrape_text(rank), scrape_text(rank.serve(5, queue=3.0))]
 
     def damage(rng):
         dumps = pages[rng.randint(0, 1) :]

@@ -27,7 +27,7 @@ from ttft_exporter.explain.times import parse_window
 from ttft_exporter.model.errors import ConfigError, TtftError
 from ttft_exporter.model.text import duration
 from ttft_exporter.outputs.as_json import report_json
-from ttft_exporter.outputs.status_page import render_page
+from ttft_exporter.outputs.status_page import render_status_page
 from ttft_exporter.plumbing.writing import write_files
 from ttft_exporter.sources.prometheus import prometheus_address
 
@@ -178,4 +178,4 @@ def _show(report: Report, as_json: bool, html: Path | None, indent: int | None) 
     else:
         echo_report(report)
     if html:
-        write_files({html: render_page(report)})
+        write_files({html: render_status_page(report)})

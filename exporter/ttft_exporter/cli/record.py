@@ -15,7 +15,7 @@ from ttft_exporter.cli.common import (
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.model.errors import TtftError, UnreadableError
 from ttft_exporter.model.text import counted, printable
-from ttft_exporter.series.scrapes import is_sidecar_page
+from ttft_exporter.series.scrapes import is_sidecar_scrape
 from ttft_exporter.sources.engine_poller import EnginePoller, only_pod
 from ttft_exporter.sources.engines import read_poll
 from ttft_exporter.sources.recording import new_recording
@@ -52,7 +52,7 @@ def record(
         for poll in poller.polls(poll_interval, threading.Event(), duration or math.inf):
             notes = poller.notes()
             try:
-                if not is_sidecar_page(poll.body):
+                if not is_sidecar_scrape(poll.body):
                     read_poll(poll)
                 recording.write(poll)
                 readings += 1

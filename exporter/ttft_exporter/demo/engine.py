@@ -91,7 +91,7 @@ class _ApiHandler(Handler):
 
     def do_GET(self) -> None:
         if self.path == "/metrics":
-            self.reply(200, "text/plain; version=0.0.4", self._engine.metrics.page())
+            self.reply(200, "text/plain; version=0.0.4", self._engine.metrics.text())
         elif self.path == "/health":
             self.reply(200, "text/plain", b"")
         elif self.path == "/v1/models":

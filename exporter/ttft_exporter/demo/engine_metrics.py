@@ -43,7 +43,7 @@ class EngineMetrics:
         self._decode = self._histogram("request_decode_time_seconds", REQUEST_BOUNDS)
         self._computed_sizes = self._histogram("request_prefill_kv_computed_tokens", TOKEN_BOUNDS)
 
-    def page(self) -> bytes:
+    def text(self) -> bytes:
         return generate_latest(self._registry)
 
     def observe_step(self, scheduler: Scheduler, sampled: list[Request], now: float) -> None:

@@ -19,20 +19,20 @@ from ttft_exporter.diagnosis.window import gauges_of
 from ttft_exporter.model.errors import TtftError, UnreadableError, naming
 from ttft_exporter.model.readings import Pool, Reading, Role, Series, SeriesKey
 from ttft_exporter.model.text import duration
-from ttft_exporter.series.scrapes import SidecarScrapes, is_sidecar_page, last_read
+from ttft_exporter.series.scrapes import SidecarScrapes, is_sidecar_scrape, last_read
 from ttft_exporter.sources.dumps import Dump
-from ttft_exporter.sources.engines import read_page
+from ttft_exporter.sources.engines import read_scrape
 
 Named = tuple[str, Dump]
 
 
 def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) -> Report:
-    if all(is_sidecar_page(dump.text) for _, dump in dumps):
+    if all(is_sidecar_scrape(dump.text) for _, dump in dumps):
         return _of_sidecar(dumps, config if own_budgets else None)
     readings = []
     for name, dump in dumps:
         with naming(name):
-            readings.append(read_page(dump.text))
+            readings.append(read_scrape(dump.text))
     times = [dump.at for _, dump in dumps]
     earlier, later, notes = _in_order(readings, [name for name, _ in dumps])
     if len(readings) == 2 and later is readings[0]:

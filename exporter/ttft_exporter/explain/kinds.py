@@ -9,7 +9,7 @@ from enum import Enum, auto
 from ttft_exporter.cold_starts.logs.reader import tells_of_a_start
 from ttft_exporter.explain.record_files import LOOK_AHEAD
 from ttft_exporter.model.errors import UnreadableError
-from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
+from ttft_exporter.sources.exposition import MAX_SCRAPE_BYTES
 from ttft_exporter.sources.logs.lines import json_message, plain_lines, stamp_of
 
 # Logs have lines that begin with a bracket too.
@@ -33,7 +33,7 @@ def recognise(lines: Iterator[str]) -> tuple[Kind, Iterator[str]]:
         if text := line.strip():
             filled += 1
             kind = _kind_of(text, filled)
-        if kind or size > MAX_PAGE_BYTES:
+        if kind or size > MAX_SCRAPE_BYTES:
             break
     if not filled:
         raise UnreadableError("it is empty")

@@ -15,7 +15,7 @@ from ttft_exporter.model.readings import Poll, Record
 from ttft_exporter.model.text import counted
 from ttft_exporter.monitor.monitor import Monitor
 from ttft_exporter.monitor.pipeline import Pipeline
-from ttft_exporter.series.scrapes import SidecarScrapes, is_sidecar_page
+from ttft_exporter.series.scrapes import SidecarScrapes, is_sidecar_scrape
 
 
 class Replay:
@@ -53,7 +53,7 @@ class Replay:
     def take(self, poll: Poll, records: Sequence[Record] = ()) -> None:
         self._start, self._end = min(self._start, poll.at), max(self._end, poll.at)
         self._polls += 1
-        if is_sidecar_page(poll.body):
+        if is_sidecar_scrape(poll.body):
             self._sidecar_readings += self._sidecar.take(poll.body, poll.at)
         else:
             self._pipeline.take(poll, records)

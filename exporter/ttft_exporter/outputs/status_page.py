@@ -18,7 +18,7 @@ REFRESH_SECONDS = 5
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
-def render_page(report: Report, links: Mapping[str, str | None] | None = None) -> str:
+def render_status_page(report: Report, links: Mapping[str, str | None] | None = None) -> str:
     """With links (label to address; None for the present view) the page is live and reloads."""
     style = files(__package__).joinpath("status_page.css").read_text()
     refresh = f'<meta http-equiv="refresh" content="{REFRESH_SECONDS}">' if links else ""

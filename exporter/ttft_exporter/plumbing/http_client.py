@@ -59,7 +59,7 @@ class HttpClient:
             with self._send(self._prepared(method, path, headers, body)) as response:
                 reply = Reply(response.status_code, response.headers, self._read(response.raw))
         except zlib.error:
-            raise BadBodyError("the compressed page is damaged") from None
+            raise BadBodyError("the compressed reply is damaged") from None
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             raise _cause(error) from None
         self._is_kept = True

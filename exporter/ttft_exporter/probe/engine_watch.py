@@ -48,7 +48,7 @@ class EngineActivity:
         return (self.was_up or self.opened) and not (self.is_asleep or self.is_worker)
 
 
-def page_poller(address: Address) -> Poller:
+def metrics_poller(address: Address) -> Poller:
     root = api_root(address)[0]
     page = replace(root, path=root.path.removesuffix("/v1") + "/metrics")
     return Poller(page, READ_TIMEOUT_SECONDS, filtered=True)

@@ -14,7 +14,7 @@ from ttft_exporter.model.text import counted
 from ttft_exporter.probe import remarks
 from ttft_exporter.probe.api import Api, read_authorization
 from ttft_exporter.probe.attempt import Attempt, Outcome, TimedBy
-from ttft_exporter.probe.engine_watch import EngineActivity, EngineWatch, page_poller
+from ttft_exporter.probe.engine_watch import EngineActivity, EngineWatch, metrics_poller
 from ttft_exporter.probe.join import cold_start, join, with_direct
 from ttft_exporter.probe.split import Observations, divide, is_buffered
 
@@ -58,7 +58,7 @@ class Prober:
         self._probe, self._model = probe, probe.model
         self._path = Api(probe.url, probe.timeout)
         self._direct = [Api(address, probe.timeout) for address in probe.direct]
-        self._pollers = [page_poller(address) for address in probe.direct]
+        self._pollers = [metrics_poller(address) for address in probe.direct]
         self._has_gateway = all(str(api.root) != str(self._path.root) for api in self._direct)
         self._is_served_elsewhere = False  # the last token came while every direct port was closed
 

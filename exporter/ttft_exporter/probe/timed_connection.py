@@ -7,7 +7,6 @@ import codecs
 import contextlib
 import http.client
 import queue
-import re
 import socket
 import ssl
 import threading
@@ -22,6 +21,7 @@ from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.plumbing import http_deadline
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.plumbing.credentials import client_tls
+from ttft_exporter.plumbing.http_failures import cause_of
 from ttft_exporter.probe.attempt import Attempt, Outcome
 
 MAX_REPLY_BYTES = 8 << 20
@@ -30,14 +30,6 @@ _HEADERS = {
     # As real clients do: a proxy that compresses a stream often holds it too.
     "Accept-Encoding": "gzip",
 }
-_CAUSES: tuple[tuple[type[Exception], str], ...] = (
-    (ConnectionRefusedError, "connection refused"),
-    (socket.gaierror, "the host name does not resolve"),
-    (ConnectionError, "the connection was closed early"),
-    (http.client.IncompleteRead, "the reply is cut off"),
-    (zlib.error, "the compressed reply is damaged"),
-    (http.client.HTTPException, "the answer is not HTTP (is it https://?)"),
-)
 
 
 class TimedReply:
@@ -78,7 +70,7 @@ def attempting(address: Address, timeout: float) -> Iterator[Attempt]:
         if isinstance(error, TimeoutError) or time.monotonic() >= attempt.began + timeout:
             attempt.fail(Outcome.TIMEOUT, f"{_unreached(attempt)} within {timeout:g} s")
         else:
-            attempt.fail(Outcome.ERROR, _cause(error))
+            attempt.fail(Outcome.ERROR, cause_of(error, ", which a probe cannot give"))
     attempt.ended = time.monotonic()
 
 
@@ -173,26 +165,3 @@ def _unreached(attempt: Attempt) -> str:
         return "no answer came" if attempt.headers_at is None else "no token came"
     steps = ("the name did not resolve", "no connection was made", "TLS was not set up")
     return steps[min(len(attempt.setup), 2)]
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, UnreadableError):
-        return str(error)
-    if isinstance(error, ssl.SSLError):
-        return _tls_cause(error)
-    known = next((cause for kind, cause in _CAUSES if isinstance(error, kind)), None)
-    return known or (getattr(error, "strerror", None) or "the reply is malformed").lower()
-
-
-def _tls_cause(error: ssl.SSLError) -> str:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        why = error.verify_message.rstrip(".")
-        hint = " (see SSL_CERT_FILE)" if re.search("issuer|self.signed", why) else ""
-        return f"its TLS certificate is not trusted: {why}{hint}"
-    reason = getattr(error, "reason", None) or ""
-    if "CERTIFICATE_REQUIRED" in reason:
-        return "it wants a client certificate, which a probe cannot give"
-    if isinstance(error, ssl.SSLEOFError):
-        return "the connection was closed early"
-    hint = "" if "ALERT" in reason else " (is it http://?)"
-    return f"TLS failed: {reason.lower().replace('_', ' ') or 'no reason is given'}{hint}"

@@ -28,7 +28,7 @@ _GAUGES = {m.name for m in _METRICS if m.kind == "gauge"} | {c.FAILED_STARTS.nam
 _WANTED = _RISING | _GAUGES
 
 
-def is_sidecar_page(text: str) -> bool:
+def is_sidecar_scrape(text: str) -> bool:
     return c.BUILD_INFO.name in text or f"\n{c.FIRST_TOKEN}_bucket" in text
 
 

@@ -1,7 +1,5 @@
 """Builds /metrics from the monitor, afresh for each scrape. It never waits for an engine."""
 
-from collections.abc import Callable
-
 from ttft_exporter import __version__
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.accountant import Fate
@@ -35,14 +33,11 @@ class MetricsCollector:
             if monitor.config.records.enabled:
                 self._add_receiver(out)
         for collect in monitor.collectors:
-            self._add_part(out, collect)
+            try:
+                collect(out)
+            except Exception:  # noqa: BLE001 - it must cost its own series only
+                self._notices.report("collecting metrics")
         return out
-
-    def _add_part(self, out: Families, collect: Callable[[Families], None]) -> None:
-        try:
-            collect(out)
-        except Exception:  # noqa: BLE001 - it must cost its own series only
-            self._notices.report("collecting metrics")
 
     def _add_models(self, out: Families, name: str, engine: EngineAccount) -> None:
         config = self._monitor.config

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config import Config, Engine
@@ -67,7 +67,7 @@ class Watchers:
         self._monitor, self._interval, self._on_change = monitor, interval, on_change
         self._watched: dict[str, _Watched] = {}
         self._services: dict[str, tuple[Service, Worker]] = {}
-        self._followed: tuple[Config, list[list[str]]] | None = None
+        self._followed: tuple[Sequence[Engine], list[list[str]]] | None = None
 
     def watchers(self) -> list[Watcher]:
         return [each.watcher for each in self._watched.values() if each.watcher]
@@ -91,15 +91,10 @@ class Watchers:
         config, now = self._monitor.config, time.monotonic()
         for each in self._watched.values():
             each.withdraw_if_stale(now)
-        if self._followed is None or self._followed[0] is not config:
-            self._follow_services({e.address.host for e in config.engines if e.dns})
-        addresses = [service.addresses for service, _ in self._services.values()]
-        if (
-            self._followed is None
-            or self._followed[0] is not config
-            or self._followed[1] != addresses
-        ):
-            self._followed = config, addresses
+        self._follow_services({engine.address.host for engine in config.engines if engine.dns})
+        wanted = config.engines, [service.addresses for service, _ in self._services.values()]
+        if wanted != self._followed:
+            self._followed = wanted
             self._follow_engines({engine.name: engine for engine in self._engines(config)}, stop)
 
     def _follow_services(self, hosts: set[str]) -> None:

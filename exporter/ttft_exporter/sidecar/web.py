@@ -36,11 +36,15 @@ class Site:
 
     def page(self, window: str) -> bytes:
         def make() -> bytes:
-            from ttft_exporter.outputs.status_page import render_page  # most sidecars never show it
+            from ttft_exporter.outputs.status_page import (
+                render_status_page,  # most sidecars never show it
+            )
 
             links = {name: None if name == window else f"?window={name}" for name in WINDOWS}
             report = self._monitor.report_last(WINDOWS[window], time.time())
-            return render_page(report, links | {"metrics": "metrics"}).encode(errors="replace")
+            return render_status_page(report, links | {"metrics": "metrics"}).encode(
+                errors="replace"
+            )
 
         return self._pages.make(window, make)
 

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.plumbing.files import read_text
-from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
+from ttft_exporter.sources.exposition import MAX_SCRAPE_BYTES
 
 _STATUS_LINE = re.compile(r"HTTP/[\d.]+ (\d{3})")
 
@@ -21,7 +21,7 @@ class Dump:
 
 def read_dump(lines: Iterable[str]) -> Dump:
     """A saved metrics page, less any HTTP headers: one block of them for each redirect."""
-    text, status, at = read_text(lines, MAX_PAGE_BYTES), "200", None
+    text, status, at = read_text(lines, MAX_SCRAPE_BYTES), "200", None
     while status_line := _STATUS_LINE.match(text.lstrip()):
         headers, _, text = text.lstrip().partition("\n\n")
         status = status_line[1]

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.sources import exposition
-from ttft_exporter.sources.engines import read_page, tensorrt_llm, vllm
+from ttft_exporter.sources.engines import read_scrape, tensorrt_llm, vllm
 
 TRTLLM_PAGE, USUAL_PAGE, NIM_PAGE = "/prometheus/metrics", "/metrics", "/v1/metrics"
 MODELS = "/v1/models"
@@ -67,7 +67,7 @@ def search(address: Address, get: Get, *, was_trtllm: bool) -> Found:
 def _try(path: str, get: Get) -> Found:
     status, body = get(path)
     try:
-        reading = read_page(body)
+        reading = read_scrape(body)
     except UnreadableError:
         return Found(path, status, body, is_engine="\nttft_exporter_build_info" in body)
     kind = reading.engine if reading.engine == tensorrt_llm.KIND else ""

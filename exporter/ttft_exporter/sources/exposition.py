@@ -14,7 +14,7 @@ from operator import sub
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.readings import NO_BUCKETS, Histogram
 
-MAX_PAGE_BYTES = 32 << 20
+MAX_SCRAPE_BYTES = 32 << 20
 MAX_LABEL_TEXT = 16 << 10
 MAX_REMEMBERED_LINES = 30_000
 FORGET_AFTER_PAGES = 1000  # more than the engines that one process can watch

@@ -3,9 +3,6 @@
 import contextlib
 import http.client
 import math
-import re
-import socket
-import ssl
 import threading
 import time
 from collections.abc import Iterator
@@ -18,8 +15,9 @@ from ttft_exporter.model.readings import Poll
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.plumbing.freezes import BEAT_SECONDS, heartbeat
 from ttft_exporter.plumbing.http_client import BadBodyError, HttpClient
+from ttft_exporter.plumbing.http_failures import cause_of
 from ttft_exporter.sources.endpoint_search import Found, search
-from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
+from ttft_exporter.sources.exposition import MAX_SCRAPE_BYTES
 
 TIMEOUT_SECONDS = 5.0
 # The Date header has whole seconds and servers cache it, so a smaller offset is noise.
@@ -40,7 +38,7 @@ class Poller:
         """`filtered`: ask only for the series that are read, where the engine allows it."""
         self._address, self._timeout = address, timeout
         self._may_filter = filtered and not address.query
-        self._client = HttpClient(address, timeout, MAX_PAGE_BYTES)
+        self._client = HttpClient(address, timeout, MAX_SCRAPE_BYTES)
         self._found: Found | None = None
         self._found_at, self._was_trtllm = 0.0, False
         self._date = ""
@@ -59,8 +57,10 @@ class Poller:
         try:
             status, body, found = self._read()
         except (OSError, http.client.HTTPException) as error:
-            answered, cause = self._explain(error)
+            answered = isinstance(error, http.client.IncompleteRead | BadBodyError)
+            cause = f"timed out: no whole answer within {self._timeout:g} s"
             if not isinstance(error, TimeoutError):
+                cause = cause_of(error, " that it trusts (cert_file)")
                 self._found, self._was_trtllm = None, self._was_trtllm and answered
             return Poll(
                 at,
@@ -131,30 +131,8 @@ class Poller:
                 if moved.rstrip("/") == path.rstrip("/"):
                     reply = self._client.request("GET", moved, _HEADERS)
         self._date = reply.headers.get("Date", "")
-        return reply.status, reply.body.decode(
-            "utf-8-sig", "replace"
-        ) if reply.status == 200 else ""
-
-    def _explain(self, error: Exception) -> tuple[bool, str]:
-        """Whether an answer had begun, and the cause in words that do not vary between polls."""
-        if isinstance(error, ssl.SSLCertVerificationError):
-            return False, f"its TLS certificate is not trusted: {error.verify_message}"
-        if re.search("CERTIFICATE_REQUIRED|UNKNOWN_CA", getattr(error, "reason", None) or ""):
-            return False, "it wants a client certificate that it trusts (cert_file)"
-        causes: tuple[tuple[type[Exception], bool, str], ...] = (
-            (ConnectionRefusedError, False, "connection refused"),
-            (TimeoutError, False, f"timed out: no whole answer within {self._timeout:g} s"),
-            (socket.gaierror, False, "the host name does not resolve"),
-            (ssl.SSLError, False, "the TLS handshake failed (is it http://?)"),
-            (ConnectionError, False, "the connection was closed early (is it https://?)"),
-            (http.client.IncompleteRead, True, "the page is cut off"),
-            (BadBodyError, True, str(error)),
-            (http.client.HTTPException, False, "the answer is not HTTP"),
-        )
-        for kind, answered, cause in causes:
-            if isinstance(error, kind):
-                return answered, cause
-        return False, (getattr(error, "strerror", None) or type(error).__name__).lower()
+        body = reply.body if reply.status == 200 else b""
+        return reply.status, body.decode("utf-8-sig", "replace")
 
 
 def _clock_offset(date: str, at: float, took: float) -> float:

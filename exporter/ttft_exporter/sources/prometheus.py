@@ -12,6 +12,7 @@ from ttft_exporter.model.errors import ConfigError, UnreadableError, bad_status
 from ttft_exporter.model.text import printable
 from ttft_exporter.plumbing.address import Address, Credentials, parse_url
 from ttft_exporter.plumbing.http_client import HttpClient, Reply
+from ttft_exporter.plumbing.http_failures import cause_of
 from ttft_exporter.plumbing.json_lines import parsed
 
 TIMEOUT_SECONDS = 150.0  # Prometheus gives up first, at 2 minutes, and says why
@@ -79,10 +80,8 @@ class Prometheus:
             reply = self._client.request("POST", path, headers, urlencode(form).encode())
         except TimeoutError:
             raise UnreadableError(f"no answer within {TIMEOUT_SECONDS:g} s") from None
-        except OSError as error:
-            raise UnreadableError(error.strerror or str(error)) from None
-        except HTTPException:
-            raise UnreadableError("its answer is cut off or not HTTP; is it https?") from None
+        except (OSError, HTTPException) as error:
+            raise UnreadableError(cause_of(error)) from None
         answer = _answer(reply)
         try:
             self.warnings |= {_quoted(warning) for warning in answer.get("warnings") or ()}

@@ -29,7 +29,7 @@ from harness.simulators.incident.facts import (
     TROUBLE,
 )
 from harness.simulators.offline_sidecar import OfflineSidecar
-from harness.simulators.vllm_metrics import Rank, Request, drop, page, record_of
+from harness.simulators.vllm_metrics import Rank, Request, drop, record_of, scrape_text
 from ttft_exporter.config import Config, Engine, Records
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Poll, Role
@@ -132,7 +132,7 @@ class Incident:
                     if has_records:
                         sidecar.offer(_record(request, replica, address))
                 self._load(rank, replica, at, chance)
-                text = page(rank, started_at=times[0] if replica.born else self.start - 9000)
+                text = scrape_text(rank, started_at=times[0] if replica.born else self.start - 9000)
                 if replica.model == LOOKALIKE:  # an engine that does not split its TTFT
                     text = drop(text, "request_queue_time", "request_prefill_time")
                 sidecar.take(Poll(at, 200, text, took=chance.uniform(0.004, 0.006)))

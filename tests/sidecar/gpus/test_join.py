@@ -13,7 +13,7 @@ from harness.real.processes import free_port, get, running, wait_for
 from harness.real.servers import send, ttft
 from harness.simulators import nvml as n
 from harness.simulators.nvml import NVML, StandIn, minor, uuid
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.config import Engine
 from ttft_exporter.config.gpus import EngineGpus
 from ttft_exporter.config.loader import load_config
@@ -50,7 +50,7 @@ def nvml(tmp_path):
 @pytest.fixture
 def engine_on(serve):
     def engine_on(name, rank, **gpus):
-        server = serve(lambda handler: send(handler, page(rank)))
+        server = serve(lambda handler: send(handler, scrape_text(rank)))
         return {"url": server.url, "name": name, "gpus": gpus}
 
     return engine_on
@@ -74,7 +74,7 @@ def engine_process(stack, tmp_path, save):
         (tmp_path / "dev").mkdir(exist_ok=True)
         files = [save("", f"dev/nvidia{name}") for name in ("ctl", *map(minor, devices))]
         script, pid_file = ROOT / "harness/simulators/gpu_engine.py", tmp_path / f"{port}"
-        arguments = [port, save(page(Rank()), f"page{port}"), save("x", library), pid_file]
+        arguments = [port, save(scrape_text(Rank()), f"page{port}"), save("x", library), pid_file]
         command = [sys.executable, "-I", script, *arguments, *files]
         stack.enter_context(running(command, tmp_path / "engine.log"))
         wait_for(lambda: get(f"http://127.0.0.1:{port}/metrics"))
@@ -300,7 +300,7 @@ def test_slow_prefill_on_a_throttled_gpu_gives_both_in_the_verdict(start, serve,
 
     def engine(model, device):
         rank = Rank(model).set(running=1)
-        server = serve(lambda handler: send(handler, page(rank.serve(prefill=3.0))))
+        server = serve(lambda handler: send(handler, scrape_text(rank.serve(prefill=3.0))))
         return {"url": server.url, "name": model, "gpus": {"uuids": [uuid(device)]}}
 
     sidecar = start(engine("hot", 0), engine("capped", 1))

@@ -19,7 +19,7 @@ from harness.real.programs import prometheus_program
 from harness.real.servers import send
 from harness.simulators import nvml as n
 from harness.simulators.nvml import NVML, StandIn, uuid
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.config import Config
 from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.gpus import watch as gpu_watch
@@ -96,7 +96,7 @@ def rank():
 
 @pytest.fixture
 def start(start_sidecar, serve, rank):
-    engine = serve(lambda handler: send(handler, page(rank)))
+    engine = serve(lambda handler: send(handler, scrape_text(rank)))
 
     def start(nvml, *flags):
         sidecar = start_sidecar("--engine", engine.url, *flags, env=nvml.env)
@@ -361,7 +361,7 @@ def test_a_real_gpu_reads_as_nvidia_smi_has_it(start_sidecar, serve):
         "pcie.link.gen.max": ("pcie_link_generation_max", 1, 0),
     }
     query = f"--query-gpu=uuid,name,driver_version,mig.mode.current,{','.join(compared)}"
-    sidecar = start_sidecar("--engine", serve(page(Rank())).url)
+    sidecar = start_sidecar("--engine", serve(scrape_text(Rank())).url)
     sidecar.until(is_up, 60)
 
     def differences():

@@ -6,11 +6,11 @@ from harness.engine_samples import REAL, nim, tensorrt_llm, triton
 from harness.real.servers import send, ttft
 from harness.replays import each_second, explained, replayed
 from harness.simulators.metric_lines import line
-from harness.simulators.vllm_metrics import Rank, page
+from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.readings import OUTCOMES
 from ttft_exporter.plumbing.address import metrics_address
-from ttft_exporter.sources.engines import ADAPTERS, read_page
+from ttft_exporter.sources.engines import ADAPTERS, read_scrape
 from ttft_exporter.sources.polling import Poller
 
 real = pytest.mark.skipif(not REAL.exists(), reason="needs the real engine samples")
@@ -38,11 +38,11 @@ def test_an_unknown_engine_is_told_what_was_looked_for(serve):
 )
 def test_a_router_is_not_taken_for_an_engine(text):
     with pytest.raises(UnreadableError, match="not an engine; give each engine's own address"):
-        read_page(text)
+        read_scrape(text)
 
 
 def test_nim_is_found_under_v1_and_its_stale_gauge_is_no_stall(serve):
-    text = nim.SAMPLES[0].page()
+    text = nim.SAMPLES[0].scrape_text()
     result = ttft("check", "--engine", serve(only_at("/v1/metrics", text)).url)
 
     assert (result.returncode, "nim, ready" in result.stdout) == (0, True)
@@ -68,12 +68,12 @@ def test_a_client_that_cancels_is_neither_an_error_nor_ok():
         line("nv_inference_request_failure", count, model="tensorrt_llm", reason=reason)
         for reason, count in reasons.items()
     )
-    of_trtllm = tensorrt_llm.page(tensorrt_llm.TWO) + line(
+    of_trtllm = tensorrt_llm.scrape_text(tensorrt_llm.TWO) + line(
         "trtllm_request_success_total", 5, finished_reason="cancelled", model_name="undefined"
     )
 
     for text, expected in ((of_triton, [2, 5, 2, 3]), (of_trtllm, [2, 5, 0, None])):
-        (series,) = read_page(text).series.values()
+        (series,) = read_scrape(text).series.values()
         assert [series.counts.get(outcome) for outcome in OUTCOMES] == expected
 
 
@@ -93,7 +93,7 @@ def test_triton_without_its_histogram_says_which_flag_gives_it(serve):
 
 @pytest.mark.parametrize("filter_gives", ["page", "nothing", "404"])
 def test_vllm_is_asked_for_what_is_read_where_it_allows_that(serve, filter_gives):
-    text = page(Rank().serve())
+    text = scrape_text(Rank().serve())
 
     def answer(handler):
         if "name" not in handler.path:

@@ -7,7 +7,7 @@ from harness.engine_samples.vllm import COMPUTED, EXTERNAL, decode_worker, prefi
 from harness.real.processes import get
 from harness.real.servers import ttft
 from harness.replays import each_second, explained, replayed
-from harness.simulators.vllm_metrics import T0, Rank, page
+from harness.simulators.vllm_metrics import T0, Rank, scrape_text
 
 DEFERRED = 'num_requests_waiting_by_reason|reason="deferred"'
 
@@ -52,14 +52,14 @@ def test_a_decode_workers_own_queue_is_still_its_own(save):
 def test_an_external_cache_makes_no_decode_worker(save):
     rank = Rank().serve(4)
     rank.values |= {EXTERNAL: 396, COMPUTED: 4}
-    model = explained(save(page(rank)))
+    model = explained(save(scrape_text(rank)))
 
     assert (model["serving_role"], model["prefix_cache_hit_ratio"]) == ("both", pytest.approx(0.99))
 
 
 def test_a_queue_that_hides_the_transfer_names_no_phase(save):
     config = save("engines: [{serving_role: decode, model: qwen}]", "ttft.yml")
-    dump = save(tensorrt_llm.page(tensorrt_llm.TWO))
+    dump = save(tensorrt_llm.scrape_text(tensorrt_llm.TWO))
     (model,) = json.loads(
         ttft("explain", dump, "--config", config, "--budget", "1s", "--json").stdout
     )["models"]

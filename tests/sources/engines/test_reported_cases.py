@@ -9,7 +9,7 @@ import pytest
 from harness.engine_samples import sglang, tensorrt_llm
 from harness.real.servers import send, ttft
 from harness.replays import each_second, explained, replayed
-from harness.simulators.vllm_metrics import Rank, Request, drop, page
+from harness.simulators.vllm_metrics import Rank, Request, drop, scrape_text
 
 
 def only_at(pages):
@@ -18,14 +18,14 @@ def only_at(pages):
 
 def test_counts_that_disagree_give_each_mean_over_its_own_count(serve, start_sidecar, save):
     rank = Rank()
-    engine, request = serve(page(rank)), Request(overhead=0.02, queue=0.08)
+    engine, request = serve(scrape_text(rank)), Request(overhead=0.02, queue=0.08)
     sidecar = start_sidecar("--engine", engine.url)
     sidecar.until(lambda seen: seen.state == "ready")
     for number in range(100):
         rank.first_token(request)
         if number % 2:
             rank.finish(request)
-    engine.answer = page(rank.set(running=50))
+    engine.answer = scrape_text(rank.set(running=50))
     seen = sidecar.until(lambda seen: seen("ttft_attributed_requests_total"))
     said = ttft("explain", save(engine.answer)).stdout
 
@@ -57,7 +57,7 @@ def test_a_slow_page_is_read_once_at_a_time_however_many_scrape_us(serve, start_
         reads.append(time.monotonic())
         reading.set()
         time.sleep(2)
-        return send(handler, page(Rank().serve(), started_at=None))
+        return send(handler, scrape_text(Rank().serve(), started_at=None))
 
     sidecar = start_sidecar("--engine", serve(slowly).url)
     assert reading.wait(20)
@@ -70,9 +70,9 @@ def test_a_slow_page_is_read_once_at_a_time_however_many_scrape_us(serve, start_
     assert reads[1] - reads[0] > 3.5  # the engine rests for as long as it worked
 
 
-@pytest.mark.parametrize("text", [sglang.page(sglang.TWO, groups=2), sglang.decode_worker()])
+@pytest.mark.parametrize("text", [sglang.scrape_text(sglang.TWO, groups=2), sglang.decode_worker()])
 def test_sglang_reads_the_same_with_a_colon_or_an_underscore(text):
-    pages = [sglang.page([]), *[text] * 5]
+    pages = [sglang.scrape_text([]), *[text] * 5]
 
     rewritten = replayed(each_second(*(p.replace("sglang:", "sglang_") for p in pages)))
 
@@ -81,7 +81,7 @@ def test_sglang_reads_the_same_with_a_colon_or_an_underscore(text):
 
 
 def test_a_gauge_under_neither_of_its_names_is_absent_and_check_says_so(serve, save):
-    text = drop(page(Rank().serve().set(running=1, kv=0.4)), "cache_usage")
+    text = drop(scrape_text(Rank().serve().set(running=1, kv=0.4)), "cache_usage")
 
     assert explained(save(text))["backlog"] == {"waiting": 0, "running": 1}
     assert "KV-usage gauge is missing" in ttft("check", "--engine", serve(text).url).stdout
@@ -90,11 +90,14 @@ def test_a_gauge_under_neither_of_its_names_is_absent_and_check_says_so(serve, s
 def test_unprefixed_names_behind_an_empty_array_take_the_configured_model(
     serve, start_sidecar, save
 ):
-    pages = {"/metrics": "[]", "/prometheus/metrics": tensorrt_llm.page(tensorrt_llm.TWO, "")}
+    pages = {
+        "/metrics": "[]",
+        "/prometheus/metrics": tensorrt_llm.scrape_text(tensorrt_llm.TWO, ""),
+    }
     engine = serve(only_at(pages))
     sidecar = start_sidecar("--config", save(f"engines: [{{url: '{engine.url}', model: chat}}]"))
     sidecar.until(lambda seen: seen("ttft_attributed_requests_total") == 0)
-    pages["/prometheus/metrics"] = tensorrt_llm.page(tensorrt_llm.TWO * 2, "")
+    pages["/prometheus/metrics"] = tensorrt_llm.scrape_text(tensorrt_llm.TWO * 2, "")
 
     seen = sidecar.until(lambda seen: seen("ttft_attributed_requests_total"))
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from harness.captures import means
-from harness.engine_samples.sglang import TWO, decode_worker, page
+from harness.engine_samples.sglang import TWO, decode_worker, scrape_text
 from harness.replays import each_second, explained, replayed
 from harness.simulators.metric_lines import histogram, line
 from harness.simulators.vllm_metrics import T0, Request
@@ -23,7 +23,7 @@ def traffic(seed):
 
 
 def polls(requests, **more):
-    return [Poll(T0 + n, 200, page([WARM_UP, *requests], T0 + n, **more)) for n in range(28)]
+    return [Poll(T0 + n, 200, scrape_text([WARM_UP, *requests], T0 + n, **more)) for n in range(28)]
 
 
 def spans(requests):
@@ -95,7 +95,7 @@ def test_ranks_and_priorities_are_not_counted_twice(save):
         "dp_rank": 0,
     }
     waiting = [Request(at=T0 + 5, queue=100)] * 6
-    text = page([*TWO, *waiting], T0 + 10, groups=2) + line(
+    text = scrape_text([*TWO, *waiting], T0 + 10, groups=2) + line(
         "sglang:num_queue_reqs", 3, priority=1, **rank
     )
 
@@ -105,7 +105,7 @@ def test_ranks_and_priorities_are_not_counted_twice(save):
 def test_requests_that_are_not_streamed_are_left_out_and_it_says_so(save):
     labels = {"model_name": "llama", "engine_type": "unified", "is_streaming": "false"}
     model = explained(
-        save(page(TWO) + histogram("sglang:time_to_first_token_seconds", [9] * 5, **labels))
+        save(scrape_text(TWO) + histogram("sglang:time_to_first_token_seconds", [9] * 5, **labels))
     )
 
     assert model["requests"] == 2
@@ -114,7 +114,7 @@ def test_requests_that_are_not_streamed_are_left_out_and_it_says_so(save):
 
 @pytest.mark.parametrize(("seconds", "state"), [(35, "ready"), (50, "stalled")])
 def test_a_running_gauge_that_is_late_to_fall_is_no_stall(seconds, state):
-    frozen = page([WARM_UP, Request(decode=900)], T0 + 5)
+    frozen = scrape_text([WARM_UP, Request(decode=900)], T0 + 5)
 
     assert replayed(each_second(*[frozen] * seconds))["engines"][0]["state"] == state
 

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.engine_samples import REAL
-from harness.engine_samples.tensorrt_llm import TWO, main_page
+from harness.engine_samples.tensorrt_llm import TWO, main_scrape
 from harness.real.servers import send, ttft
 from harness.replays import each_second, explained, replayed
 from harness.simulators.metric_lines import line
-from harness.simulators.trtllm_metrics import page
+from harness.simulators.trtllm_metrics import scrape_text
 from harness.simulators.trtllm_server import TrtllmServe, entry, iteration
 from harness.simulators.vllm_metrics import T0, Rank, Request
-from harness.simulators.vllm_metrics import page as vllm_page
+from harness.simulators.vllm_metrics import scrape_text as vllm_page
 from ttft_exporter.model.readings import Record
 from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
 
@@ -127,7 +127,7 @@ def test_unasked_it_empties_no_buffer_and_names_the_served_model(watched):
 
 @pytest.mark.parametrize(("owner", "reads"), [("tensorrt_llm", 0), ("someone", 1)])
 def test_with_its_page_off_it_is_told_how_to_turn_it_on(watched, owner, reads):
-    _, server, sidecar = watched(has_page=False, owner=owner)
+    _, server, sidecar = watched(has_metrics=False, owner=owner)
 
     assert sidecar.scrape().state == "unreadable"
     assert sidecar.log.count("return_perf_metrics: true") == 1
@@ -211,7 +211,7 @@ def test_a_span_has_no_overhead_and_minus_one_is_no_time(save):
 
 
 def test_a_wait_of_zero_that_the_engine_skipped_still_counts(save):
-    model = explained(save(page([Request(queue=0)] * 9 + [Request(queue=3)])))
+    model = explained(save(scrape_text([Request(queue=0)] * 9 + [Request(queue=3)])))
 
     assert model["phases"] == pytest.approx({"queue": 0.3, "prefill": 0.1})
     assert model["tail"]["phases"]["queue"] == pytest.approx(3, abs=0.1)
@@ -221,12 +221,14 @@ def test_a_wait_of_zero_that_the_engine_skipped_still_counts(save):
     ("waiting", "seconds", "state"), [(0, 300, "ready"), (3, 50, "ready"), (3, 70, "stalled")]
 )
 def test_gauges_that_move_only_at_a_finish_are_no_stall_until_long_after(waiting, seconds, state):
-    polls = each_second(*[main_page(TWO, waiting, running=1)] * seconds)
+    polls = each_second(*[main_scrape(TWO, waiting, running=1)] * seconds)
 
     assert replayed(polls)["engines"][0]["state"] == state
 
 
-@pytest.mark.parametrize(("text", "state"), [(page(TWO), "stalled"), (main_page(TWO), "ready")])
+@pytest.mark.parametrize(
+    ("text", "state"), [(scrape_text(TWO), "stalled"), (main_scrape(TWO), "ready")]
+)
 def test_iterations_that_come_only_at_a_finish_make_no_stall_of_a_long_decode(text, state):
     polls = [replace(p, iteration=iteration_of(iteration(7))) for p in each_second(*[text] * 30)]
 
@@ -252,19 +254,19 @@ def test_iterations_that_block_under_load_are_neither_a_stall_nor_fresh_nor_zero
 
 
 def test_a_waiting_gauge_of_zero_says_nothing_when_every_slot_is_taken(save):
-    full, free = (explained(save(main_page(TWO, running=n)))["backlog"] for n in (8, 7))
+    full, free = (explained(save(main_scrape(TWO, running=n)))["backlog"] for n in (8, 7))
 
     assert (full.get("waiting"), full["running"], free["waiting"]) == (None, 8, 0)
 
 
 def test_hits_are_zero_until_the_first_and_that_one_counts(save):
     misses = [Request()] * 2
-    before, after = save(main_page(misses), "a"), save(main_page([*misses, *TWO]), "b")
+    before, after = save(main_scrape(misses), "a"), save(main_scrape([*misses, *TWO]), "b")
     is_off = line("trtllm_kv_cache_config_info", 1, model_name="qwen", enable_block_reuse="False")
 
     assert explained(before)["prefix_cache_hit_ratio"] == 0
     assert explained(before, after)["prefix_cache_hit_ratio"] == pytest.approx(0.2)
-    assert "prefix_cache_hit_ratio" not in explained(save(main_page(misses) + is_off))
+    assert "prefix_cache_hit_ratio" not in explained(save(main_scrape(misses) + is_off))
 
 
 def test_an_engine_replaced_by_another_kind_is_found_again(serve, start_sidecar):

@@ -5,7 +5,16 @@ import re
 import pytest
 
 from harness.replays import each_second, explained, replayed
-from harness.simulators.vllm_metrics import DECODE, E2E, PREFILL, QUEUE, Rank, Request, drop, page
+from harness.simulators.vllm_metrics import (
+    DECODE,
+    E2E,
+    PREFILL,
+    QUEUE,
+    Rank,
+    Request,
+    drop,
+    scrape_text,
+)
 
 PHASES = {"overhead": 0.01, "queue": 0.5, "prefill": 0.1}
 
@@ -45,7 +54,7 @@ GENERATIONS = {
 
 @pytest.mark.parametrize("rewrite", GENERATIONS.values(), ids=GENERATIONS)
 def test_each_generation_reads_the_same_saved_or_polled(rewrite, save):
-    before, after = rewrite(page(Rank())), rewrite(page(busy()))
+    before, after = rewrite(scrape_text(Rank())), rewrite(scrape_text(busy()))
 
     for result in (explained(save(after)), replayed(each_second(before, after))["models"][0]):
         assert result["requests"] == 10
@@ -56,7 +65,9 @@ def test_each_generation_reads_the_same_saved_or_polled(rewrite, save):
 
 
 def test_ranks_are_added_before_dividing(save):
-    result = explained(save(page(Rank().serve(9, queue=0), Rank(engine="1").serve(1, queue=5))))
+    result = explained(
+        save(scrape_text(Rank().serve(9, queue=0), Rank(engine="1").serve(1, queue=5)))
+    )
 
     assert result["requests"] == 10
     assert result["phases"]["queue"] == pytest.approx(0.5)
@@ -65,7 +76,7 @@ def test_ranks_are_added_before_dividing(save):
 
 def test_models_are_kept_apart():
     a, b = Rank("a"), Rank("b")
-    polls = each_second(page(a, b), page(a.serve(2, queue=3), b.serve(4, prefill=3)))
+    polls = each_second(scrape_text(a, b), scrape_text(a.serve(2, queue=3), b.serve(4, prefill=3)))
 
     found = [(m["model"], m["requests"], m["verdict"]["phase"]) for m in replayed(polls)["models"]]
 
@@ -74,7 +85,9 @@ def test_models_are_kept_apart():
 
 def test_a_model_that_appears_later_counts_from_zero_only_if_it_is_new():
     a = Rank("a")
-    polls = each_second(page(a), page(a, Rank("new").serve(2), Rank("old").serve(5000)))
+    polls = each_second(
+        scrape_text(a), scrape_text(a, Rank("new").serve(2), Rank("old").serve(5000))
+    )
 
     requests = {model["model"]: model["requests"] for model in replayed(polls)["models"]}
 
@@ -82,7 +95,7 @@ def test_a_model_that_appears_later_counts_from_zero_only_if_it_is_new():
 
 
 def test_an_engine_that_does_not_split_is_unattributed_and_no_phase_is_named(save):
-    result = explained(save(drop(page(Rank().serve(4, queue=3)), QUEUE, PREFILL, DECODE)))
+    result = explained(save(drop(scrape_text(Rank().serve(4, queue=3)), QUEUE, PREFILL, DECODE)))
 
     assert result["phases"] == pytest.approx({"unattributed": 3.11})
     assert result["verdict"]["within_budget"] is False
@@ -92,7 +105,7 @@ def test_an_engine_that_does_not_split_is_unattributed_and_no_phase_is_named(sav
 def test_v0_shows_histograms_late_and_its_first_request_counts_once():
     def v0(rank, *not_yet):
         hidden = [f"{name}_{part}" for name in not_yet for part in ("bucket", "sum", "count")]
-        return drop(page(rank), *hidden).replace('engine="0",', "")
+        return drop(scrape_text(rank), *hidden).replace('engine="0",', "")
 
     rank, finishing = Rank(), (E2E, QUEUE, PREFILL, DECODE)
     pages = [v0(rank, "time_to_first_token_seconds", *finishing)]
@@ -108,7 +121,7 @@ def test_v0_shows_histograms_late_and_its_first_request_counts_once():
 
 def test_caching_that_is_off_is_not_zero_hits(save):
     info = 'vllm:cache_config_info{enable_prefix_caching="%s",engine="0"} 1.0\n'
-    text = page(Rank().serve(3))
+    text = scrape_text(Rank().serve(3))
 
     assert "prefix_cache_hit_ratio" not in explained(save(text + info % "False"))
     assert explained(save(text + info % "True"))["prefix_cache_hit_ratio"] == 0
@@ -118,11 +131,11 @@ def test_time_per_token_is_not_time_per_step_under_speculation(save):
     rank = Rank().serve(1, decode=1.0, tokens=11)
     rank.values["generation_tokens_total"] = 41
 
-    assert explained(save(page(rank)))["decode"]["per_token"] == pytest.approx(0.025)
+    assert explained(save(scrape_text(rank)))["decode"]["per_token"] == pytest.approx(0.025)
 
 
 def test_without_buckets_means_stand_and_nothing_is_made_up(save):
-    result = explained(save(drop(page(Rank().serve(50, queue=0.5)), "_bucket")))
+    result = explained(save(drop(scrape_text(Rank().serve(50, queue=0.5)), "_bucket")))
 
     assert result["phases"] == pytest.approx(PHASES)
     assert result["ttft"].keys() == {"mean"}

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from ttft_exporter.plumbing.address import Address, Collector
 from ttft_exporter.plumbing.http_client import HttpClient
+from ttft_exporter.plumbing.http_failures import cause_of
 from ttft_exporter.plumbing.notices import Notices
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.span_results import ForwardResult
@@ -89,7 +90,6 @@ class HttpSender:
         try:
             status = self._client.request("POST", self._path, headers, message).status
         except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "strerror", None) or type(error).__name__
-            raise SendError(cause.lower(), retry=True) from None
+            raise SendError(cause_of(error), retry=True) from None
         if not 200 <= status < 300:
             raise SendError(f"it answers HTTP {status}", retry=status in (429, 502, 503, 504))

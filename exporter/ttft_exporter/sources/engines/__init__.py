@@ -34,7 +34,7 @@ _STATUS_HINTS = {
 }
 
 
-def read_page(text: str) -> Reading:
+def read_scrape(text: str) -> Reading:
     for adapter in ADAPTERS:
         if adapter.mark in text and (reading := adapter.read(text)):
             if exposition.ends_abruptly(text) or _lost_an_exponent(text, reading):
@@ -56,7 +56,7 @@ def read_poll(poll: Poll) -> Reading:
     if poll.kind == tensorrt_llm.KIND and not exposition.has_samples(poll.body):
         reading = tensorrt_llm.unused()
     else:
-        reading = read_page(poll.body)
+        reading = read_scrape(poll.body)
     if poll.iteration and reading.engine == tensorrt_llm.KIND:
         return tensorrt_llm.with_iteration(reading, poll.iteration)
     return reading

@@ -47,7 +47,7 @@ def started_at(samples: Samples) -> float | None:
     return starts[0] if len(starts) == 1 else None
 
 
-class Page:
+class SampleSet:
     """Some of a page's samples. Each figure is added up over them, and None if there is none."""
 
     def __init__(self, samples: Samples, flawed: set[str] | None = None) -> None:
@@ -67,18 +67,18 @@ class Page:
         every = {labels for family in self._samples.values() for labels in family}
         return sorted({value for labels in every for name, value in labels if name == label})
 
-    def only(self, *families: str) -> "Page":
+    def only(self, *families: str) -> "SampleSet":
         names = {*families, *histogram_names(*families)}
-        return Page({n: v for n, v in self._samples.items() if n in names}, self.flawed)
+        return SampleSet({n: v for n, v in self._samples.items() if n in names}, self.flawed)
 
-    def keep(self, is_kept: Callable[[dict[str, str]], bool]) -> "Page":
+    def keep(self, is_kept: Callable[[dict[str, str]], bool]) -> "SampleSet":
         kept = {
             name: {labels: value for labels, value in family.items() if is_kept(dict(labels))}
             for name, family in self._samples.items()
         }
-        return Page(kept, self.flawed)
+        return SampleSet(kept, self.flawed)
 
-    def where(self, **wanted: str) -> "Page":
+    def where(self, **wanted: str) -> "SampleSet":
         return self.keep(lambda labels: wanted.items() <= labels.items())
 
     def values(self, name: str) -> list[float]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ttft_exporter.model.readings import Count, Reading, Series, Timer
 from ttft_exporter.sources.engines import adapter
-from ttft_exporter.sources.engines.adapter import Adapter, Page, known
+from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, known
 
 TTFT = "time_to_first_token_seconds"
 TIMERS = {
@@ -34,7 +34,7 @@ _PARSER = adapter.parser_for(
 
 def read(text: str) -> Reading | None:
     samples = _PARSER.parse(text)
-    page = Page(samples)
+    page = SampleSet(samples)
     if TTFT not in page and not (KV_USAGE in page and RUNNING in page):
         return None
     series = {
@@ -46,7 +46,7 @@ def read(text: str) -> Reading | None:
     return Reading(NIM.kind, series, adapter.started_at(samples), flaws=page.flaws())
 
 
-def _series(model: str, page: Page) -> Series:
+def _series(model: str, page: SampleSet) -> Series:
     counts = known({count: page.total(name) for count, name in COUNTS.items()})
     has_served = TTFT in page or counts.get(Count.OUTPUT_TOKENS)
     timers = {timer: page.timer(name) for timer, name in TIMERS.items()}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import NOTHING, Count, Histogram, Reading, Role, Series, Timer
 from ttft_exporter.sources.engines import adapter
-from ttft_exporter.sources.engines.adapter import Adapter, Page, known
+from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, known
 
 PREFIXES = ("sglang:", "sglang_")
 
@@ -67,7 +67,7 @@ _PARSER = adapter.parser_for(
 def read(text: str) -> Reading | None:
     samples = _PARSER.parse(text)
     for prefix in PREFIXES:
-        page, series = Page(adapter.under(prefix, samples)), {}
+        page, series = SampleSet(adapter.under(prefix, samples)), {}
         models = page.label_values("model_name")
         for model in models:
             of_model = page.where(model_name=model) if models[1:] else page
@@ -84,14 +84,14 @@ def read(text: str) -> Reading | None:
     return None
 
 
-def _role_by_stage(page: Page) -> Role:
+def _role_by_stage(page: SampleSet) -> Role:
     stages = {labels.get("stage") for labels in page.labels(f"{STAGE}_count")}
     if "decode_transferred" in stages:
         return Role.DECODE
     return Role.PREFILL if "prefill_transfer_kv_cache" in stages else Role.BOTH
 
 
-def _series(model: str, role: Role, page: Page) -> Series:
+def _series(model: str, role: Role, page: SampleSet) -> Series:
     stage_page = _one_rank_each(page, STAGE)
     timers = known(
         {
@@ -124,7 +124,7 @@ def _series(model: str, role: Role, page: Page) -> Series:
     )
 
 
-def _first_tokens(page: Page, role: Role) -> Histogram | None:
+def _first_tokens(page: SampleSet, role: Role) -> Histogram | None:
     if role is Role.PREFILL:
         return page.timer(DURATION) if DURATION in page else NOTHING
     streamed = page.only(TTFT).keep(lambda labels: labels.get("is_streaming") != "false")
@@ -133,7 +133,7 @@ def _first_tokens(page: Page, role: Role) -> Histogram | None:
     return NOTHING  # a series is absent until its first sample
 
 
-def _one_rank_each(page: Page, family: str) -> Page:
+def _one_rank_each(page: SampleSet, family: str) -> SampleSet:
     """Tensor and pipeline ranks all sample the same requests; data-parallel groups do not."""
 
     def rank(labels: dict[str, str]) -> tuple[tuple[int, str], ...]:
@@ -145,12 +145,12 @@ def _one_rank_each(page: Page, family: str) -> Page:
     return page.only(family).keep(lambda labels: rank(labels) == lowest.get(labels.get("dp_rank")))
 
 
-def _gauge(page: Page, name: str) -> list[float]:
+def _gauge(page: SampleSet, name: str) -> list[float]:
     """With priorities, the series without one is the total of the others."""
     return _one_rank_each(page, name).keep(lambda labels: not labels.get("priority")).values(name)
 
 
-def _counts(page: Page) -> dict[Count, float]:
+def _counts(page: SampleSet) -> dict[Count, float]:
     counts = known({count: page.total(name) for count, name in COUNTS.items()})
     failures = [_one_rank_each(page, name).total(name) for name in FAILURES]
     if any(failed is not None for failed in failures):
@@ -168,7 +168,7 @@ def _counts(page: Page) -> dict[Count, float]:
     return counts
 
 
-def _notes(page: Page, role: Role) -> Iterator[str]:
+def _notes(page: SampleSet, role: Role) -> Iterator[str]:
     if role in ROLE_NOTES:
         yield ROLE_NOTES[role]
     streaming = {labels.get("is_streaming") for labels in page.labels(f"{TTFT}_count")}

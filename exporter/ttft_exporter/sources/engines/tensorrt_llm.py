@@ -16,7 +16,7 @@ from ttft_exporter.model.readings import (
     Timer,
 )
 from ttft_exporter.sources.engines import adapter
-from ttft_exporter.sources.engines.adapter import Adapter, Page, known, mean_only
+from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, known, mean_only
 
 KIND = "tensorrt-llm"
 PREFIXES = ("trtllm_", "trtllm:", "")  # 1.2 and later, some Dynamo workers, 1.1
@@ -65,7 +65,7 @@ _PARSER = adapter.parser_for(
 def read(text: str) -> Reading | None:
     samples = _PARSER.parse(text)
     for prefix in PREFIXES:
-        page = Page(adapter.under(prefix, samples))
+        page = SampleSet(adapter.under(prefix, samples))
         models = page.label_values("model_name")
         # Without a prefix, four names are also NIM's, which has neither of these.
         if not models or not (prefix or QUEUE in page or page.label_values("engine_type")):
@@ -80,7 +80,7 @@ def read(text: str) -> Reading | None:
 
 def unused() -> Reading:
     """Its page is empty until a request has finished."""
-    return Reading(KIND, {(): _series(UNKNOWN_MODEL, Page({}))})
+    return Reading(KIND, {(): _series(UNKNOWN_MODEL, SampleSet({}))})
 
 
 def with_iteration(reading: Reading, iteration: Iteration) -> Reading:
@@ -111,7 +111,7 @@ def queued(waiting: float | None, running: float | None, slots: float | None) ->
     return None if not waiting and slots and (running or 0) >= slots else waiting
 
 
-def _series(model: str, page: Page) -> Series:
+def _series(model: str, page: SampleSet) -> Series:
     finishes = page.by(FINISHES, "finished_reason")
     is_used = bool(TTFT in page or DURATION in page or any(finishes.values()))
     ttft = page.required_timer(TTFT) if is_used else NOTHING
@@ -145,7 +145,7 @@ def _series(model: str, page: Page) -> Series:
     )
 
 
-def _inter_token(page: Page, ttft: Histogram, duration: Histogram | None) -> Histogram | None:
+def _inter_token(page: SampleSet, ttft: Histogram, duration: Histogram | None) -> Histogram | None:
     """The engine's own figure is one value a request, which must not be divided by tokens."""
     tokens = page.total(OUTPUT)
     if tokens is None:
@@ -155,7 +155,7 @@ def _inter_token(page: Page, ttft: Histogram, duration: Histogram | None) -> His
     return mean_only(tokens - ttft.count, duration.total - ttft.total)
 
 
-def _counts(page: Page, finishes: dict[str, float]) -> dict[Count, float]:
+def _counts(page: SampleSet, finishes: dict[str, float]) -> dict[Count, float]:
     prompt = page.total(PROMPT)
     cached = page.total(CACHED if CACHED in page else CACHED_BY_REQUEST)
     is_known = FINISHES not in page.flawed and (finishes or TTFT not in page)

@@ -7,7 +7,7 @@ from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Count, Reading, Series, Timer
 from ttft_exporter.sources.engines import adapter, vllm
-from ttft_exporter.sources.engines.adapter import Adapter, Page, known, mean_only
+from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, known, mean_only
 
 FIRST_RESPONSE = "nv_inference_first_response_histogram_ms"
 SUCCESSES, FAILURES = "nv_inference_request_success", "nv_inference_request_failure"
@@ -49,7 +49,7 @@ def read(text: str) -> Reading | None:
         return replace(reading, engine=TRITON.kind)
     if FIRST_RESPONSE in samples:  # as Triton's manual writes the buckets
         samples[f"{FIRST_RESPONSE}_bucket"] = samples.pop(FIRST_RESPONSE)
-    page = Page(samples)
+    page = SampleSet(samples)
     series = {adapter.key_of(m): _series(m, page.where(model=m)) for m in _models(page)}
     if not series:
         raise UnreadableError(
@@ -59,7 +59,7 @@ def read(text: str) -> Reading | None:
     return Reading(TRITON.kind, series, flaws=page.flaws())
 
 
-def _models(page: Page) -> list[str]:
+def _models(page: SampleSet) -> list[str]:
     """One for each engine: an ensemble and each of its members all count the same request."""
     timed = page.only(FIRST_RESPONSE).label_values("model")
     engines = page.only(REQUESTS, BLOCKS).label_values("model")
@@ -70,7 +70,7 @@ def _models(page: Page) -> list[str]:
     return fronts or [model for model in timed if model not in STOCK_HELPERS]
 
 
-def _series(model: str, page: Page) -> Series:
+def _series(model: str, page: SampleSet) -> Series:
     finished, transfers = page.total(SUCCESSES), page.by(TRANSFERS, "disaggregated_serving_type")
     requests, blocks = page.by(REQUESTS, "request_type"), page.by(BLOCKS, "kv_cache_block_type")
     timers = known(

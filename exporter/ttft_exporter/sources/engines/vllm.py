@@ -112,12 +112,12 @@ def read(text: str) -> Reading | None:
     samples = _PARSER.parse(text)
     for prefix in PREFIXES:
         own = adapter.under(prefix, samples)
-        if own and (reading := _Page(own, prefix).reading(samples, text)):
+        if own and (reading := _Scrape(own, prefix).reading(samples, text)):
             return reading
     return None
 
 
-class _Page:
+class _Scrape:
     def __init__(self, samples: Samples, prefix: str) -> None:
         self._samples, self._prefix = samples, prefix
         self._under_ray = prefix.startswith("ray")

@@ -13,7 +13,7 @@ from ttft_exporter.plumbing.address import Address
 from ttft_exporter.plumbing.follow import Follower
 from ttft_exporter.plumbing.http_client import HttpClient
 from ttft_exporter.plumbing.json_lines import parsed
-from ttft_exporter.sources.exposition import MAX_PAGE_BYTES
+from ttft_exporter.sources.exposition import MAX_SCRAPE_BYTES
 from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
 
 TIMEOUT_SECONDS = 5.0
@@ -124,7 +124,7 @@ class Iterations:
     name = "iterations"
 
     def __init__(self, address: Address) -> None:
-        self._client = HttpClient(address, TIMEOUT_SECONDS, MAX_PAGE_BYTES)
+        self._client = HttpClient(address, TIMEOUT_SECONDS, MAX_SCRAPE_BYTES)
         self._path = f"{address.root}/metrics"
         self._stop = threading.Event()
         self._last: Iteration | None = None

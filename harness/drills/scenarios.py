@@ -71,7 +71,9 @@ class Scenario:
             for engine in up:
                 engine.advance(now)
             refused = Poll(now, None, error="connection refused", refused=True)
-            yield [Poll(now, 200, engine.page()) if engine else refused for engine in engines]
+            yield [
+                Poll(now, 200, engine.scrape_text()) if engine else refused for engine in engines
+            ]
 
     def _engine(self, started_at, now):
         return Engine(Tuning(self.slots, self.kv_tokens), started_at, now)

@@ -57,13 +57,13 @@ class Pod:
             self.sidecar.take(Poll(now, None, error="connection refused", refused=True))
             return
         self.engine.advance(now)
-        self._page = self.engine.page()
+        self._page = self.engine.scrape_text()
         self.sidecar.take(Poll(now, 200, self._page))
         busy = POLL_SECONDS * bool(self.engine.running)
         self._gpu.update({c.GPU_WATCHED: busy, c.GPU_SLOWED: busy * (self.tuning.slowdown > 1)})
 
     def scraped(self):
-        return self.sidecar.page() + first_token_buckets(self._page)
+        return self.sidecar.scrape_text() + first_token_buckets(self._page)
 
     def _add_gpu(self, out):
         for metric, seconds in self._gpu.items():
@@ -175,6 +175,6 @@ class Service:
 
     def _scrape(self):
         pages = {pod.name: pod.scraped() for pod in self.pods}
-        pages |= {"prober": self._prober.page()} if self._prober else {}
+        pages |= {"prober": self._prober.scrape_text()} if self._prober else {}
         for name, text in pages.items():
             self._scrapes.add(self.now, text, namespace=self.namespace, instance=name)
