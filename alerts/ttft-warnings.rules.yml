@@ -258,7 +258,7 @@ groups:
     annotations:
       summary: A sidecar cannot read its engine.
       description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is down or gives no usable metrics, so it is not judged.'
-      action: Read the cause on the sidecar's page, then fix the engine or its address.
+      action: Read the cause on the sidecar's status page, then fix the engine or its address.
       runbook: alerts/runbooks.md#ttftsidecarblind
   - alert: TTFTSourceDown
     expr: |-
@@ -299,7 +299,7 @@ groups:
       severity: warning
     annotations:
       summary: A sidecar cannot be scraped.
-      description: The sidecar at {{ or $labels.pod $labels.instance }} does not answer, or not always, so its engine can fail without a page.
+      description: The sidecar at {{ or $labels.pod $labels.instance }} does not answer, or not always, so its engine can fail without an alert.
       action: Check that the engine is serving, then read the sidecar's log and last state.
       runbook: alerts/runbooks.md#ttftsidecardown
   - alert: TTFTMetricsAbsent

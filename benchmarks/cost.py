@@ -1,4 +1,4 @@
-"""What the sidecar costs: reading a page, CPU and memory at one poll a second, and launch time."""
+"""What the sidecar costs: reading a scrape, CPU and memory at a poll a second, and launch time."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ from harness.simulators.metrics_endpoint import metrics_endpoint
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.engines import read_scrape
 
-PAGE = DATA / "engine-samples" / "vllm" / "v1-queue-heavy.prom"
+SAVED_SCRAPE = DATA / "engine-samples" / "vllm" / "v1-queue-heavy.prom"
 TRAFFIC = Capture(CAPTURES / "queue-bound")  # about four requests a second, for a minute
 WARM_UP_SECONDS, SCRAPE_SECONDS, ROUNDS, LAUNCHES = 8, 15, 5, 9
 PLAIN = "requests and prometheus_client"
@@ -43,17 +43,17 @@ def medians_ms(jobs, runs):
 
 
 def parsing():
-    page = PAGE.read_text()
-    samples = "".join(line for line in page.splitlines(True) if 'engine="0"' in line)
-    ranks = page + "".join(samples.replace('engine="0"', f'engine="{n}"') for n in range(1, 14))
+    one_rank = SAVED_SCRAPE.read_text()
+    samples = "".join(line for line in one_rank.splitlines(True) if 'engine="0"' in line)
+    ranks = one_rank + "".join(samples.replace('engine="0"', f'engine="{n}"') for n in range(1, 14))
     head(
-        "Page",
+        "Scrape",
         "prometheus_client, ms",
         "Every sample, ms",
         "The sidecar's reading, ms",
         "Times faster",
     )
-    for text, runs in ((page, 60), (ranks, 12)):
+    for text, runs in ((one_rank, 60), (ranks, 12)):
         whole = exposition.Parser(exposition.names_in(text))
         jobs = (lambda text: list(text_string_to_metric_families(text)), whole.parse, read_scrape)
         theirs, every, ours = medians_ms([partial(job, text) for job in jobs], runs)
@@ -67,14 +67,14 @@ def parsing():
 
 
 def replaying(honours_filter):
-    """A real vLLM's pages under load, one for each second, as that server would send them."""
-    pages = [poll["body"] for poll in TRAFFIC.polls if poll["status"] == 200]
+    """A real vLLM's scrapes under load, one for each second, as that server would send them."""
+    scrapes = [poll["body"] for poll in TRAFFIC.polls if poll["status"] == 200]
     began = time.monotonic()
 
     def scrape():
-        return pages[min(int(time.monotonic() - began), len(pages) - 1)]
+        return scrapes[min(int(time.monotonic() - began), len(scrapes) - 1)]
 
-    return Scripted(metrics_endpoint(scrape, honours_filter)), len(pages)
+    return Scripted(metrics_endpoint(scrape, honours_filter)), len(scrapes)
 
 
 def serve(engine, port, *flags):
@@ -97,7 +97,7 @@ def one_round(log):
             f"{whole.url}/metrics",
         ],
         "Sidecar": serve(filtered, ports[0]),
-        "Sidecar, sent the whole page": serve(whole, ports[1]),
+        "Sidecar, sent the whole scrape": serve(whole, ports[1]),
         "Sidecar, listening for gRPC": serve(filtered, ports[2], "--records.grpc", free_port()),
         "Node exporter, which does not poll": node_exporter(ports[3]),
     }
@@ -106,8 +106,8 @@ def one_round(log):
             stack.enter_context(server)
         pids = {name: stack.enter_context(running(c, log)).pid for name, c in commands.items()}
         time.sleep(WARM_UP_SECONDS)
-        pages = [get(f"http://127.0.0.1:{port}/metrics") for port in ports]
-        assert all(Scrape(page).state == "ready" for page in pages[:3])
+        texts = [get(f"http://127.0.0.1:{port}/metrics") for port in ports]
+        assert all(Scrape(text).state == "ready" for text in texts[:3])
         before, began = {name: cpu_seconds(pid) for name, pid in pids.items()}, time.monotonic()
         for _ in range((length - WARM_UP_SECONDS) // SCRAPE_SECONDS):
             time.sleep(SCRAPE_SECONDS)
@@ -141,7 +141,7 @@ def launch_seconds(command_for, log):
 
 def launches(log):
     head("Launch to first /metrics", "Median, s", "Slowest, s")
-    with Scripted(PAGE.read_text()) as engine:
+    with Scripted(SAVED_SCRAPE.read_text()) as engine:
         for name, command_for in {
             "Sidecar": lambda port: serve(engine, port),
             "Node exporter": node_exporter,
@@ -151,7 +151,7 @@ def launches(log):
 
 
 if __name__ == "__main__":
-    if not PAGE.exists():
+    if not SAVED_SCRAPE.exists():
         sys.exit("this benchmark needs the real captures; see docs/contributing.md")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     parsing()

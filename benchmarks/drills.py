@@ -19,17 +19,17 @@ STALLED = "TTFTEngineStalled"
 ALERTS = (None, PLAIN, PLAIN_FOR_5M)
 
 
-def first_page(run):
+def first_alert(run):
     """What it named, and what was true of the requests that had arrived by then."""
-    pages = sorted((p for p in run.pages if p.at > BEGINS), key=lambda page: page.at)
-    if not pages:
+    alerts = sorted((a for a in run.paging_alerts if a.at > BEGINS), key=lambda alert: alert.at)
+    if not alerts:
         return None
-    truth = "stall" if "stall" in run.fault.causes else run.guilty(pages[0].at)
-    return "stall" if pages[0].alert == STALLED else pages[0].annotations.get("phase"), truth
+    truth = "stall" if "stall" in run.fault.causes else run.guilty(alerts[0].at)
+    return "stall" if alerts[0].alert == STALLED else alerts[0].annotations.get("phase"), truth
 
 
 def scores(runs):
-    paged = list(filter(None, map(first_page, runs)))
+    paged = list(filter(None, map(first_alert, runs)))
     named = [(run.verdict.get("cause"), run.fault.causes) for run in runs]
     return (
         f"{sum(r.verdict.get('phase') == r.guilty() for r in runs)} of {len(runs)}",
@@ -74,15 +74,15 @@ def print_faults(runs):
     }
     # fmt: off
     head = (
-        "Fault", "True phase", "Over budget", "`explain`: right phase", "First page: right phase",
-        "Cause right, wrong", "Page: median, worst", "Plain alert", "Plain, `for: 5m`",
+        "Fault", "True phase", "Over budget", "`explain`: right phase", "First alert: right phase",
+        "Cause right, wrong", "Paging alert: median, worst", "Plain alert", "Plain, `for: 5m`",
     )
     # fmt: on
     table(head, [row(name, some) for name, some in groups.items() if some])
     if sudden:
         slowest = max(run.delay() - run.first_request_after for run in sudden)
         print(f"From its first request, a total breach or stall paged within {slowest:.0f} s.")
-    early = sum(any(page.at <= BEGINS for page in run.pages) for run in runs)
+    early = sum(any(alert.at <= BEGINS for alert in run.paging_alerts) for run in runs)
     worst = max(run.over_budget(START, BEGINS) for run in runs)
     print(f"Before the fault: {early} runs paged, and at most {worst:.1%} were over budget.\n")
 
@@ -92,7 +92,7 @@ def print_misses(runs):
     for run in runs:
         said = {
             "explain": (run.verdict.get("phase"), run.guilty()),
-            "first page": first_page(run) or ("no page", run.guilty()),
+            "first alert": first_alert(run) or ("no alert", run.guilty()),
         }
         if run.verdict.get("cause") not in run.fault.causes:
             said["cause"] = (run.verdict.get("cause"), run.fault.causes[0])
@@ -108,7 +108,7 @@ def print_misses(runs):
 def print_day(day, hours):
     # fmt: off
     head = (
-        "Healthy hours", "Requests", "Over budget", "Pods replaced", "Idle hours", "Pages",
+        "Healthy hours", "Requests", "Over budget", "Pods replaced", "Idle hours", "Paging alerts",
         "Plain alerts", "Plain, `for: 5m`",
     )
     # fmt: on

@@ -97,7 +97,7 @@ def effect_on_clients(vllm, folder):
 def cost_of_a_poll(vllm):
     address = metrics_address(vllm.url)
     pollers = {
-        "The whole page": Poller(address),
+        "The whole scrape": Poller(address),
         "The sidecar's poll": Poller(address, filtered=True),
     }
     spent, sizes = dict.fromkeys(pollers, 0.0), {}
@@ -108,9 +108,9 @@ def cost_of_a_poll(vllm):
             for _ in range(POLLS // 10):
                 sizes[name] = len(poller.poll().body)
             spent[name] += cpu_seconds(vllm.pid) - before
-    head("Read", "kB", "API server's CPU, ms", "Of the whole page's")
+    head("Read", "kB", "API server's CPU, ms", "Of the whole scrape's")
     for name, seconds in spent.items():
-        share = seconds / spent["The whole page"]
+        share = seconds / spent["The whole scrape"]
         row(name, f"{sizes[name] / 1000:.0f}", f"{1000 * seconds / POLLS:.1f}", f"{share:.0%}")
 
 

@@ -144,23 +144,23 @@ def time_rules(store, end, timed):
 
 
 def time_dashboard(store, end, timed):
-    board = dashboards(Monitoring())["ttft-budget"]
+    dashboard = dashboards(Monitoring())["ttft-budget"]
 
     def load(shown, connections):
-        view = View(store, board, end - SHOWN_SECONDS, end)  # it fills the variables, in turn
+        view = View(store, dashboard, end - SHOWN_SECONDS, end)  # it fills the variables, in turn
         requests = [view.request(panel, target) for panel in shown for target in panel["targets"]]
-        requests += map(view.annotation_request, board["annotations"]["list"])
+        requests += map(view.annotation_request, dashboard["annotations"]["list"])
         with ThreadPoolExecutor(connections) as pool:
             list(pool.map(lambda request: store.reply(request[0], **request[1]), requests))
         return view
 
-    opened = [panel for panel in board["panels"] if panel["type"] != "row"]
+    opened = [panel for panel in dashboard["panels"] if panel["type"] != "row"]
     view = load(opened, 1)
     # Empty answers would be quick and prove nothing.
     assert list(view.shown("Verdict").values()) == [Standing.OVER]
     assert list(view.shown("Guilty phase")) == ["queue"]
     assert view.shown("TTFT quantiles")["p95"] > 2
-    everything = list(panels(board))
+    everything = list(panels(dashboard))
     return {
         "As it opens": timed(load, opened, BROWSER_CONNECTIONS),
         "Every row opened": timed(load, everything, BROWSER_CONNECTIONS),

@@ -1,4 +1,4 @@
-"""The baseline: what one would write first. It polls a URL each second and parses the page."""
+"""The baseline: what one would write first. It polls a URL each second and parses the scrape."""
 
 import sys
 import time

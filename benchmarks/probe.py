@@ -20,15 +20,15 @@ HOLD = {"delivery": 15 * StagedEngine.pace}  # until the 16th token
 BUSY = {"others_running": 3}
 # What the engine offers, what the path does, and how that changes the truth.
 CASES = {
-    "Metrics page": ({}, {}, {}),
-    "Response field, no page": ({"has_metrics": False, "has_field": True}, {}, {}),
+    "Engine's metrics": ({}, {}, {}),
+    "Response field, no metrics": ({"has_metrics": False, "has_field": True}, {}, {}),
     "Engine in use by others": (BUSY, {}, {}),
     "Headers delayed on the way back too": ({}, {"late_headers": True}, {}),
     "Headers sent with the first token": ({"headers_first": False}, {}, {}),
     "nginx holds the stream": ({}, HELD, HOLD),
     "nginx holds it, engine in use": (BUSY, HELD, HOLD),
     "Headers with the first token, engine in use": ({"headers_first": False, **BUSY}, {}, {}),
-    "No page and no field": ({"has_metrics": False}, {}, {}),
+    "No metrics and no field": ({"has_metrics": False}, {}, {}),
 }
 
 

@@ -81,7 +81,7 @@ def history(models):
 def scraping(folder, fleet):
     began = time.monotonic()
 
-    def page(handler):
+    def answer(handler):
         age = time.monotonic() - began
         series = fleet[handler.path.strip("/")]
         send(
@@ -89,7 +89,7 @@ def scraping(folder, fleet):
             "".join(f"{x} {level * age if counts else level}\n" for x, counts, level in series),
         )
 
-    with Scripted(page) as server:
+    with Scripted(answer) as server:
         targets = [
             {"targets": [server.name], "labels": {"__metrics_path__": f"/{m}", "shard": m}}
             for m in fleet

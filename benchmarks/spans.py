@@ -30,7 +30,7 @@ def hold_to_one_core(pid):
 
 
 def flood(pid, send, engine=None, seconds=SECONDS, rate=RATE):
-    """Each batch's requests finish as it is sent, and the engine's page counts them."""
+    """Each batch's requests finish as it is sent, and the engine's metrics count them."""
     chance, rank, ids = random.Random(0), Rank(), itertools.count(1)
     requests = [
         Request(queue=chance.expovariate(1.5), prefill=chance.uniform(0.02, 0.3), decode=0.01)

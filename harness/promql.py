@@ -20,10 +20,10 @@ def samples(body):
     return found
 
 
-def increase(pages):
+def increase(scrapes):
     """Like increase(), less its extrapolation: a fall is a reset."""
     total = Counter()
-    for earlier, later in itertools.pairwise(pages):
+    for earlier, later in itertools.pairwise(scrapes):
         for key, value in later.items():
             total[key] += value - earlier[key] if value >= earlier[key] else value
     return total

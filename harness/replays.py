@@ -23,7 +23,7 @@ def replayed(polls, budget=2.0):
 
 
 def each_second(*answers, start=T0):
-    """A page is an answer; None is a refused connection."""
+    """Each answer is a scrape's text, or None for a refused connection."""
     return [
         Poll(start + second, 200, answer)
         if answer is not None

@@ -73,12 +73,12 @@ def windows(capture):
     """For each 10 s window: our phases, the true overhead, and the subtraction's overhead."""
     config = Config()
     replay = Replay(config.engines[0], config, horizon=WINDOW_POLLS - 1)
-    pages = []
+    polled = []
     for entry in capture.polls:
         replay.take(poll_from(entry))
-        pages.append((entry["t"], promql.samples(entry["body"]) if entry["body"] else None))
-        since = pages[-WINDOW_POLLS - 1 :][0][0]
-        seen = [page for _, page in pages[-WINDOW_POLLS - 1 :] if page]
+        polled.append((entry["t"], promql.samples(entry["body"]) if entry["body"] else None))
+        since = polled[-WINDOW_POLLS - 1 :][0][0]
+        seen = [samples for _, samples in polled[-WINDOW_POLLS - 1 :] if samples]
         subtracted = promql.subtracted_overhead(promql.increase(seen))
         finished = [r for r in capture.polled_requests if since < r.finished_at <= entry["t"]]
         ours = [m["phases"] for m in report_json(replay.report())["models"] if "phases" in m]

@@ -14,7 +14,7 @@ engines: []
 #    namespace: inference    # by default, the release's
 #    sidecar: false          # true: scrape the pods' sidecars instead of watching from outside
 #    scheme: http            # or https
-#    path: ""                # of the metrics page, if it is not found by itself
+#    path: ""                # of the metrics endpoint, if it is not found by itself
 #    config: {}              # more keys of this engine's config, such as model or serving_role
 
 # As in the config file; by default 2 s for 95% of requests. A change restarts nothing.
@@ -57,7 +57,7 @@ dashboards:
 networkPolicy:
   # Off by default. It restricts the watcher and the prober, never an engine's pod.
   enabled: false
-  # Who may reach /metrics and the page.
+  # Who may reach /metrics and the status page.
   from:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: monitoring}

@@ -1,1 +1,1 @@
-"""Fault drills in simulated time: is the right phase named, and how soon does a page come?"""
+"""Fault drills in simulated time: is the right phase named, and how soon does an alert come?"""

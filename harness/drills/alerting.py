@@ -1,4 +1,4 @@
-"""Has promtool evaluate the shipped pages, and a plain alert beside them, in simulated time.
+"""Has promtool evaluate the shipped paging alerts, and a plain one beside them, in simulated time.
 
 promtool reports an alert only when a test did not expect it, so the test expects none.
 """
@@ -41,7 +41,7 @@ class Firing(NamedTuple):
 def firings(folder, scrapes, start, end, lead_in=0, repeats=0):
     """Each evaluation at which an alert was firing. The lead-in is played `repeats` times more."""
     groups = yaml.safe_load(generated_files(Monitoring())["alerts/ttft-budget.rules.yml"])["groups"]
-    pages = [
+    paging = [
         r for g in groups for r in g["rules"] if r.get("labels", {}).get("severity") == "critical"
     ]
     plain = [
@@ -60,7 +60,7 @@ def firings(folder, scrapes, start, end, lead_in=0, repeats=0):
         "alert_rule_test": [
             {"eval_time": f"{at - zero}s", "alertname": rule["alert"]}
             for at in range(start, end + 1, SCRAPE_SECONDS)
-            for rule in (*pages, *plain)
+            for rule in (*paging, *plain)
         ],
     }
     done = run_rule_test(folder, groups, SCRAPE_SECONDS, test)

@@ -33,7 +33,7 @@ class Run:
     verdict: dict = field(default_factory=dict)
 
     @property
-    def pages(self):
+    def paging_alerts(self):
         return [firing for firing in self.firings if not firing.is_plain]
 
     def over_budget(self, since, until):
@@ -54,8 +54,8 @@ class Run:
         return min(at for at, _ in self.requests if at >= BEGINS) - BEGINS
 
     def delay(self, alert=None):
-        """From the fault to the first page, or to this alert."""
-        found = [f for f in self.firings if f.alert == alert] if alert else self.pages
+        """From the fault to the first paging alert, or to this alert."""
+        found = [f for f in self.firings if f.alert == alert] if alert else self.paging_alerts
         return min((f.at - BEGINS for f in found if f.at > BEGINS), default=math.inf)
 
 
@@ -100,7 +100,7 @@ class Day:
     firings: list
 
     def alarms(self, alert=None):
-        """How many times a page, or this alert, began."""
+        """How many times a paging alert, or this alert, began."""
         found = [f for f in self.firings if (f.alert == alert if alert else not f.is_plain)]
         times = {firing.at for firing in found}
         return sum(at - SCRAPE_SECONDS not in times for at in times)

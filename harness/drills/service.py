@@ -48,7 +48,7 @@ class Pod:
         self.ready_at, self.engine = now + load_seconds, None
         self.sidecar = OfflineSidecar(config, now, model=MODEL, serving_role=role)
         self.sidecar.monitor.collectors.append(self._add_gpu)
-        self._role, self._gpu, self._page = role or Role.BOTH, Counter(), ""
+        self._role, self._gpu, self._last_scrape = role or Role.BOTH, Counter(), ""
 
     def advance(self, now):
         if self.engine is None and now >= self.ready_at:
@@ -57,13 +57,13 @@ class Pod:
             self.sidecar.take(Poll(now, None, error="connection refused", refused=True))
             return
         self.engine.advance(now)
-        self._page = self.engine.scrape_text()
-        self.sidecar.take(Poll(now, 200, self._page))
+        self._last_scrape = self.engine.scrape_text()
+        self.sidecar.take(Poll(now, 200, self._last_scrape))
         busy = POLL_SECONDS * bool(self.engine.running)
         self._gpu.update({c.GPU_WATCHED: busy, c.GPU_SLOWED: busy * (self.tuning.slowdown > 1)})
 
     def scraped(self):
-        return self.sidecar.scrape_text() + first_token_buckets(self._page)
+        return self.sidecar.scrape_text() + first_token_buckets(self._last_scrape)
 
     def _add_gpu(self, out):
         for metric, seconds in self._gpu.items():
@@ -174,7 +174,7 @@ class Service:
             self._probe.take(Result(began, MODEL, attempt, divide(attempt, observed).phases))
 
     def _scrape(self):
-        pages = {pod.name: pod.scraped() for pod in self.pods}
-        pages |= {"prober": self._prober.scrape_text()} if self._prober else {}
-        for name, text in pages.items():
+        texts = {pod.name: pod.scraped() for pod in self.pods}
+        texts |= {"prober": self._prober.scrape_text()} if self._prober else {}
+        for name, text in texts.items():
             self._scrapes.add(self.now, text, namespace=self.namespace, instance=name)

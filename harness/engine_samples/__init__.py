@@ -24,7 +24,7 @@ class Sample:
     source: Path | Callable[[], str]
     kind: str
     requests: int
-    phases: dict  # means, worked out from the page's own sums
+    phases: dict  # means, worked out from the scrape's own sums
     role: str = "both"
     hit_ratio: float | None = None
     per_token: float | None = None

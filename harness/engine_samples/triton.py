@@ -41,7 +41,7 @@ SAMPLES = [
         {"overhead": 0.01, "unattributed": 1.49},
     ),
     Sample(
-        "Triton, the page in its manual",
+        "Triton, the scrape in its manual",
         "source",
         REAL / "triton" / "docs-first-response-histogram.txt",
         "triton",

@@ -46,7 +46,7 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 def main():
     folder = _bundle()
-    incident, boards = Incident(int(time.time())), dashboards(Monitoring())
+    incident, by_uid = Incident(int(time.time())), dashboards(Monitoring())
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium(), args=_QUIET)
         tab, errors = browser.new_page(viewport={"width": WIDTH, "height": 900}), []
@@ -55,14 +55,14 @@ def main():
         tab.goto((folder / "page.html").as_uri())
 
         def draw(store, uid, name, modes=("dark", "light"), **chosen):
-            view = View(store, boards[uid], incident.end - RANGE, incident.end, chosen)
+            view = View(store, by_uid[uid], incident.end - RANGE, incident.end, chosen)
             for mode in modes:
                 _draw(tab, folder, view, f"{name}-{mode}", mode)
                 assert not errors, errors
 
         whole, bare = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(2))
         with incident.in_prometheus(whole, Monitoring(), PLACE) as store:
-            for uid in boards:
+            for uid in by_uid:
                 draw(store, uid, uid.removeprefix("ttft-"))
             draw(store, "ttft-budget", "sources-off", ["light"], model=DOCUMENTS)
         with stores.writable_prometheus(bare) as store:

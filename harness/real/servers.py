@@ -28,7 +28,7 @@ def send(handler, body, status=200, **headers):
 
 
 class Scripted:
-    """`answer` is a page, or a function that gets the request handler and replies as it likes."""
+    """`answer` is a body, or a function that gets the request handler and replies as it likes."""
 
     def __init__(self, answer="", port=0):
         self.answer, self.seen = answer, []

@@ -1,4 +1,4 @@
-"""A continuous-batching engine with chunked prefill, and the page that vLLM would show of it.
+"""A continuous-batching engine with chunked prefill, and the metrics that vLLM would show of it.
 
 It shares nothing with the product. Steps that only decode are taken in one go, so that a day of
 traffic costs seconds.
@@ -173,6 +173,6 @@ class Engine:
         self.rank.values['request_success_total|finished_reason="length"'] += 1
 
 
-def first_token_buckets(page_text):
+def first_token_buckets(text):
     """What a Prometheus that scrapes the engine itself has for the plain alert."""
-    return "\n".join(x for x in page_text.splitlines() if x.startswith(f"vllm:{TTFT}_bucket"))
+    return "\n".join(x for x in text.splitlines() if x.startswith(f"vllm:{TTFT}_bucket"))

@@ -1,6 +1,6 @@
 """A process that looks from outside like an engine on GPUs: a server, with a worker's worker.
 
-python gpu_engine.py PORT PAGE LIBRARY PID_FILE [DEVICE_FILE]...
+python gpu_engine.py PORT SCRAPE_FILE LIBRARY PID_FILE [DEVICE_FILE]...
 """
 
 import mmap
@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 
-def main(port, page, library, pid_file, *device_files):
+def main(port, scrape_file, library, pid_file, *device_files):
     if os.fork() == 0:
         if os.fork() == 0:
             for path in device_files:
@@ -21,7 +21,7 @@ def main(port, page, library, pid_file, *device_files):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            body = Path(page).read_bytes()
+            body = Path(scrape_file).read_bytes()
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

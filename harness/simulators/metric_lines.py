@@ -1,4 +1,4 @@
-"""Lines of a metrics page, for engines whose pages are known only from their source."""
+"""Lines of a scrape, for engines whose metrics are known only from their source."""
 
 import math
 

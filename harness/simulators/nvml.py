@@ -33,7 +33,7 @@ def has_real_nvml():
 
 
 def scraping_little(sidecar, *more):
-    """Parsing whole pages would take most of these tests' time."""
+    """Parsing whole scrapes would take most of these tests' time."""
     kept = ("ttft_gpu_", "ttft_engine_state", *more)
 
     def scrape():

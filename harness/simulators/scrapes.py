@@ -10,9 +10,9 @@ class Scrapes:
     def __init__(self):
         self._targets = defaultdict(lambda: defaultdict(dict))
 
-    def add(self, at, page, **labels):
+    def add(self, at, text, **labels):
         target = self._targets[",".join(f"{k}={json.dumps(v)}" for k, v in labels.items())]
-        for line in page.splitlines():
+        for line in text.splitlines():
             if line[0] != "#":
                 series, _, value = line.rpartition(" ")
                 target[series][round(at)] = value

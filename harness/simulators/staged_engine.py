@@ -1,4 +1,4 @@
-"""A streaming engine whose queue, prefill and pace a test chooses, with a vLLM metrics page."""
+"""A streaming engine whose queue, prefill and pace a test chooses, with vLLM's metrics."""
 
 import contextlib
 import json

@@ -39,18 +39,19 @@ def iteration(number, active=1, completed=0, reused=0, missed=0):
 class TrtllmServe:
     def __init__(self, has_metrics=True, owner="tensorrt_llm"):
         self.finished, self.records, self.iterations = [], [], []
-        self.page = None  # a real one, in place of one written from `finished`
+        self.real_scrape = None  # in place of one written from `finished`
         self.iterations_fail = False
         self.iterations_answer = threading.Event()  # cleared, their read blocks
         self.iterations_answer.set()
-        self._has_page, self._owner = has_metrics, owner
+        self._has_metrics, self._owner = has_metrics, owner
 
     def __call__(self, handler):
         path = handler.path
-        if path == "/prometheus/metrics" and self._has_page:
+        if path == "/prometheus/metrics" and self._has_metrics:
             send(handler, "", 307, Location="/prometheus/metrics/")
         elif path == "/prometheus/metrics/":
-            send(handler, scrape_text(list(self.finished)) if self.page is None else self.page)
+            real = self.real_scrape
+            send(handler, scrape_text(list(self.finished)) if real is None else real)
         elif path == "/metrics" and self.iterations_fail:
             send(handler, "", 500)
         elif path in ("/metrics", "/perf_metrics"):

@@ -1,6 +1,6 @@
-"""Writes vLLM metrics pages for requests whose true times the test chooses.
+"""Writes scrapes of vLLM for requests whose true times the test chooses.
 
-It shares nothing with the product or its demo: names and bounds are copied from real pages.
+It shares nothing with the product or its demo: names and bounds are copied from real ones.
 """
 
 import heapq
@@ -144,7 +144,7 @@ class Rank:
 
 def scrape_text(*ranks, started_at=T0 - 1000):
     head = [] if started_at is None else [f"process_start_time_seconds {started_at}"]
-    # As on real pages, some series belong to a model and to none of its ranks.
+    # As in real scrapes, some series belong to a model and to none of its ranks.
     models = dict.fromkeys(_escaped(rank.labels["model_name"]) for rank in ranks)
     head += [f'vllm:admission_rejections_total{{model_name="{m}",reason="x"}} 0.0' for m in models]
     return "\n".join([*head, *(line for rank in ranks for line in rank.lines())]) + "\n"
@@ -155,7 +155,7 @@ def _escaped(text):
 
 
 def drop(text, *fragments):
-    """The page without the lines that hold any of these."""
+    """The scrape without the lines that hold any of these."""
     return "".join(x for x in text.splitlines(True) if not any(f in x for f in fragments))
 
 

@@ -103,9 +103,9 @@ def test_an_outage_without_a_restart_loses_nothing_and_is_no_cold_start(started_
 
 def test_a_service_that_moves_to_a_warm_pod_starts_from_a_new_baseline():
     other = Rank().serve(3000)
-    pages = [scrape_text(other.serve(), started_at=OLD + 500) for _ in range(6)]
+    scrapes = [scrape_text(other.serve(), started_at=OLD + 500) for _ in range(6)]
 
-    states, requests, starts = follow(each_second(scrape_text(Rank().serve(10)), *pages))
+    states, requests, starts = follow(each_second(scrape_text(Rank().serve(10)), *scrapes))
 
     assert (set(states), requests, starts) == ({"ready"}, 5, [])
 
@@ -115,9 +115,9 @@ def test_one_replica_restarting_under_ray_does_not_recount_the_others():
         return scrape_text(*ranks).replace("vllm:", "ray_vllm_")
 
     steady, restarted = Rank(ReplicaId="a").serve(10), Rank(ReplicaId="b").serve(10)
-    pages = [ray(steady, restarted)] * 5 + [ray(steady.serve(), Rank(ReplicaId="b").serve(2))] * 5
+    scrapes = [ray(steady, restarted)] * 5 + [ray(steady.serve(), Rank(ReplicaId="b").serve(2))] * 5
 
-    assert follow(each_second(*pages))[1] == 3
+    assert follow(each_second(*scrapes))[1] == 3
 
 
 @pytest.mark.parametrize("has_start_time", [True, False])
@@ -134,8 +134,8 @@ def test_a_balancer_is_unreadable_and_neither_traffic_nor_restarts(
     if at_random:
         random.Random(3).shuffle(turns)
 
-    pages = [scrape_text(rank.serve(), started_at=started_at) for rank, started_at in turns]
-    states, requests, starts = follow(each_second(*pages))
+    scrapes = [scrape_text(rank.serve(), started_at=started_at) for rank, started_at in turns]
+    states, requests, starts = follow(each_second(*scrapes))
 
     assert set(states[10:]) == {"unreadable"}
     assert starts == []
@@ -173,11 +173,11 @@ def test_a_lightly_used_engine_reached_late_is_not_new():
     assert follow(each_second(None, None, warm, warm))[1:] == (0, [])
 
 
-def test_one_stray_page_near_the_end_does_not_cost_a_recording():
+def test_one_stray_scrape_near_the_end_does_not_cost_a_recording():
     rank = Rank()
-    pages = [scrape_text(rank.serve()) for _ in range(40)]
-    pages[35] = scrape_text(Rank().serve(5000), started_at=OLD - 5)
+    scrapes = [scrape_text(rank.serve()) for _ in range(40)]
+    scrapes[35] = scrape_text(Rank().serve(5000), started_at=OLD - 5)
 
-    report = replayed(each_second(*pages))
+    report = replayed(each_second(*scrapes))
 
     assert (report["models"][0]["requests"], report["engines"][0]["state"]) == (34, "unreadable")

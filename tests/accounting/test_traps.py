@@ -1,4 +1,4 @@
-"""Ways in which a well-formed page misleads."""
+"""Ways in which a well-formed scrape misleads."""
 
 import copy
 import re
@@ -25,14 +25,14 @@ HEALTHY = {"overhead": 0.01, "queue": 0, "prefill": 0.1}
 UPTIME = 86400.0
 
 
-def only_model(*pages):
-    (model,) = replayed(each_second(*pages))["models"]
+def only_model(*scrapes):
+    (model,) = replayed(each_second(*scrapes))["models"]
     return model
 
 
-def states(*pages):
+def states(*scrapes):
     tracker = Tracker(read_poll, stall_after=5)
-    return [tracker.observe(poll) and tracker.status.state for poll in each_second(*pages)]
+    return [tracker.observe(poll) and tracker.status.state for poll in each_second(*scrapes)]
 
 
 def torn(rank):
@@ -94,21 +94,21 @@ def test_a_torn_baseline_costs_only_its_own_interval():
 
 def test_counts_that_disagree_for_good_do_not_stop_the_split():
     rank = Rank().serve(3)
-    pages = [scrape_text(rank)]
+    scrapes = [scrape_text(rank)]
     rank.observe(E2E, 30)
-    pages += [scrape_text(rank)] * 6 + [scrape_text(rank.serve(4))]
+    scrapes += [scrape_text(rank)] * 6 + [scrape_text(rank.serve(4))]
 
-    assert only_model(*pages)["phases"] == pytest.approx(HEALTHY)
+    assert only_model(*scrapes)["phases"] == pytest.approx(HEALTHY)
 
 
 def test_a_sum_read_before_its_bucket_is_not_lost():
     rank = Rank()
-    pages = [scrape_text(rank)]
+    scrapes = [scrape_text(rank)]
     ahead = copy.deepcopy(rank)
     ahead.sums[TTFT] += 2.21
-    pages += [scrape_text(ahead), scrape_text(rank.serve(queue=2.1))]
+    scrapes += [scrape_text(ahead), scrape_text(rank.serve(queue=2.1))]
 
-    assert only_model(*pages)["budget"]["certain_breaches"] == 1
+    assert only_model(*scrapes)["budget"]["certain_breaches"] == 1
 
 
 def test_a_torn_dump_is_split_only_if_the_tear_cannot_matter(save):
@@ -165,7 +165,7 @@ def test_a_value_that_is_no_number_loses_and_invents_nothing(sample, junk):
     assert model["phases"] == pytest.approx(HEALTHY)
 
 
-def test_a_family_missing_from_one_page_is_not_counted_from_zero_on_the_next():
+def test_a_family_missing_from_one_scrape_is_not_counted_from_zero_on_the_next():
     rank = Rank().serve(70)
 
     model = only_model(
@@ -195,11 +195,11 @@ def test_requests_still_decoding_are_not_taken_for_aborted():
     before = scrape_text(rank)
     rank.first_token(Request())
 
-    # On the second page the gauge was read before the request came.
+    # In the second scrape the gauge was read before the request came.
     assert "notes" not in only_model(before, scrape_text(rank), scrape_text(rank.set(running=1)))
 
 
-def test_a_frozen_page_is_a_stall_until_a_token_comes():
+def test_frozen_metrics_are_a_stall_until_a_token_comes():
     rank = Rank().serve(3).set(running=3)
 
     seen = states(*[scrape_text(rank)] * 7, scrape_text(rank.serve()))
@@ -239,10 +239,10 @@ def test_arrivals_that_get_no_answer_are_a_stall_even_with_idle_gauges(answered,
 
 def test_a_building_queue_is_blamed_before_anything_slow_has_a_token():
     rank = Rank()
-    pages = [scrape_text(rank), scrape_text(rank.serve(20))]
-    pages += [scrape_text(rank.set(running=4, waiting=n, kv=n / 100)) for n in range(1, 6)]
+    scrapes = [scrape_text(rank), scrape_text(rank.serve(20))]
+    scrapes += [scrape_text(rank.set(running=4, waiting=n, kv=n / 100)) for n in range(1, 6)]
 
-    model = only_model(*pages)
+    model = only_model(*scrapes)
 
     assert model["verdict"]["phase"] == "queue"
     assert model["verdict"]["within_budget"] is True
@@ -262,9 +262,9 @@ def test_no_waiting_time_is_made_up_across_an_outage():
 
 def test_a_family_that_stays_away_makes_ttft_unattributed_and_nothing_counts_twice():
     rank = Rank().serve(9)
-    pages = [scrape_text(rank), *(drop(scrape_text(rank.serve()), DECODE) for _ in range(10))]
+    scrapes = [scrape_text(rank), *(drop(scrape_text(rank.serve()), DECODE) for _ in range(10))]
 
-    model = only_model(*pages, scrape_text(rank), scrape_text(rank.serve(2)))
+    model = only_model(*scrapes, scrape_text(rank), scrape_text(rank.serve(2)))
 
     assert model["requests"] == 6 + 2  # the first four were waited for
     assert model["phases"]["unattributed"] == pytest.approx(0.11 * 6 / 8)

@@ -61,7 +61,7 @@ def test_a_recording_is_never_overwritten(engine, save):
     assert precious.read_text() == "last night"
 
 
-def test_a_page_that_is_not_metrics_is_not_kept(serve, tmp_path):
+def test_an_answer_that_is_not_metrics_is_not_kept(serve, tmp_path):
     engine, out = serve("<html>csrf=secret</html>"), tmp_path / "out"
 
     result = ttft("record", engine.url, "--out", out, "--duration", "0.2s", *QUICKLY)

@@ -358,11 +358,11 @@ def test_a_recordings_start_gets_the_logs_steps_in_any_zone(save, zone):
     assert "estimated" not in start
 
 
-def test_the_terminal_and_the_page_show_the_waterfall_and_the_remedy(save, tmp_path):
-    result = ttft("explain", "-", "--html", tmp_path / "page.html", input=text(vllm_start()))
+def test_the_terminal_and_the_html_report_show_the_waterfall_and_the_remedy(save, tmp_path):
+    result = ttft("explain", "-", "--html", tmp_path / "report.html", input=text(vllm_start()))
 
     assert (result.returncode, result.stderr) == (0, "")
-    for shown in (result.stdout, (tmp_path / "page.html").read_text()):
+    for shown in (result.stdout, (tmp_path / "report.html").read_text()):
         assert all(step in shown for step in VLLM_STEPS)
         assert "Cold start: 85 s (estimate)" in shown
         assert "download is 36%. Cache the weights" in shown

@@ -334,15 +334,15 @@ def test_a_wake_in_stages_is_one_and_a_call_while_awake_is_none():
     assert seen("ttft_cold_starts_total") == 0
 
 
-@pytest.mark.parametrize("on_page", [0, 1])
-def test_a_wake_in_the_log_counts_once(log, on_page):
+@pytest.mark.parametrize("in_metrics", [0, 1])
+def test_a_wake_in_the_log_counts_once(log, in_metrics):
     engine = Watched(log)
     engine.poll(sleepy(1))
     engine.write([vllm(1, "It took 1.000000 seconds to fall asleep.")])
-    engine.poll(sleepy(0, on_page))
+    engine.poll(sleepy(0, in_metrics))
     engine.write([vllm(2, "It took 2.000000 seconds to wake up tags {'weights'}.")])
 
-    seen = engine.poll(sleepy(1, on_page, 1, 2), times=2)
+    seen = engine.poll(sleepy(1, in_metrics, 1, 2), times=2)
 
     assert (seen("ttft_wakes_total"), seen("ttft_wake_seconds_total")) == (1, 2)
 
@@ -364,7 +364,7 @@ def test_a_process_on_this_machine_is_dated_to_a_tick():
 
 
 @pytest.mark.parametrize("through", ["file", "pipe"])
-def test_a_real_sidecar_shows_the_start_on_its_page_and_to_explain(start_sidecar, log, through):
+def test_a_sidecar_shows_the_start_on_its_status_page_and_to_explain(start_sidecar, log, through):
     port, began = free_port(), time.time() - 85
     if through == "pipe":
         os.mkfifo(log)

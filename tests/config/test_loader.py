@@ -192,10 +192,10 @@ def test_collector_urls(typed, meaning):
 
 @pytest.mark.parametrize("root", ["", "/llama"])
 @pytest.mark.parametrize(
-    "page", ["", "/v1", "/metrics/", "/prometheus/metrics", "/v1/metrics", "/perf_metrics"]
+    "path", ["", "/v1", "/metrics/", "/prometheus/metrics", "/v1/metrics", "/perf_metrics"]
 )
-def test_each_of_an_engines_pages_has_the_same_root(root, page):
-    address = metrics_address(f"host:8000{root}{page}")
+def test_each_of_an_engines_endpoints_has_the_same_root(root, path):
+    address = metrics_address(f"host:8000{root}{path}")
 
     assert address.root == root
     assert "perf_metrics" not in address.path  # a read empties it

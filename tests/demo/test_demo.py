@@ -50,8 +50,8 @@ def test_the_tour_gives_three_verdicts_and_ctrl_c_leaves_nothing(tmp_path, env):
     with running([TTFT, "demo"], log, env) as process:
         wait_for(lambda: "Ctrl-C stops" in log.read_text(), 120)
         _, cold, healthy, incident = re.split(r"\d/3  ", text := log.read_text())
-        engine_port, page_port = re.findall(r"http://127\.0\.0\.1:(\d+)", text)[:2]
-        assert "Over budget" in get(f"http://127.0.0.1:{page_port}/")
+        engine_port, sidecar_port = re.findall(r"http://127\.0\.0\.1:(\d+)", text)[:2]
+        assert "Over budget" in get(f"http://127.0.0.1:{sidecar_port}/")
         urls = dict(re.findall(r"^(Prometheus|Alertmanager): (http://127.0.0.1:\d+)/$", text, re.M))
         prometheus = PrometheusApi(urls["Prometheus"])
         wait_for(lambda: prometheus.query("ttft_budget_breaches_total > 0"), 60)

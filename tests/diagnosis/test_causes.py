@@ -172,12 +172,12 @@ def test_a_long_prefill_under_way_is_neither_a_stall_nor_too_few_slots(huge_prom
 
 
 def test_cache_hits_during_preemption_are_no_good_news():
-    rank, pages = Rank().set(running=40, waiting=535, kv=0.82), []
+    rank, scrapes = Rank().set(running=40, waiting=535, kv=0.82), []
     for _ in range(9):
         rank.values["num_preemptions_total"] += 3
-        pages.append(scrape_text(rank.serve(4, queue=30, cached=32)))
+        scrapes.append(scrape_text(rank.serve(4, queue=30, cached=32)))
 
-    (model,) = replayed(each_second(*pages))["models"]
+    (model,) = replayed(each_second(*scrapes))["models"]
 
     assert (model["verdict"]["phase"], model["verdict"]["cause"]) == ("queue", "kv_cache_full")
     assert "no sign that prefill got cheaper" in " ".join(model["notes"])

@@ -128,9 +128,9 @@ def test_two_dumps_with_a_restart_between_give_the_second_life(save):
 
 
 def test_two_dumps_that_could_mean_several_things_are_refused(save):
-    pages = [save(scrape_text(Rank().serve(n), started_at=None), str(n)) for n in (100, 4)]
+    scrapes = [save(scrape_text(Rank().serve(n), started_at=None), str(n)) for n in (100, 4)]
 
-    result = ttft("explain", *pages)
+    result = ttft("explain", *scrapes)
 
     assert result.returncode == 1
     assert "wrong order, from different engines, or have a restart" in result.stderr
@@ -290,7 +290,7 @@ def test_spans_from_outside_a_recording_are_not_among_its_slowest(save):
     assert result["slowest"][0]["ttft"] == pytest.approx(3.11)
 
 
-def test_an_engine_that_died_does_not_pass_the_gate(save):
+def test_an_engine_that_died_does_not_pass_as_within_budget(save):
     dead = json.dumps({"t": T0 + 99, "status": None, "body": ""})
 
     result = ttft("explain", save(RECORDING + dead), "--budget", "9s", "--fail-over-budget")

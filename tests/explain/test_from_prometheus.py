@@ -48,7 +48,7 @@ def watch(scrapes, requests, budget=2.0, role=None, restart_at=None, **labels):
             scrapes.add(poll.at, sidecar.scrape_text(), **labels)
 
 
-def probe_page(count):
+def probe_scrape(count):
     """A probe whose own request is quick in the engine, as the sidecar exports it."""
     own, phases = 'target="edge",model_name="llama"', WHOLE_PATH | {"prefill": 0.03}
     judged = f'{own},serving_role="both",budget="default",vantage="client"'
@@ -86,7 +86,7 @@ def scrapes():
     worked = traffic(-3, 33, overhead=0, queue=0.5, prefill=1.2)
     watch(scrapes, worked, namespace="probed", instance="j")
     for at in range(-60, 32 * MINUTE, 15):
-        scrapes.add(T0 + at, probe_page(at // MINUTE + 1), namespace="probed", instance="k")
+        scrapes.add(T0 + at, probe_scrape(at // MINUTE + 1), namespace="probed", instance="k")
     return scrapes
 
 
@@ -200,15 +200,15 @@ def test_another_budget_can_be_tried_on_the_past(servers):
 
 
 def test_the_command_reads_a_browsers_address_and_puts_what_is_over_budget_first(servers, tmp_path):
-    url, page = f"{servers['prometheus']}/graph?g0.expr=up@1", tmp_path / "report.html"
+    url, html = f"{servers['prometheus']}/graph?g0.expr=up@1", tmp_path / "report.html"
     window = ("--from", "2023-11-14 22:13:20 UTC", "--to", f"{END * 1000:.0f}")
 
-    done = ttft("explain", "--prometheus", url, *window, "--html", page, "--fail-over-budget")
+    done = ttft("explain", "--prometheus", url, *window, "--html", html, "--fail-over-budget")
 
     assert done.returncode == 3, done.stderr
     assert done.stdout.index("(namespace=steady)") < done.stdout.index("(namespace=late)")
     assert "1.97 s" in done.stdout
-    assert "namespace=steady" in page.read_text()
+    assert "namespace=steady" in html.read_text()
 
 
 def test_a_window_with_no_series_is_an_error_and_not_a_clean_report(servers):

@@ -1,4 +1,4 @@
-"""The page, in a real browser."""
+"""The status page and the HTML report, in a real browser."""
 
 import time
 
@@ -38,7 +38,7 @@ def boxes(waterfall):
     }
 
 
-def test_the_live_page_shows_an_incident_without_being_reloaded(tab, serve, start_sidecar):
+def test_the_status_page_shows_an_incident_without_being_reloaded(tab, serve, start_sidecar):
     rank, port = Rank(), free_port()
     engine = serve(scrape_text(rank))
     sidecar = start_sidecar("--engine", engine.url, "--records.http", port)
@@ -60,7 +60,7 @@ def test_the_live_page_shows_an_incident_without_being_reloaded(tab, serve, star
 
 
 @pytest.mark.parametrize(("width", "theme"), [(1200, "light"), (360, "dark")])
-def test_the_saved_page_draws_phases_to_scale_and_names_as_text(tab, save, tmp_path, width, theme):
+def test_the_html_report_draws_phases_to_scale_and_names_as_text(tab, save, tmp_path, width, theme):
     html = tmp_path / "report.html"
     ttft(
         "explain",

@@ -107,15 +107,15 @@ def test_a_bad_probe_is_refused_with_its_cause(save, entry, message):
         load_config(str(save(f"probes: [{entry}]")))
 
 
-def test_a_direct_engines_page_is_read_with_its_own_token_and_no_other_is_sent_it(serve, save):
+def test_a_direct_engines_metrics_are_read_with_its_own_token_and_no_other_is_sent_it(serve, save):
     staged = StagedEngine(queue=0.4, pace=0)
 
     def guarded(handler):
-        has_token = handler.headers.get("Authorization") == "Bearer page-token"
+        has_token = handler.headers.get("Authorization") == "Bearer metrics-token"
         return staged(handler) if has_token else send(handler, "", 401)
 
     engine, other, path = serve(guarded), serve(StagedEngine()), serve(staged)
-    save("page-token", "token")
+    save("metrics-token", "token")
     config = save(
         f"engines: [{{url: '{engine.url}', bearer_token_file: token}}]\n"
         f"probes: [{{url: '{path.url}', direct: ['{engine.url}/v1', '{other.url}']}}]"
@@ -143,7 +143,7 @@ def test_a_prober_alone_exports_the_clients_vantage(serve, save, start_sidecar):
     seen = sidecar.until(lambda seen: (seen(REQUESTS, outcome="ok") or 0) >= 2)
     count = seen("ttft_probe_first_token_seconds_count", location="<paris>", model_name="llama")
     overruns = seen.by("ttft_budget_overrun_seconds_total", "phase", vantage="client")
-    page = get(sidecar.url)
+    html = get(sidecar.url)
 
     assert len(engine.answer.served) <= time.monotonic() - began + 1
     assert path.seen[0].headers["Authorization"] == "Bearer secret-key"
@@ -154,8 +154,8 @@ def test_a_prober_alone_exports_the_clients_vantage(serve, save, start_sidecar):
     assert overruns["queue"] >= 0.4 * count
     assert seen(REQUESTS, outcome="timeout") == overruns["cold_start"] == 0
     assert seen.state is None
-    assert "location=&lt;paris&gt;" in page
-    assert "secret-key" not in page + seen.text + sidecar.log
+    assert "location=&lt;paris&gt;" in html
+    assert "secret-key" not in html + seen.text + sidecar.log
 
 
 def test_failures_are_counted_and_only_a_wait_past_the_budget_is_a_breach(

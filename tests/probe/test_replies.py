@@ -365,7 +365,7 @@ def test_a_request_that_another_replica_served_is_not_timed_by_this_one(serve):
     assert "another replica" in result.notes[0]
 
 
-def test_a_page_that_counts_nothing_leaves_the_direct_requests(serve):
+def test_metrics_that_count_nothing_leave_the_direct_requests(serve):
     stale = scrape_text(Rank())
     engine = serve(lambda h: send(h, stale) if h.path == "/metrics" else StagedEngine(pace=0)(h))
 
@@ -386,7 +386,7 @@ def test_separate_prefill_and_decode_engines_leave_the_rest_unattributed(serve):
     assert phases.keys().isdisjoint({"gateway", "delivery"})
 
 
-def test_tensorrt_llms_page_gives_queue_and_prefill_and_its_statistics_are_not_drained(serve):
+def test_tensorrt_llms_metrics_give_queue_and_prefill_and_its_statistics_are_not_drained(serve):
     def trtllm(handler):
         sums = {
             "time_to_first_token": 0.05,
@@ -406,8 +406,8 @@ def test_tensorrt_llms_page_gives_queue_and_prefill_and_its_statistics_are_not_d
         if handler.command == "POST":
             served.append(handler)
             return streaming(0.06, WORD, DONE)(handler)
-        is_page = handler.path == "/prometheus/metrics"
-        return send(handler, "".join(lines) if is_page else "", 200 if is_page else 404)
+        is_metrics = handler.path == "/prometheus/metrics"
+        return send(handler, "".join(lines) if is_metrics else "", 200 if is_metrics else 404)
 
     served, engine = ["earlier"], serve(trtllm)
 
@@ -418,7 +418,7 @@ def test_tensorrt_llms_page_gives_queue_and_prefill_and_its_statistics_are_not_d
 
 
 @pytest.mark.parametrize("others", [1, 2])
-def test_other_peoples_requests_on_the_page_are_not_taken_for_the_probe(serve, others):
+def test_other_peoples_requests_in_the_metrics_are_not_taken_for_the_probe(serve, others):
     engine = serve(StagedEngine(pace=0))
 
     def path(handler):
@@ -428,7 +428,7 @@ def test_other_peoples_requests_on_the_page_are_not_taken_for_the_probe(serve, o
     assert "queue" not in run(serve(path).url, engine.url).phases
 
 
-def test_an_idle_engines_page_dates_the_first_token_when_the_headers_cannot(serve):
+def test_an_idle_engines_metrics_date_the_first_token_when_the_headers_cannot(serve):
     engine = serve(StagedEngine(pace=0))
 
     def holding(handler):
@@ -512,7 +512,7 @@ def test_nothing_is_sent_straight_to_a_sleeping_engine(serve):
 
 @pytest.mark.parametrize("others", [0, 2], ids=["passed over", "busy"])
 def test_a_decode_worker_gets_no_direct_request_and_its_prefill_worker_is_no_gateway(serve, others):
-    def decode_page(handler):
+    def decode_metrics(handler):
         labels = '{engine_type="decode",model_name="llama"'
         name, count = "sglang:time_to_first_token_seconds", 5 + others * len(path.seen)
         parts = (f'_bucket{labels},le="+Inf"}}', f"_count{labels}}}", f"_sum{labels}}}")
@@ -522,7 +522,7 @@ def test_a_decode_worker_gets_no_direct_request_and_its_prefill_worker_is_no_gat
         time.sleep(0.3)
         StagedEngine(pace=0, has_field=True)(handler)
 
-    path, worker = serve(router), serve(decode_page)
+    path, worker = serve(router), serve(decode_metrics)
 
     assert "gateway" not in run(path.url, worker.url).phases
     assert {seen.command for seen in worker.seen} == {"GET"}

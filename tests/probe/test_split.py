@@ -75,7 +75,7 @@ def test_an_area_whose_main_phase_is_unknown_is_never_given_as_known(phases, sho
     assert dict(facts(report_results("m", [result], Budget())))["By area"] == shown
 
 
-def test_the_worked_example_from_early_headers_and_the_engines_page():
+def test_the_worked_example_from_early_headers_and_the_engines_metrics():
     division = divided(seen(1.97, headers=0.12), up(sampled_between=(1.81, 1.825)))
 
     assert division.phases == near(**WORKED)
@@ -119,7 +119,7 @@ def test_reads_far_apart_leave_only_the_time_between_them_open():
     assert phases == near(**WORKED | {"gateway": 0.05, "delivery": 0.1, "unattributed": 0.1})
 
 
-def test_a_page_that_lags_behind_its_engine_dates_nothing():
+def test_metrics_that_lag_behind_their_engine_date_nothing():
     assert Phase.GATEWAY not in divided(seen(1.97), up(sampled_between=(2.1, 2.11))).phases
 
 
@@ -148,7 +148,7 @@ def test_a_prefill_worker_alone_does_not_make_the_rest_delivery():
         (straight(16.5, pace=0), up(None), [straight(0.5, pace=16 / 15)] * 2),
         (straight(16.5, headers=0.001, pace=0), up(None), [straight(0.5)] * 2),
     ],
-    ids=["the engine's page", "direct requests", "early headers"],
+    ids=["the engine's metrics", "direct requests", "early headers"],
 )
 def test_a_proxy_that_holds_the_stream_is_delivery_and_never_the_engine(attempt, activity, direct):
     division = divided(attempt, activity, direct=direct)
@@ -203,7 +203,7 @@ def test_steady_direct_requests_supply_the_overhead_as_an_estimate():
     assert division.is_estimate
 
 
-def test_the_field_splits_a_total_that_the_page_could_not():
+def test_the_field_splits_a_total_that_the_metrics_could_not():
     total = EngineTiming({Phase.UNATTRIBUTED: 1.74}, TimedBy.METRICS)
 
     assert divided(seen(2.01, 0.12, timing=FIELD), up(total)).phases == near(
@@ -253,7 +253,7 @@ def test_a_wait_for_the_headers_of_an_unwatched_vllm_may_be_its_own_or_a_prefill
 
 
 @pytest.mark.parametrize(("lag", "phase"), [(0.3, "gateway"), (1.0, "unattributed")])
-def test_the_gateway_is_doubted_when_the_engines_page_was_about_as_slow(lag, phase):
+def test_the_gateway_is_doubted_when_the_engines_metrics_were_about_as_slow(lag, phase):
     assert divided(seen(3.22, headers=1.52), up(lag=lag)).phases[phase] == pytest.approx(1.5)
 
 

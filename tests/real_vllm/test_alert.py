@@ -14,7 +14,7 @@ from harness.rig.server import MODEL
 pytestmark = pytest.mark.vllm
 
 
-def test_an_overload_is_one_page_that_names_the_queue(rig, serve, stack, tmp_path):
+def test_an_overload_is_one_alert_that_names_the_queue(rig, serve, stack, tmp_path):
     hook = serve("ok")
     alertmanager = stack.enter_context(alertmanager_process(tmp_path, hook))
     prometheus = stack.enter_context(
@@ -26,12 +26,12 @@ def test_an_overload_is_one_page_that_names_the_queue(rig, serve, stack, tmp_pat
     while not received(hook, "/ttft-page/text") and time.monotonic() - began < 170:
         Load(rig.vllm.url, evenly(40, 0.7, max_tokens=50)).wait()
 
-    (page,) = wait_for(lambda: received(hook, "/ttft-page"), 5, "the page")
+    (notification,) = wait_for(lambda: received(hook, "/ttft-page"), 5, "the alert")
     (message,) = wait_for(lambda: received(hook, "/ttft-page/text"), 5, "its message")
     text = message["attachments"][0]["text"]
     sent = next(seen for seen in hook.seen if seen.path == "/ttft-page")
     print(f"\npaged {sent.at - began:.0f} s after the overload began: {text}")
-    (alert,) = page["alerts"]
+    (alert,) = notification["alerts"]
     assert alert["labels"]["alertname"] == "TTFTBudgetBurn"
     assert alert["annotations"]["phase"] == "queue"
     assert alert["annotations"].get("cause", "") in ("slots_full", "")

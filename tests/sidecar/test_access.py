@@ -47,10 +47,10 @@ def write(save):
 @pytest.fixture
 def guard(write, stack):
     def start(settings):
-        gate, sidecar = AccessControl(str(write(settings))), Sidecar(1.0)
-        gate.load()
-        stack.enter_context(sidecar.running(("127.0.0.1", 0), gate))
-        return gate, sidecar.port
+        access, sidecar = AccessControl(str(write(settings))), Sidecar(1.0)
+        access.load()
+        stack.enter_context(sidecar.running(("127.0.0.1", 0), access))
+        return access, sidecar.port
 
     return start
 
@@ -100,7 +100,7 @@ def test_a_kubelet_needs_no_secret_and_gets_only_the_health_check(ca, guard):
         assert fetch(port, path, Authorization=basic()).text == "This port speaks HTTPS.\n"
 
 
-def test_only_the_right_password_opens_any_page(guard):
+def test_only_the_right_password_opens_any_route(guard):
     _, port = guard(USERS)
     wrong = ["", "Basic", "Basic ?", "Basic é", f"Bearer {HASH}", basic(password=HASH)]
     wrong += [basic(user="other"), basic(password=""), basic(password="x\0" * 200)]
@@ -112,7 +112,7 @@ def test_only_the_right_password_opens_any_page(guard):
 
 
 def test_a_right_password_is_hashed_once_and_ends_with_its_rotation(guard, write, monkeypatch):
-    gate, port = guard(USERS)
+    access, port = guard(USERS)
     checks, check = [], bcrypt.checkpw
     monkeypatch.setattr(bcrypt, "checkpw", lambda *given: checks.append(1) or check(*given))
 
@@ -120,7 +120,7 @@ def test_a_right_password_is_hashed_once_and_ends_with_its_rotation(guard, write
     assert len(checks) == 1
 
     write({"basic_auth_users": {"prometheus": bcrypt.hashpw(b"new", bcrypt.gensalt(4)).decode()}})
-    gate.load()
+    access.load()
 
     assert fetch(port, Authorization=basic()).status == 401
     assert fetch(port, Authorization=basic(password="new")).status == 200
@@ -137,14 +137,14 @@ def test_a_client_certificate_must_be_the_cas_and_have_an_allowed_name(ca, guard
 
 
 def test_a_connection_does_not_outlive_the_ca_that_let_it_in(ca, guard, write, tmp_path, stack):
-    gate, port = guard({"tls_server_config": MUTUAL})
+    access, port = guard({"tls_server_config": MUTUAL})
     kept = http.client.HTTPSConnection("127.0.0.1", port, context=ca.client(ca.issue("client")))
     stack.callback(kept.close)
     kept.request("GET", "/metrics")
     assert b"ttft_exporter_build_info" in kept.getresponse().read()
 
     write({"tls_server_config": MUTUAL | {"client_ca_file": str(Authority(tmp_path, "b").file)}})
-    gate.load()
+    access.load()
     kept.request("GET", "/metrics")
 
     with pytest.raises((ssl.SSLError, ConnectionError)):
@@ -179,16 +179,16 @@ def test_headers_are_added_and_strangers_do_not_use_up_the_rate_limit(guard):
     assert fetch(port).headers["X-Frame-Options"] == "deny"
 
 
-def test_a_file_cut_short_anywhere_leaves_the_gate_shut(ca, guard, write):
+def test_a_file_cut_short_anywhere_leaves_access_closed(ca, guard, write):
     settings = {"tls_server_config": MUTUAL, **USERS}
-    (gate, port), tls = guard(settings), ca.client(ca.issue("client"))
+    (access, port), tls = guard(settings), ca.client(ca.issue("client"))
     path = write(settings)
     whole = path.read_text().rstrip()
 
     for length in range(0, len(whole), 7):
         path.write_text(whole[:length])
         with pytest.raises(ConfigError):
-            gate.load()
+            access.load()
 
     assert fetch(port, tls=tls).status == 401
     assert fetch(port, tls=tls, Authorization=basic()).status == 200
@@ -275,13 +275,13 @@ def test_any_file_loads_or_is_refused_with_a_message(write):
     @hypothesis.settings(max_examples=40)
     @hypothesis.given(TREES)
     def load(settings):
-        gate = AccessControl(str(write(settings)))
+        access = AccessControl(str(write(settings)))
         try:
-            gate.load()
+            access.load()
         except ConfigError as error:
             message = str(error)
         else:
-            message = gate.files()[0]
+            message = access.files()[0]
         assert "web.yml" in message
 
     load()

@@ -36,7 +36,7 @@ class Setup:
     grpc: int
 
     def finish_one(self):
-        """The engine's page counts a request that finishes now. Returns that request."""
+        """The engine's metrics count a request that finishes now. Returns that request."""
         request = Request(**SLOW)
         self.engine.answer = scrape_text(Rank().serve(**SLOW))
         return replace(request, at=time.time() - request.ttft - request.decode)

@@ -152,8 +152,8 @@ def cut_short(handler):
 
 
 def alternating():
-    pages = itertools.cycle([GOOD, scrape_text(Rank().serve(900), started_at=T0 - 5000)])
-    return lambda handler: send(handler, next(pages))
+    scrapes = itertools.cycle([GOOD, scrape_text(Rank().serve(900), started_at=T0 - 5000)])
+    return lambda handler: send(handler, next(scrapes))
 
 
 BAD_ENGINES = {
@@ -165,7 +165,7 @@ BAD_ENGINES = {
     "500": (lambda handler: send(handler, GOOD, 500), "HTTP 500"),
     "redirect": (lambda handler: send(handler, "", 302, Location="/login"), "not followed"),
     "half a body": (cut_short, "cut off"),
-    "half a page": (GOOD[: len(GOOD) // 2], "cut off"),
+    "half a scrape": (GOOD[: len(GOOD) // 2], "cut off"),
     "NaN": (GOOD.replace(" 5.0\n", " NaN\n"), "NaN"),
     "endless": (lambda handler: send(handler, "", Content_Length=1 << 40), "over 32 MiB"),
     "gzip bomb": (lambda h: send(h, gzip.compress(bytes(40 << 20), 1)), "over 32 MiB"),

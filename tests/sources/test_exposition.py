@@ -50,13 +50,13 @@ def test_a_malformed_line_is_named(line):
         exposition.parse(f"other 1\n{line}\n", {"x"})
 
 
-def test_two_pages_in_one_file_are_refused():
+def test_two_scrapes_in_one_file_are_refused():
     with pytest.raises(UnreadableError, match="two pages were joined"):
         read_scrape(scrape_text(Rank()) * 2)
 
 
 @pytest.mark.parametrize("decode", [0.1234, 12345.678], ids=["small sum", "sum with an exponent"])
-def test_no_cut_through_a_page_gives_a_wrong_number(decode):
+def test_no_cut_through_a_scrape_gives_a_wrong_number(decode):
     def ranks(text):
         return [series for series in read_scrape(text).series.values() if series.timers]
 
@@ -98,9 +98,9 @@ def as_prometheus_client_reads(text):
     ),
     st.floats(allow_nan=False),
 )
-def test_page_after_page_it_agrees_with_prometheus_clients_parser(pages, other_value):
+def test_scrape_after_scrape_it_agrees_with_prometheus_clients_parser(scrapes, other_value):
     parser = exposition.Parser({"wanted"})
-    for series in pages:
+    for series in scrapes:
         registry = CollectorRegistry()
         gauge = Gauge("wanted", "help", ["a", "b"], registry=registry)
         for values in (series.values(), [other_value] * len(series)):
@@ -111,7 +111,7 @@ def test_page_after_page_it_agrees_with_prometheus_clients_parser(pages, other_v
             assert parser.parse(text) == as_prometheus_client_reads(text)
 
 
-def test_a_real_page_reads_as_in_prometheus_client():
+def test_a_real_scrape_reads_as_in_prometheus_client():
     path = DATA / "engine-samples" / "vllm" / "v1-queue-heavy.prom"
     if not path.exists():
         pytest.skip("needs the real engine samples")
@@ -121,26 +121,26 @@ def test_a_real_page_reads_as_in_prometheus_client():
     assert parser.parse(text) == parser.parse(text) == as_prometheus_client_reads(text)
 
 
-PAGE = '# HELP x\nx{a="1"} 2\nx_y 3\n\nxx 4\nx 5\n'
+SCRAPE = '# HELP x\nx{a="1"} 2\nx_y 3\n\nxx 4\nx 5\n'
 
 
 @given(
     st.lists(
         st.tuples(
-            st.integers(0, len(PAGE)), st.integers(0, 3), st.text('x_y{}"= #1e\n\r', max_size=4)
+            st.integers(0, len(SCRAPE)), st.integers(0, 3), st.text('x_y{}"= #1e\n\r', max_size=4)
         ),
         max_size=3,
     )
 )
 @settings(max_examples=500)
-def test_a_remembered_page_never_changes_what_a_damaged_one_reads_as(edits):
+def test_a_remembered_scrape_never_changes_what_a_damaged_one_reads_as(edits):
     def outcome(parse, text):
         try:
             return repr(parse(text))
         except UnreadableError as error:
             return str(error)
 
-    parser, text = exposition.Parser({"x", "xxx"}), PAGE
+    parser, text = exposition.Parser({"x", "xxx"}), SCRAPE
     for at, length, new in [(0, 0, ""), *edits]:
         text = text[:at] + new + text[at + length :]
 
@@ -149,13 +149,13 @@ def test_a_remembered_page_never_changes_what_a_damaged_one_reads_as(edits):
         )
 
 
-def test_pages_that_no_longer_come_are_forgotten():
+def test_scrapes_that_no_longer_come_are_forgotten():
     parser, held = exposition.Parser({"a"}), []
     tracemalloc.start()
     for name in range(60):
-        page = "".join(f'a{{model="{name}",le="{n}"}} 1\n' for n in range(40))
+        text = "".join(f'a{{model="{name}",le="{n}"}} 1\n' for n in range(40))
         for _ in range(exposition.FORGET_AFTER_PAGES // 10):
-            parser.parse(page)
+            parser.parse(text)
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
 

@@ -96,7 +96,7 @@ def reshaped(tree, rng):
 
 
 def misreported(text, rng):
-    """A page that is still well-formed, with another number, a line lost or a line twice."""
+    """A scrape that is still well-formed, with another number, a line lost or a line twice."""
     lines = text.splitlines(keepends=True)
     totals = [i for i, line in enumerate(lines) if not re.search(r'le="\d', line)]
     at = rng.choice(rng.choice([totals, range(len(lines))]))
@@ -250,10 +250,10 @@ def test_spans_in_protobuf():
 
 def test_dumps(explain):
     rank = Rank().serve(5)
-    pages = [scrape_text(rank), scrape_text(rank.serve(5, queue=3.0))]
+    scrapes = [scrape_text(rank), scrape_text(rank.serve(5, queue=3.0))]
 
     def damage(rng):
-        dumps = pages[rng.randint(0, 1) :]
+        dumps = scrapes[rng.randint(0, 1) :]
         at = rng.randrange(len(dumps))
         dumps[at] = rng.choice([garbled, misreported, misreported])(dumps[at], rng)
         return dumps

@@ -240,9 +240,9 @@ def test_recorded_series(rules):
 
 
 def test_dashboards(generated):
-    boards = (json.loads(path.read_bytes()) for path in generated.glob("dashboards/*.json"))
+    dashboards = (json.loads(path.read_bytes()) for path in generated.glob("dashboards/*.json"))
 
-    found = {board["uid"]: [v["name"] for v in board["templating"]["list"]] for board in boards}
+    found = {d["uid"]: [v["name"] for v in d["templating"]["list"]] for d in dashboards}
     assert_kept("dashboards", found)
 
 

@@ -62,7 +62,7 @@ CERTAIN_BREACHES = _define(
     "budget_certain_breaches_total",
     "counter",
     JUDGED,
-    "The fewest requests that can have been over the budget. Page on this.",
+    "The fewest requests that can have been over the budget. Alert on this.",
 )
 POSSIBLE_BREACHES = _define(
     "budget_possible_breaches_total",

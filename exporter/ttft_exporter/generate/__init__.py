@@ -16,9 +16,9 @@ NOTICE = "Made by `ttft generate`; changes here are lost when it runs again."
 
 def generated_files(monitoring: Monitoring) -> dict[str, str]:
     """Each file's text by its path. The output is the same, byte for byte, on every run."""
-    rules, scope = rule_files(monitoring), Grouping(monitoring)
+    rules, grouping = rule_files(monitoring), Grouping(monitoring)
     rules["ttft-dashboards"] = dashboard_rule_groups(monitoring)
-    template = alertmanager.template(scope)
+    template = alertmanager.template(grouping)
     return {
         **{
             f"dashboards/{uid}.json": json.dumps(dashboard, indent=2, sort_keys=True) + "\n"
@@ -26,7 +26,7 @@ def generated_files(monitoring: Monitoring) -> dict[str, str]:
         },
         **{f"alerts/{stem}.rules.yml": _yaml({"groups": groups}) for stem, groups in rules.items()},
         "alerts/prometheusrule.yaml": _yaml(_for_operator(rules)),
-        "alerts/alertmanager.yml": _yaml(alertmanager.routing(scope)),
+        "alerts/alertmanager.yml": _yaml(alertmanager.routing(grouping)),
         f"alerts/{alertmanager.TEMPLATE_FILE}": "{{/* " + NOTICE + " */}}\n" + template,
         RUNBOOKS: f"<!-- {NOTICE} -->\n{runbooks()}",
     }

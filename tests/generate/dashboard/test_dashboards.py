@@ -20,32 +20,36 @@ from ttft_exporter.generate.dashboard import dashboards
 from ttft_exporter.model.errors import ConfigError
 from ttft_exporter.model.phases import COLOURS, Phase
 
-BOARDS = dashboards(Monitoring())
+DASHBOARDS = dashboards(Monitoring())
 # `make preview` checks the units in use against Grafana's own table, which needs a browser.
 UNITS = {"celsius", "dateTimeAsIso", "none", "percentunit", "reqps", "s", "short", "string"}
-each_dashboard = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
+each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 
 
-def queries(board):
-    yield from (target["expr"] for panel in panels(board) for target in panel["targets"])
-    yield from (annotation["expr"] for annotation in board["annotations"]["list"])
-    yield from (variable["query"] for variable in board["templating"]["list"][1:])
+def queries(dashboard):
+    yield from (target["expr"] for panel in panels(dashboard) for target in panel["targets"])
+    yield from (annotation["expr"] for annotation in dashboard["annotations"]["list"])
+    yield from (variable["query"] for variable in dashboard["templating"]["list"][1:])
 
 
-def variables(board):
-    return [variable["name"] for variable in board["templating"]["list"]]
+def variables(dashboard):
+    return [variable["name"] for variable in dashboard["templating"]["list"]]
 
 
 def test_the_uids_are_fixed():
-    assert list(BOARDS) == ["ttft-budget", "ttft-fleet", "ttft-replica", "ttft-cold-starts"]
+    assert list(DASHBOARDS) == ["ttft-budget", "ttft-fleet", "ttft-replica", "ttft-cold-starts"]
 
 
 @each_dashboard
-def test_it_is_fit_for_provisioning_and_import(board):
-    sources = re.findall(r'"datasource": (\{.*?"\})', json.dumps(board, sort_keys=True))
+def test_it_is_fit_for_provisioning_and_import(dashboard):
+    sources = re.findall(r'"datasource": (\{.*?"\})', json.dumps(dashboard, sort_keys=True))
 
-    assert (board["schemaVersion"], board["editable"], board.get("id")) == (42, False, None)
-    assert variables(board)[:4] == ["datasource", "cluster", "namespace", "model"]
+    assert (dashboard["schemaVersion"], dashboard["editable"], dashboard.get("id")) == (
+        42,
+        False,
+        None,
+    )
+    assert variables(dashboard)[:4] == ["datasource", "cluster", "namespace", "model"]
     assert set(sources) == {'{"type": "prometheus", "uid": "${datasource}"}'}
 
 
@@ -53,12 +57,15 @@ def test_each_file_fits_a_config_map_that_kubectl_applies():
     """kubectl keeps a copy of the object, as JSON, in an annotation of at most 256 KiB."""
     files = generated_files(Monitoring())
 
-    assert max(len(json.dumps(files[f"dashboards/{uid}.json"])) for uid in BOARDS) < 250 * 1024
+    assert max(len(json.dumps(files[f"dashboards/{uid}.json"])) for uid in DASHBOARDS) < 250 * 1024
 
 
 @each_dashboard
-def test_panels_fill_the_grid_and_do_not_overlap(board):
-    placed = [*panels(board), *(panel for panel in board["panels"] if panel["type"] == "row")]
+def test_panels_fill_the_grid_and_do_not_overlap(dashboard):
+    placed = [
+        *panels(dashboard),
+        *(panel for panel in dashboard["panels"] if panel["type"] == "row"),
+    ]
     cells = [
         cell
         for at in (panel["gridPos"] for panel in placed)
@@ -72,16 +79,16 @@ def test_panels_fill_the_grid_and_do_not_overlap(board):
 
 
 @each_dashboard
-def test_each_panel_has_a_unit_says_what_is_bad_and_explains_an_absence(board):
-    assert {unit for unit in units(board) if not unit.startswith("suffix:")} <= UNITS
-    for panel in panels(board):
+def test_each_panel_has_a_unit_says_what_is_bad_and_explains_an_absence(dashboard):
+    assert {unit for unit in units(dashboard) if not unit.startswith("suffix:")} <= UNITS
+    for panel in panels(dashboard):
         assert "Bad: " in panel["description"], panel["title"]
         assert re.search("[a-z]", panel["fieldConfig"]["defaults"]["noValue"]), panel["title"]
 
 
 @each_dashboard
-def test_a_quantile_or_a_count_of_breaches_is_marked_as_an_estimate(board):
-    for panel in panels(board):
+def test_a_quantile_or_a_count_of_breaches_is_marked_as_an_estimate(dashboard):
+    for panel in panels(dashboard):
         for target in panel["targets"]:
             if re.search("histogram_quantile|ttft_budget_breaches", target["expr"]):
                 words = f"{panel['title']} {panel['description']} {target['legendFormat']}"
@@ -90,7 +97,7 @@ def test_a_quantile_or_a_count_of_breaches_is_marked_as_an_estimate(board):
 
 def test_the_verdict_and_both_waterfalls_are_on_a_laptops_first_screen():
     first = [
-        p for p in panels(BOARDS["ttft-budget"]) if p["gridPos"]["y"] + p["gridPos"]["h"] <= 13
+        p for p in panels(DASHBOARDS["ttft-budget"]) if p["gridPos"]["y"] + p["gridPos"]["h"] <= 13
     ]
     titles = {panel["title"].removesuffix(" (estimate)") for panel in first}
 
@@ -104,8 +111,8 @@ def test_the_verdict_and_both_waterfalls_are_on_a_laptops_first_screen():
 
 
 @each_dashboard
-def test_a_phase_has_one_colour_and_one_place(board):
-    for panel in panels(board):
+def test_a_phase_has_one_colour_and_one_place(dashboard):
+    for panel in panels(dashboard):
         for override in panel["fieldConfig"]["overrides"]:
             if (phase := override["matcher"]["options"]) in COLOURS:
                 assert override["properties"][0]["value"]["fixedColor"] == COLOURS[phase]
@@ -116,18 +123,18 @@ def test_a_phase_has_one_colour_and_one_place(board):
 
 
 @each_dashboard
-def test_queries_name_only_series_and_variables_that_exist(board):
+def test_queries_name_only_series_and_variables_that_exist(dashboard):
     recorded = {rule.get("record") for g in rule_groups(Monitoring()) for rule in g["rules"]}
     exported = {metric.name for section in c.SECTIONS.values() for metric in section}
-    for query in queries(board):
+    for query in queries(dashboard):
         raw = re.findall(r"(?<![:\w])(ttft_\w+)", query)
         assert {x for x in raw if {x, x.rpartition("_")[0]}.isdisjoint(exported)} == set()
         assert set(re.findall(r"\w+:ttft_\w+:\w+", query)) <= recorded
-        assert set(re.findall(r"\$\{(\w+)", query)) <= set(variables(board))
+        assert set(re.findall(r"\$\{(\w+)", query)) <= set(variables(dashboard))
 
 
 def test_the_landing_dashboard_reads_no_replicas_samples_but_to_see_that_there_are_some():
-    for panel in panels(BOARDS["ttft-budget"]):
+    for panel in panels(DASHBOARDS["ttft-budget"]):
         for target in panel["targets"]:
             raw = set(re.findall(r"(?<![:\w])ttft_\w+", target["expr"]))
             assert raw <= {c.BUILD_INFO.name} or target.get("exemplar"), panel["title"]
@@ -137,7 +144,9 @@ def test_only_what_is_about_gpus_reads_their_series():
     """A GPU's series may lack a pod, as on MIG, or be missing altogether."""
     rules = [rule for group in rule_groups(Monitoring()) for rule in group["rules"]]
     named = [(rule.get("alert") or rule["record"], rule["expr"]) for rule in rules]
-    named += [(p["title"], t["expr"]) for p in panels(BOARDS["ttft-budget"]) for t in p["targets"]]
+    named += [
+        (p["title"], t["expr"]) for p in panels(DASHBOARDS["ttft-budget"]) for t in p["targets"]
+    ]
 
     readers = {name for name, query in named if re.search("ttft_gpu_|DCGM_", query)}
 
@@ -145,14 +154,14 @@ def test_only_what_is_about_gpus_reads_their_series():
 
 
 @each_dashboard
-def test_links_keep_the_time_range_and_set_only_variables_of_their_target(board):
-    assert {link["url"] for link in board["links"]} == {
-        f"/d/{uid}" for uid in BOARDS if uid != board["uid"]
+def test_links_keep_the_time_range_and_set_only_variables_of_their_target(dashboard):
+    assert {link["url"] for link in dashboard["links"]} == {
+        f"/d/{uid}" for uid in DASHBOARDS if uid != dashboard["uid"]
     }
-    assert all(link["keepTime"] and link["includeVars"] for link in board["links"])
-    for uid, settings in re.findall(r'"/d/([\w-]+)\?([^"]*)"', json.dumps(board)):
+    assert all(link["keepTime"] and link["includeVars"] for link in dashboard["links"])
+    for uid, settings in re.findall(r'"/d/([\w-]+)\?([^"]*)"', json.dumps(dashboard)):
         assert settings.startswith("${__url_time_range}&${datasource:queryparam}&")
-        assert set(re.findall(r"var-(\w+)=", settings)) == set(variables(BOARDS[uid])[1:]) - {
+        assert set(re.findall(r"var-(\w+)=", settings)) == set(variables(DASHBOARDS[uid])[1:]) - {
             "shown"
         }
 
@@ -168,12 +177,14 @@ def test_alerts_link_to_dashboards_and_variables_that_exist():
 
     assert links
     for link in links:
-        assert "model" in variables(BOARDS[re.search(r"/d/([\w-]+)", link)[1]])
+        assert "model" in variables(DASHBOARDS[re.search(r"/d/([\w-]+)", link)[1]])
 
 
 def test_no_grouping_label_can_take_a_variables_name(save):
     own = {
-        name for board in dashboards(Monitoring(group_by=())).values() for name in variables(board)
+        name
+        for dashboard in dashboards(Monitoring(group_by=())).values()
+        for name in variables(dashboard)
     }
 
     for name in own:
@@ -182,15 +193,15 @@ def test_no_grouping_label_can_take_a_variables_name(save):
 
 
 def test_grouping_labels_the_selector_and_the_period_are_honoured():
-    boards = dashboards(Monitoring(group_by=("region",), selector='job="llm"', period_days=7))
+    by_uid = dashboards(Monitoring(group_by=("region",), selector='job="llm"', period_days=7))
 
-    for board in boards.values():
-        assert variables(board)[:3] == ["datasource", "region", "model"]
-        for query in queries(board):
+    for dashboard in by_uid.values():
+        assert variables(dashboard)[:3] == ["datasource", "region", "model"]
+        for query in queries(dashboard):
             assert not re.search(r"\b(cluster|namespace)\b", query)
             for matchers in re.findall(r"(?<![:\w])ttft_\w+\{(.*?)\}`", query):
                 assert matchers.startswith('job="llm", ')
-    assert "of 7 days" in json.dumps(boards["ttft-budget"])
+    assert "of 7 days" in json.dumps(by_uid["ttft-budget"])
 
 
 # Each kind of panel's own types, from where @grafana/schema keeps them.
@@ -210,23 +221,23 @@ type Json<T> = T extends string ? `${T}` : T extends (infer Item)[] ? Json<Item>
 PROMETHEUS_KEYS = {"expr", "step", "textFormat", "titleFormat", "useValueForTime"}
 
 
-def typescript(boards):
+def typescript(documents):
     yield PRELUDE
     for kind, name in PANEL_TYPES.items():
         path = f"@grafana/schema/dist/esm/raw/composable/{kind}/panelcfg/x/{name}PanelCfg_types.gen"
         yield f"import type * as {kind} from '{path}';"
-    for number, (type_name, value) in enumerate(x for b in boards for x in typed_parts(b)):
+    for number, (type_name, value) in enumerate(x for d in documents for x in typed_parts(d)):
         yield f"const part{number}: Json<{type_name}> = {json.dumps(value)};"
 
 
-def typed_parts(board):
+def typed_parts(dashboard):
     annotations = [
         {key: value for key, value in annotation.items() if key not in PROMETHEUS_KEYS}
-        for annotation in board["annotations"]["list"]
+        for annotation in dashboard["annotations"]["list"]
     ]
-    rows = [panel | {"panels": []} for panel in board["panels"] if panel["type"] == "row"]
-    yield "Dashboard", board | {"annotations": {"list": annotations}, "panels": rows}
-    for panel in panels(board):
+    rows = [panel | {"panels": []} for panel in dashboard["panels"] if panel["type"] == "row"]
+    yield "Dashboard", dashboard | {"annotations": {"list": annotations}, "panels": rows}
+    for panel in panels(dashboard):
         kind, config = panel["type"], panel["fieldConfig"]
         custom = "TableFieldOptions" if kind == "table" else f"{kind}.FieldConfig"
         yield "Panel", panel
@@ -244,7 +255,7 @@ def test_the_json_is_of_grafanas_own_types(tmp_path):
     folder = npm_folder("schema", {"@grafana/schema": GRAFANA_VERSION, "typescript": "5.9"})
     (tmp_path / "node_modules").symlink_to(folder / "node_modules")
     misspelt = "const misspelt: Json<stat.Options> = {colourMode: 'value'};"
-    (tmp_path / "check.ts").write_text("\n".join([*typescript(BOARDS.values()), misspelt]))
+    (tmp_path / "check.ts").write_text("\n".join([*typescript(DASHBOARDS.values()), misspelt]))
     flags = "--noEmit --strict --skipLibCheck --module esnext --moduleResolution bundler"
     command = [shutil.which("node"), "node_modules/typescript/bin/tsc", *flags.split(), "check.ts"]
 

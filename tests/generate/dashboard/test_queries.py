@@ -32,7 +32,7 @@ from ttft_exporter.generate.dashboard import dashboards
 from ttft_exporter.generate.dashboard.verdicts import Basis, Data, Standing
 from ttft_exporter.model.phases import Phase
 
-BOARDS = dashboards(Monitoring())
+DASHBOARDS = dashboards(Monitoring())
 PLACE = {"cluster": "eu-1", "namespace": "serving"}
 NO_PHASE = {"none named": 0}
 ENGINE_PHASES = (Phase.OVERHEAD, Phase.QUEUE, Phase.PREFILL)
@@ -60,7 +60,7 @@ def store(request, incident, tmp_path_factory):
 def view(store, incident):
     def view(name="budget", ago=0, seconds=RANGE, **chosen):
         end = incident.end - ago
-        return View(store, BOARDS[f"ttft-{name}"], end - seconds, end, chosen)
+        return View(store, DASHBOARDS[f"ttft-{name}"], end - seconds, end, chosen)
 
     return view
 
@@ -77,7 +77,7 @@ def lines(view, start_of_title, column):
     return [(series["metric"], float(series["value"][1])) for series in view.result(panel, target)]
 
 
-@pytest.mark.parametrize("uid", BOARDS)
+@pytest.mark.parametrize("uid", DASHBOARDS)
 def test_every_query_returns_data(view, store, uid):
     name = uid.removeprefix("ttft-")
     first, *others = (view(name, **chosen) for chosen in ({}, *OTHER_CHOICES.get(uid, ())))
@@ -187,7 +187,7 @@ def test_a_backlog_that_pages_is_not_called_within_budget(tmp_path):
     documents.judge(rate=0, name="chat", target=0.99)
 
     def query(title):
-        expr = panel_named(BOARDS["ttft-budget"], title)["targets"][0]["expr"]
+        expr = panel_named(DASHBOARDS["ttft-budget"], title)["targets"][0]["expr"]
         return re.sub(r"\$\{\w+:regex\}", ".*", expr).replace("$__range", "1h")
 
     verdict = f"sum by (model_name) ({query('Verdict')})"
@@ -275,7 +275,7 @@ def test_missing_rules_or_sidecars_are_named_as_the_cause_of_empty_panels(incide
     with stores.writable_prometheus(tmp_path) as store:
 
         def view(uid):
-            return View(store, BOARDS[uid], incident.end - RANGE, incident.end)
+            return View(store, DASHBOARDS[uid], incident.end - RANGE, incident.end)
 
         assert view("ttft-budget").shown("Data") == {"data": Data.NO_SIDECAR}
         incident.write_to(store, PLACE)

@@ -12,7 +12,7 @@ from harness.drills.traces import TRACES
 pytestmark = pytest.mark.skipif(not TRACES.exists(), reason=f"needs the traces in {TRACES}")
 
 
-def test_faults_are_paged_for_and_explained(tmp_path):
+def test_faults_page_and_are_explained(tmp_path):
     causes = ("uneven_routing", "stall")
     faults = [fault for fault in FAULTS if fault.causes[0] in causes or "Gateway" in fault.name]
 
@@ -21,8 +21,8 @@ def test_faults_are_paged_for_and_explained(tmp_path):
     assert [run.guilty() for run in runs] == ["queue", "overhead", "gateway"]
     assert [run.verdict["phase"] for run in runs] == ["queue", "overhead", "gateway"]
     assert [run.verdict.get("cause") for run in runs] == [*causes, None]
-    assert all(page.at > BEGINS for run in runs for page in run.pages)
-    assert routing.pages[0].annotations["phase"] == "queue"
-    assert gateway.pages[0].annotations["phase"] == "gateway"
+    assert all(alert.at > BEGINS for run in runs for alert in run.paging_alerts)
+    assert routing.paging_alerts[0].annotations["phase"] == "queue"
+    assert gateway.paging_alerts[0].annotations["phase"] == "gateway"
     assert hang.delay("TTFTEngineStalled") <= 180
     assert gateway.delay(PLAIN) == math.inf > routing.delay(PLAIN)

@@ -1,4 +1,4 @@
-"""What is only unseen neither ends a page, nor starts one, nor changes its verdict."""
+"""What is only unseen neither ends an alert, nor starts one, nor changes its verdict."""
 
 import pytest
 
@@ -16,7 +16,7 @@ LOST, END = 6 * MINUTE, 10 * MINUTE
 ONE_SCRAPE, A_MINUTE = range(LOST, LOST + 15), range(LOST, LOST + MINUTE)
 BACKLOG = {"waiting": 40, "slow": 0.01, "overrun": {"prefill": 1}}
 STALL = {"state": "stalled", "rate": 0, "waiting": 3}
-INCIDENTS = {  # the page, the engine and the phase
+INCIDENTS = {  # the alert, the engine and the phase
     "burn": (BURN, {"slow": 1}, ["queue"]),
     "backlog": (BURN, BACKLOG, ["queue"]),
     "unsplit": (BURN, {"slow": 1, "overrun": {"queue": 1, "unattributed": 3}}, []),
@@ -45,7 +45,7 @@ def only_ever(rules, series, label, values):
 @pytest.mark.parametrize("is_restart", [False, True], ids=["unscraped", "restarted"])
 @pytest.mark.parametrize("scrape", [15, MINUTE])
 @pytest.mark.parametrize("incident", INCIDENTS)
-def test_a_page_keeps_firing_with_its_phase(rules, incident, scrape, is_restart):
+def test_an_alert_keeps_firing_with_its_phase(rules, incident, scrape, is_restart):
     alert, engine, phases = INCIDENTS[incident]
     rules.scrape, rules.fleet.unscraped = scrape, {"a": A_MINUTE}
     rules.fleet.replica("a", alive=lambda t: not (is_restart and t in A_MINUTE), **engine)
@@ -64,7 +64,7 @@ def test_so_it_does_beside_a_healthy_replica_and_says_that_it_is_held(rules, inc
 
     fires_throughout(rules, alert)
     only_ever(rules, n.GUILTY, "phase", phases)
-    held = "llama: it has just recovered, or a scrape has failed. The page is held for 150s."
+    held = "llama: it has just recovered, or a scrape has failed. The alert is held for 150s."
     rules.says(LOST + 15, alert, JUDGED if alert == BURN else POOL, description=held)
     rules.run()
 
@@ -77,7 +77,7 @@ def test_a_stall_outlasts_a_new_sidecars_first_look(rules):
 
 
 @pytest.mark.parametrize("incident", INCIDENTS)
-def test_a_page_ends_soon_after_its_sidecar_is_gone_for_good(rules, incident):
+def test_an_alert_ends_soon_after_its_sidecar_is_gone_for_good(rules, incident):
     alert, engine, _ = INCIDENTS[incident]
     rules.fleet.replica(alive=change(True, LOST, False), **engine)
 
@@ -86,7 +86,7 @@ def test_a_page_ends_soon_after_its_sidecar_is_gone_for_good(rules, incident):
     rules.run()
 
 
-def test_an_unnamed_models_page_ends_as_soon_as_it_answers(rules):
+def test_an_unnamed_models_alert_ends_as_soon_as_it_answers(rules):
     ready = 12 * MINUTE
     rules.fleet.replica("a", model=None, state="starting", alive=change(True, ready, False))
     rules.fleet.replica("b", alive=change(False, ready, True))
@@ -163,7 +163,7 @@ def test_a_slow_replica_that_is_unscraped_does_not_get_the_gateway_blamed(rules)
 
 
 @pytest.mark.parametrize(("every", "warns"), [(105, True), (10 * MINUTE, False)])
-def test_scrapes_that_fail_often_enough_to_hide_a_page_are_a_warning(tmp_path, every, warns):
+def test_scrapes_that_fail_often_enough_to_hide_an_outage_are_a_warning(tmp_path, every, warns):
     rules = RuleTest(tmp_path, ["ttft-warnings"], only="TTFTSidecarDown")
     rules.fleet.sidecar("a")
     rules.fleet.unscraped = {"a": range(45, 2 * END, every)}

@@ -26,7 +26,7 @@ def in_kubernetes(tmp_path):
     return RuleTest(tmp_path, ["ttft-budget", "ttft-kubernetes"])
 
 
-def test_a_page_names_the_share_the_budget_the_phase_and_the_cause(rules):
+def test_the_alert_names_the_share_the_budget_the_phase_and_the_cause(rules):
     rules.fleet.replica(slow=0.41, waiting=3, kv=0.97)
 
     rules.says(
@@ -84,7 +84,7 @@ def test_a_total_breach_after_an_hour_of_health_pages_within_three_minutes(rules
 
 
 @pytest.mark.parametrize("target", [0.5, 0.9, 0.999])
-def test_a_page_can_fire_at_any_target(rules, target):
+def test_the_alert_can_fire_at_any_target(rules, target):
     rules.fleet.replica(slow=change(0, BEGINS, 1), target=target)
     rules.fleet.replica("b", model="within", slow=0.9 * (1 - target), target=target)
 
@@ -143,7 +143,7 @@ def test_the_first_request_after_a_start_compiling_pages_nobody(rules):
     rules.run()
 
 
-def test_a_few_huge_prompts_are_no_stall_and_one_burst_is_no_page(rules):
+def test_a_few_huge_prompts_are_no_stall_and_one_burst_pages_nobody(rules):
     held, freed = 15 * MINUTE, 15 * MINUTE + 30
     rules.fleet.replica(
         rate=change(change(5, held, 0, until=freed), freed, 15, until=freed + 15),

@@ -49,7 +49,7 @@ def alert(name, model, severity="critical", **labels):
     }
 
 
-def test_one_incident_is_one_page(serve, stack, tmp_path):
+def test_one_incident_pages_once(serve, stack, tmp_path):
     hook = serve("ok")
     url = stack.enter_context(alertmanager_process(tmp_path, hook, group_wait="2s"))
     vantages = [{"vantage": vantage} for vantage in ("engine", "gateway", "client")]
@@ -65,13 +65,15 @@ def test_one_incident_is_one_page(serve, stack, tmp_path):
 
     post_json(f"{url}/api/v2/alerts", alerts)
 
-    wait_for(lambda: len(hook.seen) >= 12, what="five pages and a ticket, in two forms each")
+    wait_for(
+        lambda: len(hook.seen) >= 12, what="five paging alerts and a warning, in two forms each"
+    )
     assert sorted(
         [
             (a["labels"]["model_name"], a["labels"]["alertname"], a["labels"]["vantage"])
-            for a in page["alerts"]
+            for a in sent["alerts"]
         ]
-        for page in received(hook, "/ttft-page")
+        for sent in received(hook, "/ttft-page")
     ) == [
         [("<!here>", NO_REPLICA, "client")],
         [("pools", BURN, "engine")] * 2,
@@ -128,7 +130,7 @@ def hurried(folder):
     return folder
 
 
-def test_every_rule_evaluates_in_vmalert_and_pages_read_the_same(serve, stack, tmp_path):
+def test_every_rule_evaluates_in_vmalert_and_alerts_read_the_same(serve, stack, tmp_path):
     storage = stack.enter_context(victoria_metrics(tmp_path))
     store(storage, incidents())
     storage.flush()

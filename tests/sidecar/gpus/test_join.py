@@ -74,7 +74,7 @@ def engine_process(stack, tmp_path, save):
         (tmp_path / "dev").mkdir(exist_ok=True)
         files = [save("", f"dev/nvidia{name}") for name in ("ctl", *map(minor, devices))]
         script, pid_file = ROOT / "harness/simulators/gpu_engine.py", tmp_path / f"{port}"
-        arguments = [port, save(scrape_text(Rank()), f"page{port}"), save("x", library), pid_file]
+        arguments = [port, save(scrape_text(Rank()), f"scrape{port}"), save("x", library), pid_file]
         command = [sys.executable, "-I", script, *arguments, *files]
         stack.enter_context(running(command, tmp_path / "engine.log"))
         wait_for(lambda: get(f"http://127.0.0.1:{port}/metrics"))

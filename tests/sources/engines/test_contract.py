@@ -36,13 +36,13 @@ def test_every_adapter_has_a_sample():
 
 
 @each_sample
-def test_a_page_gives_what_its_own_sums_imply(sample, save):
+def test_a_scrape_gives_what_its_own_sums_imply(sample, save):
     assert read_scrape(sample.scrape_text()).engine == sample.kind
     assert_true_to(sample, explained(save(sample.scrape_text())))
 
 
 @each_sample
-def test_so_does_a_page_of_sums_and_counts_alone(sample, save):
+def test_so_does_a_scrape_of_sums_and_counts_alone(sample, save):
     assert_true_to(sample, explained(save(drop(sample.scrape_text(), "le=", "# "))))
 
 
@@ -58,8 +58,8 @@ def test_the_first_poll_is_a_baseline_and_later_ones_add_up(sample):
 
 @each_sample
 def test_after_a_restart_it_counts_from_zero(sample):
-    def started(page, at):
-        return re.sub(r"(?m)^(process_start_time_seconds) .*", rf"\1 {at}", page)
+    def started(text, at):
+        return re.sub(r"(?m)^(process_start_time_seconds) .*", rf"\1 {at}", text)
 
     before = [started(sample.scrape_text(times), 1e9) for times in (5, 5, 5, 5, 6)]
     after = [started(sample.scrape_text(times), 1.7e9 + 5) for times in (1, 2)]
@@ -75,9 +75,9 @@ def test_a_number_that_is_none_gives_no_wrong_one(sample):
         r"\1 NaN",
         sample.scrape_text(2),
     )
-    pages = [sample.scrape_text(1)] * 4 + [poisoned, sample.scrape_text(3)]
+    scrapes = [sample.scrape_text(1)] * 4 + [poisoned, sample.scrape_text(3)]
 
-    assert_true_to(sample, replayed(each_second(*pages))["models"][0], times=2)
+    assert_true_to(sample, replayed(each_second(*scrapes))["models"][0], times=2)
 
 
 @each_sample

@@ -91,7 +91,7 @@ def test_triton_without_its_histogram_says_which_flag_gives_it(serve):
     assert "histogram_latencies=true" in check.stdout
 
 
-@pytest.mark.parametrize("filter_gives", ["page", "nothing", "404"])
+@pytest.mark.parametrize("filter_gives", ["metrics", "nothing", "404"])
 def test_vllm_is_asked_for_what_is_read_where_it_allows_that(serve, filter_gives):
     text = scrape_text(Rank().serve())
 
@@ -99,11 +99,15 @@ def test_vllm_is_asked_for_what_is_read_where_it_allows_that(serve, filter_gives
         if "name" not in handler.path:
             return only_at("/metrics", text)(handler)
         return send(
-            handler, text if filter_gives == "page" else "", 404 if filter_gives == "404" else 200
+            handler,
+            text if filter_gives == "metrics" else "",
+            404 if filter_gives == "404" else 200,
         )
 
     engine = serve(answer)
     poller = Poller(metrics_address(engine.url), filtered=True)
 
     assert [poller.poll().body for _ in range(4)] == [text] * 4
-    assert sum("name" in seen.path for seen in engine.seen) == (3 if filter_gives == "page" else 1)
+    assert sum("name" in seen.path for seen in engine.seen) == (
+        3 if filter_gives == "metrics" else 1
+    )

@@ -31,18 +31,18 @@ def test_pools_of_one_model_are_never_added_up(serve, start_sidecar, save):
 
 
 def test_a_wait_for_kv_is_neither_a_queue_nor_a_stall():
-    rank, pages = Rank().serve(), []
+    rank, scrapes = Rank().serve(), []
     for second in range(60):
         if second % 8 == 7:  # four requests come to the end of an 8 s wait, and four more begin one
             rank.serve(4, queue=8)
         served = rank.values['request_success_total|finished_reason="length"']
         rank.set(waiting=4).values |= {DEFERRED: 4, EXTERNAL: 99 * served, COMPUTED: served}
-        pages.append(with_nixl(rank, [0.02] * served))
-    report = replayed(each_second(*pages))
+        scrapes.append(with_nixl(rank, [0.02] * served))
+    report = replayed(each_second(*scrapes))
 
     assert report["models"][0]["verdict"]["phase"] == "kv_transfer"
     assert report["models"][0]["backlog"]["deferred"] == 4
-    assert replayed(each_second(*pages[:7]))["engines"][0]["state"] == "ready"
+    assert replayed(each_second(*scrapes[:7]))["engines"][0]["state"] == "ready"
 
 
 def test_a_decode_workers_own_queue_is_still_its_own(save):

@@ -12,8 +12,8 @@ from harness.replays import each_second, explained, replayed
 from harness.simulators.vllm_metrics import Rank, Request, drop, scrape_text
 
 
-def only_at(pages):
-    return lambda h: send(h, pages.get(h.path, ""), 200 if h.path in pages else 404)
+def only_at(bodies):
+    return lambda h: send(h, bodies.get(h.path, ""), 200 if h.path in bodies else 404)
 
 
 def test_counts_that_disagree_give_each_mean_over_its_own_count(serve, start_sidecar, save):
@@ -40,7 +40,7 @@ def test_counts_that_disagree_give_each_mean_over_its_own_count(serve, start_sid
 
 
 @pytest.mark.parametrize("text", ["", "python_gc_collections_total 4.0\nprocess_open_fds 7.0\n"])
-def test_a_page_with_nothing_in_it_is_a_state_of_its_own_and_no_zeros(serve, start_sidecar, text):
+def test_a_scrape_with_nothing_in_it_is_a_state_of_its_own_and_no_zeros(serve, start_sidecar, text):
     sidecar = start_sidecar("--engine", serve(only_at({"/metrics": text})).url)
 
     seen = sidecar.until(lambda seen: seen.state == "unreadable")
@@ -48,7 +48,9 @@ def test_a_page_with_nothing_in_it_is_a_state_of_its_own_and_no_zeros(serve, sta
     assert not [sample for sample in seen.samples if "model_name" in sample.labels]
 
 
-def test_a_slow_page_is_read_once_at_a_time_however_many_scrape_us(serve, start_sidecar):
+def test_a_slow_metrics_endpoint_is_read_once_at_a_time_however_many_scrape_us(
+    serve, start_sidecar
+):
     reads, reading = [], threading.Event()
 
     def slowly(handler):
@@ -72,11 +74,11 @@ def test_a_slow_page_is_read_once_at_a_time_however_many_scrape_us(serve, start_
 
 @pytest.mark.parametrize("text", [sglang.scrape_text(sglang.TWO, groups=2), sglang.decode_worker()])
 def test_sglang_reads_the_same_with_a_colon_or_an_underscore(text):
-    pages = [sglang.scrape_text([]), *[text] * 5]
+    scrapes = [sglang.scrape_text([]), *[text] * 5]
 
-    rewritten = replayed(each_second(*(p.replace("sglang:", "sglang_") for p in pages)))
+    rewritten = replayed(each_second(*(s.replace("sglang:", "sglang_") for s in scrapes)))
 
-    assert rewritten == replayed(each_second(*pages))
+    assert rewritten == replayed(each_second(*scrapes))
     assert sum(model["requests"] for model in rewritten["models"]) == 2
 
 
@@ -90,14 +92,14 @@ def test_a_gauge_under_neither_of_its_names_is_absent_and_check_says_so(serve, s
 def test_unprefixed_names_behind_an_empty_array_take_the_configured_model(
     serve, start_sidecar, save
 ):
-    pages = {
+    bodies = {
         "/metrics": "[]",
         "/prometheus/metrics": tensorrt_llm.scrape_text(tensorrt_llm.TWO, ""),
     }
-    engine = serve(only_at(pages))
+    engine = serve(only_at(bodies))
     sidecar = start_sidecar("--config", save(f"engines: [{{url: '{engine.url}', model: chat}}]"))
     sidecar.until(lambda seen: seen("ttft_attributed_requests_total") == 0)
-    pages["/prometheus/metrics"] = tensorrt_llm.scrape_text(tensorrt_llm.TWO * 2, "")
+    bodies["/prometheus/metrics"] = tensorrt_llm.scrape_text(tensorrt_llm.TWO * 2, "")
 
     seen = sidecar.until(lambda seen: seen("ttft_attributed_requests_total"))
 

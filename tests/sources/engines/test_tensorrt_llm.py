@@ -14,7 +14,7 @@ from harness.simulators.metric_lines import line
 from harness.simulators.trtllm_metrics import scrape_text
 from harness.simulators.trtllm_server import TrtllmServe, entry, iteration
 from harness.simulators.vllm_metrics import T0, Rank, Request
-from harness.simulators.vllm_metrics import scrape_text as vllm_page
+from harness.simulators.vllm_metrics import scrape_text as vllm_scrape_text
 from ttft_exporter.model.readings import Record
 from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
 
@@ -56,7 +56,7 @@ def test_the_real_run_through_a_sidecar_that_drains_its_records(watched):
     reads = json.loads((RUN / "1.2.1-f4f425-perf-metrics-reads.json").read_text())
     trtllm, _, sidecar = watched("drain: [records]")
     a, b = reads["pair"][0]["entries"]
-    # A and B come in one page, so they must seem to have finished within one poll of each other.
+    # A and B come in one scrape, so they must seem to have finished within one poll of each other.
     a["perf_metrics"]["timing_metrics"] = {
         key: at + 2.84 for key, at in a["perf_metrics"]["timing_metrics"].items()
     }
@@ -64,7 +64,7 @@ def test_the_real_run_through_a_sidecar_that_drains_its_records(watched):
         ("baseline", reads["warmup"][0]["entries"], 1),
         ("final", [a, b], 3),
     ):
-        trtllm.page = (RUN / f"1.2.1-f4f425-{name}.prom").read_text()
+        trtllm.real_scrape = (RUN / f"1.2.1-f4f425-{name}.prom").read_text()
         trtllm.records += entries
         seen = sidecar.until(lambda seen, total=total: seen(EXACT) == total)
 
@@ -101,7 +101,7 @@ def test_saved_json_is_given_no_made_up_date_and_no_false_idleness(save):
 
 def test_unasked_it_empties_no_buffer_and_names_the_served_model(watched):
     trtllm, server, sidecar = watched()
-    assert sidecar.scrape().state == "ready"  # an empty page is a healthy idle server
+    assert sidecar.scrape().state == "ready"  # an empty scrape is a healthy idle server
     trtllm.finished += TWO
     seen = sidecar.until(lambda seen: seen("ttft_attributed_requests_total") == 2)
     check = ttft("check", "--engine", f"{server.url}/metrics")
@@ -126,7 +126,7 @@ def test_unasked_it_empties_no_buffer_and_names_the_served_model(watched):
 
 
 @pytest.mark.parametrize(("owner", "reads"), [("tensorrt_llm", 0), ("someone", 1)])
-def test_with_its_page_off_it_is_told_how_to_turn_it_on(watched, owner, reads):
+def test_with_its_metrics_off_it_is_told_how_to_turn_them_on(watched, owner, reads):
     _, server, sidecar = watched(has_metrics=False, owner=owner)
 
     assert sidecar.scrape().state == "unreadable"
@@ -271,11 +271,11 @@ def test_hits_are_zero_until_the_first_and_that_one_counts(save):
 
 def test_an_engine_replaced_by_another_kind_is_found_again(serve, start_sidecar):
     def vllm(handler):
-        is_page = handler.path.startswith("/metrics")
+        is_metrics = handler.path.startswith("/metrics")
         send(
             handler,
-            vllm_page(Rank(), started_at=time.time() // 1e6) if is_page else "",
-            200 if is_page else 404,
+            vllm_scrape_text(Rank(), started_at=time.time() // 1e6) if is_metrics else "",
+            200 if is_metrics else 404,
         )
 
     server = serve(vllm)

@@ -1,4 +1,4 @@
-"""Every naming and shape of vLLM's page gives the same answer."""
+"""Every naming and shape of vLLM's metrics gives the same answer."""
 
 import re
 
@@ -108,12 +108,12 @@ def test_v0_shows_histograms_late_and_its_first_request_counts_once():
         return drop(scrape_text(rank), *hidden).replace('engine="0",', "")
 
     rank, finishing = Rank(), (E2E, QUEUE, PREFILL, DECODE)
-    pages = [v0(rank, "time_to_first_token_seconds", *finishing)]
+    scrapes = [v0(rank, "time_to_first_token_seconds", *finishing)]
     rank.first_token(Request(queue=0.5))
-    pages.append(v0(rank, *finishing))
+    scrapes.append(v0(rank, *finishing))
     rank.finish(Request(queue=0.5))
 
-    result = replayed(each_second(*pages, v0(rank)))["models"][0]
+    result = replayed(each_second(*scrapes, v0(rank)))["models"][0]
 
     assert (result["requests"], result["budget"]["requests"]) == (1, 1)
     assert result["phases"] == pytest.approx(PHASES)

@@ -1,4 +1,4 @@
-"""TTFT budget: where a page lands."""
+"""TTFT budget: where a paging alert's link leads."""
 
 from typing import Any
 
@@ -21,28 +21,28 @@ _AREA_LOOKS = {
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
-    fleet = ModelScope(monitoring, one_role=True, one_model=True)
+    models = ModelScope(monitoring, one_role=True, one_model=True)
     rows = [
-        headline.first_screen(fleet),
-        _over_time(fleet),
-        causes.queue(fleet, collapsed=True),
-        causes.prefill(fleet, collapsed=True),
-        causes.decode(fleet, collapsed=True),
-        _outside(fleet),
-        _failures(fleet),
+        headline.first_screen(models),
+        _over_time(models),
+        causes.queue(models, collapsed=True),
+        causes.prefill(models, collapsed=True),
+        causes.decode(models, collapsed=True),
+        _outside(models),
+        _failures(models),
     ]
-    variables = [*selection.place_and_model(fleet), *selection.focus(fleet)]
+    variables = [*selection.place_and_model(models), *selection.focus(models)]
     question = "Is time to first token within budget, and if not, which phase is guilty?"
-    return frame.assemble(frame.BUDGET, question, fleet, variables, rows)
+    return frame.assemble(frame.BUDGET, question, models, variables, rows)
 
 
-def _over_time(fleet: ModelScope) -> Row:
-    empty = causes.unreported(fleet)
+def _over_time(models: ModelScope) -> Row:
+    empty = causes.unreported(models)
     phases = causes.stack(
-        fleet,
-        {phase.value: q.time_in(fleet, phase) for phase in Phase},
+        models,
+        {phase.value: q.time_in(models, phase) for phase in Phase},
         "Mean TTFT by phase (estimate)",
-        "Phases outside the engine are a probe's or a gateway's, stitched on.",
+        "Phases outside the engine are a probe's or a gateway's, added to the engine's.",
         width=2,
     )
     areas = graph(
@@ -53,7 +53,7 @@ def _over_time(fleet: ModelScope) -> Row:
             "s",
             empty,
         ),
-        q.areas(fleet),
+        q.areas(models),
         _AREA_LOOKS,
         stacked=True,
     )
@@ -66,8 +66,8 @@ def _over_time(fleet: ModelScope) -> Row:
             empty,
         ),
         {
-            "{{vantage}}": verdicts.over_by_vantage(fleet),
-            "allowed": fleet.limit(c.BUDGET_TARGET),
+            "{{vantage}}": verdicts.over_by_vantage(models),
+            "allowed": models.limit(c.BUDGET_TARGET),
         },
         {"allowed": styles.LIMIT},
     )
@@ -79,14 +79,14 @@ def _over_time(fleet: ModelScope) -> Row:
             "s",
             empty,
         ),
-        fleet.per("le").rate(c.FIRST_TOKEN, suffix="_bucket"),
-        verdicts.exemplars(fleet),
+        models.per("le").rate(c.FIRST_TOKEN, suffix="_bucket"),
+        verdicts.exemplars(models),
     )
-    lines = [Line(8, [phases, areas]), Line(8, [breaches, causes.quantiles(fleet), spread])]
+    lines = [Line(8, [phases, areas]), Line(8, [breaches, causes.quantiles(models), spread])]
     return Row("Since when? ${shown}", lines)
 
 
-def _outside(fleet: ModelScope) -> Row:
+def _outside(models: ModelScope) -> Row:
     symptoms = {
         Phase.NETWORK: "DNS, connect, TLS and one round trip. Bad: one location rises alone.",
         Phase.GATEWAY: "Auth, rate limits, routing and the gateway's queue; a probe needs "
@@ -97,14 +97,14 @@ def _outside(fleet: ModelScope) -> Row:
     panels = [
         graph(
             About(f"{phase.capitalize()} by location", symptom, "s", NO_PROBE),
-            {"probe {{location}}": q.probe_time(fleet.per("location"), phase)},
+            {"probe {{location}}": q.probe_time(models.per("location"), phase)},
         )
         for phase, symptom in symptoms.items()
     ]
     return Row("Outside the engine: is it the path?", [Line(HEIGHT, panels)], collapsed=True)
 
 
-def _failures(fleet: ModelScope) -> Row:
+def _failures(models: ModelScope) -> Row:
     probes = graph(
         About(
             "Failed at the client",
@@ -113,7 +113,7 @@ def _failures(fleet: ModelScope) -> Row:
             "percentunit",
             NO_PROBE,
         ),
-        {"{{outcome}}": q.failures(fleet, c.PROBE_REQUESTS)},
+        {"{{outcome}}": q.failures(models, c.PROBE_REQUESTS)},
     )
-    line = Line(HEIGHT, [*causes.traffic(fleet), probes])
+    line = Line(HEIGHT, [*causes.traffic(models), probes])
     return Row("Errors and timeouts: who got no token at all?", [line], collapsed=True)

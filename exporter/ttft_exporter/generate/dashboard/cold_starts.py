@@ -24,18 +24,18 @@ _COLD = styles.PHASES[Phase.COLD_START]
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
-    fleet, replicas = ModelScope(monitoring), ReplicaScope(monitoring)
+    models, replicas = ModelScope(monitoring), ReplicaScope(monitoring)
     rows = [
-        Row("", [Line(4, _headline(fleet, replicas)), Line(7, _steps(fleet, replicas))]),
-        Row("Each start", [Line(7, [_each_start(fleet, replicas)])]),
-        Row("How often, and who waited?", [Line(8, _over_time(fleet, replicas))]),
+        Row("", [Line(4, _headline(models, replicas)), Line(7, _steps(models, replicas))]),
+        Row("Each start", [Line(7, [_each_start(models, replicas)])]),
+        Row("How often, and who waited?", [Line(8, _over_time(models, replicas))]),
     ]
     question = "How long do engines take to start, and what does that cost in budget?"
-    variables = selection.place_and_model(fleet)
-    return frame.assemble(frame.COLD_STARTS, question, fleet, variables, rows, since="now-24h")
+    variables = selection.place_and_model(models)
+    return frame.assemble(frame.COLD_STARTS, question, models, variables, rows, since="now-24h")
 
 
-def _headline(fleet: ModelScope, replicas: ReplicaScope) -> list[Panel]:
+def _headline(models: ModelScope, replicas: ReplicaScope) -> list[Panel]:
     starts = r.risen(replicas, c.COLD_STARTS)
     counts = tile(
         About(
@@ -67,22 +67,22 @@ def _headline(fleet: ModelScope, replicas: ReplicaScope) -> list[Panel]:
         About(
             "Starting with no replica ready (estimate)",
             "For the worst pool. Every request in that time breaks the budget, unseen by the "
-            f"engine. Its cost is in the error budget of {fleet.monitoring.period_days} days, if "
+            f"engine. Its cost is in the error budget of {models.monitoring.period_days} days, if "
             "traffic is even. Bad: any; keep a replica warm.",
             "s",
             "None seen",
         ),
         {
-            "time": f"max({r.unserved_seconds(fleet)})",
-            "of the error budget": f"max({r.unserved_share_of_budget(fleet)})",
+            "time": f"max({r.unserved_seconds(models)})",
+            "of the error budget": f"max({r.unserved_share_of_budget(models)})",
         },
         {"of the error budget": {"unit": "percentunit", "decimals": 2}},
         width=7,
     )
-    return [counts, time, cost, headline.engines(fleet), headline.data(fleet, 4)]
+    return [counts, time, cost, headline.engines(models), headline.data(models, 4)]
 
 
-def _steps(fleet: ModelScope, replicas: ReplicaScope) -> list[Panel]:
+def _steps(models: ModelScope, replicas: ReplicaScope) -> list[Panel]:
     seconds = r.risen(replicas, c.COLD_START_STEP_SECONDS, "step")
     engine = bars(
         About(
@@ -101,15 +101,15 @@ def _steps(fleet: ModelScope, replicas: ReplicaScope) -> list[Panel]:
             "Of the pods that ran in the time range. Bad: scheduling, which is a wait for a GPU, "
             "or image_pull.",
             "s",
-            f"Needs kube-state-metrics, and a `pod` label on the sidecar's series. {fleet.hint}",
+            f"Needs kube-state-metrics, and a `pod` label on the sidecar's series. {models.hint}",
         ),
-        {"{{step}}": r.pod_steps(fleet)},
+        {"{{step}}": r.pod_steps(models)},
         dict.fromkeys(POD_STEPS, styles.coloured(styles.GREY)) | {"engine": _COLD},
     )
     return [engine, pod]
 
 
-def _each_start(fleet: ModelScope, replicas: ReplicaScope) -> Panel:
+def _each_start(models: ModelScope, replicas: ReplicaScope) -> Panel:
     about = About(
         f"The last start of each engine, newest {r.RANKED}",
         "Timed `about` means an estimate. The penalty is an estimate of the extra TTFT of the "
@@ -137,22 +137,22 @@ def _each_start(fleet: ModelScope, replicas: ReplicaScope) -> Panel:
         ),
         column("Penalty", c.COLD_START_PENALTY),
     ]
-    labels = frame.replica_columns(fleet)
+    labels = frame.replica_columns(models)
     # The steps need the room. Hidden columns still serve the link.
-    for label in (*fleet.group_by, "serving_role"):
+    for label in (*models.group_by, "serving_role"):
         labels[label] = (labels[label][0], styles.HIDDEN)
     return table(about, labels, columns, worst="Ready at")
 
 
-def _over_time(fleet: ModelScope, replicas: ReplicaScope) -> list[Panel]:
+def _over_time(models: ModelScope, replicas: ReplicaScope) -> list[Panel]:
     states = graph(
         About(
             "Replicas by state",
             "Bad: ready falls to nothing, or replicas keep going back to starting.",
             "none",
-            f"No engine. {fleet.hint}",
+            f"No engine. {models.hint}",
         ),
-        {"{{state}}": verdicts.engines(fleet.per("state"))},
+        {"{{state}}": verdicts.engines(models.per("state"))},
         styles.STATES,
         stacked=True,
     )
@@ -177,6 +177,6 @@ def _over_time(fleet: ModelScope, replicas: ReplicaScope) -> list[Panel]:
             "percentunit",
             "Needs a gateway's TTFT histogram in this Prometheus, and the gateway rules.",
         ),
-        {"{{model_name}}": grouped("max", ["model_name"], fleet.select(n.COLD_START_SHARE))},
+        {"{{model_name}}": grouped("max", ["model_name"], models.select(n.COLD_START_SHARE))},
     )
     return [states, starts, waited]

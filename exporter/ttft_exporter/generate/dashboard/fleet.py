@@ -16,24 +16,24 @@ _POOL = "{{model_name}} ({{serving_role}})"
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
-    fleet, replicas = ModelScope(monitoring), ReplicaScope(monitoring)
+    models, replicas = ModelScope(monitoring), ReplicaScope(monitoring)
     top = [
-        Line(8, [headline.budgets(fleet, 7), headline.data(fleet)]),
-        Line(8, [*_side_by_side(fleet), headline.engines(fleet, 2)]),
+        Line(8, [headline.budgets(models, 7), headline.data(models)]),
+        Line(8, [*_side_by_side(models), headline.engines(models, 2)]),
     ]
     rows = [
         Row("", top),
-        Row("Which replicas are slow?", [Line(9, [_ranking(fleet, replicas)])]),
+        Row("Which replicas are slow?", [Line(9, [_ranking(models, replicas)])]),
         Row("Is the load spread evenly?", [Line(8, _imbalance(replicas))]),
-        Row("Prefill and decode pools: which one is short?", [Line(8, _pools(fleet))], True),
+        Row("Prefill and decode pools: which one is short?", [Line(8, _pools(models))], True),
     ]
     question = "Which models and replicas are slow to their first token?"
-    return frame.assemble(frame.FLEET, question, fleet, selection.place_and_model(fleet), rows)
+    return frame.assemble(frame.FLEET, question, models, selection.place_and_model(models), rows)
 
 
-def _side_by_side(fleet: ModelScope) -> list[Panel]:
-    pools, empty = fleet.per(*POOL), causes.unreported(fleet)
-    each = verdicts.each_budget(fleet)
+def _side_by_side(models: ModelScope) -> list[Panel]:
+    pools, empty = models.per(*POOL), causes.unreported(models)
+    each = verdicts.each_budget(models)
     burn = f"{verdicts.over(each, q.ENGINE)} / {each.limit(c.BUDGET_TARGET)}"
     return [
         graph(
@@ -55,7 +55,7 @@ def _side_by_side(fleet: ModelScope) -> list[Panel]:
     ]
 
 
-def _ranking(fleet: ModelScope, replicas: ReplicaScope) -> Panel:
+def _ranking(models: ModelScope, replicas: ReplicaScope) -> Panel:
     about = About(
         f"The {r.RANKED} slowest replicas, and any that is stalled",
         "Means over the time range; waiting and KV are at its end. Bad: one far above the others "
@@ -65,7 +65,7 @@ def _ranking(fleet: ModelScope, replicas: ReplicaScope) -> Panel:
     )
     now = r.slowest(replicas)
     scope = now.over_range()
-    labels = frame.replica_columns(fleet) | {"state": ("State", styles.STATE_CELL)}
+    labels = frame.replica_columns(models) | {"state": ("State", styles.STATE_CELL)}
     columns = [
         Column("TTFT", q.mean(scope, c.FIRST_TOKEN), "s"),
         Column("Queue", q.engine_time(scope, Phase.QUEUE), "s"),
@@ -99,8 +99,8 @@ def _imbalance(replicas: ReplicaScope) -> list[Panel]:
     ]
 
 
-def _pools(fleet: ModelScope) -> list[Panel]:
-    pools = fleet.per(*POOL).only(POOL, verdicts.split_pools(fleet))
+def _pools(models: ModelScope) -> list[Panel]:
+    pools = models.per(*POOL).only(POOL, verdicts.split_pools(models))
     empty = "No prefill or decode pool. If there is one, give its engines a serving_role."
     measures = {
         "Waiting": (

@@ -39,23 +39,23 @@ class Row(NamedTuple):
 def assemble(
     uid: str,
     description: str,
-    fleet: ModelScope,
+    models: ModelScope,
     variables: Sequence[Variable],
     rows: Sequence[Row],
     since: str = "now-1h",
 ) -> dict[str, Any]:
-    board = dashboard.Dashboard(TITLES[uid]).uid(uid).description(description).readonly()
-    board.tags(["ttft-exporter"]).tooltip(model.DashboardCursorSync.CROSSHAIR)
-    board.time(since, "now").refresh("1m")
+    made = dashboard.Dashboard(TITLES[uid]).uid(uid).description(description).readonly()
+    made.tags(["ttft-exporter"]).tooltip(model.DashboardCursorSync.CROSSHAIR)
+    made.time(since, "now").refresh("1m")
     source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
     for variable in (source, *map(_variable, variables)):
-        board.with_variable(variable)
+        made.with_variable(variable)
     for other, title in TITLES.items():
         if other != uid:
             link = dashboard.DashboardLink(title).type(model.DashboardLinkType.LINK)
-            board.link(link.url(f"/d/{other}").keep_time(True).include_vars(True))
-    document = sdk.as_json(board)
-    document["annotations"] = {"list": _annotations(fleet)}
+            made.link(link.url(f"/d/{other}").keep_time(True).include_vars(True))
+    document = sdk.as_json(made)
+    document["annotations"] = {"list": _annotations(models)}
     document["panels"] = list(_placed(rows))
     for link in document["links"]:
         link.pop("placement", None)  # it would hide the link in a menu
@@ -65,9 +65,9 @@ def assemble(
     return document
 
 
-def link_from_row(uid: str, fleet: ModelScope, labels: Mapping[str, str]) -> str:
+def link_from_row(uid: str, models: ModelScope, labels: Mapping[str, str]) -> str:
     """To a dashboard, with the time range, and with each variable set from a label of the row."""
-    labels = {name: name for name in fleet.group_by} | dict(labels)
+    labels = {name: name for name in models.group_by} | dict(labels)
     settings = [
         f"var-{name}=${{__data.fields.{label}:percentencode}}" for name, label in labels.items()
     ]
@@ -75,27 +75,27 @@ def link_from_row(uid: str, fleet: ModelScope, labels: Mapping[str, str]) -> str
 
 
 def pool_columns(
-    fleet: ModelScope, model_look: styles.Style
+    models: ModelScope, model_look: styles.Style
 ) -> dict[str, tuple[str, styles.Style]]:
     """The first columns of a table: each label's title and look."""
     return {
         "model_name": ("Model", {**model_look, "custom.minWidth": 230}),
         **{
             label: (label.replace("_", " ").capitalize(), {"custom.minWidth": 100})
-            for label in fleet.group_by
+            for label in models.group_by
         },
         "serving_role": ("Pool", {}),
     }
 
 
-def replica_columns(fleet: ModelScope) -> dict[str, tuple[str, styles.Style]]:
+def replica_columns(models: ModelScope) -> dict[str, tuple[str, styles.Style]]:
     link = link_from_row(
-        REPLICA, fleet, {"model": "model_name", "instance": "instance", "target": "target"}
+        REPLICA, models, {"model": "model_name", "instance": "instance", "target": "target"}
     )
     return {
         "instance": ("Sidecar", {**styles.linked("Open this replica", link), **styles.wide(140)}),
         "target": ("Engine", styles.wide(130)),
-        **pool_columns(fleet, {}),
+        **pool_columns(models, {}),
     }
 
 
@@ -115,7 +115,7 @@ def _variable(variable: Variable) -> Any:
     return made
 
 
-def _annotations(fleet: ModelScope) -> list[dict[str, Any]]:
+def _annotations(models: ModelScope) -> list[dict[str, Any]]:
     def annotation(name: str, colour: str, **query: Any) -> dict[str, Any]:
         made = sdk.as_json(
             dashboard.AnnotationQuery().name(name).icon_color(colour).datasource(sdk.SOURCE)
@@ -124,11 +124,11 @@ def _annotations(fleet: ModelScope) -> list[dict[str, Any]]:
         return made | {"enable": True, "step": "60s", "textFormat": "{{model_name}}", **query}
 
     return [
-        annotation("Alerts", styles.BAD, expr=alerts(fleet), titleFormat="{{alertname}}"),
+        annotation("Alerts", styles.BAD, expr=alerts(models), titleFormat="{{alertname}}"),
         annotation(
             "Cold starts",
             COLOURS[Phase.COLD_START],
-            expr=starts(fleet),
+            expr=starts(models),
             titleFormat="A cold start ended",
             useValueForTime=True,
         ),

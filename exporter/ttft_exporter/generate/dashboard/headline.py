@@ -41,14 +41,14 @@ _WATERFALL = {
 }
 
 
-def first_screen(fleet: ModelScope) -> Row:
-    tiles = [_verdict(fleet), _guilty(fleet), _overrun(fleet), _over(fleet), _left(fleet)]
-    tiles.append(engines(fleet, width=3))
-    below = [budgets(fleet.all_models(), width=7), data(fleet)]
-    return Row("", [Line(4, tiles), Line(8, _waterfalls(fleet)), Line(6, below)])
+def first_screen(models: ModelScope) -> Row:
+    tiles = [_verdict(models), _guilty(models), _overrun(models), _over(models), _left(models)]
+    tiles.append(engines(models, width=3))
+    below = [budgets(models.all_models(), width=7), data(models)]
+    return Row("", [Line(4, tiles), Line(8, _waterfalls(models)), Line(6, below)])
 
 
-def _verdict(fleet: ModelScope) -> Panel:
+def _verdict(models: ModelScope) -> Panel:
     about = About(
         "Verdict",
         "On the worst of the selected budgets, whose model it names. All but the table is of "
@@ -60,19 +60,19 @@ def _verdict(fleet: ModelScope) -> Panel:
         "No verdict",
     )
     look = {**styles.coloured(GREY), **styles.worded(_STANDINGS)}
-    queries = {"{{model_name}}": verdicts.standing(fleet)}
+    queries = {"{{model_name}}": verdicts.standing(models)}
     return tile(about, queries, look=look, filled=True, text=Text.STACKED, width=5)
 
 
-def _guilty(fleet: ModelScope) -> Panel:
+def _guilty(models: ModelScope) -> Panel:
     about = About(
         "Guilty phase (estimate)",
-        "The phase that took slow requests furthest past its own budget, as a page names it; "
+        "The phase that took slow requests furthest past its own budget, as an alert names it; "
         "exact with records. None is named while the budget holds. Bad: any. Open its row below.",
         "none",
         "None named",
     )
-    blamed = verdicts.renamed(verdicts.blamed(fleet), _NOT_SPLIT)
+    blamed = verdicts.renamed(verdicts.blamed(models), _NOT_SPLIT)
     # A tile that shows names has no text for an empty result.
     queries = {"{{phase}}": f"{blamed} or on () {q.named('vector(0)', 'phase', 'none named')}"}
     looks = {text: styles.coloured(colour) for text, colour in _GUILTY.values()}
@@ -80,7 +80,7 @@ def _guilty(fleet: ModelScope) -> Panel:
     return tile(about, queries, looks, look=look, filled=True, text=Text.NAME, width=4)
 
 
-def _overrun(fleet: ModelScope) -> Panel:
+def _overrun(models: ModelScope) -> Panel:
     about = About(
         "Largest overrun (estimate)",
         "That phase's share of the time by which slow requests overran. Until they finish, a long "
@@ -88,24 +88,24 @@ def _overrun(fleet: ModelScope) -> Panel:
         "percentunit",
         "None known",
     )
-    whole_range = verdicts.guilty(verdicts.of_worst(fleet).over_range())
+    whole_range = verdicts.guilty(verdicts.of_worst(models).over_range())
     queries = {
-        "{{phase}}, last 5 min": verdicts.renamed(verdicts.guilty_now(fleet), _NOT_SPLIT),
-        "{{cause}}": verdicts.queue_cause(fleet),
+        "{{phase}}, last 5 min": verdicts.renamed(verdicts.guilty_now(models), _NOT_SPLIT),
+        "{{cause}}": verdicts.queue_cause(models),
         "{{phase}}, whole range": verdicts.renamed(whole_range, _NOT_SPLIT),
     }
     look = {**styles.coloured(NEUTRAL), **styles.worded(_BASES), "decimals": 0}
     return tile(about, queries, look=look, width=5)
 
 
-def _over(fleet: ModelScope) -> Panel:
+def _over(models: ModelScope) -> Panel:
     about = About(
         "Over budget (estimate)",
         "The share of requests. Bad: more than is allowed.",
         "percentunit",
         "Not known",
     )
-    worst = verdicts.of_worst(fleet)
+    worst = verdicts.of_worst(models)
     queries = {
         "last 5 min": verdicts.over(worst),
         "whole range": verdicts.over(worst.over_range()),
@@ -114,8 +114,8 @@ def _over(fleet: ModelScope) -> Panel:
     return tile(about, queries, look={**styles.coloured(NEUTRAL), "decimals": 1}, width=4)
 
 
-def _left(fleet: ModelScope) -> Panel:
-    days = fleet.monitoring.period_days
+def _left(models: ModelScope) -> Panel:
+    days = models.monitoring.period_days
     about = About(
         "Error budget left",
         f"Of the slow requests that are allowed in {days} days, or in as much of that as has been "
@@ -123,22 +123,22 @@ def _left(fleet: ModelScope) -> Panel:
         "percentunit",
         "Unknown",
     )
-    queries = {f"of {days} days": verdicts.budget_left(verdicts.of_worst(fleet))}
+    queries = {f"of {days} days": verdicts.budget_left(verdicts.of_worst(models))}
     return tile(about, queries, look=_LEFT, text=Text.STACKED, width=3)
 
 
-def engines(fleet: ModelScope, width: int = 4) -> Panel:
+def engines(models: ModelScope, width: int = 4) -> Panel:
     about = About(
         "Engines",
         "In every pool, by state. Bad: stalled, down or unreadable.",
         "none",
         "None known",
     )
-    queries = {"{{state}}": verdicts.engines(fleet.all_roles().per("state"))}
+    queries = {"{{state}}": verdicts.engines(models.all_roles().per("state"))}
     return tile(about, queries, styles.STATES, width=width)
 
 
-def data(fleet: ModelScope, width: int = 1) -> Panel:
+def data(models: ModelScope, width: int = 1) -> Panel:
     about = About(
         "Data",
         "Why other panels may be empty. Bad: the recording rules are missing; load every file "
@@ -147,17 +147,17 @@ def data(fleet: ModelScope, width: int = 1) -> Panel:
         "The data source does not answer",
     )
     look = {**styles.coloured(NEUTRAL), **styles.worded(_DATA)}
-    return tile(about, {"data": verdicts.data(fleet)}, look=look, text=Text.NOTE, width=width)
+    return tile(about, {"data": verdicts.data(models)}, look=look, text=Text.NOTE, width=width)
 
 
-def _waterfalls(fleet: ModelScope) -> list[Panel]:
+def _waterfalls(models: ModelScope) -> list[Panel]:
     typical = About(
         "Typical request (estimate)",
         "The mean over the time range for the verdict's model. Phases outside the engine appear "
-        "with a probe or a gateway's metrics, and are stitched on. "
+        "with a probe or a gateway's metrics, and are added to the engine's. "
         "Bad: the total nears the budget.",
         "s",
-        f"No request finished. {fleet.hint}",
+        f"No request finished. {models.hint}",
     )
     slow = About(
         "Slow request (estimate)",
@@ -165,28 +165,28 @@ def _waterfalls(fleet: ModelScope) -> list[Panel]:
         "Only the budget shows if none has finished. Bad: the bar that has outgrown its twin in "
         "the typical request.",
         "s",
-        f"No slow request finished. {fleet.hint}",
+        f"No slow request finished. {models.hint}",
     )
     return [
-        bars(typical, verdicts.typical(fleet), _WATERFALL),
-        bars(slow, verdicts.slow(fleet), _WATERFALL),
+        bars(typical, verdicts.typical(models), _WATERFALL),
+        bars(slow, verdicts.slow(models), _WATERFALL),
     ]
 
 
-def budgets(fleet: ModelScope, width: int = 1) -> Panel:
+def budgets(models: ModelScope, width: int = 1) -> Panel:
     about = About(
         "Every budget, in every pool, from every vantage (estimate)",
         "Burn is the share of requests over budget divided by the share allowed; now means the "
         "last 5 minutes, and left is of the error budget. Bad: burn above 1. Click a model to "
         "make that line the verdict.",
         "none",
-        f"No requests. {fleet.hint}",
+        f"No requests. {models.hint}",
     )
-    each = verdicts.each_budget(fleet)
+    each = verdicts.each_budget(models)
     link = frame.link_from_row(
-        frame.BUDGET, fleet, {"model": "model_name", "role": "serving_role", "vantage": "vantage"}
+        frame.BUDGET, models, {"model": "model_name", "role": "serving_role", "vantage": "vantage"}
     )
-    labels = frame.pool_columns(fleet, styles.linked("Judge this one", link)) | {
+    labels = frame.pool_columns(models, styles.linked("Judge this one", link)) | {
         "budget": ("Budget", {}),
         "vantage": ("Seen from", {}),
         "phase": (

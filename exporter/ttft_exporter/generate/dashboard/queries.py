@@ -51,10 +51,10 @@ def probes(scope: QueryScope) -> str:
     return scope.rate(c.PROBE_FIRST_TOKEN, suffix="_count")
 
 
-def outside(fleet: ModelScope, *phases: Phase) -> str:
+def outside(models: ModelScope, *phases: Phase) -> str:
     """Each of these phases' means: a probe's, or where none sees the gateway, the gateway's own."""
-    each = fleet.per("phase")
-    probed = for_each(each.rate(c.PROBE_PHASE_SECONDS, one_of(phases)), probes(fleet))
+    each = models.per("phase")
+    probed = for_each(each.rate(c.PROBE_PHASE_SECONDS, one_of(phases)), probes(models))
     if not {Phase.GATEWAY, Phase.COLD_START} & set(phases):
         return probed
 
@@ -63,10 +63,10 @@ def outside(fleet: ModelScope, *phases: Phase) -> str:
         return grouped("sum", scope.by, rates + scope.among)
 
     seconds = gateways(each, n.GATEWAY_PHASE_RATE, one_of(phases))
-    own = for_each(seconds, gateways(fleet, n.GATEWAY_RATE))
+    own = for_each(seconds, gateways(models, n.GATEWAY_RATE))
     return either(
         probed,
-        f"{own} >= 0 unless on () {fleet.rate(c.PROBE_PHASE_SECONDS, one_of([Phase.GATEWAY]))}",
+        f"{own} >= 0 unless on () {models.rate(c.PROBE_PHASE_SECONDS, one_of([Phase.GATEWAY]))}",
     )
 
 
@@ -74,11 +74,11 @@ def for_each(seconds: str, requests: str) -> str:
     return f"{seconds} / on () group_left () ({requests} > 0)"
 
 
-def time_in(fleet: ModelScope, *phases: Phase) -> str:
-    """Stitches means: the engine's own phases, and those around it."""
+def time_in(models: ModelScope, *phases: Phase) -> str:
+    """Adds up means: the engine's own phases, and those around it."""
     inner, outer = ([phase for phase in phases if phase in side] for side in (INSIDE, OUTSIDE))
-    parts = [engine_time(fleet, *inner)] if inner else []
-    parts += [f"sum({outside(fleet, *outer)})"] if outer else []
+    parts = [engine_time(models, *inner)] if inner else []
+    parts += [f"sum({outside(models, *outer)})"] if outer else []
     return parts[0] if len(parts) == 1 else added(*parts)
 
 

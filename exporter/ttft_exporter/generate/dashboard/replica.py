@@ -18,7 +18,7 @@ _NO_GPU = "No GPU is known to be this engine's, or it lacks this reading. `ttft 
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
-    fleet, one = ModelScope(monitoring), ReplicaScope(monitoring, just_one=True)
+    models, one = ModelScope(monitoring), ReplicaScope(monitoring, just_one=True)
     phases = {phase.value: q.engine_time(one, phase) for phase in q.INSIDE}
     stack = causes.stack(one, phases, "Mean TTFT by phase", "The phases add up to its TTFT.")
     rows = [
@@ -30,9 +30,9 @@ def build(monitoring: Monitoring) -> dict[str, Any]:
         Row("GPUs: is the hardware holding it back?", _gpus(one)),
         Row("The sidecar: can these figures be trusted?", [Line(HEIGHT, _sidecar(one))]),
     ]
-    variables = [*selection.place_and_model(fleet), *selection.replica(ReplicaScope(monitoring))]
+    variables = [*selection.place_and_model(models), *selection.replica(ReplicaScope(monitoring))]
     question = "Why is this one engine slow to its first token?"
-    return frame.assemble(frame.REPLICA, question, fleet, variables, rows)
+    return frame.assemble(frame.REPLICA, question, models, variables, rows)
 
 
 def _headline(one: ReplicaScope) -> list[Panel]:

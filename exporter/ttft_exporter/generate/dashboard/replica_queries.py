@@ -99,21 +99,21 @@ def short_names(query: str) -> str:
     return f'label_replace({query}, "gpu", "$1", "gpu", "(.{{12}}).*")'
 
 
-def unserved_seconds(fleet: ModelScope) -> str:
+def unserved_seconds(models: ModelScope) -> str:
     """For each pool, the time with a replica on its way up and none ready."""
-    pools = fleet.per(*fleet.group_by, *POOL)
+    pools = models.per(*models.group_by, *POOL)
     unserved = f"{verdicts.engines(pools, 'starting')} unless {verdicts.engines(pools, 'ready')}"
     return f"{_STEP_SECONDS} * count_over_time(({unserved})[{RANGE}:{_STEP_SECONDS}s])"
 
 
-def unserved_share_of_budget(fleet: ModelScope) -> str:
-    pools = fleet.per(*fleet.group_by, *POOL)
-    allowed = f"{fleet.monitoring.period_days * 86400} * {verdicts.allowed(pools, q.ENGINE)}"
-    return f"{unserved_seconds(fleet)} / ({allowed})"
+def unserved_share_of_budget(models: ModelScope) -> str:
+    pools = models.per(*models.group_by, *POOL)
+    allowed = f"{models.monitoring.period_days * 86400} * {verdicts.allowed(pools, q.ENGINE)}"
+    return f"{unserved_seconds(models)} / ({allowed})"
 
 
-def pod_steps(fleet: ModelScope) -> str:
-    return f"avg by (step) (last_over_time({fleet.select(n.POD_START_STEP)}[{RANGE}]))"
+def pod_steps(models: ModelScope) -> str:
+    return f"avg by (step) (last_over_time({models.select(n.POD_START_STEP)}[{RANGE}]))"
 
 
 def gpu(scope: ReplicaScope, gauge: c.Metric) -> str:

@@ -17,12 +17,12 @@ class Variable(NamedTuple):
     pattern: str = ""  # picks a computed value out of a query's result; nobody chooses it
 
 
-def place_and_model(fleet: ModelScope) -> list[Variable]:
+def place_and_model(models: ModelScope) -> list[Variable]:
     """From raw series, so that they fill even when the recording rules are missing."""
     names = f'__name__=~"{c.ENGINE_INFO}|{c.PROBE_REQUESTS}"'
     variables = []
-    for index, label in enumerate((*fleet.group_by, "model_name")):
-        known = series("", names, fleet.monitoring.selector, *fleet.place[:index])
+    for index, label in enumerate((*models.group_by, "model_name")):
+        known = series("", names, models.monitoring.selector, *models.place[:index])
         name = "model" if label == "model_name" else label
         about = f"The label {label}. All includes series without it."
         title = name.replace("_", " ").capitalize()
@@ -30,11 +30,11 @@ def place_and_model(fleet: ModelScope) -> list[Variable]:
     return variables
 
 
-def focus(fleet: ModelScope) -> list[Variable]:
+def focus(models: ModelScope) -> list[Variable]:
     """Models with different budgets cannot share a verdict or a stack, so one is shown."""
-    fleet = fleet.all_models()
-    engines = ReplicaScope(fleet.monitoring).select(c.ENGINE_INFO)
-    judged = fleet.all_roles().select(recorded.rate_of(c.BUDGET_REQUESTS))
+    models = models.all_models()
+    engines = ReplicaScope(models.monitoring).select(c.ENGINE_INFO)
+    judged = models.all_roles().select(recorded.rate_of(c.BUDGET_REQUESTS))
     pools = "Prefill and decode pools are never added up; `both` is an engine that does both."
     vantages = "Whose TTFT the verdict is about: the engine's, the gateway's or a probe's (client)."
     return [
@@ -43,7 +43,7 @@ def focus(fleet: ModelScope) -> list[Variable]:
         Variable(
             "shown",
             "Shown",
-            f"query_result({verdicts.worst_model(fleet)})",
+            f"query_result({verdicts.worst_model(models)})",
             "Of the selected models, the one in the worst state.",
             many=False,
             pattern=r'/^\{model_name="(.*)"\} /',
@@ -60,18 +60,18 @@ def replica(replicas: ReplicaScope) -> list[Variable]:
     ]
 
 
-def alerts(fleet: ModelScope) -> str:
+def alerts(models: ModelScope) -> str:
     """An alert that is about no one model shows for all."""
-    model = "shown" if fleet.one_model else "model"
-    labels = [*((label, label) for label in fleet.group_by), ("model_name", model)]
+    model = "shown" if models.one_model else "model"
+    labels = [*((label, label) for label in models.group_by), ("model_name", model)]
     about = (chosen(label, variable, or_absent=True) for label, variable in labels)
     firing = series("ALERTS", 'alertname=~"TTFT.+"', 'alertstate="firing"', *about)
     return f"max by (alertname, model_name) ({firing})"
 
 
-def starts(fleet: ModelScope) -> str:
+def starts(models: ModelScope) -> str:
     """When each ended, in milliseconds."""
-    ready_at = fleet.select(recorded.READY_AT, has_role=False)
+    ready_at = models.select(recorded.READY_AT, has_role=False)
     return f"max by (model_name) ({ready_at}) * 1000 > $__from"
 
 

@@ -49,12 +49,12 @@ class Data(IntEnum):
     NO_SIDECAR = 2
 
 
-def keys(fleet: ModelScope) -> tuple[str, ...]:
-    return (*fleet.group_by, *POOL, "budget", "vantage")
+def keys(models: ModelScope) -> tuple[str, ...]:
+    return (*models.group_by, *POOL, "budget", "vantage")
 
 
-def each_budget(fleet: ModelScope) -> ModelScope:
-    return fleet.all_roles().per(*keys(fleet))
+def each_budget(models: ModelScope) -> ModelScope:
+    return models.all_roles().per(*keys(models))
 
 
 def over(scope: ModelScope, match: str = "") -> str:
@@ -79,9 +79,9 @@ def budget_left(scope: ModelScope) -> str:
     return grouped("min", scope.by, scope.select(n.ERROR_BUDGET_LEFT) + scope.among)
 
 
-def worst(fleet: ModelScope) -> str:
+def worst(models: ModelScope) -> str:
     """The budget that burns fastest, over the time range or at its end."""
-    each = each_budget(fleet)
+    each = each_budget(models)
 
     def share(scope: ModelScope) -> str:
         # A hair less breaks ties by traffic, so that all panels pick the same when none burns.
@@ -93,13 +93,13 @@ def worst(fleet: ModelScope) -> str:
     return f"topk(1, {burns} unless {allowed(each, _OTHER_POOLS)})"
 
 
-def of_worst(fleet: ModelScope) -> ModelScope:
-    return fleet.all_roles().only(keys(fleet), worst(fleet))
+def of_worst(models: ModelScope) -> ModelScope:
+    return models.all_roles().only(keys(models), worst(models))
 
 
-def standing(fleet: ModelScope) -> str:
+def standing(models: ModelScope) -> str:
     """One Standing, labelled with its model. A silent engine breaks no budget, so it goes first."""
-    each = each_budget(fleet)
+    each = each_budget(models)
     now, whole = (f"{burn(scope, VANTAGE)} > 1 + 1e-9" for scope in (each, each.over_range()))
     judged = q.either(
         f"0 * ({now}) + {Standing.OVER:d}",
@@ -107,27 +107,27 @@ def standing(fleet: ModelScope) -> str:
         f"0 * ({whole}) + {Standing.WAS_OVER:d}",
         f"0 * {each.over_range().rate(c.BUDGET_REQUESTS, VANTAGE)}",
     )
-    stalled = engines(fleet.per("model_name"), "stalled")
-    pools = fleet.per(*fleet.group_by, *POOL)
+    stalled = engines(models.per("model_name"), "stalled")
+    pools = models.per(*models.group_by, *POOL)
     unserved = f"{engines(pools, 'starting|down|unreadable')} unless {engines(pools, 'ready')}"
     return (
         f"topk(1, 0 * {stalled} + {Standing.STALLED:d})"
-        f" or on () (({judged}) > 1 and {worst(fleet)})"
+        f" or on () (({judged}) > 1 and {worst(models)})"
         f" or on () topk(1, 0 * ({unserved}) + {Standing.NO_ENGINE:d})"
-        f" or on () (({judged}) and {worst(fleet)})"
+        f" or on () (({judged}) and {worst(models)})"
     )
 
 
-def over_by_vantage(fleet: ModelScope) -> str:
-    each = each_budget(fleet)
+def over_by_vantage(models: ModelScope) -> str:
+    each = each_budget(models)
     other_pools = each.rate(c.BUDGET_REQUESTS, _OTHER_POOLS)
     return f"max by (vantage) ({over(each)} unless {other_pools})"
 
 
-def worst_model(fleet: ModelScope) -> str:
+def worst_model(models: ModelScope) -> str:
     """Failing a verdict, as when nothing was asked of it, any model that has an engine."""
-    idle = f"topk(1, {engines(fleet.per('model_name'))})"
-    return f"group by (model_name) (({standing(fleet)}) or on () {idle})"
+    idle = f"topk(1, {engines(models.per('model_name'))})"
+    return f"group by (model_name) (({standing(models)}) or on () {idle})"
 
 
 def broken(scope: ModelScope) -> str:
@@ -135,10 +135,10 @@ def broken(scope: ModelScope) -> str:
     return q.either(*(f"{burn(each)} > 1 + 1e-9" for each in (scope, scope.over_range())))
 
 
-def blamed(fleet: ModelScope) -> str:
+def blamed(models: ModelScope) -> str:
     """The guilty phase of the worst budget, if that is broken: now, or else over the range."""
-    scope, each = of_worst(fleet), each_budget(fleet)
-    phase = f"({guilty_now(fleet)}) or on () {guilty(scope.over_range())}"
+    scope, each = of_worst(models), each_budget(models)
+    phase = f"({guilty_now(models)}) or on () {guilty(scope.over_range())}"
     return f"({phase}) and on () (({broken(each)} or {queued(each)}){scope.among})"
 
 
@@ -149,9 +149,9 @@ def guilty(scope: ModelScope) -> str:
     return f"{largest} / ignoring (phase) group_left () {scope.rate(c.OVERRUN)}"
 
 
-def guilty_now(fleet: ModelScope) -> str:
-    """As a page names it. Where no overrun is known yet, the value is a Basis and not a share."""
-    scope = of_worst(fleet)
+def guilty_now(models: ModelScope) -> str:
+    """As an alert names it. Where no overrun is known yet, the value is a Basis and not a share."""
+    scope = of_worst(models)
     early = q.either(
         *(
             f"""{basis:d} * {scope.select(n.GUILTY, f'basis="{basis.name.lower()}"')}"""
@@ -161,10 +161,10 @@ def guilty_now(fleet: ModelScope) -> str:
     return f"max by (phase) (({early}){scope.among}) or on () {guilty(scope)}"
 
 
-def queue_cause(fleet: ModelScope) -> str:
-    scope = of_worst(fleet)
+def queue_cause(models: ModelScope) -> str:
+    scope = of_worst(models)
     queue = scope.select(n.GUILTY, q.ENGINE, f'phase="{Phase.QUEUE}"') + scope.among
-    pool = ", ".join((*fleet.group_by, *POOL))
+    pool = ", ".join((*models.group_by, *POOL))
     cause = f"{scope.select(n.QUEUE_CAUSE)} and on ({pool}) ({queue})"
     return f"{Basis.SIGNS:d} * group by (cause) ({cause})"
 
@@ -174,38 +174,38 @@ def renamed(guilty_phase: str, name: str) -> str:
     return f'label_replace({guilty_phase}, "phase", "{name}", "phase", "{Phase.UNATTRIBUTED}")'
 
 
-def typical(fleet: ModelScope) -> dict[str, str]:
-    model = fleet.over_range()
+def typical(models: ModelScope) -> dict[str, str]:
+    model = models.over_range()
     inside = model.per("phase").rate(c.PHASE_SECONDS)
     requests = model.rate(c.ATTRIBUTED)
     # Without the engine's part, the few phases around it would pass for a whole request.
     around = f"({q.outside(model, *q.OUTSIDE)}) and on () {requests} > 0"
-    return _waterfall(fleet, q.either(q.for_each(inside, requests), around))
+    return _waterfall(models, q.either(q.for_each(inside, requests), around))
 
 
-def slow(fleet: ModelScope) -> dict[str, str]:
+def slow(models: ModelScope) -> dict[str, str]:
     """The mean of the requests that broke the worst budget, as their own vantage saw them."""
-    scope = of_worst(fleet).over_range()
+    scope = of_worst(models).over_range()
     seconds = scope.per("phase").rate(c.SLOW_PHASE_SECONDS)
-    return _waterfall(fleet, q.for_each(seconds, scope.rate(c.SLOW_REQUESTS)))
+    return _waterfall(models, q.for_each(seconds, scope.rate(c.SLOW_REQUESTS)))
 
 
 def engines(scope: ModelScope, states: str = ".+") -> str:
     return grouped("sum", scope.by, scope.select(n.REPLICAS, f'state=~"{states}"'))
 
 
-def split_pools(fleet: ModelScope) -> str:
-    return fleet.select(n.REPLICAS, 'serving_role=~"prefill|decode"')
+def split_pools(models: ModelScope) -> str:
+    return models.select(n.REPLICAS, 'serving_role=~"prefill|decode"')
 
 
-def data(fleet: ModelScope) -> str:
+def data(models: ModelScope) -> str:
     """One Data. It reads raw series too, so it can tell why the other panels are empty."""
-    sidecars = series(c.BUILD_INFO, fleet.monitoring.selector, *fleet.place)
+    sidecars = series(c.BUILD_INFO, models.monitoring.selector, *models.place)
 
     def any_of(name: str) -> str:
-        return f"group({series(name, *fleet.place)})"
+        return f"group({series(name, *models.place)})"
 
-    judging = f"group({series(n.JUDGED_RATE, *fleet.place)} > 0)"
+    judging = f"group({series(n.JUDGED_RATE, *models.place)} > 0)"
     # One series from each file of rules that the panels need.
     loaded = (
         f"{any_of(recorded.SIDECARS)} and ({any_of(n.REPLICAS)} or {any_of(n.JUDGED_RATE)})"
@@ -217,18 +217,18 @@ def data(fleet: ModelScope) -> str:
     )
 
 
-def exemplars(fleet: ModelScope) -> str:
+def exemplars(models: ModelScope) -> str:
     """Exemplars hang on the raw buckets, and their look-up ignores an offset.
 
     So this finds them without reading a single sample of every replica's histogram.
     """
-    buckets = ReplicaScope(fleet.monitoring).select(c.FIRST_TOKEN, SHOWN, ROLE, suffix="_bucket")
+    buckets = ReplicaScope(models.monitoring).select(c.FIRST_TOKEN, SHOWN, ROLE, suffix="_bucket")
     return f"{buckets} offset 20y"
 
 
-def _waterfall(fleet: ModelScope, phases: str) -> dict[str, str]:
+def _waterfall(models: ModelScope, phases: str) -> dict[str, str]:
     return {
         "{{phase}}": phases,
         "total": f"sum({phases})",
-        "budget": of_worst(fleet).over_range().limit(c.BUDGET),
+        "budget": of_worst(models).over_range().limit(c.BUDGET),
     }

@@ -2,8 +2,8 @@
 
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate.rules import backlog, budget, gateways, guilt, kubernetes, overview
-from ttft_exporter.generate.rules.alert import PAGE, TICKET
-from ttft_exporter.generate.rules.paging import pages
+from ttft_exporter.generate.rules.alert import CRITICAL, WARNING
+from ttft_exporter.generate.rules.paging import paging_alerts
 from ttft_exporter.generate.rules.platform_warnings import platform_warnings
 from ttft_exporter.generate.rules.promql import (
     CAUSE_SECONDS,
@@ -20,7 +20,7 @@ from ttft_exporter.generate.rules.service_warnings import service_warnings
 def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
     """The groups of each file, by its stem."""
     s = Grouping(monitoring)
-    # A group runs in order, so that a page rests on this evaluation's figures and not the last's.
+    # A group runs in order, so that an alert rests on this evaluation's figures, not the last's.
     paging = [
         *backlog.replicas(s),
         *backlog.queue(s),
@@ -28,13 +28,13 @@ def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
         *budget.burn(),
         *guilt.overrun(s),
         *guilt.guilty_phase(s),
-        *(alert.rule(s, PAGE) for alert in pages(s)),
+        *(alert.rule(s, CRITICAL) for alert in paging_alerts(s)),
     ]
     warnings = {"service-warnings": service_warnings(s), "platform-warnings": platform_warnings(s)}
     files = {
         "ttft-budget": [
             group("budget", FAST_SECONDS, paging),
-            # Evidence over five minutes, which only words a page, need not be as fresh.
+            # Evidence over five minutes, which only words an alert, need not be as fresh.
             group("causes", CAUSE_SECONDS, guilt.split(s) + guilt.queue_cause(s)),
         ],
         "ttft-overview": [
@@ -44,7 +44,7 @@ def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
             group("quantiles", SLOW_SECONDS, overview.quantiles(s)),
         ],
         "ttft-warnings": [
-            group(name, SLOW_SECONDS, [alert.rule(s, TICKET) for alert in alerts])
+            group(name, SLOW_SECONDS, [alert.rule(s, WARNING) for alert in alerts])
             for name, alerts in warnings.items()
         ],
         "ttft-kubernetes": [

@@ -9,7 +9,7 @@ from importlib import resources
 from ttft_exporter.generate.rules.promql import Grouping, Rule, block, by, on
 
 RUNBOOKS = "alerts/runbooks.md"
-PAGE, TICKET = "critical", "warning"
+CRITICAL, WARNING = "critical", "warning"
 AS_PERCENT = 'printf "%.2g" | humanizePercentage'
 PERCENT = "{{ $value | " + AS_PERCENT + " }}"
 DURATION = "{{ $value | humanizeDuration }}"

@@ -1,15 +1,15 @@
-"""Routing, grouping and inhibition, so that one incident is one page; and the message."""
+"""Routing, grouping and inhibition, so that one incident paging once; and the message."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from ttft_exporter.generate.rules.alert import PAGE
+from ttft_exporter.generate.rules.alert import CRITICAL
 from ttft_exporter.generate.rules.paging import BURN, NO_REPLICA, STALLED
 from ttft_exporter.generate.rules.promql import Grouping
 
 TEMPLATE_FILE = "ttft.tmpl"
 PAGER, TICKETS = "ttft-page", "ttft-ticket"
-# They say again what a page says. Warnings of a possible cause, such as a hot GPU, are still sent.
+# They repeat a paging alert. Warnings of a possible cause, such as a hot GPU, are still sent.
 _SYMPTOMS = ("TTFTBudgetSlowBurn", "TTFTPhaseOverBudget", "TTFTRequestsFailing", "TTFTProbeFailing")
 
 
@@ -21,10 +21,10 @@ def routing(s: Grouping) -> dict[str, Any]:
         return [*_named([BURN]), f'vantage=~"{vantages}"']
 
     ours = 'alertname=~"TTFT.+"'
-    pages = {
-        "matchers": [ours, f'severity="{PAGE}"'],
+    paging = {
+        "matchers": [ours, f'severity="{CRITICAL}"'],
         "receiver": PAGER,
-        # Not by alertname: all of a model's pages are one incident.
+        # Not by alertname: all of a model's paging alerts are one incident.
         "group_by": list(s.model),
         "group_wait": "15s",
         "group_interval": "5m",
@@ -40,7 +40,7 @@ def routing(s: Grouping) -> dict[str, Any]:
     }
     return {
         "templates": [TEMPLATE_FILE],
-        "route": {"receiver": TICKETS, "routes": [pages, tickets]},
+        "route": {"receiver": TICKETS, "routes": [paging, tickets]},
         "inhibit_rules": [
             inhibit(_named([NO_REPLICA]), _named([STALLED, BURN, "TTFTSidecarBlind"])),
             inhibit(_named([STALLED]), _named([BURN])),

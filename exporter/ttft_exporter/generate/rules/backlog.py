@@ -38,7 +38,7 @@ def replicas(s: Grouping) -> list[Rule]:
 
 
 def queue(s: Grouping) -> list[Rule]:
-    """Waiting for another pool's KV is no backlog of this one, and a stall has its own page."""
+    """Waiting for another pool's KV is no backlog of this one, and a stall has its own alert."""
     unstalled = f'unless ignoring (engine, state, sign) {n.REPLICA_STATE}{{state="stalled"}}'
     waiting, deferred = s.raw(c.WAITING), s.raw(c.DEFERRED)
     backlog = f"(clamp_min({waiting} - {deferred}, 0) or 1 * {waiting})\n{unstalled}"

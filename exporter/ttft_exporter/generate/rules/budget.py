@@ -18,7 +18,7 @@ from ttft_exporter.generate.rules.promql import (
     record,
 )
 
-PAGE_WINDOWS = ("5m", "30m", "1h", "6h")
+PAGING_WINDOWS = ("5m", "30m", "1h", "6h")
 TICKET_WINDOWS = ("2h", "1d", "3d")
 
 
@@ -39,7 +39,7 @@ def burn() -> list[Rule]:
         record(n.certain_ratio("1m"), per(n.CERTAIN_RATE, n.JUDGED_RATE)),
         *(
             record(n.certain_ratio(window), _ratio(n.CERTAIN_RATE, n.JUDGED_RATE, window))
-            for window in PAGE_WINDOWS
+            for window in PAGING_WINDOWS
         ),
     ]
 

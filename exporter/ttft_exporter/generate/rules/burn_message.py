@@ -1,4 +1,4 @@
-"""What the burn page says. The phase is looked up as it is sent, so it can change in mid-page."""
+"""What the burn alert says. The phase is looked up as it is sent, so it can change midway."""
 
 from ttft_exporter.diagnosis.advice import PHASE_ADVICE, QUEUE_WITH_TRANSFER, Cause
 from ttft_exporter.generate.rules import names as n

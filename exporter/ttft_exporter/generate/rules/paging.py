@@ -32,10 +32,10 @@ BURN, STALLED, NO_REPLICA = "TTFTBudgetBurn", "TTFTEngineStalled", "TTFTNoReadyR
 BURNS = (("1h", "5m", 14.4), ("6h", "30m", 6))
 MIN_BREACHES = 10  # so that a few slow requests on a quiet night page nobody
 MIN_SLOW_PROBES = 3  # they are few, but come evenly and never in a burst
-_HELD = f"{MODEL}: it has just recovered, or a scrape has failed. The page is held for {HELD_FOR}."
+_HELD = f"{MODEL}: it has just recovered, or a scrape has failed. The alert is held for {HELD_FOR}."
 
 
-def pages(s: Grouping) -> list[Alert]:
+def paging_alerts(s: Grouping) -> list[Alert]:
     return [_burn(s), _stalled(s), _no_ready_replica(s)]
 
 
@@ -45,7 +45,7 @@ def enough_breaches(window: str, least: int = MIN_BREACHES, of: str = "") -> str
 
 
 def _burn(s: Grouping) -> Alert:
-    """All windows are one alert, so that an incident stays one page as it passes between them."""
+    """All windows are one alert, so that an incident pages only once as it passes between them."""
     now, longer, probes = n.certain_ratio("1m"), n.certain_ratio("5m"), '{vantage="client"}'
     # A minute may pass with no probe in it.
     recent = f"({now} or {longer}{probes})"

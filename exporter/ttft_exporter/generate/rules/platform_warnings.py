@@ -108,7 +108,7 @@ def _sidecar(s: Grouping) -> list[Alert]:
     )
     unread = f'{n.REPLICA_STATE}{{state=~"unreadable|down"}}'
     was_ours = f"present_over_time({build}[15m]) or {firing('TTFTSidecarDown')}"
-    # Each failed scrape starts a page's `for` anew, so regular ones can keep it from firing.
+    # Each failed scrape starts an alert's `for` anew, so regular ones can keep it from firing.
     up = s.raw("up")
     failing = f"{up} == 0 or ({up} and changes({up}[10m]) >= 6)"
     return [
@@ -142,7 +142,7 @@ def _sidecar(s: Grouping) -> list[Alert]:
             "5m",
             "A sidecar cannot be scraped.",
             f"The sidecar at {SIDECAR} does not answer, or not always, so its engine can fail "
-            "without a page.",
+            "without an alert.",
             dashboard="ttft-fleet",
         ),
         Alert(

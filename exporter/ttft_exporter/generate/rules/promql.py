@@ -10,7 +10,7 @@ from ttft_exporter.config.monitoring import Monitoring
 Rule = dict[str, Any]
 Group = dict[str, Any]
 
-# Groups set their own interval: pages must be quick, and sums over time count on it.
+# Groups set their own interval: paging must be quick, and sums over time count on it.
 FAST_SECONDS, CAUSE_SECONDS, SLOW_SECONDS, COUNT_SECONDS = 15, 30, 60, 300
 UNSEEN_FOR = "90s"  # spans a failed scrape, even where they are a minute apart
 HELD_FOR = "150s"  # spans that, and the further scrape that a restarted sidecar's rates need
