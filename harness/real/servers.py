@@ -30,7 +30,7 @@ def send(handler, body, status=200, **headers):
 class Scripted:
     """`answer` is a body, or a function that gets the request handler and replies as it likes."""
 
-    def __init__(self, answer="", port=0):
+    def __init__(self, answer="", port=0, tls=None):
         self.answer, self.seen = answer, []
         outer = self
 
@@ -52,9 +52,11 @@ class Scripted:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_address[1]
         self.name = f"127.0.0.1:{self.port}"
-        self.url = f"http://{self.name}"
+        self.url = f"{'https' if tls else 'http'}://{self.name}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

@@ -17,9 +17,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.real.certificates import Authority
+from harness.real.certificates import Authority, server_context
 from harness.real.processes import free_port, get
-from harness.real.servers import Scripted, send, ttft
+from harness.real.servers import send, ttft
 from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.plumbing.address import metrics_address, parse_url
@@ -48,17 +48,8 @@ def engine_from(save):
 
 
 @pytest.fixture
-def serve_tls(stack):
-    def start(answer, pair, clients=None):
-        context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Scripted(answer)
-        context.load_cert_chain(*pair)
-        if clients:
-            context.load_verify_locations(clients.file)
-            context.verify_mode = ssl.CERT_REQUIRED
-        server._server.socket = context.wrap_socket(server._server.socket, server_side=True)
-        return stack.enter_context(server)
-
-    return start
+def serve_tls(serve):
+    return lambda answer, pair, clients=None: serve(answer, tls=server_context(pair, clients))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.surface.harness import FIXTURES, explain, leaves, polls
+from tests.surface.outputs import FIXTURES, explain, leaves, polls
 
 FIGURES = re.compile(
     r"version|window\.|engines\[\d+\]\.state|cold_starts\[\d+\]\.(seconds|steps)"

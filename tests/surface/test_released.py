@@ -4,7 +4,6 @@ import base64
 import json
 import re
 import shutil
-import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,28 +12,17 @@ import click
 import pytest
 import yaml
 
-from tests.surface.harness import (
-    FIXTURES,
-    LOOPBACK,
-    MODEL,
-    PATIENCE_SECONDS,
-    Engine,
-    Prometheus,
-    closed_port,
-    explain,
-    get,
-    key_paths,
-    output,
-    polls,
-    serving,
-    sidecar,
-    ttft,
-    write_certificate,
-)
+from harness.paths import ROOT
+from harness.real.certificates import Authority, server_context
+from harness.real.clients import fetch
+from harness.real.processes import free_port, running, wait_for
+from harness.real.servers import serve_command
+from tests.surface.answers import MODEL, engine, prometheus
+from tests.surface.outputs import FIXTURES, environment, explain, key_paths, output, polls, run
 from ttft_exporter import catalogue
 from ttft_exporter.cli import main
 
-ROOT = Path(__file__).parents[2]
+PATIENCE_SECONDS = 30
 
 
 def load(path):
@@ -58,6 +46,10 @@ def gone(kind, found):
 def assert_kept(kind, found):
     if missing := gone(kind, found):
         pytest.fail("\n  ".join([f"Released {kind} that went or changed:", *missing]))
+
+
+def closed_url():
+    return f"http://127.0.0.1:{free_port()}"
 
 
 def options_by_command():
@@ -90,21 +82,24 @@ def test_variables():
 
 
 def test_exit_codes():
-    def exit_code(line):
-        return line, ttft(*line.format(closed=f"http://{LOOPBACK}:{port}").split()).returncode
+    closed = closed_url()
 
-    with closed_port() as port, ThreadPoolExecutor(4) as pool:
+    def exit_code(line):
+        return line, run(*line.format(closed=closed).split()).returncode
+
+    with ThreadPoolExecutor(4) as pool:
         assert_kept("exit_codes", dict(pool.map(exit_code, RELEASED["exit_codes"])))
 
 
-def test_routes():
-    def answer(port, line):
+def test_routes(serve, start_sidecar):
+    sidecar = start_sidecar("--no-gpus", "--engine", serve(engine()).url, env=environment())
+
+    def answer(line):
         route, _, accept = line.partition(" as ")
-        reply, _ = get(port, route, {"Accept": accept or "*/*"})
+        reply = fetch(sidecar.port, route, Accept=accept or "*/*")
         return f"{reply.status} {reply.headers.get_content_type()}"
 
-    with serving(Engine) as engine, sidecar("--engine", engine) as port:
-        assert_kept("routes", {line: answer(port, line) for line in RELEASED["routes"]})
+    assert_kept("routes", {line: answer(line) for line in RELEASED["routes"]})
 
 
 def test_config_keys():
@@ -120,16 +115,22 @@ def test_an_unknown_config_key_is_refused(tmp_path):
     output("check", "--config-only", "--config", tmp_path / "config.yaml", code=2)
 
 
-def test_web_config_keys(tmp_path):
+def test_web_config_keys(serve, tmp_path):
     config = Path(shutil.copy(FIXTURES / "every-web-key.yaml", tmp_path))
     assert_kept("web_config_keys", key_paths(load(config)))
-    cert_file, key_file = write_certificate(tmp_path)
-    tls = ssl.create_default_context(cafile=cert_file)
-    tls.load_cert_chain(cert_file, key_file)
-    login = {"Authorization": f"Basic {base64.b64encode(b'user:password').decode()}"}
+    ca = Authority(tmp_path)
+    cert_file, key_file = ca.issue("server")
+    # The fixture names one file as both the server's certificate and the clients' CA.
+    (tmp_path / "cert.pem").write_bytes(cert_file.read_bytes() + ca.file.read_bytes())
+    key_file.rename(tmp_path / "key.pem")
+    tls, port, log = ca.client(ca.issue("client")), free_port(), tmp_path / "sidecar.log"
+    login = f"Basic {base64.b64encode(b'user:password').decode()}"
+    flags = ("--no-gpus", "--engine", serve(engine()).url, "--web.config.file", config)
 
-    with serving(Engine) as url, sidecar("--engine", url, "--web.config.file", config) as port:
-        (refused, _), (reply, _) = get(port, "/metrics", tls=tls), get(port, "/metrics", login, tls)
+    with running(serve_command(port, *flags), log, environment()) as process:
+        refused = wait_for(lambda: process.poll() is not None or fetch(port, tls=tls))
+        assert process.poll() is None, log.read_text()
+        reply = fetch(port, tls=tls, Authorization=login)
 
     headers = load(config)["http_server_config"]["headers"]
     assert (refused.status, reply.status) == (401, 200)
@@ -142,29 +143,27 @@ def test_metrics():
     assert_kept("metrics", {metric.name: {metric.kind: metric.labels} for metric in metrics})
 
 
-def test_served_metrics(tmp_path):
-    config, found = tmp_path / "config.yaml", set()
+def test_served_metrics(serve, save, start_sidecar):
+    url, found = serve(engine()).url, set()
+    config = save(json.dumps({"engines": [{"url": url}], "probes": [{"url": url, "model": MODEL}]}))
+    sidecar = start_sidecar("--no-gpus", "--config", config, interval="10ms", env=environment())
+
     deadline = time.monotonic() + PATIENCE_SECONDS
-    with serving(Engine) as url:
-        probes = [{"url": url, "model": MODEL}]
-        config.write_text(json.dumps({"engines": [{"url": url}], "probes": probes}))
-        with sidecar("--config", config, "--poll-interval", "10ms") as port:
-            while gone("served_metrics", found) and time.monotonic() < deadline:
-                time.sleep(0.05)
-                found |= set(re.findall(r"^ttft_\w+", get(port, "/metrics")[1], re.MULTILINE))
+    while gone("served_metrics", found) and time.monotonic() < deadline:
+        time.sleep(0.05)
+        found |= set(re.findall(r"^ttft_\w+", fetch(sidecar.port).text, re.MULTILINE))
+
     assert_kept("served_metrics", found)
 
 
-def test_explain_json():
+def test_explain_json(serve):
     recorded = polls("incident.jsonl.gz")
     refused = recorded[0] | {"t": recorded[-1]["t"] + 1}
     labels = f'engine="0",model_name="{MODEL}",reason="deferred"'
     deferring = f"{recorded[25]['body']}vllm:num_requests_waiting_by_reason{{{labels}}} 1\n"
     mid_incident = [*recorded[:25], recorded[25] | {"body": deferring}]
-    with serving(Prometheus) as prometheus:
-        fleet = explain("--prometheus", prometheus)
     reports = [
-        fleet,
+        explain("--prometheus", serve(prometheus).url),
         explain("-", stdin="\n".join(map(json.dumps, mid_incident))),
         explain("-", stdin="\n".join(map(json.dumps, [*recorded, refused]))),
         explain("spans.jsonl", "--config", "every-key.yaml"),
@@ -175,25 +174,25 @@ def test_explain_json():
     assert_kept("explain_json", key_paths(*reports))
 
 
-def test_probe_json(tmp_path):
-    certificate = write_certificate(tmp_path)
-    with serving(Engine, certificate) as url, closed_port() as port:
-        probe, trust = ("probe", url, "--json"), {"SSL_CERT_FILE": str(certificate[0])}
-        # A budget that it breaks gives a tail, and an engine that cannot be read gives a note.
-        flags = ("--budget", "1ms", "--direct", f"{LOOPBACK}:{port}", "--compare-cache")
-        answered = output(*probe, "--model", MODEL, *flags, **trust)
-        failed = output(*probe, "--model", "absent", code=1, **trust)
+def test_probe_json(serve, tmp_path):
+    ca = Authority(tmp_path)
+    url = serve(engine(), tls=server_context(ca.issue("server"))).url
+    probe, trust = ("probe", url, "--json"), {"SSL_CERT_FILE": str(ca.file)}
+    # A budget that it breaks gives a tail, and an engine that cannot be read gives a note.
+    flags = ("--budget", "1ms", "--direct", f"127.0.0.1:{free_port()}", "--compare-cache")
+
+    answered = output(*probe, "--model", MODEL, *flags, **trust)
+    failed = output(*probe, "--model", "absent", code=1, **trust)
 
     assert_kept("probe_json", key_paths(json.loads(answered), json.loads(failed)))
 
 
-def test_recording_keys(tmp_path):
+def test_recording_keys(serve, tmp_path):
     def record(url, name, code):
         output("record", url, "--duration", "100ms", "--out", tmp_path / name, code=code)
         return map(json.loads, (tmp_path / name).read_text().splitlines())
 
-    with serving(Engine) as url, closed_port() as port:
-        lines = [*record(url, "read", 0), *record(f"http://{LOOPBACK}:{port}", "refused", 1)]
+    lines = [*record(serve(engine()).url, "read", 0), *record(closed_url(), "refused", 1)]
 
     assert_kept("recording_keys", key_paths(*lines))
 
