@@ -69,7 +69,9 @@ def test_stalled_clients_make_room(sidecar, count, sent):
 
 def test_clients_that_never_read_make_room(stack, monkeypatch):
     port = stack.enter_context(sidecar_here(Config(engines=()), ("127.0.0.1", 0), 1)).port
-    monkeypatch.setattr("ttft_exporter.sidecar.web.Site.page", lambda *_, big=bytes(32 << 20): big)
+    monkeypatch.setattr(
+        "ttft_exporter.sidecar.web.Site.status_page", lambda *_, big=bytes(32 << 20): big
+    )
 
     with stalled_clients(port, MAX_CONNECTIONS + 2, b"GET / HTTP/1.1\r\n\r\n"):
         assert fetch(port).status == 200

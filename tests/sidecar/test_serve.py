@@ -159,7 +159,7 @@ def alternating():
 BAD_ENGINES = {
     "HTML": ("<html><body>secret-token</body></html>", "it is HTML"),
     "JSON": ("[]", "it is JSON"),
-    "empty": ("", "the page is empty"),
+    "empty": ("", "the scrape is empty"),
     "no engine metrics": ("process_open_fds 7.0\n", "--disable-log-stats"),
     "401": (lambda handler: send(handler, "secret-token", 401), "HTTP 401"),
     "500": (lambda handler: send(handler, GOOD, 500), "HTTP 500"),

@@ -51,7 +51,7 @@ def test_a_malformed_line_is_named(line):
 
 
 def test_two_scrapes_in_one_file_are_refused():
-    with pytest.raises(UnreadableError, match="two pages were joined"):
+    with pytest.raises(UnreadableError, match="two scrapes were joined"):
         read_scrape(scrape_text(Rank()) * 2)
 
 
@@ -154,7 +154,7 @@ def test_scrapes_that_no_longer_come_are_forgotten():
     tracemalloc.start()
     for name in range(60):
         text = "".join(f'a{{model="{name}",le="{n}"}} 1\n' for n in range(40))
-        for _ in range(exposition.FORGET_AFTER_PAGES // 10):
+        for _ in range(exposition.FORGET_AFTER_SCRAPES // 10):
             parser.parse(text)
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()

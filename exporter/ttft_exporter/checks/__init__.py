@@ -144,7 +144,7 @@ def _check_pool(
         text = "breaches and the tail are estimated from histogram buckets and sums"
         yield Finding(Level.OK, text)
     else:
-        text = "the page has no histogram buckets, so breaches and the tail are rough"
+        text = "its metrics have no histogram buckets, so breaches and the tail are rough"
         yield Finding(Level.NOTE, text)
     if any(s.kv_usage is not None and _has_a_queue_gauge(s) for s in ranks):
         yield Finding(Level.OK, "backlog, KV usage and stalls")
@@ -194,7 +194,7 @@ def _check_cold_start(engine: Engine, reading: Reading) -> Iterator[Finding]:
         yield Finding(Level.OK, "cold starts, timed from the process's start")
     else:
         since = "its log's first line" if engine.log and is_logged else "the first refused poll"
-        text = f"cold starts are estimated from {since}: the page has no process_start_time_seconds"
+        text = f"cold starts are estimated from {since}: it exports no process_start_time_seconds"
         yield Finding(Level.NOTE, text)
     if is_logged and not engine.log:
         text = "for a start's steps and for crash loops, give the sidecar its log with --engine.log"

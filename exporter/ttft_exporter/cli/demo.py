@@ -21,7 +21,7 @@ from ttft_exporter.sidecar.app import sidecar
 LOAD_SECONDS = 4.0
 CALM_RATE, RUSH_RATE = 2.5, 10.0  # requests a second; the engine can serve about 5.5
 CALM_SECONDS, RUSH_SECONDS = 8.0, 13.0
-LONG_CALM_SECONDS, LONG_RUSH_SECONDS = 45.0, 300.0  # after the tour; long enough for a page
+LONG_CALM_SECONDS, LONG_RUSH_SECONDS = 45.0, 300.0  # after the tour; long enough to alert
 
 
 @click.command()
@@ -30,7 +30,8 @@ LONG_CALM_SECONDS, LONG_RUSH_SECONDS = 45.0, 300.0  # after the tour; long enoug
     "--web.listen-address",
     "listen",
     type=Parsed("host:port", partial(parse_listen_address, default_host="")),
-    help=f"Where to serve /metrics and the page. Default: 127.0.0.1:{DEFAULT_PORT} or a free port.",
+    help="Where to serve /metrics and the status page. "
+    f"Default: 127.0.0.1:{DEFAULT_PORT} or a free port.",
 )
 def demo(once: bool, listen: tuple[str, int] | None) -> None:
     """Tour a cold start, a healthy spell and a queue incident on a simulated engine.
@@ -50,9 +51,9 @@ def demo(once: bool, listen: tuple[str, int] | None) -> None:
             running = stack.enter_context(sidecar(config, (LOOPBACK, 0), 1.0))
         host = listen[0] if listen and listen[0] not in ("", "0.0.0.0", "::") else LOOPBACK
         address = f"[{host}]:{running.port}" if ":" in host else f"{host}:{running.port}"
-        page = f"http://{address}/"
-        click.echo(f"Simulated engine: {engine.url}\nSidecar, with a live page: {page}")
-        monitoring = MonitoringStack(on_page=_show_page)
+        status_page = f"http://{address}/"
+        click.echo(f"Simulated engine: {engine.url}\nSidecar, with a status page: {status_page}")
+        monitoring = MonitoringStack(on_alert=_show_alert)
         if not once:
             stack.enter_context(monitoring.running(address))
 
@@ -69,7 +70,7 @@ def demo(once: bool, listen: tuple[str, int] | None) -> None:
         if not once:
             click.echo("\n" + "\n".join(monitoring.describe()))
             click.echo(
-                f"\nTraffic is calm again; watch the queue drain at {page}.\n"
+                f"\nTraffic is calm again; watch the queue drain at {status_page}.\n"
                 f"A longer incident begins in {LONG_CALM_SECONDS:g} s. Ctrl-C stops."
             )
             while True:
@@ -82,8 +83,8 @@ def _announce(title: str) -> None:
     click.secho(f"\n{title}", bold=True, reverse=True)
 
 
-def _show_page(name: str, description: str) -> None:
-    _announce(f"Page from Alertmanager: {name}")
+def _show_alert(name: str, description: str) -> None:
+    _announce(f"Alert from Alertmanager: {name}")
     click.echo(description)
 
 

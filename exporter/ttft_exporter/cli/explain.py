@@ -59,7 +59,9 @@ _URL = re.compile(r"\w+://|[^/]*:\d+(/|$)|(localhost|[\d.]{7,})(/|$)|\w[^/]*/(me
 )
 @click.option("--watch", is_flag=True, help="Keep watching a URL, and show the last window.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; with --watch, one line a poll.")
-@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page.")
+@click.option(
+    "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write an HTML report."
+)
 @click.option("--fail-over-budget", is_flag=True, help="Exit 3 if over budget or stalled.")
 def explain(
     sources: tuple[str, ...],
@@ -77,7 +79,7 @@ def explain(
 ) -> None:
     """Say where the time to first token went.
 
-    SOURCE is an engine's or a sidecar's URL, a saved /metrics page (two: the time between them),
+    SOURCE is an engine's or a sidecar's URL, a saved scrape (two: the time between them),
     a recording, files of spans, or - for standard input. Or give --prometheus instead.
     """
     _check_source(sources, prometheus, (since, until, token_file))

@@ -57,7 +57,7 @@ def record(
                 recording.write(poll)
                 readings += 1
             except UnreadableError as error:
-                # A page that is not metrics could hold anything, so only the cause is kept.
+                # An answer that is not metrics could hold anything, so only the cause is kept.
                 recording.write(replace(poll, body="", error=error.cause))
                 notes.append(f"No reading: {error.cause}. Still recording.")
             for note in notes:

@@ -87,7 +87,7 @@ def _flag(name: str, variable: str, **settings: Any) -> Callable[[Any], Any]:
     "listen",
     type=Parsed("host:port", partial(parse_listen_address, default_host="")),
     default=f":{DEFAULT_PORT}",
-    help="Where to serve /metrics and the page.",
+    help="Where to serve /metrics and the status page.",
 )
 @_flag("--poll-interval", "interval", type=POLL_INTERVAL, default="1s", help="Time between polls.")
 @_flag(
@@ -133,7 +133,7 @@ def serve(
     log_format: str,
     **flags: Any,
 ) -> None:
-    """Run the sidecar: /metrics, /-/healthy and a live page at /."""
+    """Run the sidecar: /metrics, /-/healthy and a status page at /."""
     signals = Signals()  # before the slow imports: SIGTERM may come at once
     set_up_logging(level, as_json=log_format == "json")
     gc.disable()  # imports make little garbage, and looking for it delays the first answer

@@ -1,4 +1,4 @@
-"""Start-up and wake times that engines serve: on the metrics page, or at /server_info."""
+"""Start-up and wake times that engines serve: in their metrics, or at /server_info."""
 
 import re
 from collections import defaultdict
@@ -23,20 +23,20 @@ class SleepTotals(NamedTuple):
     wake_seconds: float = 0.0
 
 
-def timings_in_scrape(page: str) -> StartTimings | None:
+def timings_in_scrape(scrape: str) -> StartTimings | None:
     """From SGLang's gauges. The two that end in `_e2e` hold the others, and are left out."""
-    phases = _largest(page, "sglang", "startup_time_seconds", "phase")
-    graphs = _largest(page, "sglang", "startup_cuda_graph_time_seconds", "phase")
+    phases = _largest(scrape, "sglang", "startup_time_seconds", "phase")
+    graphs = _largest(scrape, "sglang", "startup_cuda_graph_time_seconds", "phase")
     parts = {part: phases.get(phase, 0.0) for phase, part in SGLANG_PHASES.items()}
     return _timings({**parts, Part.GRAPH_CAPTURE: sum(graphs.values())})
 
 
-def sleep_totals(page: str) -> SleepTotals | None:
+def sleep_totals(scrape: str) -> SleepTotals | None:
     """None until vLLM has first been put to sleep, and on versions that do not time that."""
-    counts = _largest(page, "vllm", f"{_SLEEP_MODE}_count", "operation")
+    counts = _largest(scrape, "vllm", f"{_SLEEP_MODE}_count", "operation")
     if not counts:
         return None
-    seconds = _largest(page, "vllm", f"{_SLEEP_MODE}_sum", "operation")
+    seconds = _largest(scrape, "vllm", f"{_SLEEP_MODE}_sum", "operation")
     return SleepTotals(counts.get("sleep", 0), counts.get("wake", 0), seconds.get("wake", 0.0))
 
 
@@ -62,13 +62,13 @@ def _timings(parts: Mapping[Part, float]) -> StartTimings | None:
     return StartTimings(known) if known else None
 
 
-def _largest(page: str, prefix: str, name: str, label: str) -> dict[str, float]:
+def _largest(scrape: str, prefix: str, name: str, label: str) -> dict[str, float]:
     """A family's values by one label. Only its own lines are parsed, as this runs on each poll."""
-    first = page.find(name)
+    first = scrape.find(name)
     if first < 0:
         return {}
-    end = page.find("\n", page.rfind(name))
-    lines = page[page.rfind("\n", 0, first) + 1 : end if end >= 0 else None]
+    end = scrape.find("\n", scrape.rfind(name))
+    lines = scrape[scrape.rfind("\n", 0, first) + 1 : end if end >= 0 else None]
     try:
         families = exposition.parse(lines, {f"{prefix}:{name}", f"{prefix}_{name}"})
     except UnreadableError:

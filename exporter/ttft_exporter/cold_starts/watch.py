@@ -138,7 +138,7 @@ class StartWatch:
         if status.reading:
             self._refused_since = None
             self._spans.answered(poll.at)
-            if self._log and progress.steps:  # a page that is held in doubt may yet be a start
+            if self._log and progress.steps:  # a scrape that is held in doubt may yet be a start
                 self._log.answered(poll.at)
             return None
         if self._refused_since is None:

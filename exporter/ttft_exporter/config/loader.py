@@ -138,7 +138,7 @@ def _engine(node: Node) -> Engine:
 
 
 def _with_credentials(probe: Probe, engines: Sequence[Engine]) -> Probe:
-    """A `direct` that is also under `engines` has its page read with that engine's files."""
+    """A `direct` that is also under `engines` has its metrics read with that engine's files."""
     files = {engine.address.server: engine.address.credentials for engine in engines}
     direct = (
         replace(address, credentials=files.get(metrics_address(str(address)).server, Credentials()))

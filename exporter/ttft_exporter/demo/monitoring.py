@@ -27,7 +27,7 @@ from ttft_exporter.plumbing.http_server import Handler, Server
 LOOPBACK = "127.0.0.1"
 READY_SECONDS = 5.0  # more, after the tour's half minute
 MAX_BODY_BYTES = 1 << 20
-OnPage = Callable[[str, str], None]
+OnAlert = Callable[[str, str], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +65,8 @@ class _Program:
 
 
 class MonitoringStack:
-    def __init__(self, on_page: OnPage) -> None:
-        self._on_page = on_page
+    def __init__(self, on_alert: OnAlert) -> None:
+        self._on_alert = on_alert
         self._prometheus = _Program.find("Prometheus", "prometheus")
         self._alertmanager = _Program.find(
             "Alertmanager", "alertmanager", "prometheus-alertmanager"
@@ -83,7 +83,7 @@ class MonitoringStack:
             self._folder = Path(stack.enter_context(temporary))
             commands = {"Prometheus": self._prometheus_command(self._prometheus, sidecar_address)}
             if self._alertmanager:
-                pager = Server((LOOPBACK, 0), partial(_PageHandler, self._on_page))
+                pager = Server((LOOPBACK, 0), partial(_AlertHandler, self._on_alert))
                 pager.start()
                 stack.callback(pager.stop)
                 commands["Alertmanager"] = self._alertmanager_command(
@@ -106,7 +106,7 @@ class MonitoringStack:
         if self._alertmanager:
             yield self._alertmanager.describe(self._folder)
         else:
-            yield "With alertmanager on PATH too, the demo prints the pages that it sends."
+            yield "With alertmanager on PATH too, the demo prints the alerts that it sends."
 
     def _prometheus_command(self, prometheus: _Program, sidecar_address: str) -> list[str]:
         for name, text in generated_files(Config().monitoring).items():
@@ -140,24 +140,24 @@ class MonitoringStack:
         return alertmanager.command(self._folder, config, *flags)
 
 
-class _PageHandler(Handler):
-    def __init__(self, on_page: OnPage, *args: Any) -> None:
-        self._on_page = on_page
+class _AlertHandler(Handler):
+    def __init__(self, on_alert: OnAlert, *args: Any) -> None:
+        self._on_alert = on_alert
         super().__init__(*args)
 
     def do_POST(self) -> None:
         self.close_connection = True
         try:
             size = min(max(int(self.headers.get("Content-Length", "0")), 0), MAX_BODY_BYTES)
-            pages = [
+            alerts = [
                 (str(alert["labels"]["alertname"]), str(alert["annotations"]["description"]))
                 for alert in json.loads(self.rfile.read(size))["alerts"]
             ]
         except (ValueError, KeyError, TypeError):
             self.reply(400, "text/plain", b"not an Alertmanager notification\n")
             return
-        for name, description in pages:
-            self._on_page(printable(name), printable(" ".join(description.split())))
+        for name, description in alerts:
+            self._on_alert(printable(name), printable(" ".join(description.split())))
         self.reply(200, "text/plain", b"")
 
 

@@ -251,8 +251,8 @@ def _notes(tally: Tally, budgets: ModelBudgets) -> list[str]:
     ]
     if Caveat.LACKS_A_TIMER in tally.caveats:
         notes.append(
-            "Some TTFT is unattributed: the page's queue, prefill, decode or end-to-end histogram "
-            "is filtered out, cut off or not a number."
+            "Some TTFT is unattributed: the engine's queue, prefill, decode or end-to-end "
+            "histogram is filtered out, cut off or not a number."
         )
     if _hit_ratio(tally) and is_preempting(tally.workload()):
         notes.append(

@@ -164,8 +164,8 @@ def _blame(
 ) -> tuple[Phase | None, str, bool]:
     if Caveat.NO_BUCKETS in tally.caveats:
         if not tally.split.requests:
-            return None, "The page has no histogram buckets.", False
-        return (*_largest(tally.split.phases, "mean TTFT (the page has no buckets)"), False)
+            return None, "The metrics have no histogram buckets.", False
+        return (*_largest(tally.split.phases, "mean TTFT (the metrics have no buckets)"), False)
     # The split comes at the finish, so it can trail an incident by a whole decode.
     finished = judged.slow.requests
     overdue = gauges.longest_wait > budget.ttft and not (finished or gauges.absent)

@@ -1,4 +1,4 @@
-"""One saved metrics page covers the engine's life; two cover the time between them."""
+"""One saved scrape covers the engine's life; two cover the time between them."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -98,7 +98,7 @@ def _step(key: SeriesKey, series: Series, earlier: Reading | None) -> Step:
     deltas = CounterDeltas(key, 0, earlier.series.get(key) if earlier else None)
     step = deltas.step(series, 0, Load(series.waiting, series.running, series.kv_usage), last=True)
     if step.finished is None and step.first_tokens and step.first_tokens.count:
-        # No later page can mend this split, but the TTFT itself is still known.
+        # No later scrape can mend this split, but the TTFT itself is still known.
         return replace(step, finished=unsplit(step.first_tokens, 0))
     return step
 
@@ -125,7 +125,7 @@ def _of_sidecar(dumps: Sequence[Named], config: Config | None) -> Report:
     for name, dump in sorted(dumps, key=lambda named: last_read(named[1].text)):
         with naming(name):
             if not scrapes.take(dump.text, 0):
-                raise UnreadableError("the page is cut off")
+                raise UnreadableError("the scrape is cut off")
     notes = ["This covers the sidecar's whole life."] if len(dumps) == 1 else []
     if scrapes.restarted:
         notes.append("The later dump is from another sidecar or a restarted one; it is read whole.")

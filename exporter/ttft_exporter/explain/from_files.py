@@ -111,7 +111,7 @@ def _of_requests(
     if files.has_iterations and (dumps or files.spans or recordings[1:]):
         raise ConfigError(
             "give iteration statistics alone: they cannot be laid beside other files' times. "
-            "`ttft record --config` keeps them together with the page and the records"
+            "`ttft record --config` keeps them together with the scrapes and the records"
         )
     if (dumps and (recordings or files.spans)) or dumps[2:] or recordings[1:]:
         raise ConfigError(

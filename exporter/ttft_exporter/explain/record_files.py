@@ -54,7 +54,7 @@ def open_json(lines: Iterator[str], name: str, notes: list[str]) -> tuple[Conten
     if first is None:
         raise UnreadableError(
             "it is JSON with no entries, as trtllm-serve's /metrics and /perf_metrics are when "
-            "they are off or were just read; its Prometheus page is /prometheus/metrics"
+            "they are off or were just read; its Prometheus metrics are at /prometheus/metrics"
         )
     raise UnreadableError(
         "it is JSON, but neither a recording nor spans, nor TensorRT-LLM's records or iterations"

@@ -63,7 +63,7 @@ class Replay:
         self._pipeline.finish()
         # One stray scrape near the end looks like a balancer too, and must not cost the rest.
         if not self.readings or (self.problem == BALANCER and self.readings < STEADY_POLLS):
-            raise UnreadableError(self.problem or "the page is cut off")
+            raise UnreadableError(self.problem or "the scrape is cut off")
         return self.report()
 
     def report(self) -> Report:

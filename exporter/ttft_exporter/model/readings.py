@@ -14,7 +14,7 @@ LATEST_TIME = 2e10  # the year 2603; a Unix time in milliseconds is larger
 
 
 class Iteration(NamedTuple):
-    """A scheduler's last step, from an engine that reports its steps apart from its page."""
+    """A scheduler's last step, from an engine that reports its steps apart from its metrics."""
 
     number: float
     running: float
@@ -26,7 +26,7 @@ class Iteration(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Poll:
-    """One attempt to read an engine's metrics page, live or from a recording."""
+    """One attempt to read an engine's metrics, live or from a recording."""
 
     at: float  # when it was sent
     status: int | None  # None: no whole answer came
@@ -157,7 +157,7 @@ class Series:
     transferring: float | None = None  # of those waiting: for KV that is on its way
     running: float | None = None
     role: Role = Role.BOTH
-    role_is_open: bool = False  # nothing on the page tells it yet
+    role_is_open: bool = False  # nothing in the scrape tells it yet
     kv_usage: float | None = None
     asleep: bool = False
     prefix_caching: bool | None = None
@@ -171,7 +171,7 @@ class Series:
     quiet_for: float = 0.0
     heartbeat: float | None = None
     hides_aborts: bool = False  # a client that hangs up is in no finish count
-    broken: frozenset[Timer] = frozenset()  # on the page, but not as numbers
+    broken: frozenset[Timer] = frozenset()  # in the scrape, but not as numbers
     notes: frozenset[str] = frozenset()  # how to read its figures, in whole sentences
 
     @property
@@ -187,7 +187,7 @@ SeriesKey = tuple[tuple[str, str], ...]
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """One metrics page. Times are on the engine's clock."""
+    """One scrape. Times are on the engine's clock."""
 
     engine: str
     series: Mapping[SeriesKey, Series]

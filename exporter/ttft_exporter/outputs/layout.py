@@ -1,4 +1,4 @@
-"""What the terminal and the page both show, in the same words."""
+"""What the terminal and the status page both show, in the same words."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

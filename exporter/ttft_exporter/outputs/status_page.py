@@ -1,4 +1,4 @@
-"""A report as one self-contained page, with no script and nothing to fetch."""
+"""The status page and the HTML report: one document, with no script and nothing to fetch."""
 
 from collections.abc import Iterator, Mapping
 from html import escape
@@ -19,7 +19,7 @@ POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
 def render_status_page(report: Report, links: Mapping[str, str | None] | None = None) -> str:
-    """With links (label to address; None for the present view) the page is live and reloads."""
+    """With links (label to address; None for the present view) it is live and reloads."""
     style = files(__package__).joinpath("status_page.css").read_text()
     refresh = f'<meta http-equiv="refresh" content="{REFRESH_SECONDS}">' if links else ""
     navigation = "".join(

@@ -1,4 +1,4 @@
-"""The page's picture over time: phases stacked against the budget, and the backlog below."""
+"""The status page's picture over time: phases stacked against the budget, the backlog below."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Turns a URL as people type it into the address of a metrics page."""
+"""Turns a URL as people type it into the address of a metrics endpoint."""
 
 import base64
 import ipaddress
@@ -12,7 +12,7 @@ OTLP_GRPC_PORT = 4317
 
 # What people copy from a client's settings or a curl command.
 _API_PATH = re.compile(r"/(v1(/(models|completions|chat/completions|responses))?|health)$")
-_PAGE_PATH = re.compile(r"(/prometheus|/v1)?/metrics/*$")
+_METRICS_PATH = re.compile(r"(/prometheus|/v1)?/metrics/*$")
 _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f.]*:[0-9a-f:.]*(%\w+)?")
 
 
@@ -39,8 +39,8 @@ class Address:
 
     @property
     def root(self) -> str:
-        """The path under which an engine of any kind has its pages."""
-        return _PAGE_PATH.sub("", self.path).rstrip("/")
+        """The path under which an engine of any kind has its endpoints."""
+        return _METRICS_PATH.sub("", self.path).rstrip("/")
 
     @property
     def name(self) -> str:
@@ -48,7 +48,7 @@ class Address:
 
     @property
     def server(self) -> str:
-        """The same for all of one engine's pages."""
+        """The same for all of one engine's endpoints."""
         return f"{self.scheme}://{self.name}{self.root}"
 
     def __str__(self) -> str:
@@ -89,7 +89,7 @@ def metrics_address(url: str) -> Address:
     path = address.path
     if path.rstrip("/").endswith("/perf_metrics"):  # reading that would empty it
         path = path.rstrip("/").removesuffix("/perf_metrics") + "/prometheus/metrics"
-    elif not _PAGE_PATH.search(path):
+    elif not _METRICS_PATH.search(path):
         path = _API_PATH.sub("", path.rstrip("/")) + "/metrics"
     return replace(address, path=path)
 

@@ -1,4 +1,4 @@
-"""Watches an engine's metrics page around one request, to learn what the engine made of it."""
+"""Watches an engine's metrics around one request, to learn what the engine made of it."""
 
 import threading
 import time
@@ -25,7 +25,7 @@ _NOTHING_YET = Reading("", {})
 
 @dataclass(frozen=True, slots=True)
 class EngineActivity:
-    """What one engine's page showed."""
+    """What one engine's metrics showed."""
 
     was_up: bool = False
     # It refused connections, or slept, from before the request until then.
@@ -34,7 +34,7 @@ class EngineActivity:
     problem: str = ""
     is_asleep: bool = False
     is_worker: bool = False  # of a prefill pool or a decode pool
-    lag: float = 0.0  # the longest that its server took to give the page
+    lag: float = 0.0  # the longest that its server took to give a scrape
     missed: bool = False  # it gave no request a first token
     was_busy: bool = False
     timing: EngineTiming | None = None
@@ -50,8 +50,8 @@ class EngineActivity:
 
 def metrics_poller(address: Address) -> Poller:
     root = api_root(address)[0]
-    page = replace(root, path=root.path.removesuffix("/v1") + "/metrics")
-    return Poller(page, READ_TIMEOUT_SECONDS, filtered=True)
+    metrics = replace(root, path=root.path.removesuffix("/v1") + "/metrics")
+    return Poller(metrics, READ_TIMEOUT_SECONDS, filtered=True)
 
 
 class EngineWatch:

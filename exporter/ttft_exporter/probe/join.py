@@ -13,7 +13,7 @@ from ttft_exporter.probe.split import NOISE_SECONDS, Observations
 def join(
     attempt: Attempt, activities: Sequence[EngineActivity], *, has_gateway: bool
 ) -> Observations:
-    """From the request itself: its response, and the pages of the engines that served it."""
+    """From the request itself: its response, and the metrics of the engines that served it."""
     timed = [(seen, seen.timing) for seen in activities if seen.timing]
     could_have_served = [seen for seen in activities if not seen.missed]
     observed = Observations(
@@ -35,7 +35,7 @@ def join(
     seen, timing = timed[0]
     own = attempt.timing
     if own and own.total > timing.total + NOISE_SECONDS:
-        return observed  # the page's request was another
+        return observed  # the metrics timed another request
     if own and (own.is_whole or Phase.UNATTRIBUTED in timing.phases):
         timing = own if own.is_whole else _with_overhead(own, timing.total - own.total)
     return replace(

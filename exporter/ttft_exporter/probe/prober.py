@@ -111,7 +111,7 @@ class Prober:
         # A given prompt would hit the cache the second time, so no request is like it.
         if lacks_timing and self._has_gateway and prompt is None:
             all_missed = activities and all(s.missed and s.takes_requests for s in activities)
-            if all_missed and self._page_lags(model):
+            if all_missed and self._metrics_lag(model):
                 activities = [
                     replace(seen, missed=False, problem=remarks.LAGS) for seen in activities
                 ]
@@ -149,8 +149,8 @@ class Prober:
             return None
         return cold_start(attempt, activities)
 
-    def _page_lags(self, model: str) -> bool:
-        """Whether it misses even a request sent straight to its engine, as a cached page does."""
+    def _metrics_lag(self, model: str) -> bool:
+        """Whether they miss even a request sent straight to the engine, as cached metrics do."""
         with EngineWatch(self._pollers[0], times_first_token=False) as watch:
             answer = self._direct[0].complete(model, fresh_prompt(), self._probe.max_tokens)
             return watch.activity(answer).missed

@@ -28,7 +28,7 @@ NEVER_OPENED = (
     "cold_start rests on the direct address being closed or asleep throughout; check that it is "
     "the right one."
 )
-LAGS = "the page does not show a request in time"
+LAGS = "they do not show a request in time"
 DIRECT_FAILED = "The request straight to {} failed: {}."
 ONLY_REASONING = "All of its {} were reasoning; allow more to time the first answer token."
 

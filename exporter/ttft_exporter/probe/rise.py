@@ -13,20 +13,20 @@ CLOCK_NOISE_SECONDS = 0.002
 
 @dataclass(frozen=True, slots=True)
 class Rise:
-    """From one page to a later one, over all of an engine's ranks."""
+    """From one scrape to a later one, over all of an engine's ranks."""
 
     before: Reading
     after: Reading
 
     def count(self, timer: Timer) -> int:
-        then, now = (sum(s.observed(timer) for s in r.series.values()) for r in self._pages)
+        then, now = (sum(s.observed(timer) for s in r.series.values()) for r in self._readings)
         return now - then
 
     def seconds(self, timer: Timer) -> float | None:
         """Of the one request that the timer counted; None if it counted another number."""
         then, now = (
             sum(s.timers[timer].total for s in r.series.values() if timer in s.timers)
-            for r in self._pages
+            for r in self._readings
         )
         is_lone = self.count(timer) == 1 and now - then > -CLOCK_NOISE_SECONDS
         return max(now - then, 0.0) if is_lone else None
@@ -34,7 +34,7 @@ class Rise:
     def tokens(self, count: Count) -> float | None:
         if not any(count in series.counts for series in self.after.series.values()):
             return None
-        then, now = (sum(s.counts.get(count, 0) for s in r.series.values()) for r in self._pages)
+        then, now = (sum(s.counts.get(count, 0) for s in r.series.values()) for r in self._readings)
         return now - then
 
     def is_of(self, attempt: Attempt, was_busy: bool) -> bool:
@@ -74,5 +74,5 @@ class Rise:
         return series.stages, series.remainder
 
     @property
-    def _pages(self) -> tuple[Reading, Reading]:
+    def _readings(self) -> tuple[Reading, Reading]:
         return self.before, self.after

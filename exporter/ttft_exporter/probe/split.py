@@ -114,7 +114,7 @@ class _Sides:
         outside: float,
         to_headers: float,
     ) -> None:
-        self._attempt, self._evidence, self._timing = attempt, observed, timing
+        self._attempt, self._observed, self._timing = attempt, observed, timing
         self._outside, self._to_headers = outside, min(to_headers, outside)
         self.notes: list[str] = []
         self.doubts: dict[str, float] = {}  # what some unattributed seconds may be
@@ -135,7 +135,7 @@ class _Sides:
     def _place(self) -> tuple[float | None, float | None, str]:
         """The time before the engine, the time after it, and what any that is left may be."""
         outside, held, by_headers = self._outside, self._held(), self._before_by_headers()
-        if self._evidence.several_engines:
+        if self._observed.several_engines:
             return None, held or None, _BETWEEN_ENGINES
         if not self._is_engine_time_sure():
             before = None if by_headers is None else min(by_headers, outside - held)
@@ -149,7 +149,7 @@ class _Sides:
             by_headers is not None
             and least - NOISE_SECONDS <= outside - by_headers <= most + NOISE_SECONDS
         ):
-            if not window and by_headers > NOISE_SECONDS and self._evidence.has_gateway:
+            if not window and by_headers > NOISE_SECONDS and self._observed.has_gateway:
                 self.is_estimate = True
                 self.notes.append(_BY_HEADERS)
             return by_headers, outside - by_headers, ""
@@ -163,7 +163,7 @@ class _Sides:
         if not self._timing.is_whole:
             return False
         return (
-            not self._evidence.is_estimate
+            not self._observed.is_estimate
             or self._outside - (self._before_by_headers() or 0.0) <= MAX_ESTIMATED_DELIVERY
             or is_buffered(self._attempt, self._timing.decode)
         )
@@ -191,16 +191,16 @@ class _Sides:
         return self._to_headers
 
     def _delivery_window(self) -> tuple[float, float] | None:
-        if self._evidence.sampled_between is None:
+        if self._observed.sampled_between is None:
             return None
         left_the_path = self._attempt.stopped - self._attempt.round_trip / 2
-        earliest, latest = self._evidence.sampled_between
-        if earliest > left_the_path + NOISE_SECONDS:  # the page lags behind the engine
+        earliest, latest = self._observed.sampled_between
+        if earliest > left_the_path + NOISE_SECONDS:  # the metrics lag behind the engine
             return None
         return max(left_the_path - latest, 0.0), max(left_the_path - earliest, 0.0)
 
     def _phase_before(self, seconds: float) -> Phase:
-        if not self._evidence.has_gateway:
+        if not self._observed.has_gateway:
             return Phase.OVERHEAD
         if doubt := self._doubt_about_gateway(seconds):
             self.notes = [note for note in self.notes if note != _BY_HEADERS]
@@ -209,12 +209,12 @@ class _Sides:
         return Phase.GATEWAY
 
     def _doubt_about_gateway(self, seconds: float) -> str | None:
-        is_unwatched = self._evidence.cold_start is None
+        is_unwatched = self._observed.cold_start is None
         if is_unwatched and seconds >= SHORTEST_COLD_START:
             return _GATEWAY_OR_COLD
         if is_unwatched and seconds > MAX_UNCHECKED_GATEWAY and not self._timing.is_whole:
             return _GATEWAY_OR_UNTIMED
-        if min(seconds, self._evidence.engine_lag) > max(MAX_UNCHECKED_GATEWAY, seconds / 2):
+        if min(seconds, self._observed.engine_lag) > max(MAX_UNCHECKED_GATEWAY, seconds / 2):
             return _GATEWAY_OR_LAG
         return None
 
@@ -233,7 +233,7 @@ _UNSURE_ANYWHERE = (
 )
 _EITHER_SIDE = (
     "it was spent outside the engine, but gateway and delivery cannot be told apart. That takes "
-    "headers that come ahead of the first token, or an idle engine's metrics page."
+    "headers that come ahead of the first token, or an idle engine's metrics."
 )
 _GATEWAY_OR_COLD = (
     "it came before the engine, but gateway and cold_start cannot be told apart without the "

@@ -1,4 +1,4 @@
-"""Sidecars' series, from a page or from Prometheus, to be narrowed by label and added up."""
+"""Sidecars' series, from a scrape or from Prometheus, to be narrowed by label and added up."""
 
 import math
 from collections import defaultdict

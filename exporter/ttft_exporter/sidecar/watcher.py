@@ -58,7 +58,7 @@ class Watcher:
                 self._note_sources(poller.problems)
                 self.take(poll)
             except Exception:  # noqa: BLE001
-                # A page that we mishandle must cost its own data only, never the sidecar.
+                # A scrape that we mishandle must cost its own data only, never the sidecar.
                 if not self._has_failed:
                     log.exception("%s: internal error; please report it", self.engine.name)
                 self._has_failed = True

@@ -25,7 +25,7 @@ class Site:
     def __init__(self, monitor: SidecarMonitor, trouble: Callable[[], str | None]) -> None:
         self.trouble = trouble
         self._monitor, self._collector = monitor, MetricsCollector(monitor)
-        self._scrapes, self._pages = _OneAtATime(), _OneAtATime()
+        self._scrapes, self._status_pages = _OneAtATime(), _OneAtATime()
 
     def metrics(self, openmetrics: bool, gzipped: bool) -> bytes:
         def make() -> bytes:
@@ -34,7 +34,7 @@ class Site:
 
         return self._scrapes.make((openmetrics, gzipped), make)
 
-    def page(self, window: str) -> bytes:
+    def status_page(self, window: str) -> bytes:
         def make() -> bytes:
             from ttft_exporter.outputs.status_page import (
                 render_status_page,  # most sidecars never show it
@@ -46,7 +46,7 @@ class Site:
                 errors="replace"
             )
 
-        return self._pages.make(window, make)
+        return self._status_pages.make(window, make)
 
 
 class _OneAtATime:
@@ -98,7 +98,7 @@ class WebHandler(Handler):
         elif path in ("/metrics", "/metrics/"):
             self._metrics()
         elif path == "/":
-            self._page(parse_qs(query).get("window", [DEFAULT_WINDOW])[0])
+            self._status_page(parse_qs(query).get("window", [DEFAULT_WINDOW])[0])
         else:
             self._say(HTTPStatus.NOT_FOUND, "Not found. There are /, /metrics and /-/healthy.")
 
@@ -113,10 +113,10 @@ class WebHandler(Handler):
         kind = OPENMETRICS_TYPE if openmetrics else CONTENT_TYPE_PLAIN_0_0_4
         self._send(HTTPStatus.OK, kind, body, {"Content-Encoding": "gzip"} if gzipped else {})
 
-    def _page(self, window: str) -> None:
+    def _status_page(self, window: str) -> None:
         if window in WINDOWS:
-            page, headers = self._site.page(window), {"Cache-Control": "no-store"}
-            self._send(HTTPStatus.OK, "text/html; charset=utf-8", page, headers)
+            html, headers = self._site.status_page(window), {"Cache-Control": "no-store"}
+            self._send(HTTPStatus.OK, "text/html; charset=utf-8", html, headers)
         else:
             self._say(HTTPStatus.BAD_REQUEST, f"window is one of {', '.join(WINDOWS)}")
 

@@ -20,7 +20,7 @@ class Dump:
 
 
 def read_dump(lines: Iterable[str]) -> Dump:
-    """A saved metrics page, less any HTTP headers: one block of them for each redirect."""
+    """A saved scrape, less any HTTP headers: one block of them for each redirect."""
     text, status, at = read_text(lines, MAX_SCRAPE_BYTES), "200", None
     while status_line := _STATUS_LINE.match(text.lstrip()):
         headers, _, text = text.lstrip().partition("\n\n")
@@ -29,5 +29,5 @@ def read_dump(lines: Iterable[str]) -> Dump:
             with contextlib.suppress(ValueError, OverflowError):
                 at = parsedate_to_datetime(date[1].strip()).timestamp()
     if status != "200":
-        raise UnreadableError(f"it is a saved HTTP {status} answer, not a metrics page")
+        raise UnreadableError(f"it is a saved HTTP {status} answer, not a scrape")
     return Dump(text, at)

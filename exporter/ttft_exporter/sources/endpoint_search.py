@@ -1,4 +1,4 @@
-"""Finds an engine's metrics page from its address alone, without a read that empties anything.
+"""Finds an engine's metrics endpoint from its address alone, with no read that empties anything.
 
 trtllm-serve's /metrics is JSON that each read takes away, so that path is tried last, and not at
 all on a server that says it is trtllm-serve.
@@ -14,10 +14,10 @@ from ttft_exporter.plumbing.address import Address
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.engines import read_scrape, tensorrt_llm, vllm
 
-TRTLLM_PAGE, USUAL_PAGE, NIM_PAGE = "/prometheus/metrics", "/metrics", "/v1/metrics"
+TRTLLM_PATH, USUAL_PATH, NIM_PATH = "/prometheus/metrics", "/metrics", "/v1/metrics"
 MODELS = "/v1/models"
 TRTLLM_IS_SILENT = (
-    "it is trtllm-serve with its Prometheus page off; put return_perf_metrics: true in the YAML "
+    "it is trtllm-serve with its Prometheus metrics off; put return_perf_metrics: true in the YAML "
     "of its --config or --extra_llm_api_options (1.1 or later)"
 )
 _FILTER = "&".join(f"name%5B%5D={quote(name, safe=':')}" for name in vllm.FILTER)
@@ -31,7 +31,7 @@ class Found:
     status: int
     body: str
     is_engine: bool = False
-    kind: str = ""  # only where the page alone may not tell it
+    kind: str = ""  # only where the scrape alone may not tell it
     model: str = ""
     filtered_path: str | None = None
     problem: str = ""
@@ -41,9 +41,9 @@ def search(address: Address, get: Get, *, was_trtllm: bool) -> Found:
     """What `get` raises is passed on."""
     root = address.root
     typed = address.path.rstrip("/").removeprefix(root)
-    if typed == NIM_PAGE and (found := _try(address.path, get)).status == 200:
+    if typed == NIM_PATH and (found := _try(address.path, get)).status == 200:
         return found
-    first = _try(root + TRTLLM_PAGE, get)
+    first = _try(root + TRTLLM_PATH, get)
     if first.is_engine and not first.kind:
         return first
     model, owner = _served_model(get, root + MODELS)
@@ -54,14 +54,14 @@ def search(address: Address, get: Get, *, was_trtllm: bool) -> Found:
     if says_trtllm:
         problem = TRTLLM_IS_SILENT if first.status == 404 else ""
         return Found(first.path, first.status, first.body, kind=tensorrt_llm.KIND, problem=problem)
-    usual = _try(address.path if typed == USUAL_PAGE else root + USUAL_PAGE, get)
+    usual = _try(address.path if typed == USUAL_PATH else root + USUAL_PATH, get)
     if _is_json_array(usual) and is_empty:
         return Found(first.path, 200, first.body, True, tensorrt_llm.KIND, model)
     if _is_json_array(usual) and first.status == 404:
         return Found(first.path, 404, "", kind=tensorrt_llm.KIND, problem=TRTLLM_IS_SILENT)
     if usual.is_engine or usual.status not in (200, 404):
         return usual
-    return nim if (nim := _try(root + NIM_PAGE, get)).is_engine else usual
+    return nim if (nim := _try(root + NIM_PATH, get)).is_engine else usual
 
 
 def _try(path: str, get: Get) -> Found:
@@ -71,7 +71,7 @@ def _try(path: str, get: Get) -> Found:
     except UnreadableError:
         return Found(path, status, body, is_engine="\nttft_exporter_build_info" in body)
     kind = reading.engine if reading.engine == tensorrt_llm.KIND else ""
-    # With several API servers the filter gives nothing, and the page has no start time.
+    # With several API servers the filter gives nothing, and the scrape has no start time.
     can_filter = reading.engine == vllm.VLLM.kind and reading.started_at and "\nvllm:" in body
     filtered = f"{path.rstrip('/')}/?{_FILTER}" if can_filter else None
     return Found(path, status, body, True, kind, filtered_path=filtered)

@@ -1,4 +1,4 @@
-"""Polls one configured engine: its page, and the further sources that were asked for."""
+"""Polls one configured engine: its metrics, and the further sources that were asked for."""
 
 import time
 from dataclasses import replace
@@ -67,7 +67,7 @@ class EnginePoller(Poller):
         records = []
         if self._records:
             records = self._clock.dated(self._records.entries(), time.time() + poll.clock_offset)
-        # What the first read finds is from before the first page, and in no count.
+        # What the first read finds is from before the first scrape, and in no count.
         had_baseline, self._has_baseline = self._has_baseline, True
         return replace(
             poll,

@@ -1,7 +1,7 @@
 """Reads the Prometheus and OpenMetrics text formats.
 
-Written by hand because it runs every second beside an engine that is short of CPU: of a page that
-it has seen before, only the values are read.
+Written by hand because it runs every second beside an engine that is short of CPU: of a scrape
+that it has seen before, only the values are read.
 """
 
 import itertools
@@ -17,7 +17,7 @@ from ttft_exporter.model.readings import NO_BUCKETS, Histogram
 MAX_SCRAPE_BYTES = 32 << 20
 MAX_LABEL_TEXT = 16 << 10
 MAX_REMEMBERED_LINES = 30_000
-FORGET_AFTER_PAGES = 1000  # more than the engines that one process can watch
+FORGET_AFTER_SCRAPES = 1000  # more than the engines that one process can watch
 
 Labels = tuple[tuple[str, str], ...]  # sorted by name
 Samples = dict[str, dict[Labels, float]]
@@ -30,23 +30,23 @@ _ESCAPE = re.compile(r'\\([\\"n])')
 
 
 class Parser:
-    """`parse` for pages that come again and again, with nothing changed but their values."""
+    """`parse` for scrapes that come again and again, with nothing changed but their values."""
 
     def __init__(self, wanted: Container[str]) -> None:
         self._wanted = wanted
         self._templates: tuple[_Template, ...] = ()  # replaced whole, as threads share it
-        self._pages = itertools.count()
+        self._scrapes = itertools.count()
 
     def parse(self, text: str) -> Samples:
-        lines, page = text.split("\n"), next(self._pages)
+        lines, scrape = text.split("\n"), next(self._scrapes)
         for template in self._templates:
             if (samples := template.fill(lines)) is not None:
-                template.last_page = page
+                template.last_scrape = scrape
                 return samples
         samples, template = _read_lines(lines, self._wanted)
         if template.is_sound:
-            template.last_page = page
-            in_use = (t for t in self._templates if page - t.last_page < FORGET_AFTER_PAGES)
+            template.last_scrape = scrape
+            in_use = (t for t in self._templates if scrape - t.last_scrape < FORGET_AFTER_SCRAPES)
             newest_first = (template, *in_use)
             sizes = itertools.accumulate(len(kept.heads) for kept in newest_first)
             pairs = zip(newest_first, sizes, strict=True)
@@ -55,11 +55,11 @@ class Parser:
 
 
 class _Template:
-    """What stood before each value of a page. Its loops all run inside the interpreter's C."""
+    """What stood before each value of a scrape. Its loops all run inside the interpreter's C."""
 
     def __init__(self) -> None:
         self.heads: list[str] = []
-        self.blanks = self.last_page = 0
+        self.blanks = self.last_scrape = 0
         self.places: list[int] = []  # of the wanted lines, family by family
         self.wanted_heads: list[str] = []
         self.families: dict[str, list[Labels]] = {}
@@ -108,7 +108,7 @@ def _read_lines(lines: list[str], wanted: Container[str]) -> tuple[Samples, _Tem
             raise UnreadableError(f"a line of {name} is cut off or malformed", place + 1) from None
         family = samples.setdefault(name, {})
         if labels in family:
-            raise UnreadableError(f"{name} appears twice, as if two pages were joined", place + 1)
+            raise UnreadableError(f"{name} appears twice, as if two scrapes were joined", place + 1)
         family[labels] = value
         template.heads.append(line[: rest.start(2)])
         template.is_sound &= not line[rest.end() :].strip() and rest.start(2) > named.end()
@@ -130,13 +130,13 @@ def has_samples(text: str) -> bool:
 
 
 def ends_abruptly(text: str) -> bool:
-    """Whether the page stops where no whole page does. A lost last newline alone is no sign."""
+    """Whether the scrape stops where no whole scrape does. A lost last newline alone is no sign."""
     last = text[text.rfind("\n") + 1 :].strip()
     if not last or last == "# EOF":
         return False
     if all(name.endswith("_bucket") for name in names_in(last)):
         return True
-    # A page that writes every other value as 5.0 would not end in 5, 5. or 5.0e+0.
+    # A scrape that writes every other value as 5.0 would not end in 5, 5. or 5.0e+0.
     writes_floats = ".0\n" in text and not re.search(r"\} -?\d+\n", text)
     return writes_floats and bool(re.search(r"\} -?(\d+\.?|[\d.]+e[-+]?\d?)$", last))
 

@@ -1,4 +1,4 @@
-"""Polls an engine's metrics page: one read in flight, and none in a hurry after a slow one."""
+"""Polls an engine's metrics: one read in flight, and none in a hurry after a slow one."""
 
 import contextlib
 import http.client
@@ -30,7 +30,7 @@ _HEADERS = {"Accept": "text/plain;version=0.0.4"}
 
 
 class Poller:
-    """Finds the page, and finds it anew whenever another engine may have taken this one's place."""
+    """Finds the endpoint, and again whenever another engine may have taken this one's place."""
 
     def __init__(
         self, address: Address, timeout: float = TIMEOUT_SECONDS, *, filtered: bool = False
@@ -112,10 +112,10 @@ class Poller:
                     return status, body, found
                 found = self._found = replace(found, filtered_path=None)
             status, body = self._get(found.path)
-            is_page = status == 200 and not body.lstrip().startswith("[")
-            if (is_page or status not in (200, 404)) if found.is_engine else status == found.status:
+            is_text = status == 200 and not body.lstrip().startswith("[")
+            if (is_text or status not in (200, 404)) if found.is_engine else status == found.status:
                 return status, body, found
-            self._was_trtllm |= status == 200 and not is_page
+            self._was_trtllm |= status == 200 and not is_text
         found = search(self._address, self._get, was_trtllm=self._was_trtllm)
         self._found, self._found_at = replace(found, body=""), time.monotonic()
         self._was_trtllm = bool(found.kind) and not found.is_engine

@@ -20,7 +20,7 @@ MAX_REPLY_BYTES = 256 << 20
 MAX_MESSAGE = 300
 
 # What people copy from a browser or a curl command.
-_PAGE = re.compile(r"/(graph|query|alerts|targets|vmui(/.*)?|api/v1(/query(_range)?)?)$")
+_COPIED_PATH = re.compile(r"/(graph|query|alerts|targets|vmui(/.*)?|api/v1(/query(_range)?)?)$")
 _HINTS = {
     401: "it wants credentials: a user and password in the URL, or --prometheus.bearer-token-file",
     403: "access is refused",
@@ -51,8 +51,8 @@ def prometheus_address(url: str, bearer_token_file: str | None = None) -> Addres
     # Such a password would be read as a port and a path, and shown in messages.
     if "@" in re.sub(r"^[^/?#]*|[?&][\w.]+=[^&]*", "", url.split("://", 1)[-1]):
         raise ConfigError("the URL has an @ after its host; percent-encode a password's /, ? and #")
-    path, is_page = _PAGE.subn("", address.path.rstrip("/"))
-    query = "" if is_page else address.query
+    path, was_copied = _COPIED_PATH.subn("", address.path.rstrip("/"))
+    query = "" if was_copied else address.query
     return replace(address, path=path, query=query, credentials=Credentials(bearer_token_file))
 
 

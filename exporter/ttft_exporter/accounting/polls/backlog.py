@@ -34,7 +34,7 @@ class Backlog:
         return self._frozen_for >= max(self._stall_after, quiet_for)
 
     def interrupt(self) -> None:
-        """A poll failed. A stall goes on if the next page shows no progress."""
+        """A poll failed. A stall goes on if the next scrape shows no progress."""
         self._at = -math.inf
 
     def observe(self, series: Series, at: float, is_unanswered: bool = False) -> Load:

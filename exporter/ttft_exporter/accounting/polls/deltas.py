@@ -1,7 +1,7 @@
 """Turns one scheduler's running totals into steps.
 
 Each family keeps its own baseline, which moves only on a sound value. A family that is torn, NaN
-or missing from one page is thus caught up with on a later one, and nothing is lost.
+or missing from one scrape is thus caught up with on a later one, and nothing is lost.
 """
 
 from dataclasses import replace
@@ -42,9 +42,9 @@ class CounterDeltas:
         self._sources, self._stages, self._transfers = TokenSources(), Stages(), Transfers()
 
     def step(self, series: Series, at: float, load: Load, *, last: bool = False) -> Step:
-        """`last`: no later page will come to mend a tear."""
+        """`last`: no later scrape will come to mend a tear."""
         start, self._at = self._at, at
-        if series.method is not Method.STAGES:  # a partial page must not take the method back
+        if series.method is not Method.STAGES:  # a partial scrape must not take the method back
             self._method = series.method
         first_tokens = self._advance(series, Timer.FIRST_TOKEN, last)
         inter_token = self._advance(series, Timer.INTER_TOKEN, last)
@@ -145,9 +145,9 @@ class CounterDeltas:
             return None, {}, None
         increase = {timer: self._increase(series, timer) for timer in self._method.value}
         counts = {histogram.count for histogram in increase.values()}
-        # If the page agrees with itself, it is the baseline that was torn: waiting cannot help.
-        page_is_torn = len({series.observed(timer) for timer in self._method.value}) > 1
-        if len(counts) > 1 and page_is_torn and not last and self._torn_polls < TORN_POLLS:
+        # If the scrape agrees with itself, it is the baseline that was torn: waiting cannot help.
+        is_torn = len({series.observed(timer) for timer in self._method.value}) > 1
+        if len(counts) > 1 and is_torn and not last and self._torn_polls < TORN_POLLS:
             self._torn_polls += 1
             return None, {}, None
         self._torn_polls = 0

@@ -1,4 +1,4 @@
-"""Gives each series its model's name and its serving role, where the page alone does not."""
+"""Gives each series its model's name and its serving role, where the scrape alone does not."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,7 +7,7 @@ from ttft_exporter.model.readings import UNKNOWN_MODEL, Reading, Record, Role, S
 
 
 class Identity:
-    """What is configured wins. A role, once detected, is kept while the page leaves it open."""
+    """What is configured wins. A role, once detected, is kept while the scrape leaves it open."""
 
     def __init__(self, model: str | None = None, role: Role | None = None) -> None:
         self._model, self._role = model, role

@@ -23,7 +23,7 @@ class HiddenAborts:
         if self._before_us is None or unfinished < self._before_us:
             self._before_us = unfinished
         gone = unfinished - running - waiting - self._before_us
-        # Gauges and histograms are not read at one instant, so two pages must agree.
+        # Gauges and histograms are not read at one instant, so two scrapes must agree.
         certain, self._previous = (gone if last else min(gone, self._previous)), gone
         new = max(certain - self._counted, 0.0)
         self._counted += new

@@ -1,4 +1,4 @@
-"""Decides whose page this is: the same process, a new one, or one of several behind a balancer."""
+"""Decides whose scrape this is: the same process, a new one, or another behind a balancer."""
 
 from collections import deque
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from ttft_exporter.accounting.polls.new_process import Outage, judge_start
 from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.readings import Count, Poll, Reading, Series, Timer
 
-# A page that may be another engine's is held back until this many in a row agree with it.
+# A scrape that may be another engine's is held back until this many in a row agree with it.
 PROBATION_POLLS = 4
 # A balancer is believed gone after this many polls without a switch.
 STEADY_POLLS = 20
@@ -23,7 +23,7 @@ _RISING = (Count.OUTPUT_TOKENS, Count.PROMPT_TOKENS, Count.OK)
 class Origin(Enum):
     CONTINUES = auto()
     STARTED = auto()  # we saw it start, so it counts from zero
-    JOINED = auto()  # it was already running, so this page is a baseline
+    JOINED = auto()  # it was already running, so this scrape is a baseline
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ class RestartDetector:
         self._outage = Outage.extended(self._outage, poll)
 
     def see(self, poll: Poll, reading: Reading) -> list[TrustedScrape]:
-        """The pages that can now be trusted, oldest first."""
+        """The scrapes that can now be trusted, oldest first."""
         current, seen_at, outage = self._current, self._seen_at, self._outage
         self._seen_at, self._outage = poll.at, None
         returned = current is not None and self._has_returned(reading, current)
@@ -96,7 +96,7 @@ class RestartDetector:
         return self.release() if len(self._held) >= PROBATION_POLLS else []
 
     def _has_leapt(self, reading: Reading, current: Reading) -> bool:
-        """Without a start time, a busier engine's page differs only by how far its counts rose."""
+        """Without a start time, a busier engine is told apart only by how far its counts rose."""
         rise, last_rise = _first_tokens(reading) - _first_tokens(current), self._last_rise
         self._last_rise = rise
         waiting = sum(series.waiting or 0 for series in current.series.values())
@@ -115,7 +115,7 @@ class RestartDetector:
 
 
 def continues(reading: Reading, earlier: Reading) -> bool:
-    """Whether one process can have served both pages in this order.
+    """Whether one process can have served both scrapes in this order.
 
     Only counts are compared: a request that ends unscheduled makes a sum fall.
     """
@@ -139,7 +139,7 @@ def fell(series: Series, earlier: Series) -> bool:
 
 
 def _remembering(reading: Reading, earlier: Reading) -> Reading:
-    """Keeps what this page lacks, so that a restart is noticed even after a partial page."""
+    """Keeps what this scrape lacks, so that a restart is noticed even after a partial scrape."""
     series = {}
     for key, now in reading.series.items():
         then = earlier.series.get(key, now)

@@ -72,7 +72,7 @@ def split_by_queue(increase: Mapping[Timer, Histogram], since: float) -> Finishe
 
 
 def unsplit(first_tokens: Histogram, since: float) -> Finished:
-    """For an engine, or a page, that gives TTFT and none of its parts."""
+    """For an engine, or a scrape, that gives TTFT and none of its parts."""
     phases = {Phase.UNATTRIBUTED: max(first_tokens.total, 0.0)}
     histograms = {Phase.UNATTRIBUTED: first_tokens}
     return Finished(since, first_tokens.count, phases, histograms, None, ttfts=first_tokens)

@@ -19,7 +19,7 @@ from ttft_exporter.model.sums import Sums
 KEEP_SECONDS = 300.0
 MAX_KEPT = 1000
 CHOICES_PER_STAGE = 5
-# A page is not read at one instant, so a few of a step's samples can come a poll late.
+# A scrape is not read at one instant, so a few of a step's samples can come a poll late.
 FEW_MISSING = 0.2
 
 

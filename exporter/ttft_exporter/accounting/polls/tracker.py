@@ -15,7 +15,7 @@ from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.readings import Poll, Reading, Series, SeriesKey
 from ttft_exporter.model.status import Gauges, State, Status
 
-# A scheduler that is missing from the page for this long is forgotten.
+# A scheduler that is missing from the metrics for this long is forgotten.
 FORGET_AFTER_SECONDS = 3600.0
 BALANCER = (
     "its counters alternate between several engines, so this is a load balancer; "

@@ -22,7 +22,7 @@ from ttft_exporter.model.sums import Sums
 
 # Polls are ordered by their end; a torn scrape can make a later one start this much earlier.
 _OVERLAP_SECONDS = 10.0
-# A page shows the engine as it was up to this long after the poll was sent.
+# A scrape shows the engine as it was up to this long after the poll was sent.
 SCRAPE_SECONDS = 0.03
 # A span and a histogram may be stamped at slightly different places in the engine.
 SUM_SLACK_SECONDS, SUM_SLACK_SHARE = 0.05, 0.05

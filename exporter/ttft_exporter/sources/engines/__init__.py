@@ -1,4 +1,4 @@
-"""Recognises an engine by its metrics page and has its adapter read it."""
+"""Recognises an engine by its metrics and has its adapter read it."""
 
 import re
 from http import HTTPStatus
@@ -29,7 +29,7 @@ _OTHER_ROUTERS = {
 _STATUS_HINTS = {
     401: "it wants credentials; vLLM's own /metrics never does, so is this a gateway?",
     403: "access is refused; is this a gateway?",
-    404: "no metrics page here; is this the engine's own port? Triton's is 8002, SGLang needs "
+    404: "no metrics here; is this the engine's own port? Triton's is 8002, SGLang needs "
     "--enable-metrics, and trtllm-serve needs return_perf_metrics: true",
 }
 
@@ -38,7 +38,7 @@ def read_scrape(text: str) -> Reading:
     for adapter in ADAPTERS:
         if adapter.mark in text and (reading := adapter.read(text)):
             if exposition.ends_abruptly(text) or _lost_an_exponent(text, reading):
-                raise UnreadableError("the page is cut off")
+                raise UnreadableError("the scrape is cut off")
             if not any(series.timers for series in reading.series.values()):
                 _refuse_routers(text, _ROUTERS)
             _check_limits(reading)
@@ -80,7 +80,7 @@ def _lost_an_exponent(text: str, reading: Reading) -> bool:
 def _check_limits(reading: Reading) -> None:
     models = {series.model for series in reading.series.values()}
     if len(models) > MAX_MODELS or len(reading.series) > MAX_SERIES:
-        raise UnreadableError(f"the page has over {MAX_MODELS} models or {MAX_SERIES} ranks")
+        raise UnreadableError(f"the scrape has over {MAX_MODELS} models or {MAX_SERIES} ranks")
     if any(len(model) > MAX_MODEL_NAME for model in models):
         raise UnreadableError(f"a model's name is over {MAX_MODEL_NAME} characters long")
 
@@ -88,7 +88,7 @@ def _check_limits(reading: Reading) -> None:
 def _what_it_is(text: str) -> str:
     start = text.lstrip()[:1]
     if not start:
-        return "the page is empty"
+        return "the scrape is empty"
     if start == "<":
         return "it is HTML, not Prometheus metrics (a login page or a proxy's error page?)"
     if start in "{[":
@@ -103,7 +103,7 @@ def _what_it_is(text: str) -> str:
     if "ttft_exporter_build_info" in names:
         return "these are a ttft sidecar's metrics, not an engine's"
     if exposition.ends_abruptly(text):
-        return "the page is cut off"
+        return "the scrape is cut off"
     looked_for = "; ".join(adapter.looks_for for adapter in ADAPTERS)
     return (
         f"it has metrics, but no engine's (looked for {looked_for}). "

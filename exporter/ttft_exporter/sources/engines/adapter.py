@@ -1,4 +1,4 @@
-"""What an engine's file gives the registry, and the reading of a page that they share."""
+"""What an engine's file gives the registry, and the reading of a scrape that they share."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ V = TypeVar("V")
 class Adapter:
     kind: str
     looks_for: str  # in words, for the message about an unknown engine
-    mark: str  # text that each of its pages has, so that others are not parsed
-    read: Callable[[str], Reading | None]  # None: not this engine's page
+    mark: str  # text that each of its scrapes has, so that others are not parsed
+    read: Callable[[str], Reading | None]  # None: not this engine's scrape
     advise: Callable[[Reading], Iterator[str]]  # what would show more of it
     spans_flag: str | None = None  # with {url} for the receiver, or {address} for its host:port
 
@@ -48,7 +48,7 @@ def started_at(samples: Samples) -> float | None:
 
 
 class SampleSet:
-    """Some of a page's samples. Each figure is added up over them, and None if there is none."""
+    """Some of a scrape's samples. Each figure is added up over them, and None if there is none."""
 
     def __init__(self, samples: Samples, flawed: set[str] | None = None) -> None:
         self._samples = samples
@@ -115,7 +115,7 @@ class SampleSet:
             return timer
         if name in self.flawed:
             raise UnreadableError(f"{name} is NaN or incomplete")
-        raise UnreadableError(f"the page lacks {name}: it is cut off or filtered")
+        raise UnreadableError(f"the scrape lacks {name}: it is cut off or filtered")
 
 
 def mean_only(count: float | None, seconds: float | None) -> Histogram | None:

@@ -34,31 +34,31 @@ _PARSER = adapter.parser_for(
 
 def read(text: str) -> Reading | None:
     samples = _PARSER.parse(text)
-    page = SampleSet(samples)
-    if TTFT not in page and not (KV_USAGE in page and RUNNING in page):
+    scrape = SampleSet(samples)
+    if TTFT not in scrape and not (KV_USAGE in scrape and RUNNING in scrape):
         return None
     series = {
-        adapter.key_of(model): _series(model, page.where(model_name=model))
-        for model in page.label_values("model_name")
+        adapter.key_of(model): _series(model, scrape.where(model_name=model))
+        for model in scrape.label_values("model_name")
     }
     if not series:
         return None
-    return Reading(NIM.kind, series, adapter.started_at(samples), flaws=page.flaws())
+    return Reading(NIM.kind, series, adapter.started_at(samples), flaws=scrape.flaws())
 
 
-def _series(model: str, page: SampleSet) -> Series:
-    counts = known({count: page.total(name) for count, name in COUNTS.items()})
-    has_served = TTFT in page or counts.get(Count.OUTPUT_TOKENS)
-    timers = {timer: page.timer(name) for timer, name in TIMERS.items()}
-    timers[Timer.FIRST_TOKEN] = page.required_timer(TTFT) if has_served else None
-    waiting = page.total(WAITING)
+def _series(model: str, scrape: SampleSet) -> Series:
+    counts = known({count: scrape.total(name) for count, name in COUNTS.items()})
+    has_served = TTFT in scrape or counts.get(Count.OUTPUT_TOKENS)
+    timers = {timer: scrape.timer(name) for timer, name in TIMERS.items()}
+    timers[Timer.FIRST_TOKEN] = scrape.required_timer(TTFT) if has_served else None
+    waiting = scrape.total(WAITING)
     return Series(
         model,
         known(timers),
         counts,
         waiting=waiting,
-        running=page.total(RUNNING),
-        kv_usage=max(page.values(KV_USAGE), default=None),
+        running=scrape.total(RUNNING),
+        kv_usage=max(scrape.values(KV_USAGE), default=None),
         busy=bool(waiting),  # the running gauge stays at 1 after the last request
     )
 

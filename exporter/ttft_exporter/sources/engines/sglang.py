@@ -67,49 +67,49 @@ _PARSER = adapter.parser_for(
 def read(text: str) -> Reading | None:
     samples = _PARSER.parse(text)
     for prefix in PREFIXES:
-        page, series = SampleSet(adapter.under(prefix, samples)), {}
-        models = page.label_values("model_name")
+        scrape, series = SampleSet(adapter.under(prefix, samples)), {}
+        models = scrape.label_values("model_name")
         for model in models:
-            of_model = page.where(model_name=model) if models[1:] else page
+            of_model = scrape.where(model_name=model) if models[1:] else scrape
             kinds = of_model.label_values("engine_type")
             roles = [role for role in (Role.PREFILL, Role.DECODE) if role in kinds]
             if len(roles) < 2:
                 role = roles[0] if roles else _role_by_stage(of_model)
                 series[adapter.key_of(model)] = _series(model, role, of_model)
-            for role in roles if roles[1:] else ():  # a router's page holds both pools
+            for role in roles if roles[1:] else ():  # a router's scrape holds both pools
                 key = (*adapter.key_of(model), ("engine_type", role))
                 series[key] = _series(model, role, of_model.where(engine_type=role))
         if series:
-            return Reading(SGLANG.kind, series, flaws=page.flaws())
+            return Reading(SGLANG.kind, series, flaws=scrape.flaws())
     return None
 
 
-def _role_by_stage(page: SampleSet) -> Role:
-    stages = {labels.get("stage") for labels in page.labels(f"{STAGE}_count")}
+def _role_by_stage(scrape: SampleSet) -> Role:
+    stages = {labels.get("stage") for labels in scrape.labels(f"{STAGE}_count")}
     if "decode_transferred" in stages:
         return Role.DECODE
     return Role.PREFILL if "prefill_transfer_kv_cache" in stages else Role.BOTH
 
 
-def _series(model: str, role: Role, page: SampleSet) -> Series:
-    stage_page = _one_rank_each(page, STAGE)
+def _series(model: str, role: Role, scrape: SampleSet) -> Series:
+    stage_samples = _one_rank_each(scrape, STAGE)
     timers = known(
         {
-            Timer.FIRST_TOKEN: _first_tokens(page, role),
-            Timer.DURATION: page.timer(DURATION),
-            Timer.INTER_TOKEN: page.timer(INTER_TOKEN) or page.timer(OLD_INTER_TOKEN),
-            Timer.QUEUE: _one_rank_each(page, QUEUE).timer(QUEUE),
-            **{t: stage_page.where(stage=s).timer(STAGE) for s, (t, _) in STAGES[role].items()},
+            Timer.FIRST_TOKEN: _first_tokens(scrape, role),
+            Timer.DURATION: scrape.timer(DURATION),
+            Timer.INTER_TOKEN: scrape.timer(INTER_TOKEN) or scrape.timer(OLD_INTER_TOKEN),
+            Timer.QUEUE: _one_rank_each(scrape, QUEUE).timer(QUEUE),
+            **{t: stage_samples.where(stage=s).timer(STAGE) for s, (t, _) in STAGES[role].items()},
         }
     )
     stages = {t: p for t, p in [(Timer.QUEUE, Phase.QUEUE), *STAGES[role].values()] if t in timers}
     is_whole = {Timer.QUEUE, Timer.KV_IN if role is Role.DECODE else Timer.PREFILL} <= stages.keys()
-    gauges = {name: _gauge(page, name) for name in _GAUGES}
+    gauges = {name: _gauge(scrape, name) for name in _GAUGES}
     own, others = ([v for n in names for v in gauges[n]] for names in (OWN_QUEUES, OTHER_QUEUES))
     return Series(
         model,
         timers,
-        _counts(page),
+        _counts(scrape),
         waiting=sum(own) + sum(others) if own else None,
         deferred=sum(others) if own and others and role is not Role.BOTH else None,
         running=sum(gauges[RUNNING]) if gauges[RUNNING] else None,
@@ -118,49 +118,51 @@ def _series(model: str, role: Role, page: SampleSet) -> Series:
         stages=stages,
         remainder=Phase.OVERHEAD if is_whole else Phase.UNATTRIBUTED,
         # A wait for the other pool is no stall here. Old versions leave `running` standing.
-        busy=bool(sum(own) or (QUEUE in page and sum(gauges[RUNNING]))),
+        busy=bool(sum(own) or (QUEUE in scrape and sum(gauges[RUNNING]))),
         quiet_for=QUIET_SECONDS,
-        notes=frozenset(_notes(page, role)),
+        notes=frozenset(_notes(scrape, role)),
     )
 
 
-def _first_tokens(page: SampleSet, role: Role) -> Histogram | None:
+def _first_tokens(scrape: SampleSet, role: Role) -> Histogram | None:
     if role is Role.PREFILL:
-        return page.timer(DURATION) if DURATION in page else NOTHING
-    streamed = page.only(TTFT).keep(lambda labels: labels.get("is_streaming") != "false")
-    if TTFT in streamed or (TTFT not in page and DURATION in page):
+        return scrape.timer(DURATION) if DURATION in scrape else NOTHING
+    streamed = scrape.only(TTFT).keep(lambda labels: labels.get("is_streaming") != "false")
+    if TTFT in streamed or (TTFT not in scrape and DURATION in scrape):
         return streamed.required_timer(TTFT)
     return NOTHING  # a series is absent until its first sample
 
 
-def _one_rank_each(page: SampleSet, family: str) -> SampleSet:
+def _one_rank_each(scrape: SampleSet, family: str) -> SampleSet:
     """Tensor and pipeline ranks all sample the same requests; data-parallel groups do not."""
 
     def rank(labels: dict[str, str]) -> tuple[tuple[int, str], ...]:
         numbers = (labels.get(name, "") for name in ("pp_rank", "tp_rank", "moe_ep_rank"))
         return tuple((len(number), number) for number in numbers)
 
-    every = page.labels(family) or page.labels(f"{family}_count")
+    every = scrape.labels(family) or scrape.labels(f"{family}_count")
     lowest = {labels.get("dp_rank"): rank(labels) for labels in sorted(every, key=rank)[::-1]}
-    return page.only(family).keep(lambda labels: rank(labels) == lowest.get(labels.get("dp_rank")))
+    return scrape.only(family).keep(
+        lambda labels: rank(labels) == lowest.get(labels.get("dp_rank"))
+    )
 
 
-def _gauge(page: SampleSet, name: str) -> list[float]:
+def _gauge(scrape: SampleSet, name: str) -> list[float]:
     """With priorities, the series without one is the total of the others."""
-    return _one_rank_each(page, name).keep(lambda labels: not labels.get("priority")).values(name)
+    return _one_rank_each(scrape, name).keep(lambda labels: not labels.get("priority")).values(name)
 
 
-def _counts(page: SampleSet) -> dict[Count, float]:
-    counts = known({count: page.total(name) for count, name in COUNTS.items()})
-    failures = [_one_rank_each(page, name).total(name) for name in FAILURES]
+def _counts(scrape: SampleSet) -> dict[Count, float]:
+    counts = known({count: scrape.total(name) for count, name in COUNTS.items()})
+    failures = [_one_rank_each(scrape, name).total(name) for name in FAILURES]
     if any(failed is not None for failed in failures):
         counts[Count.ERROR] = sum(failed or 0 for failed in failures)
-    if (retractions := _one_rank_each(page, RETRACTIONS).total(RETRACTIONS)) is not None:
+    if (retractions := _one_rank_each(scrape, RETRACTIONS).total(RETRACTIONS)) is not None:
         counts[Count.PREEMPTIONS] = retractions
-    cached, prompt = page.by(CACHED, "cache_source"), counts.get(Count.PROMPT_TOKENS)
+    cached, prompt = scrape.by(CACHED, "cache_source"), counts.get(Count.PROMPT_TOKENS)
     # The counter appears with the first hit, in the releases that have these histograms.
-    counts_hits = bool(cached) or INTER_TOKEN in page or QUEUE in page
-    if prompt is not None and counts_hits and CACHED not in page.flawed:
+    counts_hits = bool(cached) or INTER_TOKEN in scrape or QUEUE in scrape
+    if prompt is not None and counts_hits and CACHED not in scrape.flawed:
         stored = [tokens for source, tokens in cached.items() if source.startswith("storage")]
         counts[Count.LOCAL_CACHE] = sum(cached.values()) - sum(stored)
         counts[Count.COMPUTED] = max(prompt - sum(cached.values()), 0)
@@ -168,10 +170,10 @@ def _counts(page: SampleSet) -> dict[Count, float]:
     return counts
 
 
-def _notes(page: SampleSet, role: Role) -> Iterator[str]:
+def _notes(scrape: SampleSet, role: Role) -> Iterator[str]:
     if role in ROLE_NOTES:
         yield ROLE_NOTES[role]
-    streaming = {labels.get("is_streaming") for labels in page.labels(f"{TTFT}_count")}
+    streaming = {labels.get("is_streaming") for labels in scrape.labels(f"{TTFT}_count")}
     if "false" in streaming:
         yield UNSTREAMED
     elif None in streaming:
@@ -187,7 +189,7 @@ def advise(reading: Reading) -> Iterator[str]:
     if any(UNSTREAMED in series.notes for series in reading.series.values()):
         yield "some requests are not streamed; they have no true TTFT, and no budget judges them"
     yield (
-        "before 1.0.1, SGLang writes its page in the loop that streams tokens; use "
+        "before 1.0.1, SGLang writes its metrics in the loop that streams tokens; use "
         "--poll-interval 5s there"
     )
 

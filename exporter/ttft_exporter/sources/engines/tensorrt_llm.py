@@ -1,4 +1,4 @@
-"""trtllm-serve's Prometheus page. It observes everything, TTFT too, when a request finishes."""
+"""trtllm-serve's Prometheus metrics. It observes everything, TTFT too, when a request finishes."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -65,26 +65,26 @@ _PARSER = adapter.parser_for(
 def read(text: str) -> Reading | None:
     samples = _PARSER.parse(text)
     for prefix in PREFIXES:
-        page = SampleSet(adapter.under(prefix, samples))
-        models = page.label_values("model_name")
+        scrape = SampleSet(adapter.under(prefix, samples))
+        models = scrape.label_values("model_name")
         # Without a prefix, four names are also NIM's, which has neither of these.
-        if not models or not (prefix or QUEUE in page or page.label_values("engine_type")):
+        if not models or not (prefix or QUEUE in scrape or scrape.label_values("engine_type")):
             continue
         if len(models) == 1:
-            # Dynamo's own series name no model. The key is that of a page that is still empty.
-            return Reading(KIND, {(): _series(models[0], page)}, flaws=page.flaws())
-        each = {adapter.key_of(m): _series(m, page.where(model_name=m)) for m in models}
-        return Reading(KIND, each, flaws=page.flaws())
+            # Dynamo's own series name no model. The key is that of a scrape that is still empty.
+            return Reading(KIND, {(): _series(models[0], scrape)}, flaws=scrape.flaws())
+        each = {adapter.key_of(m): _series(m, scrape.where(model_name=m)) for m in models}
+        return Reading(KIND, each, flaws=scrape.flaws())
     return None
 
 
 def unused() -> Reading:
-    """Its page is empty until a request has finished."""
+    """Its metrics are empty until a request has finished."""
     return Reading(KIND, {(): _series(UNKNOWN_MODEL, SampleSet({}))})
 
 
 def with_iteration(reading: Reading, iteration: Iteration) -> Reading:
-    """The iteration statistics are live, where the page has no gauges made from them."""
+    """The iteration statistics are live, where the scrape has no gauges made from them."""
     if len(reading.series) != 1:
         return reading
     ((key, series),) = reading.series.items()
@@ -111,18 +111,18 @@ def queued(waiting: float | None, running: float | None, slots: float | None) ->
     return None if not waiting and slots and (running or 0) >= slots else waiting
 
 
-def _series(model: str, page: SampleSet) -> Series:
-    finishes = page.by(FINISHES, "finished_reason")
-    is_used = bool(TTFT in page or DURATION in page or any(finishes.values()))
-    ttft = page.required_timer(TTFT) if is_used else NOTHING
-    duration = page.timer(DURATION) if is_used else NOTHING
-    transfer, waiting = page.timer(TRANSFER), page.total(WAITING)
+def _series(model: str, scrape: SampleSet) -> Series:
+    finishes = scrape.by(FINISHES, "finished_reason")
+    is_used = bool(TTFT in scrape or DURATION in scrape or any(finishes.values()))
+    ttft = scrape.required_timer(TTFT) if is_used else NOTHING
+    duration = scrape.timer(DURATION) if is_used else NOTHING
+    transfer, waiting = scrape.timer(TRANSFER), scrape.total(WAITING)
     timers = {
         Timer.FIRST_TOKEN: ttft,
         Timer.FINISHED_TTFT: ttft,
         Timer.DURATION: duration,
-        Timer.QUEUE: page.timer(QUEUE) if is_used else NOTHING,
-        Timer.INTER_TOKEN: _inter_token(page, ttft, duration),
+        Timer.QUEUE: scrape.timer(QUEUE) if is_used else NOTHING,
+        Timer.INTER_TOKEN: _inter_token(scrape, ttft, duration),
         Timer.KV_IN: transfer,
     }
     role = Role.DECODE if transfer and transfer.count else Role.BOTH
@@ -131,47 +131,49 @@ def _series(model: str, page: SampleSet) -> Series:
     return Series(
         UNKNOWN_MODEL if model == PLACEHOLDER else model,
         known(timers),
-        _counts(page, finishes),
-        waiting=queued(waiting, page.total(RUNNING), page.total(SLOTS)),
-        running=page.total(RUNNING),
-        kv_usage=max(page.values(KV_USAGE), default=None),
+        _counts(scrape, finishes),
+        waiting=queued(waiting, scrape.total(RUNNING), scrape.total(SLOTS)),
+        running=scrape.total(RUNNING),
+        kv_usage=max(scrape.values(KV_USAGE), default=None),
         role=role,
         role_is_open=role is Role.BOTH,
-        prefix_caching=False if KV_CONFIG in page.where(enable_block_reuse="False") else None,
-        lifetime_hit_ratio=max(page.values(HIT_RATE), default=None) or None,
+        prefix_caching=False if KV_CONFIG in scrape.where(enable_block_reuse="False") else None,
+        lifetime_hit_ratio=max(scrape.values(HIT_RATE), default=None) or None,
         method=Method.LESS_QUEUE,
         busy=bool(waiting),
         quiet_for=max(LEAST_QUIET_SECONDS, 2 * _longest(duration)),
     )
 
 
-def _inter_token(page: SampleSet, ttft: Histogram, duration: Histogram | None) -> Histogram | None:
+def _inter_token(
+    scrape: SampleSet, ttft: Histogram, duration: Histogram | None
+) -> Histogram | None:
     """The engine's own figure is one value a request, which must not be divided by tokens."""
-    tokens = page.total(OUTPUT)
+    tokens = scrape.total(OUTPUT)
     if tokens is None:
-        return page.timer(PER_TOKEN)
+        return scrape.timer(PER_TOKEN)
     if duration is None or duration.count != ttft.count or tokens < ttft.count:
         return None
     return mean_only(tokens - ttft.count, duration.total - ttft.total)
 
 
-def _counts(page: SampleSet, finishes: dict[str, float]) -> dict[Count, float]:
-    prompt = page.total(PROMPT)
-    cached = page.total(CACHED if CACHED in page else CACHED_BY_REQUEST)
-    is_known = FINISHES not in page.flawed and (finishes or TTFT not in page)
+def _counts(scrape: SampleSet, finishes: dict[str, float]) -> dict[Count, float]:
+    prompt = scrape.total(PROMPT)
+    cached = scrape.total(CACHED if CACHED in scrape else CACHED_BY_REQUEST)
+    is_known = FINISHES not in scrape.flawed and (finishes or TTFT not in scrape)
     timeouts, cancelled = finishes.get("timeout", 0), finishes.get("cancelled")
     counts = known(
         {
             Count.OK: sum(finishes.values()) - timeouts - (cancelled or 0) if is_known else None,
             Count.ABORTED: cancelled,
             Count.ERROR: timeouts if is_known else None,
-            Count.REJECTED: page.total(REJECTIONS),
+            Count.REJECTED: scrape.total(REJECTIONS),
             Count.PROMPT_TOKENS: prompt,
             Count.FINISHED_PROMPT_TOKENS: prompt,
-            Count.OUTPUT_TOKENS: page.total(OUTPUT),
+            Count.OUTPUT_TOKENS: scrape.total(OUTPUT),
         }
     )
-    reused, missed = page.total(REUSED), page.total(MISSED)
+    reused, missed = scrape.total(REUSED), scrape.total(MISSED)
     if prompt is not None and cached is not None:
         computed = max(prompt - cached, 0)
         counts |= {Count.LOCAL_CACHE: cached, Count.COMPUTED: computed}
@@ -198,7 +200,7 @@ def advise(reading: Reading) -> Iterator[str]:
     if any(series.kv_usage is not None for series in every):
         yield "its gauges move only when a request finishes, so a stall takes a minute or more"
     elif any(Count.PROMPT_TOKENS in series.counts for series in every):
-        yield "for backlog and KV usage on its page, set enable_iter_perf_stats: true there"
+        yield "for backlog and KV usage in its metrics, set enable_iter_perf_stats: true there"
     else:
         yield FOR_ITERATIONS
 

@@ -49,20 +49,20 @@ def read(text: str) -> Reading | None:
         return replace(reading, engine=TRITON.kind)
     if FIRST_RESPONSE in samples:  # as Triton's manual writes the buckets
         samples[f"{FIRST_RESPONSE}_bucket"] = samples.pop(FIRST_RESPONSE)
-    page = SampleSet(samples)
-    series = {adapter.key_of(m): _series(m, page.where(model=m)) for m in _models(page)}
+    scrape = SampleSet(samples)
+    series = {adapter.key_of(m): _series(m, scrape.where(model=m)) for m in _models(scrape)}
     if not series:
         raise UnreadableError(
             "it is Triton, but no model has a time to first response; start it with "
             f"{HISTOGRAM_FLAG} (24.11 or later) and serve a decoupled model"
         )
-    return Reading(TRITON.kind, series, flaws=page.flaws())
+    return Reading(TRITON.kind, series, flaws=scrape.flaws())
 
 
-def _models(page: SampleSet) -> list[str]:
+def _models(scrape: SampleSet) -> list[str]:
     """One for each engine: an ensemble and each of its members all count the same request."""
-    timed = page.only(FIRST_RESPONSE).label_values("model")
-    engines = page.only(REQUESTS, BLOCKS).label_values("model")
+    timed = scrape.only(FIRST_RESPONSE).label_values("model")
+    engines = scrape.only(REQUESTS, BLOCKS).label_values("model")
     engines = engines or [model for model in timed if model == STOCK_ENGINE]
     if engines and (not timed or set(engines) & set(timed)):
         return engines
@@ -70,16 +70,21 @@ def _models(page: SampleSet) -> list[str]:
     return fronts or [model for model in timed if model not in STOCK_HELPERS]
 
 
-def _series(model: str, page: SampleSet) -> Series:
-    finished, transfers = page.total(SUCCESSES), page.by(TRANSFERS, "disaggregated_serving_type")
-    requests, blocks = page.by(REQUESTS, "request_type"), page.by(BLOCKS, "kv_cache_block_type")
+def _series(model: str, scrape: SampleSet) -> Series:
+    finished, transfers = (
+        scrape.total(SUCCESSES),
+        scrape.by(TRANSFERS, "disaggregated_serving_type"),
+    )
+    requests, blocks = scrape.by(REQUESTS, "request_type"), scrape.by(BLOCKS, "kv_cache_block_type")
     timers = known(
         {
-            Timer.FIRST_TOKEN: page.required_timer(FIRST_RESPONSE, MILLISECOND)
-            if FIRST_RESPONSE in page
+            Timer.FIRST_TOKEN: scrape.required_timer(FIRST_RESPONSE, MILLISECOND)
+            if FIRST_RESPONSE in scrape
             else None,
-            Timer.DURATION: mean_only(finished, _seconds(page.total(DURATION), MICROSECOND)),
-            Timer.FRONT_QUEUE: mean_only(finished, _seconds(page.total(FRONT_QUEUE), MICROSECOND)),
+            Timer.DURATION: mean_only(finished, _seconds(scrape.total(DURATION), MICROSECOND)),
+            Timer.FRONT_QUEUE: mean_only(
+                finished, _seconds(scrape.total(FRONT_QUEUE), MICROSECOND)
+            ),
             Timer.KV_IN: mean_only(
                 transfers.get("request_count") or None,
                 _seconds(transfers.get("kv_cache_transfer_ms"), MILLISECOND),
@@ -88,14 +93,14 @@ def _series(model: str, page: SampleSet) -> Series:
     )
     counts = {
         Count.OK: finished,
-        Count.PROMPT_TOKENS: page.total(INPUT_TOKENS),
-        Count.OUTPUT_TOKENS: page.total(OUTPUT_TOKENS),
+        Count.PROMPT_TOKENS: scrape.total(INPUT_TOKENS),
+        Count.OUTPUT_TOKENS: scrape.total(OUTPUT_TOKENS),
     }
-    for reason, failed in page.by(FAILURES, "reason").items():
+    for reason, failed in scrape.by(FAILURES, "reason").items():
         outcome = FAILURE_REASONS.get(reason, Count.ERROR)
         counts[outcome] = (counts.get(outcome) or 0) + failed
     stages = {Timer.FRONT_QUEUE: Phase.OVERHEAD, Timer.KV_IN: Phase.KV_TRANSFER}
-    heartbeat = page.by(GENERAL, "general_type").get("iteration_counter")
+    heartbeat = scrape.by(GENERAL, "general_type").get("iteration_counter")
     return Series(
         model,
         timers,

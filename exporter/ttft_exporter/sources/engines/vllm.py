@@ -1,4 +1,4 @@
-"""vLLM's metrics page, V0 and V1. Features are detected by the series present, not by version."""
+"""vLLM's metrics, V0 and V1. Features are detected by the series present, not by version."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -124,7 +124,7 @@ class _Scrape:
         self._drafts: defaultdict[Labels, _Draft] = defaultdict(_Draft)
         self._flawed: set[str] = set()
 
-    def reading(self, whole_page: Samples, text: str) -> Reading | None:
+    def reading(self, whole_scrape: Samples, text: str) -> Reading | None:
         self._read_timers()
         self._read_counts()
         self._read_gauges()
@@ -132,15 +132,15 @@ class _Scrape:
             return None
         self._require_first_tokens()
         loads = adapter.times(self._samples, CREATED)
-        responses = whole_page.get(RESPONSES, {})
+        responses = whole_scrape.get(RESPONSES, {})
         declares_split = all(
             self._prefix + TIMERS[timer][0] in text for timer in Method.LESS_DECODE.value
         )
         return Reading(
             engine=VLLM.kind,
             series={key: self._series(key, d, declares_split) for key, d in self._drafts.items()},
-            # Under Ray the page's process is Ray's agent, which outlives any engine.
-            started_at=None if self._under_ray else adapter.started_at(whole_page),
+            # Under Ray the scraped process is Ray's agent, which outlives any engine.
+            started_at=None if self._under_ray else adapter.started_at(whole_scrape),
             loaded_at=min(loads, default=None),
             responses=sum(
                 count
@@ -201,7 +201,7 @@ class _Scrape:
         # V0 and Ray show a histogram from its first value on; V1 has them from the start.
         expected = not self._under_ray and any(map(_is_v1, self._drafts))
         if expected or any(d.counts.get(Count.OUTPUT_TOKENS) for d in self._drafts.values()):
-            raise UnreadableError(f"the page lacks {name}: it is cut off or filtered")
+            raise UnreadableError(f"the scrape lacks {name}: it is cut off or filtered")
 
     def _series(self, key: Labels, draft: _Draft, declares_split: bool) -> Series:
         hit_ratio = draft.gauges.get("hit_ratio")

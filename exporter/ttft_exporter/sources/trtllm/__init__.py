@@ -1,1 +1,1 @@
-"""What trtllm-serve gives beside its Prometheus page: request records and iteration statistics."""
+"""What trtllm-serve gives beside Prometheus metrics: request records and iteration statistics."""
