@@ -81,7 +81,7 @@ def test_long_lines_are_dropped_and_work_is_bounded(path):
     follower = Follower(path, max_line_bytes=10, max_bytes_per_call=32)
     assert (follower.lines(), follower.behind) == ([], True)
     assert [line for _ in range(3) for line in follower.lines()] == ["short", "end"]
-    assert (follower.too_long, follower.behind) == (2, False)
+    assert (follower.lines(), follower.behind) == ([], False)
 
 
 def test_a_pipe_never_blocks(path):

@@ -189,7 +189,7 @@ def test_flags_apply_to_every_engine_and_leave_the_rest(save):
     laid = Overrides(serving_role="decode", gpus_file="uuids", gpus=False).over(config)
 
     assert Overrides().over(config) == config
-    assert not laid.gpus.enabled
+    assert not laid.gpus
     assert list(laid.engines) == [
         replace(e, serving_role="decode", gpus=replace(e.gpus, file="uuids"))
         for e in config.engines

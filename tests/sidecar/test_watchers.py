@@ -47,7 +47,7 @@ def watch(stack, monkeypatch):
     monkeypatch.setattr(app, "_TEND_WITHIN_SECONDS", 0.02)
 
     def start(*engines, interval=0.05):
-        config = Config(engines, gpus=replace(Config().gpus, enabled=False))
+        config = Config(engines, gpus=False)
         return Here(stack.enter_context(app.sidecar(config, ("127.0.0.1", 0), interval)))
 
     return start

@@ -155,17 +155,12 @@ class Accountant:
         return named[0] if len(named) == 1 else None
 
     def _claim(self, record: Record, pool: Pool | None, slack: float) -> Pool | None:
-        if pool not in self._reconcilers:
+        if pool is None or pool not in self._reconcilers:
             # A V1 span names no model. If several could have served it, it is not guessed.
-            fitting = [
-                m
-                for m, reconciler in self._reconcilers.items()
-                if reconciler.has_room(record, slack)
-            ]
+            fitting = [p for p, each in self._reconcilers.items() if each.has_room(record, slack)]
             if len(fitting) != 1:
                 return None
             pool = fitting[0]
-        assert pool is not None
         return pool if self._reconcilers[pool].claim(record, slack) else None
 
     def _claim_without_finish(self, record: Record) -> Pool | None:

@@ -12,7 +12,7 @@ from ttft_exporter.accounting.steps import Discard
 from ttft_exporter.accounting.workload import Work, Workload
 from ttft_exporter.model.phases import Phase, Phases
 from ttft_exporter.model.readings import Count, Record, Timer
-from ttft_exporter.model.sums import Sums, Table
+from ttft_exporter.model.sums import Sums, Table, known
 
 # fmt: off
 # Public, and the same for every engine. Within their range they include vLLM's usual bounds.
@@ -89,10 +89,9 @@ class Split:
         self.requests += other.requests
         self.phases.merge(other.phases)
 
-    def copy(self) -> "Split":
-        return Split(self.requests, Sums(self.phases))
-
     def means(self) -> dict[Phase, float]:
+        if not self.requests:
+            return {}
         return {p: max(self.phases[p], 0.0) / self.requests for p in Phase if p in self.phases}
 
 
@@ -209,7 +208,7 @@ class Tally:
         hits = [
             self.counts[c] for c in (Count.LOCAL_CACHE, Count.EXTERNAL_CACHE) if c in self.counts
         ]
-        known = {
+        amounts = {
             Work.JUDGED: sum(judged.requests for judged in self.budgets.values()),
             Work.BREACHES: sum(judged.breaches for judged in self.budgets.values()),
             Work.REQUESTS: first_tokens.count,
@@ -225,7 +224,7 @@ class Tally:
             Work.GPU_WATCHED_SECONDS: self.totals.get(Total.GPU_WATCHED_SECONDS),
             Work.GPU_THROTTLED_SECONDS: self.totals.get(Total.GPU_THROTTLED_SECONDS),
         }
-        return Workload({work: amount for work, amount in known.items() if amount is not None})
+        return Workload(known(amounts))
 
     def slowest_share(self, share: float) -> Split:
         """The split of the slowest finished requests: this share of them, and at least one."""

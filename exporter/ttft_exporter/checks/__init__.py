@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from ttft_exporter.accounting.polls.backlog import Backlog
 from ttft_exporter.accounting.polls.deltas import CounterDeltas
-from ttft_exporter.accounting.polls.tracker import Tracker as Tracker
 from ttft_exporter.cold_starts.logs.marks import MARKS
 from ttft_exporter.config import Config, Drain, Engine
 from ttft_exporter.model.budgets import Budget
@@ -102,10 +101,9 @@ def _look(engine: Engine) -> tuple[Status, float]:
         poll = poller.poll()
         poller.close()
         tracker.observe(poll)
-        if not tracker.status or not tracker.status.reading or poll.took > SLOW_SCRAPE_SECONDS:
+        if not tracker.status.reading or poll.took > SLOW_SCRAPE_SECONDS:
             break
         time.sleep(PAUSE_SECONDS)
-    assert tracker.status is not None
     return tracker.status, poll.took
 
 

@@ -11,7 +11,7 @@ from ttft_exporter.sources.gpu.source import GpuSource
 
 def check_gpus(config: Config) -> Iterator[Finding]:
     """None is a failure: TTFT is measured without GPUs, and the check may run elsewhere."""
-    if not config.gpus.enabled:
+    if not config.gpus:
         yield Finding(Level.NOTE, "GPUs are switched off")
         return
     source = GpuSource()

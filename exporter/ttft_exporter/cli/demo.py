@@ -3,7 +3,6 @@ import logging
 import threading
 import time
 from dataclasses import replace
-from functools import partial
 
 import click
 
@@ -29,7 +28,7 @@ LONG_CALM_SECONDS, LONG_RUSH_SECONDS = 45.0, 300.0  # after the tour; long enoug
 @click.option(
     "--web.listen-address",
     "listen",
-    type=Parsed("host:port", partial(parse_listen_address, default_host="")),
+    type=Parsed("host:port", parse_listen_address),
     help="Where to serve /metrics and the status page. "
     f"Default: 127.0.0.1:{DEFAULT_PORT} or a free port.",
 )

@@ -94,10 +94,8 @@ def explain(
         raise ConfigError(f"--html would overwrite {html}, which is an input")
 
     if prometheus is not None:
-        address, window_ends = (
-            prometheus_address(prometheus, token_file),
-            parse_window(since, until, time.time()),
-        )
+        address = prometheus_address(prometheus, token_file)
+        window_ends = parse_window(since, until, time.time())
         _progress(f"Asking {address}.")
         # The config is needed for its `monitoring`, so only --budget overrules the sidecars.
         report = explain_prometheus(address, config, *window_ends, own_budgets=budget is not None)

@@ -3,7 +3,6 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import click
@@ -85,7 +84,7 @@ def _flag(name: str, variable: str, **settings: Any) -> Callable[[Any], Any]:
 @_flag(
     "--web.listen-address",
     "listen",
-    type=Parsed("host:port", partial(parse_listen_address, default_host="")),
+    type=Parsed("host:port", parse_listen_address),
     default=f":{DEFAULT_PORT}",
     help="Where to serve /metrics and the status page.",
 )

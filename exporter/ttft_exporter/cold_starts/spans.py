@@ -7,15 +7,8 @@ from collections.abc import Iterable, Sequence
 from ttft_exporter.accounting.polls.new_process import START_TIME_SLACK
 from ttft_exporter.model.cold_start import ColdStart, Part, Starting, StartStep, StartTimings
 from ttft_exporter.model.readings import Interval
-from ttft_exporter.sources.spans.startup import (
-    DEVICE,
-    EXECUTOR,
-    OUTER,
-    PARTS,
-    STARTUP_NAMES,
-    WHOLE,
-    WORKER,
-)
+from ttft_exporter.sources.spans import startup
+from ttft_exporter.sources.spans.startup import PARTS, STARTUP_NAMES
 
 MAX_SPANS = 2000
 
@@ -24,12 +17,11 @@ def attempts(spans: Iterable[Interval]) -> list[list[Interval]]:
     """The spans of each start, oldest first. A start sets up its executor and worker once."""
     found: list[list[Interval]] = []
     busy_until, has_executor = 0.0, False
-    for span in sorted(
-        {s for s in spans if s.name in STARTUP_NAMES}, key=lambda s: (s.start, -s.end)
-    ):
-        is_outer = span.name in OUTER
-        begins_anew = span.start > busy_until and has_executor and (is_outer or span.name == WORKER)
-        if not found or begins_anew:
+    own = {span for span in spans if span.name in STARTUP_NAMES}
+    for span in sorted(own, key=lambda span: (span.start, -span.end)):
+        is_outer = span.name in startup.OUTER
+        is_set_up = is_outer or span.name == startup.WORKER
+        if not found or (span.start > busy_until and has_executor and is_set_up):
             found.append([])
             has_executor = False
         found[-1].append(span)
@@ -43,7 +35,7 @@ def extent(spans: Sequence[Interval]) -> tuple[float, float]:
 
 def is_whole(spans: Sequence[Interval]) -> bool:
     """Whether the start got as far as its last step, and the span around it all has come."""
-    return bool(_named(spans, WHOLE) and _named(spans, *PARTS[Part.PREPARING]))
+    return bool(_named(spans, startup.WHOLE) and _named(spans, *PARTS[Part.PREPARING]))
 
 
 def timings_of(spans: Sequence[Interval], ready_at: float) -> StartTimings:
@@ -60,18 +52,19 @@ def step_after(spans: Sequence[Interval]) -> StartStep:
     """A span is sent when it has ended, so the start is at least one step further."""
     if _named(spans, *PARTS[Part.PREPARING]):
         return StartStep.OTHER
-    if _named(spans, EXECUTOR, *PARTS[Part.LOADING]):
+    if _named(spans, startup.EXECUTOR, *PARTS[Part.LOADING]):
         return StartStep.WARMUP
     return StartStep.WEIGHTS
 
 
 def _rest_of_executor(spans: Sequence[Interval]) -> list[Interval]:
     """For a worker with no loading span: once it is set up, loading is all that is left to do."""
-    workers, devices = _named(spans, WORKER), _named(spans, DEVICE)
+    workers, devices = _named(spans, startup.WORKER), _named(spans, startup.DEVICE)
     if not workers:
         return []
     set_up_at = max([min(span.end for span in workers), *(span.end for span in devices)])
-    return [s._replace(start=set_up_at) for s in _named(spans, EXECUTOR) if s.end >= set_up_at]
+    executors = _named(spans, startup.EXECUTOR)
+    return [span._replace(start=set_up_at) for span in executors if span.end >= set_up_at]
 
 
 def _named(spans: Sequence[Interval], *names: str) -> list[Interval]:

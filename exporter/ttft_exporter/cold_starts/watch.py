@@ -1,7 +1,6 @@
 """Follows one engine's starts and wakes through all that tells of them: polls, log and spans."""
 
 import contextlib
-import http.client
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
@@ -24,7 +23,7 @@ from ttft_exporter.model.cold_start import ColdStart, Since, Starting, StartStep
 from ttft_exporter.model.readings import Interval, Poll, Reading
 from ttft_exporter.model.status import State, Status
 from ttft_exporter.model.sums import Sums
-from ttft_exporter.plumbing.http_client import HttpClient
+from ttft_exporter.plumbing.http_client import FAILURES, HttpClient
 
 # What comes later than this after a start is not waited for.
 SETTLE_SECONDS = 30.0
@@ -153,7 +152,7 @@ class StartWatch:
     def _server_info(self) -> StartTimings | None:
         address = self._engine.address
         client = HttpClient(address, SERVER_INFO_TIMEOUT_SECONDS, MAX_SERVER_INFO_BYTES)
-        with contextlib.closing(client), contextlib.suppress(OSError, http.client.HTTPException):
+        with contextlib.closing(client), contextlib.suppress(*FAILURES):
             reply = client.request("GET", f"{address.root}/server_info", {})
             return timings_in_server_info(reply.body) if reply.status == HTTPStatus.OK else None
         return None

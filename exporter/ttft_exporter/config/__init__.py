@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
-from ttft_exporter.config.gpus import EngineGpus, Gpus
+from ttft_exporter.config.gpus import EngineGpus
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.config.probes import Probe
 from ttft_exporter.model.budgets import Budget, ModelBudgets
@@ -73,7 +73,7 @@ class Config:
     budgets: tuple[Budget, ...] = (Budget(),)
     records: Records = Records()
     probes: tuple[Probe, ...] = ()
-    gpus: Gpus = field(default_factory=Gpus)
+    gpus: bool = True  # whether they are read
     monitoring: Monitoring = field(default_factory=Monitoring)
 
     def budgets_for(self, model: str) -> ModelBudgets:

@@ -9,19 +9,14 @@ from ttft_exporter.model.gpu_uuids import uuids_in
 
 
 @dataclass(frozen=True, slots=True)
-class Gpus:
-    enabled: bool = True
-
-
-@dataclass(frozen=True, slots=True)
 class EngineGpus:
     uuids: tuple[str, ...] = ()
     file: str | None = None
 
 
-def read_gpus(node: Node) -> Gpus:
-    fields = node.fields(["enabled"])
-    return Gpus(fields["enabled"].scalar(units.parse_switch)) if fields else Gpus()
+def read_gpus(node: Node) -> bool:
+    enabled = node.fields(["enabled"]).get("enabled")
+    return enabled is None or enabled.scalar(units.parse_switch)
 
 
 def read_engine_gpus(node: Node) -> EngineGpus:

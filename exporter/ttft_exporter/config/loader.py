@@ -24,19 +24,13 @@ _BUDGETED_PHASES = [phase.value for phase in Phase if phase is not Phase.UNATTRI
 def load_config(path: str | None) -> Config:
     if path is None:
         return Config()
-    top = read_yaml(path).fields(("version", "engines", "budgets", *_SECTIONS))
+    top = read_yaml(path).fields(("version", *_SECTIONS))
     if "version" in top:
         top["version"].scalar(_version)
-    config = Config()
-    if "engines" in top and (engines := _engines(top["engines"].items())):
-        config = replace(config, engines=engines)
-    if "budgets" in top:
-        config = replace(config, budgets=_budgets(top["budgets"].items()))
-    for key, read in _SECTIONS.items():
-        if key in top:
-            config = replace(config, **{key: read(top[key])})
-    if config.probes and "engines" in top and not top["engines"].items():
-        config = replace(config, engines=())
+    sections = {key: read(top[key]) for key, read in _SECTIONS.items() if key in top}
+    if not (sections.get("engines") or sections.get("probes")):
+        sections.pop("engines", None)  # only a prober can do without the default engine
+    config = Config(**sections)
     probes = (_with_credentials(probe, config.engines) for probe in config.probes)
     return replace(config, probes=tuple(probes))
 
@@ -87,30 +81,15 @@ _BUDGET: _Parsers = {
 }
 
 
-def _values(node: Node, parsers: _Parsers) -> dict[str, Any]:
-    return {key: field.scalar(parsers[key]) for key, field in node.fields(parsers).items()}
-
-
 def _records(node: Node) -> Records:
-    values = _values(node, _RECORDS)
-    try:
-        return Records(**values)
-    except ConfigError as error:
-        raise node.error(str(error)) from None
+    values = {key: field.scalar(_RECORDS[key]) for key, field in node.fields(_RECORDS).items()}
+    return node.checked(Records, **values)
 
 
-_SECTIONS: Mapping[str, Callable[[Node], Any]] = {
-    "records": _records,
-    "probes": read_probes,
-    "gpus": read_gpus,
-    "monitoring": read_monitoring,
-}
-
-
-def _engines(nodes: Sequence[Node]) -> tuple[Engine, ...]:
+def _engines(section: Node) -> tuple[Engine, ...]:
     engines: dict[str, Engine] = {}
     urls = set()
-    for node in nodes:
+    for node in section.items():
         engine = _engine(node)
         if engine.address.server in urls:
             raise node.error(f"{engine.address} is listed twice, which would count it twice")
@@ -147,15 +126,8 @@ def _with_credentials(probe: Probe, engines: Sequence[Engine]) -> Probe:
     return replace(probe, direct=tuple(direct))
 
 
-def _budgets(nodes: Sequence[Node]) -> tuple[Budget, ...]:
-    if len(nodes) > MAX_BUDGETS:
-        raise nodes[MAX_BUDGETS].error(f"over {MAX_BUDGETS} budgets")
-    budgets: dict[str, Budget] = {}
-    for node in nodes:
-        budget = _budget(node)
-        if budget.name in budgets:
-            raise node.error(f"another budget is called {budget.name!r}; give each a name")
-        budgets[budget.name] = budget
+def _budgets(section: Node) -> tuple[Budget, ...]:
+    budgets = section.named(_budget, "budget", MAX_BUDGETS)
     if not any(b.model == "*" and b.max_prompt_tokens is None for b in budgets.values()):
         name = "default"
         while name in budgets:
@@ -171,3 +143,13 @@ def _budget(node: Node) -> Budget:
         **{key: field.scalar(_BUDGET[key]) for key, field in fields.items()},
         phases=in_order({Phase(p): f.scalar(units.parse_duration) for p, f in phases.items()}),
     )
+
+
+_SECTIONS: Mapping[str, Callable[[Node], Any]] = {
+    "engines": _engines,
+    "budgets": _budgets,
+    "records": _records,
+    "probes": read_probes,
+    "gpus": read_gpus,
+    "monitoring": read_monitoring,
+}

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.model.errors import ConfigError
 from ttft_exporter.model.readings import Role
+from ttft_exporter.model.sums import known
 from ttft_exporter.plumbing.address import Collector
 
 T = TypeVar("T")
@@ -32,12 +33,8 @@ class Overrides:
         readers = [engine for engine in engines if engine.log == "-"]
         if len(readers) > 1 or any(engine.dns for engine in readers):
             raise ConfigError("standard input can be the log of one engine only")
-        return replace(
-            config,
-            engines=engines,
-            records=_with(config.records, grpc=self.grpc, http=self.http, forward=self.forward),
-            gpus=_with(config.gpus, enabled=self.gpus),
-        )
+        records = _with(config.records, grpc=self.grpc, http=self.http, forward=self.forward)
+        return _with(config, engines=engines, records=records, gpus=self.gpus)
 
     def _engine(self, engine: Engine) -> Engine:
         return _with(
@@ -52,5 +49,4 @@ class Overrides:
 
 
 def _with(settings: T, **given: Any) -> T:
-    changes = {key: value for key, value in given.items() if value is not None}
-    return replace(settings, **changes)  # type: ignore[type-var]
+    return replace(settings, **known(given))  # type: ignore[type-var]

@@ -10,6 +10,7 @@ import yaml
 from ttft_exporter.config import units
 from ttft_exporter.config.yaml_nodes import Node
 from ttft_exporter.model.errors import ConfigError
+from ttft_exporter.model.sums import known
 from ttft_exporter.plumbing.address import Address, is_this_machine, parse_url
 
 MAX_PROBES = 50
@@ -37,8 +38,7 @@ class Probe:
 def make_probe(url: str, direct: tuple[Address, ...] = (), **settings: Any) -> Probe:
     """From the settings that were given, checked against each other."""
     address = parse_url(url)
-    given = {key: value for key, value in settings.items() if value is not None}
-    probe = replace(Probe(address.name, address, tuple(dict.fromkeys(direct))), **given)
+    probe = replace(Probe(address.name, address, tuple(dict.fromkeys(direct))), **known(settings))
     if len(probe.direct) > MAX_DIRECT:
         raise ConfigError(f"over {MAX_DIRECT} direct addresses")
     keys = [probe.api_key_file, probe.api_key_env, address.authorization]
@@ -97,16 +97,7 @@ _KEYS: Mapping[str, Callable[[str], Any]] = {
 
 
 def read_probes(node: Node) -> tuple[Probe, ...]:
-    items = node.items()
-    if len(items) > MAX_PROBES:
-        raise items[MAX_PROBES].error(f"over {MAX_PROBES} probes")
-    probes: dict[str, Probe] = {}
-    for item in items:
-        probe = _probe(item)
-        if probe.name in probes:
-            raise item.error(f"another probe is called {probe.name!r}; give each a name")
-        probes[probe.name] = probe
-    return tuple(probes.values())
+    return tuple(node.named(_probe, "probe", MAX_PROBES).values())
 
 
 def _probe(node: Node) -> Probe:
@@ -121,7 +112,4 @@ def _probe(node: Node) -> Probe:
     settings = {key: field.scalar(_KEYS[key]) for key, field in fields.items()}
     settings["api_key_file"] = key_file.path() if key_file else None
     addresses = tuple(item.scalar(parse_url) for item in direct)
-    try:
-        return make_probe(direct=addresses, **settings)
-    except ConfigError as error:
-        raise node.error(str(error)) from None
+    return node.checked(make_probe, direct=addresses, **settings)

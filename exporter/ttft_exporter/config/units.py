@@ -104,7 +104,7 @@ def parse_tokens(text: str) -> int:
     return tokens
 
 
-def parse_listen_address(text: str, default_host: str) -> tuple[str, int]:
+def parse_listen_address(text: str, default_host: str = "") -> tuple[str, int]:
     typed = re.fullmatch(r"(?:(?:\[([\w:.%]+)\]|([\w.-]*)):)?(\d{1,5})", text.strip())
     if typed is None or int(typed[3]) > 65535:
         raise ConfigError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:10076 or :10076")

@@ -7,7 +7,7 @@ import difflib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import yaml
 
@@ -36,8 +36,12 @@ class Node:
             raise self.error("it has no value")
         if not isinstance(self.value, yaml.ScalarNode):
             raise self.error("expected a single value, not a list or keys")
+        return self.checked(parse, self.value.value)
+
+    def checked(self, make: Callable[..., T], *arguments: Any, **settings: Any) -> T:
+        """Gives any ConfigError this node's line and key."""
         try:
-            return parse(self.value.value)
+            return make(*arguments, **settings)
         except ConfigError as error:
             raise self.error(str(error)) from None
 
@@ -55,6 +59,18 @@ class Node:
             Node(self.file, f"{self.key}[{index}]", item.start_mark.line + 1, item)
             for index, item in enumerate(self.value.value)
         ]
+
+    def named(self, read: Callable[["Node"], T], noun: str, most: int) -> dict[str, T]:
+        """A list of things, by their `name`."""
+        if len(items := self.items()) > most:
+            raise items[most].error(f"over {most} {noun}s")
+        found: dict[str, Any] = {}
+        for item in items:
+            thing: Any = read(item)
+            if thing.name in found:
+                raise item.error(f"another {noun} is called {thing.name!r}; give each a name")
+            found[thing.name] = thing
+        return found
 
     def fields(self, known: Collection[str] | None) -> dict[str, "Node"]:
         """With None, any key is allowed."""

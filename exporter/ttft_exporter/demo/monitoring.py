@@ -1,7 +1,6 @@
 """A real Prometheus and Alertmanager for the demo, where they are installed."""
 
 import contextlib
-import http.client
 import json
 import shutil
 import socket
@@ -21,7 +20,7 @@ from ttft_exporter.config import Config
 from ttft_exporter.generate import generated_files
 from ttft_exporter.model.text import printable
 from ttft_exporter.plumbing.address import parse_url
-from ttft_exporter.plumbing.http_client import HttpClient
+from ttft_exporter.plumbing.http_client import FAILURES, HttpClient
 from ttft_exporter.plumbing.http_server import Handler, Server
 
 LOOPBACK = "127.0.0.1"
@@ -55,7 +54,7 @@ class _Program:
         deadline = time.monotonic() + READY_SECONDS
         with contextlib.closing(client):
             while time.monotonic() < deadline:
-                with contextlib.suppress(OSError, http.client.HTTPException):
+                with contextlib.suppress(*FAILURES):
                     if client.request("GET", "/-/ready", {}).status == 200:
                         return f"{self.name}: http://{self.address}/"
                 time.sleep(0.2)

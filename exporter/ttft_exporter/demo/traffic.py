@@ -1,7 +1,6 @@
 """Chat traffic for the demo: a shared system prompt, and a question of its own each time."""
 
 import contextlib
-import http.client
 import json
 import random
 import threading
@@ -9,7 +8,7 @@ import time
 
 from ttft_exporter.demo.engine import MODEL
 from ttft_exporter.plumbing.address import parse_url
-from ttft_exporter.plumbing.http_client import HttpClient
+from ttft_exporter.plumbing.http_client import FAILURES, HttpClient
 
 SYSTEM_PROMPT = " ".join(f"rule{number}" for number in range(400))
 MAX_IN_FLIGHT = 80  # so that a long incident has a steady queue, not an endless one
@@ -43,6 +42,6 @@ class Traffic:
     def _ask(self, request: object) -> None:
         client = HttpClient(self._address, timeout=60, max_bytes=1 << 20)
         headers = {"Content-Type": "application/json"}
-        with contextlib.closing(client), contextlib.suppress(OSError, http.client.HTTPException):
+        with contextlib.closing(client), contextlib.suppress(*FAILURES):
             client.request("POST", "/v1/chat/completions", headers, json.dumps(request).encode())
         self._clients.release()

@@ -46,9 +46,6 @@ class _Case:
     changes: Mapping[Change, str]
     evidence: list[str] = field(default_factory=list)
 
-    def mean(self, phase: Phase) -> float:
-        return self.slow.means().get(phase, 0) if self.slow else 0
-
 
 def diagnose(
     phase: Phase, tally: Tally, slow: Split | None, gauges: Gauges, incident: Incident
@@ -101,7 +98,8 @@ def _stall(case: _Case, phase: Phase) -> Cause | None:
     if not (stalled := _stalled_seconds(case)):
         return None
     case.evidence.append(f"The engine was stalled for {duration(stalled)}.")
-    return Cause.STALL if stalled >= case.mean(phase) else None
+    mean = case.slow.means().get(phase, 0) if case.slow else 0
+    return Cause.STALL if stalled >= mean else None
 
 
 def _stalled_seconds(case: _Case) -> float | None:
@@ -112,8 +110,7 @@ def _stalled_seconds(case: _Case) -> float | None:
 
 
 def _long_steps(case: _Case) -> Cause | None:
-    split = case.slow or case.tally.split
-    means = split.means() if split.requests else {}
+    means = (case.slow or case.tally.split).means()
     overhead, prefill = means.get(Phase.OVERHEAD, 0), means.get(Phase.PREFILL, 0)
     # Without polls a stall cannot be ruled out. And no step is much longer than a prefill.
     if _stalled_seconds(case) != 0 or not LONG_STEP_SECONDS <= overhead <= 4 * prefill:
@@ -205,9 +202,8 @@ def _prefill_suspects(case: _Case) -> list[Cause | None]:
 
 
 def _deferrals(tally: Tally) -> list[str]:
-    waited, deferred = (
-        tally.totals.get(t) for t in (Total.WAITING_SECONDS, Total.DEFERRED_SECONDS)
-    )
+    waited = tally.totals.get(Total.WAITING_SECONDS)
+    deferred = tally.totals.get(Total.DEFERRED_SECONDS)
     if not (waited and deferred):
         return []
     share = percent(min(deferred / waited, 1))

@@ -4,12 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ttft_exporter.accounting.tally import Caveat, Judged, Split, Tally, Total
-from ttft_exporter.diagnosis.advice import (
-    BUFFERED,
-    QUEUE_WITH_TRANSFER,
-    UNSPLIT_AT_THE_CLIENT,
-    Cause,
-)
+from ttft_exporter.diagnosis import advice
+from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.diagnosis.causes import Diagnosis, diagnose, diagnose_probe
 from ttft_exporter.diagnosis.incidents import Incident
 from ttft_exporter.diagnosis.pressure import MOSTLY, mostly_deferred
@@ -52,8 +48,8 @@ _STALLED = (
 )
 
 
-def within(budget: Budget, breaches: float, requests: float) -> bool:
-    return breaches <= (1 - budget.target) * requests + 1e-9
+def _holds(budget: Budget, judged: Judged, breaches: float) -> bool:
+    return breaches <= (1 - budget.target) * judged.requests + 1e-9
 
 
 def judge(
@@ -66,12 +62,10 @@ def judge(
     probe: ProbeStatus | None = None,
 ) -> Verdict:
     known = judged.requests > 0 and Caveat.NO_BUCKETS not in tally.caveats
-    holds = within(budget, judged.breaches, judged.requests) if known else None
+    holds = _holds(budget, judged, judged.breaches) if known else None
     if gauges.stalled:
         return Verdict(holds, "Stalled.", _STALLED, cause=Cause.STALL, stalled=True)
-    in_doubt = within(budget, judged.certain, judged.requests) != within(
-        budget, judged.possible, judged.requests
-    )
+    in_doubt = _holds(budget, judged, judged.certain) != _holds(budget, judged, judged.possible)
     phase, finding, early = _blame(tally, budget, judged, tail, gauges)
     failures = _failed_probes(tally, probe) if probe else ""
     is_buffered = bool(round(tally.totals.get(Total.BUFFERED_PROBES, 0)))
@@ -86,9 +80,9 @@ def judge(
     elif phase:
         found = diagnose(phase, tally, None if early else tail, gauges, incident)
     elif probe and judged.slow.requests:
-        found = Diagnosis(None, UNSPLIT_AT_THE_CLIENT)
+        found = Diagnosis(None, advice.UNSPLIT_AT_THE_CLIENT)
     elif gauges.role is Role.DECODE and judged.slow.phases.get(Phase.UNATTRIBUTED):
-        found = Diagnosis(None, QUEUE_WITH_TRANSFER)
+        found = Diagnosis(None, advice.QUEUE_WITH_TRANSFER)
     else:
         found = Diagnosis(None, "")
     return Verdict(
@@ -102,7 +96,7 @@ def judge(
             gauges.absent and _ABSENT[gauges.absent],
             finding,
             found.advice,
-            BUFFERED if is_buffered else None,
+            advice.BUFFERED if is_buffered else None,
         ),
         phase,
         found.cause,
@@ -141,11 +135,8 @@ def _headline(
     limit = duration(budget.ttft)
     if holds is None:
         seen = tally.split.requests or tally.timers[Timer.FIRST_TOKEN].count
-        return (
-            "The budget cannot be judged."
-            if seen or gauges.waiting or gauges.running
-            else "No requests."
-        )
+        has_requests = seen or gauges.waiting or gauges.running
+        return "The budget cannot be judged." if has_requests else "No requests."
     state = "within budget" if holds else "over budget"
     state = f"Probably {state}" if in_doubt else state.capitalize()
     if holds and gauges.longest_wait > budget.ttft:

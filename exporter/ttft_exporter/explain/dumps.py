@@ -110,12 +110,10 @@ def _with_lifetime_hit_ratio(
     ratios = [s.lifetime_hit_ratio for s in series.values() if s.pool == report.pool]
     if report.hit_ratio is not None or not report.split.requests or len(ratios) != 1:
         return report
-    if report.pool.role is Role.DECODE:
+    if report.pool.role is Role.DECODE or ratios[0] is None:
         return report
     estimated = [*report.estimated, "prefix_cache_hit_ratio"]
-    return (
-        report if ratios[0] is None else replace(report, hit_ratio=ratios[0], estimated=estimated)
-    )
+    return replace(report, hit_ratio=ratios[0], estimated=estimated)
 
 
 def _of_sidecar(dumps: Sequence[Named], config: Config | None) -> Report:

@@ -124,10 +124,9 @@ def _of_requests(
     if recordings:
         report = _of_recording(*recordings[0], records, config, own_budgets)
         return _of_iterations(report) if files.has_iterations else report
-    first = next(records, None)
-    return (
-        Report(()) if first is None else explain_records(itertools.chain([first], records), config)
-    )
+    if (first := next(records, None)) is None:
+        return Report(())
+    return explain_records(itertools.chain([first], records), config)
 
 
 def _of_iterations(report: Report) -> Report:

@@ -196,6 +196,21 @@ class Reading:
     responses: float = 0  # HTTP replies ended, whatever their outcome
     flaws: tuple[str, ...] = ()
 
+    def observed(self, timer: Timer) -> int:
+        return sum(series.observed(timer) for series in self.series.values())
+
+    def counted(self, count: Count) -> float:
+        return sum(series.counts.get(count, 0) for series in self.series.values())
+
+    @property
+    def tokens(self) -> float:
+        """It rises whenever any request gets a token."""
+        return self.observed(Timer.FIRST_TOKEN) + self.counted(Count.OUTPUT_TOKENS)
+
+    @property
+    def asleep(self) -> bool:
+        return any(series.asleep for series in self.series.values())
+
 
 class Interval(NamedTuple):
     """A span that is not a whole request's: a step of a start, or a stage of a request."""

@@ -1,10 +1,15 @@
-"""Dictionaries that add."""
+"""Dictionaries that add, and leave out what is unknown."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Generic, Protocol, Self, TypeVar
 
 K = TypeVar("K")
+T = TypeVar("T")
+
+
+def known(values: Mapping[K, T | None]) -> dict[K, T]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 class Sums(dict[K, float], Generic[K]):

@@ -9,7 +9,6 @@ from ttft_exporter.accounting.polls.tracker import Progress, Tracker
 from ttft_exporter.cold_starts.watch import StartWatch
 from ttft_exporter.config import Engine
 from ttft_exporter.model.readings import Interval, Poll, Record
-from ttft_exporter.model.status import Status
 from ttft_exporter.monitor.accounts import Booking
 from ttft_exporter.monitor.monitor import Monitor
 from ttft_exporter.sources.engines import read_poll
@@ -63,9 +62,9 @@ class Pipeline:
         self._tracker.identity.learn(records)
         progress, self._last_poll = self._tracker.observe(poll), poll
         self.accountant.advance(poll.at, progress, records)
-        status = self._follow_starts(poll, progress, intervals)
+        self._follow_starts(poll, progress, intervals)
         bookings, self._bookings = self._bookings, []
-        self._monitor.post(self.account, poll, status, bookings)
+        self._monitor.post(self.account, poll, self._tracker.status, bookings)
         return progress
 
     def finish(self) -> None:
@@ -80,9 +79,6 @@ class Pipeline:
     def close(self) -> None:
         self._starts.close()
 
-    def _follow_starts(self, poll: Poll, progress: Progress, spans: list[Interval]) -> Status:
-        status = self._tracker.status
-        assert status is not None
-        self._starts.observe(poll, status, progress, spans)
+    def _follow_starts(self, poll: Poll, progress: Progress, spans: list[Interval]) -> None:
+        self._starts.observe(poll, self._tracker.status, progress, spans)
         self.account.starts = replace(self._starts.totals)
-        return status

@@ -30,7 +30,7 @@ def report_json(report: Report) -> dict[str, Any]:
 
 
 def _model(report: ModelReport) -> dict[str, Any]:
-    phases = report.split.means() if report.split.requests else {}
+    phases = report.split.means()
     tail, gauges, verdict = report.tail, report.gauges, report.verdict
     met, saved = report.what_if.phase_met_budget, report.what_if.faster_gpu_saves
     return {

@@ -158,7 +158,7 @@ def _breaches(budget: Budget, judged: Judged, has_bounds: bool) -> str:
 
 
 def _areas(report: ModelReport) -> str:
-    means, parts = report.split.means() if report.split.requests else {}, []
+    means, parts = report.split.means(), []
     for area, phases in AREAS.items():
         known = [means[phase] for phase in phases if phase in means]
         is_whole = all(phase in means for phase in phases if phase in (Phase.QUEUE, Phase.PREFILL))

@@ -15,6 +15,7 @@ from ttft_exporter.outputs.layout import Bar, Waterfall
 from ttft_exporter.outputs.timeline import timeline
 
 REFRESH_SECONDS = 5
+_MOODS = {State.READY: "good", State.STARTING: "", State.SLEEPING: ""}
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
@@ -48,9 +49,7 @@ def _text(text: str) -> str:
 
 def _engines(report: Report) -> Iterator[str]:
     for name, status in report.engines.items():
-        mood = {State.READY: "good", State.STARTING: "", State.SLEEPING: ""}.get(
-            status.state, "bad"
-        )
+        mood = _MOODS.get(status.state, "bad")
         problem = f": {_text(status.problem)}" if status.problem else ""
         yield f'<p>Engine {_text(name)} is <b class="{mood}">{status.state}</b>{problem}</p>'
     for line in (*report.notes, *wording.shown(report.cold_starts)[1]):

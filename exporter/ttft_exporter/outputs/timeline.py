@@ -52,10 +52,8 @@ def _waiting(moment: Moment) -> float:
 def _column(
     moment: Moment, start: float, end: float, scale: float, deepest: float
 ) -> Iterator[str]:
-    left, width = (
-        (moment.start - start) / (end - start),
-        (moment.end - moment.start) / (end - start),
-    )
+    left = (moment.start - start) / (end - start)
+    width = (moment.end - moment.start) / (end - start)
 
     def box(base: float, height: float, phase: Phase, hint: str) -> str:
         return (
@@ -65,7 +63,7 @@ def _column(
         )
 
     base: float = PHASES_BASE
-    for phase, seconds in moment.split.means().items() if moment.split.requests else ():
+    for phase, seconds in moment.split.means().items():
         height = seconds / scale * (PHASES_BASE - PHASES_TOP)
         yield box(base, height, phase, f"{phase} {duration(seconds)}")
         base -= height

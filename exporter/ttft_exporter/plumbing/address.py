@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 from ttft_exporter.model.errors import ConfigError
 
 OTLP_GRPC_PORT = 4317
+USUAL_PORTS = {"http": 80, "https": 443}
 
 # What people copy from a client's settings or a curl command.
 _API_PATH = re.compile(r"/(v1(/(models|completions|chat/completions|responses))?|health)$")
@@ -65,7 +66,7 @@ def parse_url(url: str) -> Address:
         port = parts.port
     except ValueError:
         raise ConfigError("the URL's host or port is malformed; write http://host:8000") from None
-    if parts.scheme not in ("http", "https"):
+    if parts.scheme not in USUAL_PORTS:
         raise ConfigError("the URL must start with http:// or https://")
     host = parts.hostname or ("127.0.0.1" if port else "")
     if not _HOST.fullmatch(host) or port == 0:
@@ -77,7 +78,7 @@ def parse_url(url: str) -> Address:
     return Address(
         scheme=parts.scheme,
         host=host,
-        port=port or (443 if parts.scheme == "https" else 80),
+        port=port or USUAL_PORTS[parts.scheme],
         path=quote(parts.path, safe="/%:@+,;="),
         query=quote(parts.query, safe="/%:@+,;=&[]"),
         authorization=authorization,

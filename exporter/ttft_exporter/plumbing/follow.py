@@ -35,7 +35,6 @@ class Follower:
         self.problem: str | None = None  # why the last call could not read
         self.behind = False  # whether the last call may have left some for the next
         self.began_anew = False  # whether the last call found the file emptied
-        self.too_long = 0  # lines dropped so far
 
     def lines(self) -> list[str]:
         """The whole lines written since the last call, without their line ends."""
@@ -118,10 +117,7 @@ class Follower:
         *whole, self._partial = (self._partial + data).lstrip(b"\0").split(b"\n")
         if self._skipping and whole:
             whole, self._skipping = whole[1:], False
-        if len(self._partial) > self._max_line and not self._skipping:
-            self._skipping, self.too_long = True, self.too_long + 1
-        if self._skipping:
-            self._partial = b""
+        if self._skipping or len(self._partial) > self._max_line:
+            self._partial, self._skipping = b"", True
         kept = [line for line in whole if len(line) <= self._max_line]
-        self.too_long += len(whole) - len(kept)
         return [line.decode("utf-8-sig", "replace").rstrip("\r") for line in kept]

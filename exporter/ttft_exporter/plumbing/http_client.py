@@ -18,11 +18,11 @@ from requests.adapters import HTTPAdapter
 
 from ttft_exporter import __version__
 from ttft_exporter.plumbing import http_deadline
-from ttft_exporter.plumbing.address import Address
+from ttft_exporter.plumbing.address import USUAL_PORTS, Address
 from ttft_exporter.plumbing.credentials import bearer_header, client_tls
 
 _PIECE_BYTES = 120 << 10  # under malloc's threshold for a mapping of its own
-_USUAL_PORTS = {"http": 80, "https": 443}
+FAILURES = (OSError, HTTPException)
 _CLOSED = (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError)
 
 logging.getLogger("urllib3").setLevel(logging.CRITICAL)  # it logs queries and headers
@@ -44,7 +44,7 @@ class Reply:
 
 
 class HttpClient:
-    """Keeps one connection to one server. Raises OSError or HTTPException, with no URL in it."""
+    """Keeps one connection to one server. Raises one of FAILURES, with no URL in it."""
 
     def __init__(self, address: Address, timeout: float, max_bytes: int) -> None:
         self._address, self._timeout, self._max_bytes = address, timeout, max_bytes
@@ -78,7 +78,7 @@ class HttpClient:
         if secret := bearer_header(token_file).get() if token_file else address.authorization:
             headers["Authorization"] = secret
         if address.server_name:
-            port = "" if address.port == _USUAL_PORTS[address.scheme] else f":{address.port}"
+            port = "" if address.port == USUAL_PORTS[address.scheme] else f":{address.port}"
             headers["Host"] = address.server_name.encode("idna").decode() + port
         url = f"{address.scheme}://{address.name}{path}"
         prepare = _prepare if body else _prepare_once  # a poller asks the same each time
@@ -147,7 +147,7 @@ def _cause(error: BaseException | None) -> Exception:
     """The socket's or the protocol's own error: the libraries' wrappers repeat the URL."""
     while error is not None:
         is_wrapper = isinstance(error, requests.RequestException)
-        if isinstance(error, OSError | HTTPException) and not is_wrapper:
+        if isinstance(error, FAILURES) and not is_wrapper:
             return error
         error = error.__context__
     return HTTPException("the request or its answer has something that HTTP does not allow")

@@ -34,9 +34,7 @@ def cause_of(error: Exception, certificate_hint: str = "") -> str:
     if known := next((cause for kind, cause in _CAUSES if isinstance(error, kind)), None):
         return known
     if isinstance(error, ssl.SSLError):
-        why, hint = (
-            reason.lower().replace("_", " "),
-            "" if "ALERT" in reason else " (is it http://?)",
-        )
+        why = reason.lower().replace("_", " ")
+        hint = "" if "ALERT" in reason else " (is it http://?)"
         return f"the TLS handshake failed: {why or 'no reason is given'}{hint}"
     return (getattr(error, "strerror", None) or "the reply is malformed").lower()

@@ -35,12 +35,10 @@ class Rotating(Generic[T]):
         """Raises the OSError of `make` until that has worked once."""
         with self._lock:
             now = stamp(self._paths)
-            if self._value is None:
-                self._value = self._make()
-            elif now != self._stamp:
+            if self._value is None or now != self._stamp:
                 try:
-                    self._value = self._make()
+                    self._value, self._stamp = self._make(), now
                 except OSError:
-                    return self._value
-            self._stamp = now
+                    if self._value is None:
+                        raise
             return self._value

@@ -99,10 +99,7 @@ class Api:
             self._limit_key = "max_completion_tokens"
         elif "stream_options" in problem and self._asks_usage:
             self._asks_usage = False
-        elif re.search("chat.template", problem) and (self._named_route, self._route) == (
-            None,
-            CHAT,
-        ):
+        elif re.search("chat.template", problem) and self._route == CHAT and not self._named_route:
             self._route = TEXT  # a base model
         else:
             return False

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.sums import known
 from ttft_exporter.model.text import counted, duration
 from ttft_exporter.probe.attempt import TimedBy
 from ttft_exporter.probe.cache import Comparison
@@ -37,7 +38,7 @@ def result_json(result: Result) -> dict[str, Any]:
         "cached_tokens": None if result.cached_tokens is None else round(result.cached_tokens),
         "notes": list(result.notes) or None,
     }
-    return {key: value for key, value in document.items() if value is not None}
+    return known(document)
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:

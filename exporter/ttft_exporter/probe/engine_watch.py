@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ttft_exporter.model.errors import UnreadableError
-from ttft_exporter.model.readings import Count, Poll, Reading, Role, Timer
+from ttft_exporter.model.readings import Count, Reading, Role, Timer
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.probe.api import api_root
 from ttft_exporter.probe.attempt import Attempt, EngineTiming
@@ -116,7 +116,7 @@ class EngineWatch:
             self._closed_until,
             self._opened,
             self._problem,
-            is_asleep=_is_asleep(self._latest),
+            is_asleep=self._latest.asleep,
             is_worker=any(series.role is not Role.BOTH for series in self._latest.series.values()),
             lag=self._lag,
         )
@@ -129,9 +129,12 @@ class EngineWatch:
     def _read(self) -> Reading | None:
         is_first, last_asked, self._asked = not self._asked, self._asked, time.monotonic()
         poll = self._poller.poll()
-        reading = self._reading_of(poll)
+        try:
+            reading, self._problem = read_poll(poll), ""
+        except UnreadableError as error:
+            reading, self._problem = None, str(error)
         self._latest = reading or self._latest
-        if (poll.refused or _is_asleep(self._latest)) and (is_first or self._is_closed):
+        if (poll.refused or self._latest.asleep) and (is_first or self._is_closed):
             self._is_closed, self._closed_until = True, self._asked
         elif self._is_closed:
             self._is_closed, self._opened = False, True
@@ -139,14 +142,6 @@ class EngineWatch:
         self._took, self._lag = poll.took, max(self._lag, poll.took)
         self._has_answered = poll.status is not None and poll.status < 500
         return reading
-
-    def _reading_of(self, poll: Poll) -> Reading | None:
-        self._problem = ""
-        try:
-            return read_poll(poll)
-        except UnreadableError as error:
-            self._problem = str(error)
-            return None
 
     def _rise(self, before: Reading) -> Rise | None:
         after = self._read()
@@ -187,10 +182,6 @@ class EngineWatch:
 
 def _load(reading: Reading) -> float:
     return sum((s.waiting or 0) + (s.running or 0) for s in reading.series.values())
-
-
-def _is_asleep(reading: Reading) -> bool:
-    return any(series.asleep for series in reading.series.values())
 
 
 def _is_idle(reading: Reading | None) -> bool:

@@ -64,21 +64,18 @@ def with_direct(observed: Observations, direct: Sequence[Attempt], was_busy: boo
     """Fills in what the request's own timing lacks from like requests straight to the engine."""
     quickest, own = min(direct, key=_in_engine), observed.timing
     lacking = [_in_engine(d) - (d.timing.total if own and d.timing else 0.0) for d in direct]
-    if own and not all(attempt.timing for attempt in direct):
+    least = min(lacking)
+    is_steady = not was_busy and max(lacking) - least <= 2 * NOISE_SECONDS + 0.05 * least
+    if own and not (is_steady and all(attempt.timing for attempt in direct)):
         return observed
-    is_steady = not was_busy and max(lacking) - min(lacking) <= 2 * NOISE_SECONDS + 0.05 * min(
-        lacking
-    )
     if own:
-        timing = _with_overhead(own, min(lacking))
+        timing = _with_overhead(own, least)
     elif quickest.timing and is_steady:
-        timing = _with_overhead(quickest.timing, min(lacking) - quickest.timing.total)
+        timing = _with_overhead(quickest.timing, least - quickest.timing.total)
         timing = replace(timing, timed_by=TimedBy.DIRECT_REQUEST)
     else:
-        phases = {Phase.UNATTRIBUTED: min(lacking)}
+        phases = {Phase.UNATTRIBUTED: least}
         timing = EngineTiming(phases, TimedBy.DIRECT_REQUEST, quickest.spread)
-    if own and not is_steady:
-        return observed
     return replace(observed, timing=replace(timing, is_whole=is_steady), is_estimate=True)
 
 

@@ -31,7 +31,6 @@ class Result:
     is_estimate: bool = False
     timed_by: TimedBy | None = None
     is_buffered: bool = False
-    decode: float | None = None
     cached_tokens: float | None = None
     notes: Sequence[str] = ()
 
@@ -118,8 +117,7 @@ class Prober:
                 observed = join(attempt, activities, has_gateway=True)
             observed, notes = self._ask_directly(model, observed, activities)
         division = divide(attempt, observed)
-        decode = observed.timing.decode if observed.timing else None
-        buffered = is_buffered(attempt, decode)
+        buffered = is_buffered(attempt, observed.timing.decode if observed.timing else None)
         if attempt.token_times:
             notes += remarks.on_engines(self._probe.direct, activities, observed, division.timed_by)
         if observed.cold_start and not any(seen.opened for seen in activities):
@@ -135,7 +133,6 @@ class Prober:
             division.is_estimate,
             division.timed_by,
             buffered,
-            decode,
             cached if attempt.cached_tokens is None else attempt.cached_tokens,
             (*division.notes, *notes),
         )

@@ -19,14 +19,13 @@ class Rise:
     after: Reading
 
     def count(self, timer: Timer) -> int:
-        then, now = (sum(s.observed(timer) for s in r.series.values()) for r in self._readings)
-        return now - then
+        return self.after.observed(timer) - self.before.observed(timer)
 
     def seconds(self, timer: Timer) -> float | None:
         """Of the one request that the timer counted; None if it counted another number."""
         then, now = (
             sum(s.timers[timer].total for s in r.series.values() if timer in s.timers)
-            for r in self._readings
+            for r in (self.before, self.after)
         )
         is_lone = self.count(timer) == 1 and now - then > -CLOCK_NOISE_SECONDS
         return max(now - then, 0.0) if is_lone else None
@@ -34,8 +33,7 @@ class Rise:
     def tokens(self, count: Count) -> float | None:
         if not any(count in series.counts for series in self.after.series.values()):
             return None
-        then, now = (sum(s.counts.get(count, 0) for s in r.series.values()) for r in self._readings)
-        return now - then
+        return self.after.counted(count) - self.before.counted(count)
 
     def is_of(self, attempt: Attempt, was_busy: bool) -> bool:
         """Behind a balancer the one request may be someone else's; its prompt's size tells."""
@@ -72,7 +70,3 @@ class Rise:
             stages = {} if series.role is Role.DECODE else {Timer.QUEUE: Phase.QUEUE}
             return stages, Phase.PREFILL if stages else Phase.UNATTRIBUTED
         return series.stages, series.remainder
-
-    @property
-    def _readings(self) -> tuple[Reading, Reading]:
-        return self.before, self.after

@@ -173,9 +173,8 @@ class _Sides:
         decode = self._timing.decode
         if decode is None:
             return 0.0
-        if self._timing.timed_by is TimedBy.DIRECT_REQUEST and not is_buffered(
-            self._attempt, decode
-        ):
+        is_anothers = self._timing.timed_by is TimedBy.DIRECT_REQUEST
+        if is_anothers and not is_buffered(self._attempt, decode):
             return 0.0
         held = min(decode - self._attempt.spread, self._outside)
         return held if held > NOISE_SECONDS else 0.0
@@ -184,11 +183,8 @@ class _Sides:
         """vLLM and TensorRT-LLM send headers when a request arrives, if a proxy lets them by."""
         attempt, engine = self._attempt, self._timing.total
         lead = attempt.stopped - (attempt.headers_at or attempt.stopped)
-        if attempt.headers_ran_ahead or lead < max(
-            engine * 0.95 - NOISE_SECONDS, engine / 2, 0.002
-        ):
-            return None
-        return self._to_headers
+        least = max(engine * 0.95 - NOISE_SECONDS, engine / 2, 0.002)
+        return None if attempt.headers_ran_ahead or lead < least else self._to_headers
 
     def _delivery_window(self) -> tuple[float, float] | None:
         if self._observed.sampled_between is None:

@@ -19,7 +19,7 @@ from typing import Any
 from ttft_exporter import __version__
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.plumbing import http_deadline
-from ttft_exporter.plumbing.address import Address
+from ttft_exporter.plumbing.address import USUAL_PORTS, Address
 from ttft_exporter.plumbing.credentials import client_tls
 from ttft_exporter.plumbing.http_failures import cause_of
 from ttft_exporter.probe.attempt import Attempt, Outcome
@@ -78,9 +78,8 @@ def attempting(address: Address, timeout: float) -> Iterator[Attempt]:
 def exchange(
     attempt: Attempt, address: Address, headers: Mapping[str, str], body: bytes | None
 ) -> Iterator[TimedReply]:
-    secure = address.scheme == "https"
     client = http.client.HTTPConnection(address.host, address.port)
-    client.default_port = 443 if secure else 80  # which the Host header leaves out
+    client.default_port = USUAL_PORTS[address.scheme]  # which the Host header leaves out
     with _dial(attempt, address) as connection:
         client.sock = connection
         target = f"{address.path}?{address.query}" if address.query else address.path

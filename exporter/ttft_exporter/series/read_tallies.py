@@ -18,7 +18,7 @@ from ttft_exporter.accounting.tally import (
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import OUTCOMES, TOKEN_SOURCES, Pool
-from ttft_exporter.model.sums import Sums
+from ttft_exporter.model.sums import Sums, known
 from ttft_exporter.series.export import COUNTS, GPU_TOTALS, bound_label
 from ttft_exporter.series.view import View
 
@@ -85,16 +85,14 @@ def probe_tally(added: View, budget: Budget, *, rejudge: bool) -> Tally:
 def _totals(step: Step, added: View) -> Tally:
     entries.enter_step(tally := Tally(), step)
     tally.split = added.split(c.ATTRIBUTED, c.PHASE_SECONDS)
-    tally.totals.merge(
-        {t: s for t, metric in GPU_TOTALS.items() if (s := added.get(metric)) is not None}
-    )
+    tally.totals.merge(known({total: added.get(m) for total, m in GPU_TOTALS.items()}))
     return tally
 
 
 def _step(pool: Pool, added: View) -> Step:
     named = added.by(c.REQUESTS, "outcome") | added.by(c.PROMPT_TOKENS, "source")
     counts = {count: named[count] for count in (*OUTCOMES, *TOKEN_SOURCES) if count in named}
-    counts |= {n: value for n, m in COUNTS.items() if (value := added.get(m)) is not None}
+    counts |= known({count: added.get(metric) for count, metric in COUNTS.items()})
     discarded = added.by(c.DISCARDED, "reason")
     return Step(
         pool,

@@ -48,10 +48,8 @@ class SeriesReader:
         `seconds` is the time that `sample` will also be told of; 0 if none.
         """
         self._history.advance(at)
-        statuses, settings = (
-            statuses_of(gauges),
-            gauges.only(*BUDGETS).grouped("instance", "budget"),
-        )
+        statuses = statuses_of(gauges)
+        settings = gauges.only(*BUDGETS).grouped("instance", "budget")
         for name, status in statuses.items():
             self._history.note_watched(name, status, at, seconds)
             self._pools[name] = status.pools

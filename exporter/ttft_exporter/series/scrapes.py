@@ -15,15 +15,12 @@ from ttft_exporter.series.cold_starts import starting_notes_of
 from ttft_exporter.series.reader import SeriesReader
 from ttft_exporter.series.view import View
 from ttft_exporter.sources import exposition
+from ttft_exporter.sources.engines.adapter import histogram_names
 from ttft_exporter.sources.exposition import Samples
 
 _METRICS = list(itertools.chain(*c.SECTIONS.values()))
-_RISING = {m.name for m in _METRICS if m.kind == "counter"} | {
-    m.name + part
-    for m in _METRICS
-    if m.kind == "histogram"
-    for part in ("_bucket", "_sum", "_count")
-}
+_HISTOGRAMS = histogram_names(*(m.name for m in _METRICS if m.kind == "histogram"))
+_RISING = {m.name for m in _METRICS if m.kind == "counter"} | _HISTOGRAMS
 _GAUGES = {m.name for m in _METRICS if m.kind == "gauge"} | {c.FAILED_STARTS.name}
 _WANTED = _RISING | _GAUGES
 

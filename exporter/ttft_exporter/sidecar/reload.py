@@ -100,9 +100,8 @@ class Reloader:
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             is_changing = any(each.is_changing for each in self._reloadables)
-            if forced := self._asked.wait(
-                CONFIRM_AFTER_SECONDS if is_changing else CHECK_EVERY_SECONDS
-            ):
+            pause = CONFIRM_AFTER_SECONDS if is_changing else CHECK_EVERY_SECONDS
+            if forced := self._asked.wait(pause):
                 self._asked.clear()
             for reloadable in () if stop.is_set() else self._reloadables:
                 reloadable.check(forced)

@@ -7,7 +7,6 @@ from collections import Counter, deque
 from ttft_exporter.accounting.accountant import Fate
 from ttft_exporter.accounting.polls.tracker import Progress
 from ttft_exporter.config import Engine
-from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.readings import Interval, Poll, Record
 from ttft_exporter.model.status import State, Status
 from ttft_exporter.model.text import duration, printable
@@ -74,15 +73,13 @@ class Watcher:
 
         self._count_fates(accountant.fates)
         if self.account.starts.starts > starts:
-            self._log_start(self.account.starts.recent[-1])
+            start = self.account.starts.recent[-1]
+            about = "about " if start.estimated else ""
+            log.info("%s: cold start of %s%s", self.engine.name, about, duration(start.seconds))
         if status := self.account.status:
             self._log(status, progress)
         if records_flowed and not accountant.records_flow:
             self._warn_of_no_records()
-
-    def _log_start(self, start: ColdStart) -> None:
-        about = "about " if start.estimated else ""
-        log.info("%s: cold start of %s%s", self.engine.name, about, duration(start.seconds))
 
     def _note_sources(self, problems: dict[str, str | None]) -> None:
         self.account.sources_up = {name: problem is None for name, problem in problems.items()}

@@ -73,10 +73,8 @@ class Watchers:
         return [each.watcher for each in self._watched.values() if each.watcher]
 
     def workers(self) -> list[Worker]:
-        return [
-            *(w for _, w in self._services.values()),
-            *(w.worker for w in self._watched.values()),
-        ]
+        look_ups = [worker for _, worker in self._services.values()]
+        return look_ups + [each.worker for each in self._watched.values()]
 
     def longest_silence(self) -> float:
         now = time.monotonic()

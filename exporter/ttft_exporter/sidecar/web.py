@@ -36,15 +36,13 @@ class Site:
 
     def status_page(self, window: str) -> bytes:
         def make() -> bytes:
-            from ttft_exporter.outputs.status_page import (
-                render_status_page,  # most sidecars never show it
-            )
+            # Most sidecars never show it.
+            from ttft_exporter.outputs.status_page import render_status_page
 
             links = {name: None if name == window else f"?window={name}" for name in WINDOWS}
             report = self._monitor.report_last(WINDOWS[window], time.time())
-            return render_status_page(report, links | {"metrics": "metrics"}).encode(
-                errors="replace"
-            )
+            html = render_status_page(report, links | {"metrics": "metrics"})
+            return html.encode(errors="replace")
 
         return self._status_pages.make(window, make)
 

@@ -14,7 +14,7 @@ from urllib.parse import urljoin, urlsplit
 from ttft_exporter.model.readings import Poll
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.plumbing.freezes import BEAT_SECONDS, heartbeat
-from ttft_exporter.plumbing.http_client import BadBodyError, HttpClient
+from ttft_exporter.plumbing.http_client import FAILURES, BadBodyError, HttpClient
 from ttft_exporter.plumbing.http_failures import cause_of
 from ttft_exporter.sources.endpoint_search import Found, search
 from ttft_exporter.sources.exposition import MAX_SCRAPE_BYTES
@@ -56,7 +56,7 @@ class Poller:
         at, began = time.time(), time.monotonic()
         try:
             status, body, found = self._read()
-        except (OSError, http.client.HTTPException) as error:
+        except FAILURES as error:
             answered = isinstance(error, http.client.IncompleteRead | BadBodyError)
             cause = f"timed out: no whole answer within {self._timeout:g} s"
             if not isinstance(error, TimeoutError):

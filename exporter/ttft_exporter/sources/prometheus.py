@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from http import HTTPStatus
-from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlencode
 
 from ttft_exporter.model.errors import ConfigError, UnreadableError, bad_status
 from ttft_exporter.model.text import printable
 from ttft_exporter.plumbing.address import Address, Credentials, parse_url
-from ttft_exporter.plumbing.http_client import HttpClient, Reply
+from ttft_exporter.plumbing.http_client import FAILURES, HttpClient, Reply
 from ttft_exporter.plumbing.http_failures import cause_of
 from ttft_exporter.plumbing.json_lines import parsed
 
@@ -80,7 +79,7 @@ class Prometheus:
             reply = self._client.request("POST", path, headers, urlencode(form).encode())
         except TimeoutError:
             raise UnreadableError(f"no answer within {TIMEOUT_SECONDS:g} s") from None
-        except (OSError, HTTPException) as error:
+        except FAILURES as error:
             raise UnreadableError(cause_of(error)) from None
         answer = _answer(reply)
         try:

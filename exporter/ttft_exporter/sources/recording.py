@@ -110,11 +110,9 @@ class RecordingWriter:
 def new_recording(path: Path) -> Iterator[RecordingWriter]:
     try:
         with path.open("xb") as file:
-            if path.suffix == ".gz":
-                with gzip.GzipFile(filename="", fileobj=file, mode="wb") as compressed:
-                    yield RecordingWriter(compressed)
-            else:
-                yield RecordingWriter(file)
+            is_gzip = path.suffix == ".gz"
+            with gzip.GzipFile(filename="", fileobj=file, mode="wb") if is_gzip else file as stream:
+                yield RecordingWriter(stream)
     except FileExistsError:
         raise TtftError(f"{path} exists; a recording is never overwritten") from None
     except OSError as error:

@@ -31,9 +31,6 @@ class _Bucket(NamedTuple):
     spread: float
     lean: float
 
-    def tilt(self, slope: float) -> float:
-        return self.lean + slope * self.width
-
 
 @lru_cache(maxsize=16)  # a step's first tokens are placed for several purposes
 def place(histogram: Histogram, per_bucket: int = MAX_POINTS_PER_BUCKET) -> tuple[Point, ...]:
@@ -203,7 +200,7 @@ def _groups(count: int, most: int = MAX_POINTS_PER_BUCKET) -> list[tuple[int, in
 
 
 def _spread(bucket: _Bucket, slope: float, most_points: int) -> list[Point]:
-    tilt = bucket.tilt(slope)
+    tilt = bucket.lean + slope * bucket.width
     mean = _mean_position(tilt)
     if bucket.requests == 1:
         return [Point(bucket.low + bucket.width * mean, 1)]

@@ -91,8 +91,7 @@ class Unanswered:
 
     def observe(self, reading: Reading, at: float) -> None:
         schedulers = [s for s in reading.series.values() if s.running is not None]
-        arrivals = sum(s.counts.get(Count.ARRIVALS, 0) for s in reading.series.values())
-        open_requests = arrivals - reading.responses
+        open_requests = reading.counted(Count.ARRIVALS) - reading.responses
         progress = [(_progress(series), series.asleep) for series in schedulers]
         # Without a count of responses, a refused request would look unanswered for ever.
         if progress != self._progress or open_requests <= self._settled or not reading.responses:

@@ -46,6 +46,7 @@ def judge_start(
     if watching_since is None:
         return False, None
     looked_at = outage.last if outage else watching_since
+    refused_since = outage.refused_since if outage else None
     unseen_for = poll.at - (looked_at if previous is None else watching_since)
     looks_new = all(
         could_be_new(series, unseen_for, strictly=previous is None)
@@ -57,7 +58,6 @@ def judge_start(
     is_stale = previous is not None and previous.started_at == reading.started_at
     # A start in the future comes from a clock that we could not correct for.
     if started_at is None or is_stale or started_at > poll.at + poll.took + START_TIME_SLACK:
-        refused_since = outage.refused_since if outage else None
         if looks_new and watched_closely and refused_since is not None and poll.at > refused_since:
             return True, ColdStart(
                 poll.at - refused_since, poll.at, estimated=True, since=Since.REFUSAL
@@ -70,15 +70,15 @@ def judge_start(
             return looks_new and outage is not None, None
         # We may have come in while it loaded. Or it was warm, and only out of reach.
         if loaded_at is not None:
-            has_served = any(s.observed(Timer.DURATION) for s in reading.series.values())
+            has_served = reading.observed(Timer.DURATION) > 0
             slack = START_TIME_SLACK if has_served else LOADED_TO_ANSWER_SECONDS
             was_loading = loaded_at >= watching_since - slack
         else:
             was_loading = poll.at - started_at < LONGEST_START_SECONDS
-        if not (was_loading and looks_new and outage and outage.refused_since is not None):
+        if not (was_loading and looks_new and refused_since is not None):
             return False, None
     # The port opened at some time between the last refusal and this answer.
-    just_refused = outage and outage.refused_since is not None and watched_closely
+    just_refused = refused_since is not None and watched_closely
     ready_at = (max(looked_at, started_at) + poll.at) / 2 if just_refused else poll.at
     return True, _timed(started_at, loaded_at, ready_at, watched_closely)
 

@@ -97,8 +97,8 @@ class RestartDetector:
 
     def _has_leapt(self, reading: Reading, current: Reading) -> bool:
         """Without a start time, a busier engine is told apart only by how far its counts rose."""
-        rise, last_rise = _first_tokens(reading) - _first_tokens(current), self._last_rise
-        self._last_rise = rise
+        rise = reading.observed(Timer.FIRST_TOKEN) - current.observed(Timer.FIRST_TOKEN)
+        last_rise, self._last_rise = self._last_rise, rise
         waiting = sum(series.waiting or 0 for series in current.series.values())
         return reading.started_at is None and rise > ORDINARY_RISE + waiting + 2 * last_rise
 
@@ -109,7 +109,7 @@ class RestartDetector:
             if not continues(reading, current):
                 return True
             # It could follow either; a leap to just past the former one gives it away.
-            if _tokens(reading) - _tokens(former) < _tokens(former) - _tokens(current):
+            if reading.tokens - former.tokens < former.tokens - current.tokens:
                 return True
         return False
 
@@ -152,15 +152,6 @@ def _merged(now: Series, then: Series) -> Series:
     return replace(now, timers={**then.timers, **now.timers}, counts={**then.counts, **now.counts})
 
 
-def _tokens(reading: Reading) -> float:
-    output = sum(series.counts.get(Count.OUTPUT_TOKENS, 0) for series in reading.series.values())
-    return _first_tokens(reading) + output
-
-
-def _first_tokens(reading: Reading) -> int:
-    return sum(series.observed(Timer.FIRST_TOKEN) for series in reading.series.values())
-
-
 def _is_anonymous_and_unused(reading: Reading) -> bool:
     """Such an engine looks the same after a restart; only the closed port tells."""
-    return reading.started_at is None and not _tokens(reading)
+    return reading.started_at is None and not reading.tokens

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ttft_exporter.accounting.steps import Discard, Finished
 from ttft_exporter.model.phases import Phase
-from ttft_exporter.model.readings import Histogram, Timer
+from ttft_exporter.model.readings import Histogram, Method, Timer
 
 # Two clocks time a request, so on a fast engine the remainder can be a little below zero.
 CLOCK_NOISE_SECONDS = 0.02
@@ -17,7 +17,6 @@ CLOCK_NOISE_SHARE = 0.02
 # Counts that disagree are tolerated while they cannot move the mean by more than this.
 NEGLIGIBLE_SECONDS = 0.002
 NEGLIGIBLE_SHARE = 0.01
-_LESS_QUEUE = (Timer.FINISHED_TTFT, Timer.QUEUE, Timer.DURATION)
 
 
 def split(increase: Mapping[Timer, Histogram], since: float) -> Finished | Discard:
@@ -52,7 +51,7 @@ def split(increase: Mapping[Timer, Histogram], since: float) -> Finished | Disca
 
 def split_by_queue(increase: Mapping[Timer, Histogram], since: float) -> Finished | Discard:
     """For an engine that observes TTFT itself at the finish, and stamps no overhead."""
-    ttfts, queue, durations = (increase[timer] for timer in _LESS_QUEUE)
+    durations, queue, ttfts = (increase[timer] for timer in Method.LESS_QUEUE.value)
     skipped = ttfts.count - queue.count  # some releases do not observe a wait of exactly 0
     if skipped < 0 or durations.count != ttfts.count:
         return Discard.TORN

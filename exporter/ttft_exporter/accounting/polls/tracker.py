@@ -55,7 +55,7 @@ class Tracker:
         self._counted_until: float | None = None
         self._has_answered = False
         self._clock_offset = 0.0
-        self.status: Status | None = None
+        self.status = Status(State.STARTING)
 
     def observe(self, poll: Poll) -> Progress:
         if self._first_poll_at is None:
@@ -151,7 +151,7 @@ def status_of(
     reading: Reading, stalled: Set[SeriesKey], longest_waits: Mapping[SeriesKey, float]
 ) -> Status:
     state = State.STALLED if stalled else State.READY
-    if any(series.asleep for series in reading.series.values()):
+    if reading.asleep:
         state, stalled = State.SLEEPING, set()
     ranks = defaultdict(list)
     for key, s in reading.series.items():

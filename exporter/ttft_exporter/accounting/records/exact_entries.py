@@ -57,9 +57,8 @@ def enter_details(tally: Tally, records: Sequence[Record]) -> None:
     ttfts = [record.ttft for record in records]
     _note_exemplars(tally.timers[Timer.FIRST_TOKEN], LADDERS[Timer.FIRST_TOKEN], ttfts, records)
     sized = [r for r in records if r.prompt_tokens is not None and Phase.PREFILL in r.phases]
-    for size, like in _grouped(
-        sized, lambda r: bisect_left(PROMPT_SIZES, r.prompt_tokens or 0)
-    ).items():
+    by_size = _grouped(sized, lambda r: bisect_left(PROMPT_SIZES, r.prompt_tokens or 0))
+    for size, like in by_size.items():
         prefills = tally.by_prompt[PROMPT_SIZES[size]]
         prefills.requests += len(like)
         prefills.tokens += sum([record.prompt_tokens or 0 for record in like])

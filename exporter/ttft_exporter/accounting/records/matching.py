@@ -133,10 +133,8 @@ class OpenFinishes(Open):
         if not self._are_finished:
             yield self._totals, [record.ttft for record in records]
             return
-        yield (
-            self._totals,
-            [r.duration - r.unpolled_seconds if r.polled else r.duration for r in records],
-        )
+        durations = [r.duration - r.unpolled_seconds if r.polled else r.duration for r in records]
+        yield self._totals, durations
         for phase, vacancies in self._timed:
             yield vacancies, [(r.polled or r.phases)[phase] for r in records]
 
@@ -188,7 +186,9 @@ class OpenFinishes(Open):
             for phase, _ in self._timed
         )
         by_records = is_whole or self._records_know_more
-        split = self.exact.split.copy() if by_records else Split()
+        split = Split()
+        if by_records:
+            split.merge(self.exact.split)
         for finished, _ in self.unclaimed() if by_records else self.ranks:
             split.merge(Split(finished.requests, Sums(finished.shown)))
         return split

@@ -116,10 +116,9 @@ class Reconciler:
         return True
 
     def claim_first_token(self, record: Record, slacks: Iterable[float] = (CLOSE_SLACK,)) -> None:
+        seen_at = self.first_token_seen_at(record)
         for slack in slacks:
-            if first_tokens := self._first_tokens.find(
-                record, self.first_token_seen_at(record), slack
-            ):
+            if first_tokens := self._first_tokens.find(record, seen_at, slack):
                 first_tokens.take([record])
                 return
 

@@ -140,8 +140,7 @@ def _engine_of(line: str) -> str | None:
     """Whose start a line is from, if it states a time or begins the loading."""
     for engine, of_engine in marks.MARKS.items():
         for pattern, mark in of_engine:
-            if (mark.event is Milestone.LOADING or "s" in pattern.groupindex) and pattern.search(
-                line
-            ):
+            is_telling = mark.event is Milestone.LOADING or "s" in pattern.groupindex
+            if is_telling and pattern.search(line):
                 return engine
     return None

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from ttft_exporter.accounting.tally import Tally, Total
-from ttft_exporter.model.readings import Count, Timer
 from ttft_exporter.model.text import printable
 from ttft_exporter.monitor.accounts import EngineAccount
 from ttft_exporter.plumbing.notices import Notices, log
@@ -31,11 +30,7 @@ class _Followed:
         status, before, self.tokens = self.account.status, self.tokens, None
         if status is None or status.reading is None:
             return False
-        ranks = status.reading.series.values()
-        self.tokens = sum(
-            rank.observed(Timer.FIRST_TOKEN) + rank.counts.get(Count.OUTPUT_TOKENS, 0)
-            for rank in ranks
-        )
+        ranks, self.tokens = status.reading.series.values(), status.reading.tokens
         return any(rank.running for rank in ranks) or (before is not None and self.tokens > before)
 
 

@@ -56,7 +56,7 @@ class GpuWatch:
         self._source.close()
 
     def _round(self, stop: threading.Event) -> None:
-        if not self._monitor.config.gpus.enabled:
+        if not self._monitor.config.gpus:
             self._published = None
             self._source.close()
             stop.wait(self._period)
@@ -86,7 +86,7 @@ class GpuWatch:
 
     def collect(self, out: Families) -> None:
         monitor, published = self._monitor, self._published
-        if published is None or not monitor.config.gpus.enabled:
+        if published is None or not monitor.config.gpus:
             return
         if time.monotonic() > published.expires_at:
             out.add(c.NVML_UP, [], 0)

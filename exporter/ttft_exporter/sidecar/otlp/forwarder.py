@@ -1,13 +1,12 @@
 """Passes messages on to a collector from a bounded queue, so that a dead one holds nobody up."""
 
-import http.client
 import logging
 import threading
 from collections import deque
 from collections.abc import Callable
 
 from ttft_exporter.plumbing.address import Address, Collector
-from ttft_exporter.plumbing.http_client import HttpClient
+from ttft_exporter.plumbing.http_client import FAILURES, HttpClient
 from ttft_exporter.plumbing.http_failures import cause_of
 from ttft_exporter.plumbing.notices import Notices
 from ttft_exporter.sidecar.monitor import SidecarMonitor
@@ -89,7 +88,7 @@ class HttpSender:
         headers = {"Content-Type": "application/x-protobuf"}
         try:
             status = self._client.request("POST", self._path, headers, message).status
-        except (OSError, http.client.HTTPException) as error:
+        except FAILURES as error:
             raise SendError(cause_of(error), retry=True) from None
         if not 200 <= status < 300:
             raise SendError(f"it answers HTTP {status}", retry=status in (429, 502, 503, 504))

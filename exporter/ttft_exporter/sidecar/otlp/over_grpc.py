@@ -100,6 +100,5 @@ class GrpcSender:
         try:
             self._export(message, timeout=TIMEOUT_SECONDS, metadata=self._metadata)
         except grpc.RpcError as error:
-            raise SendError(
-                error.code().name, retry=error.code().name in _RETRYABLE.split()
-            ) from None
+            code = error.code().name
+            raise SendError(code, retry=code in _RETRYABLE.split()) from None

@@ -1,9 +1,8 @@
 """What an engine's file gives the registry, and the reading of a scrape that they share."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeVar
 
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.readings import LATEST_TIME, NO_BUCKETS, Histogram, Reading
@@ -11,8 +10,6 @@ from ttft_exporter.sources import exposition
 from ttft_exporter.sources.exposition import Labels, Parser, Samples, usable
 
 PROCESS_START = "process_start_time_seconds"
-K = TypeVar("K")
-V = TypeVar("V")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +26,7 @@ def histogram_names(*families: str) -> set[str]:
     return {family + part for family in families for part in ("_bucket", "_sum", "_count")}
 
 
-def parser_for(prefixes: Iterable[str], names: Iterable[str], *others: str) -> Parser:
-    prefixes = list(prefixes)
+def parser_for(prefixes: Sequence[str], names: Iterable[str], *others: str) -> Parser:
     return Parser({*(p + name for name in names for p in prefixes), *others, PROCESS_START})
 
 
@@ -118,14 +114,10 @@ class SampleSet:
         raise UnreadableError(f"the scrape lacks {name}: it is cut off or filtered")
 
 
-def mean_only(count: float | None, seconds: float | None) -> Histogram | None:
-    if count is None or seconds is None:
+def mean_only(count: float | None, total: float | None, unit: float = 1.0) -> Histogram | None:
+    if count is None or total is None:
         return None
-    return Histogram(NO_BUCKETS, (round(count),), seconds)
-
-
-def known(values: Mapping[K, V | None]) -> dict[K, V]:
-    return {key: value for key, value in values.items() if value is not None}
+    return Histogram(NO_BUCKETS, (round(count),), total * unit)
 
 
 def key_of(model: str) -> Labels:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from ttft_exporter.model.readings import Count, Reading, Series, Timer
+from ttft_exporter.model.sums import known
 from ttft_exporter.sources.engines import adapter
-from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, known
+from ttft_exporter.sources.engines.adapter import Adapter, SampleSet
 
 TTFT = "time_to_first_token_seconds"
 TIMERS = {

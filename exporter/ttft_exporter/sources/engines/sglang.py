@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import NOTHING, Count, Histogram, Reading, Role, Series, Timer
+from ttft_exporter.model.sums import known
 from ttft_exporter.sources.engines import adapter
-from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, known
+from ttft_exporter.sources.engines.adapter import Adapter, SampleSet
 
 PREFIXES = ("sglang:", "sglang_")
 

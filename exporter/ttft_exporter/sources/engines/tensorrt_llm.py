@@ -15,8 +15,9 @@ from ttft_exporter.model.readings import (
     Series,
     Timer,
 )
+from ttft_exporter.model.sums import known
 from ttft_exporter.sources.engines import adapter
-from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, known, mean_only
+from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, mean_only
 
 KIND = "tensorrt-llm"
 PREFIXES = ("trtllm_", "trtllm:", "")  # 1.2 and later, some Dynamo workers, 1.1
@@ -26,11 +27,8 @@ TTFT, DURATION = "time_to_first_token_seconds", "e2e_request_latency_seconds"
 QUEUE, PER_TOKEN = "request_queue_time_seconds", "time_per_output_token_seconds"
 TRANSFER = "kv_transfer_latency_seconds"  # added by Dynamo
 FINISHES, REJECTIONS = "request_success_total", "request_error_total"
-PROMPT, CACHED, OUTPUT = (
-    "prompt_tokens_total",
-    "prompt_cached_tokens_total",
-    "generation_tokens_total",
-)
+PROMPT, OUTPUT = "prompt_tokens_total", "generation_tokens_total"
+CACHED = "prompt_cached_tokens_total"
 REUSED, MISSED = "kv_cache_reused_blocks_total", "kv_cache_missed_blocks_total"
 WAITING, RUNNING, KV_USAGE = "num_requests_waiting", "num_requests_running", "kv_cache_utilization"
 HIT_RATE, SLOTS, KV_CONFIG = "kv_cache_hit_rate", "max_num_active_requests", "kv_cache_config_info"

@@ -6,8 +6,9 @@ from dataclasses import replace
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Count, Reading, Series, Timer
+from ttft_exporter.model.sums import known
 from ttft_exporter.sources.engines import adapter, vllm
-from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, known, mean_only
+from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, mean_only
 
 FIRST_RESPONSE = "nv_inference_first_response_histogram_ms"
 SUCCESSES, FAILURES = "nv_inference_request_success", "nv_inference_request_failure"
@@ -16,7 +17,7 @@ REQUESTS, BLOCKS = "nv_trt_llm_request_metrics", "nv_trt_llm_kv_cache_block_metr
 GENERAL, TRANSFERS = "nv_trt_llm_general_metrics", "nv_trt_llm_disaggregated_serving_metrics"
 INPUT_TOKENS, OUTPUT_TOKENS = "nv_llm_input_token_len_sum", "nv_llm_output_token_len_sum"
 FAILURE_REASONS = {"CANCELED": Count.ABORTED, "REJECTED": Count.REJECTED}  # any other: an error
-MILLISECOND, MICROSECOND = 1e-3, 1e-6
+MS, US = 1e-3, 1e-6  # in seconds
 HISTOGRAM_FLAG = "--metrics-config histogram_latencies=true"
 
 # In the stock model repository, these count the requests of `tensorrt_llm` over again.
@@ -71,24 +72,17 @@ def _models(scrape: SampleSet) -> list[str]:
 
 
 def _series(model: str, scrape: SampleSet) -> Series:
-    finished, transfers = (
-        scrape.total(SUCCESSES),
-        scrape.by(TRANSFERS, "disaggregated_serving_type"),
-    )
+    finished = scrape.total(SUCCESSES)
+    transfers = scrape.by(TRANSFERS, "disaggregated_serving_type")
     requests, blocks = scrape.by(REQUESTS, "request_type"), scrape.by(BLOCKS, "kv_cache_block_type")
+    is_timed = FIRST_RESPONSE in scrape
+    transferred = transfers.get("request_count") or None
     timers = known(
         {
-            Timer.FIRST_TOKEN: scrape.required_timer(FIRST_RESPONSE, MILLISECOND)
-            if FIRST_RESPONSE in scrape
-            else None,
-            Timer.DURATION: mean_only(finished, _seconds(scrape.total(DURATION), MICROSECOND)),
-            Timer.FRONT_QUEUE: mean_only(
-                finished, _seconds(scrape.total(FRONT_QUEUE), MICROSECOND)
-            ),
-            Timer.KV_IN: mean_only(
-                transfers.get("request_count") or None,
-                _seconds(transfers.get("kv_cache_transfer_ms"), MILLISECOND),
-            ),
+            Timer.FIRST_TOKEN: scrape.required_timer(FIRST_RESPONSE, MS) if is_timed else None,
+            Timer.DURATION: mean_only(finished, scrape.total(DURATION), US),
+            Timer.FRONT_QUEUE: mean_only(finished, scrape.total(FRONT_QUEUE), US),
+            Timer.KV_IN: mean_only(transferred, transfers.get("kv_cache_transfer_ms"), MS),
         }
     )
     counts = {
@@ -114,10 +108,6 @@ def _series(model: str, scrape: SampleSet) -> Series:
         heartbeat=heartbeat,
         notes=NOTES,
     )
-
-
-def _seconds(amount: float | None, unit: float) -> float | None:
-    return None if amount is None else amount * unit
 
 
 def advise(reading: Reading) -> Iterator[str]:

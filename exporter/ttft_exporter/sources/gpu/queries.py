@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import pynvml as nv  # type: ignore[import-untyped]
 
+from ttft_exporter.model.sums import known
 from ttft_exporter.sources.gpu.readings import Clocks, Gauge, GpuError, Held, UnexplainedError
 
 T = TypeVar("T")
@@ -115,7 +116,7 @@ class Queries:
             raise explained(nv.NVMLError(nv.NVML_ERROR_UNKNOWN))
 
     def gauges(self, leave_out: Gauge | None = None) -> dict[Gauge, float]:
-        return _known({gauge: self._gauge(gauge) for gauge in _GAUGES if gauge is not leave_out})
+        return known({gauge: self._gauge(gauge) for gauge in _GAUGES if gauge is not leave_out})
 
     def memory(self) -> dict[Gauge, float]:
         newer = partial(nv.nvmlDeviceGetMemoryInfo, version=nv.nvmlMemory_v2)
@@ -137,10 +138,10 @@ class Queries:
             ways = [partial(_field_seconds, field)] if is_safe else []
             ways += [] if policy is None else [partial(_violation_seconds, policy)]
             seconds[reason] = self.ask(f"time throttled by {reason}", *ways)
-        return _known(seconds)
+        return known(seconds)
 
     def ecc_errors(self) -> dict[str, int]:
-        return _known(
+        return known(
             {
                 kind: self.ask("ECC errors", partial(_ecc_errors, code))
                 for kind, code in _ECC_KINDS.items()
@@ -165,10 +166,6 @@ class Queries:
 
     def _gauge(self, gauge: Gauge) -> float | None:
         return self.ask(gauge.replace("_", " ").replace("pcie", "PCIe"), *_GAUGES[gauge])
-
-
-def _known(values: Mapping[Any, T | None]) -> dict[Any, T]:
-    return {key: value for key, value in values.items() if value is not None}
 
 
 def _field_seconds(field: int, handle: Handle) -> float:

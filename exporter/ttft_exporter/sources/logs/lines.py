@@ -93,9 +93,8 @@ def stamp_of(line: str, near: float) -> Stamp | None:
         times = []
         for year in years:
             with contextlib.suppress(ValueError):
-                times += [datetime.fromisoformat(f"{year}-{rest}").timestamp()] * (
-                    2000 < year < 2600
-                )
+                if 2000 < year < 2600:
+                    times.append(datetime.fromisoformat(f"{year}-{rest}").timestamp())
         if times:
             zoned = bool(fields.get("zone"))
             nearest = min(times, key=lambda at: abs(at - near))

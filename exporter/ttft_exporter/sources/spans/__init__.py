@@ -27,6 +27,7 @@ STAGES = {
 }
 TARGET = "ttft.target"  # a resource attribute: which of several engines sent this
 
+REMEMBERED_SPANS = 50_000
 LONGEST_SECONDS = 7 * 86400.0
 # The API server times TTFT and the engine core its parts, on different clocks.
 CLOCK_NOISE_SECONDS = 0.05
@@ -106,10 +107,9 @@ def interval_of(name: str, start_ns: int, end_ns: int, trace_id: str) -> Interva
 
 
 class Seen:
-    """Recognises a span that is sent again, among the last `size` at least."""
+    """Recognises a span that is sent again, among the last REMEMBERED_SPANS at least."""
 
-    def __init__(self, size: int = 50_000) -> None:
-        self._size = size
+    def __init__(self) -> None:
         self._newer: set[int] = set()
         self._older: set[int] = set()
 
@@ -117,7 +117,7 @@ class Seen:
         key = hash((record.trace_id, record.span_id, record.arrived_at, record.ttft))
         if key in self._newer or key in self._older:
             return True
-        if len(self._newer) >= self._size:
+        if len(self._newer) >= REMEMBERED_SPANS:
             self._older, self._newer = self._newer, set()
         self._newer.add(key)
         return False

@@ -9,12 +9,8 @@ PARTS = {
     Part.COMPILE: ("Dynamo bytecode transform", "Inductor compilation", "Compile graph"),
     Part.GRAPH_CAPTURE: ("Capture model",),
 }
-WHOLE, EXECUTOR, WORKER, DEVICE = (
-    "Overall Loading",
-    "Executor init",
-    "Worker init",
-    "Init device",
-)
+WHOLE, EXECUTOR = "Overall Loading", "Executor init"
+WORKER, DEVICE = "Worker init", "Init device"
 OUTER = (WHOLE, "EngineCoreProc init", EXECUTOR)
 # Only spans of these names are kept.
 STARTUP_NAMES = frozenset({*OUTER, WORKER, DEVICE}.union(*PARTS.values()))

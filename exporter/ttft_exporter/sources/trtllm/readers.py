@@ -1,6 +1,5 @@
 """Fetches its records and iteration statistics. A read of either endpoint empties it."""
 
-import http.client
 import threading
 import time
 from collections.abc import Iterable
@@ -11,7 +10,7 @@ from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.readings import Iteration, Record
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.plumbing.follow import Follower
-from ttft_exporter.plumbing.http_client import HttpClient
+from ttft_exporter.plumbing.http_client import FAILURES, HttpClient
 from ttft_exporter.plumbing.json_lines import parsed
 from ttft_exporter.sources.exposition import MAX_SCRAPE_BYTES
 from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
@@ -29,7 +28,7 @@ STALE_SECONDS = 10.0
 def _entries(client: HttpClient, path: str) -> list[Any]:
     try:
         reply = client.request("GET", path, {})
-    except (OSError, http.client.HTTPException):
+    except FAILURES:
         raise UnreadableError(f"{path} gave no whole answer") from None
     if reply.status != 200:
         raise UnreadableError(f"{path} answers HTTP {reply.status}")
