@@ -171,11 +171,11 @@ def _phases(series: Series) -> Iterable[Phase]:
 
 
 def _check_drains(engine: Engine, reading: Reading) -> Iterator[Finding]:
-    asked = [f"`drain: [{drain}]`" for drain in sorted(engine.drain)]
-    asked += ["`records_path`"] if engine.records_path else []
-    for setting in asked if reading.engine != tensorrt_llm.KIND else ():
-        yield Finding(Level.NOTE, f"{setting} does nothing: it is for TensorRT-LLM")
     if reading.engine != tensorrt_llm.KIND:
+        asked = [f"`drain: [{drain}]`" for drain in sorted(engine.drain)]
+        asked += ["`records_path`"] if engine.records_path else []
+        for setting in asked:
+            yield Finding(Level.NOTE, f"{setting} does nothing: it is for TensorRT-LLM")
         return
     if engine.drain:
         text = f"the sidecar will empty the engine's {' and '.join(sorted(engine.drain))}"

@@ -174,9 +174,8 @@ def _fate(logged: LogStart, *, is_last: bool) -> str:
     text = f"the start on line {logged.line_number:,} never finished: {how}{after}"
     done = so_far.steps if so_far else {}
     steps = [f"{step} {duration(s)}" for step, s in done.items() if step is not StartStep.OTHER]
-    return f"{text} in step {logged.step}{cause}." + (
-        f" Until then: {', '.join(steps)}." if steps else ""
-    )
+    until_then = f" Until then: {', '.join(steps)}." if steps else ""
+    return f"{text} in step {logged.step}{cause}.{until_then}"
 
 
 def _wakes(reader: LogReader) -> list[str]:

@@ -129,7 +129,8 @@ def report_model(
     tail = _tail(tally, budget, judged, quantiles.get("p95")) if placed else None
     incident = find_incident(tally, earlier, window, budget.ttft)
     start, end = incident.during.start, incident.during.end
-    verdict = judge(tally, budget, judged, tail.split if tail else None, gauges, incident, probe)
+    tail_split = tail.split if tail else None
+    verdict = judge(tally, budget, judged, tail_split, gauges, incident, probe)
     # A probe's few tokens say nothing of a real answer's, nor its prompt of a real one's.
     decoded = None if probe else tally.totals.get(Total.DECODED_REQUESTS)
     decode_mean = tally.totals[Total.DECODE_SECONDS] / decoded if decoded else None
@@ -138,9 +139,7 @@ def report_model(
     first_tokens = tally.first_tokens.count
     placed_exactly = tally.totals.get(Total.EXACT_FIRST_TOKENS, 0) >= first_tokens
     approximate = tally.split.requests and Caveat.APPROXIMATE_SPLIT in tally.caveats
-    remedies = what_if(
-        tally.split, tail.split if tail else None, judged, None if verdict.early else verdict.phase
-    )
+    remedies = what_if(tally.split, tail_split, judged, None if verdict.early else verdict.phase)
     if probe:
         remedies = replace(remedies, faster_gpu_saves=None)
     estimated = {

@@ -76,14 +76,14 @@ def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) ->
 def _for_any_engine(config: Config, files: _Files) -> Config:
     """A file does not say which engine it is from, so only what holds for them all is used."""
     engines = config.engines or Config().engines
-    engine = replace(engines[0], stall_after=max(each.stall_after for each in engines))
+    models, roles = {each.model for each in engines}, {each.serving_role for each in engines}
     alike = replace(
-        engine,
-        model=engine.model if len({each.model for each in engines}) == 1 else None,
-        serving_role=engine.serving_role if len({e.serving_role for e in engines}) == 1 else None,
+        engines[0],
+        stall_after=max(each.stall_after for each in engines),
+        model=engines[0].model if len(models) == 1 else None,
+        serving_role=engines[0].serving_role if len(roles) == 1 else None,
     )
-    differ = any((e.model, e.serving_role) != (alike.model, alike.serving_role) for e in engines)
-    if differ and (files.dumps or files.recordings or files.spans):
+    if (len(models) > 1 or len(roles) > 1) and (files.dumps or files.recordings or files.spans):
         files.notes.append(
             "The config's engines differ in `model` or `serving_role`, so what differs is not "
             "used. To use one's, give a config with that engine alone."

@@ -191,11 +191,8 @@ def _decode(report: ModelReport) -> str:
 def _backlog(report: ModelReport) -> str:
     gauges, parts = report.gauges, []
     if gauges.waiting is not None:
-        oldest = (
-            f" (the oldest for about {duration(gauges.longest_wait)})"
-            if gauges.longest_wait
-            else ""
-        )
+        wait = gauges.longest_wait
+        oldest = f" (the oldest for about {duration(wait)})" if wait else ""
         parts.append(f"{round(gauges.waiting):,} waiting{oldest}")
     if gauges.running is not None:
         parts.append(f"{round(gauges.running):,} running")

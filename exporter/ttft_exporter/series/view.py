@@ -20,8 +20,8 @@ _ROLES = frozenset(Role)
 
 
 class View:
-    def __init__(self) -> None:
-        self._rows: dict[str, list[Row]] = {}
+    def __init__(self, rows: dict[str, list[Row]] | None = None) -> None:
+        self._rows = rows or {}
 
     @classmethod
     def of_scrape(cls, samples: Samples) -> "View":
@@ -45,9 +45,7 @@ class View:
         return view
 
     def only(self, *names: Name) -> "View":
-        view = View()
-        view._rows = {str(name): list(self.rows(name)) for name in names}
-        return view
+        return View({str(name): list(self.rows(name)) for name in names})
 
     def grouped(self, *labels: str) -> defaultdict[tuple[str, ...], "View"]:
         """A label that a series lacks counts as empty."""

@@ -46,9 +46,8 @@ class MetricsCollector:
             if engine.status and pool in engine.status.pools:
                 export.add_gauges(out, labels, engine.status.pools[pool])
             export.add_totals(out, labels, tally)
-            for budget in (
-                config.budgets_for(pool.model) if Timer.FIRST_TOKEN in tally.timers else ()
-            ):
+            has_ttft = Timer.FIRST_TOKEN in tally.timers
+            for budget in config.budgets_for(pool.model) if has_ttft else ():
                 judged = account.peaks.get(budget.name, Judged())
                 export.add_judged(out, labels, budget, judged, in_order(tally.split.phases))
             if config.has_records(engine.engine):

@@ -16,7 +16,7 @@ from typing import Generic, NamedTuple, TypeVar
 from ttft_exporter.accounting.estimates.placement import Point
 from ttft_exporter.accounting.steps import Finished
 from ttft_exporter.accounting.tally import Split, Tally
-from ttft_exporter.model.phases import Phase, Phases
+from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import NO_BUCKETS, Histogram, Record
 from ttft_exporter.model.sums import Sums
 
@@ -126,8 +126,8 @@ class OpenFinishes(Open):
         self._records_know_more = not self._are_finished
 
     def has_room(self, records: Sequence[Record]) -> bool:
-        is_split = not self._are_finished or all(Phase.QUEUE in _polled(r) for r in records)
-        return is_split and super().has_room(records)
+        are_split = (Phase.QUEUE in (r.polled or r.phases) for r in records)
+        return (not self._are_finished or all(are_split)) and super().has_room(records)
 
     def _needs(self, records: Sequence[Record]) -> Iterator[tuple[Vacancies, list[float]]]:
         if not self._are_finished:
@@ -192,10 +192,6 @@ class OpenFinishes(Open):
         for finished, _ in self.unclaimed() if by_records else self.ranks:
             split.merge(Split(finished.requests, Sums(finished.shown)))
         return split
-
-
-def _polled(record: Record) -> Phases:
-    return record.polled or record.phases
 
 
 T = TypeVar("T", bound=Open)
