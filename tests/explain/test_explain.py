@@ -13,6 +13,7 @@ from google.protobuf.json_format import MessageToDict
 from harness.real.processes import TTFT, free_port
 from harness.real.servers import send, ttft
 from harness.replays import explained
+from harness.simulators.offline_sidecar import OfflineSidecar
 from harness.simulators.otlp import export_body, export_message, flat_spans
 from harness.simulators.vllm_metrics import T0, Rank, Request, polls_of, scrape_text
 from ttft_exporter.accounting.tally import Tally
@@ -329,3 +330,12 @@ def test_a_sidecars_dump_claims_no_more_than_it_knows(serve, start_sidecar, save
     assert "cause" not in result["verdict"]  # one instant's gauges do not speak for its life
     assert "certain_breaches" not in result["budget"]
     assert result["tail"]["requests"] == result["budget"]["breaches"] == 10
+
+
+def test_a_sidecar_whose_scrapes_are_all_cut_off_is_said_to_be_so(save):
+    whole = OfflineSidecar(Config(), T0).scrape_text()
+    poll = {"t": T0, "status": 200, "body": whole + 'ttft_budget_seconds{budget="def'}
+
+    result = ttft("explain", save(json.dumps(poll) + "\n"))
+
+    assert "the scrape is cut off" in result.stderr

@@ -38,7 +38,7 @@ def explain_url(
                 if replay.readings and not had_read:
                     on_first_read()
                 if not replay.readings and poll.at + poll.took - began >= GIVE_UP_SECONDS:
-                    raise UnreadableError(replay.problem or "the scrape is cut off")
+                    raise UnreadableError(replay.problem)
         return _noted(replay.finish(), poller)
 
 

@@ -46,9 +46,10 @@ class Replay:
         return self._sidecar_readings + self._pipeline.account.good_polls
 
     @property
-    def problem(self) -> str | None:
-        status = self._pipeline.account.status
-        return status.problem if status else "there are no polls"
+    def problem(self) -> str:
+        if status := self._pipeline.account.status:
+            return status.problem or ""
+        return "the scrape is cut off" if self._polls else "there are no polls"
 
     def take(self, poll: Poll, records: Sequence[Record] = ()) -> None:
         self._start, self._end = min(self._start, poll.at), max(self._end, poll.at)
@@ -63,7 +64,7 @@ class Replay:
         self._pipeline.finish()
         # One stray scrape near the end looks like a balancer too, and must not cost the rest.
         if not self.readings or (self.problem == BALANCER and self.readings < STEADY_POLLS):
-            raise UnreadableError(self.problem or "the scrape is cut off")
+            raise UnreadableError(self.problem)
         return self.report()
 
     def report(self) -> Report:
