@@ -14,7 +14,8 @@ from ttft_exporter.model.status import State, Status
 
 MAX_SLICES = 120
 # Many busy models get wider slices, down to this few, rather than more memory.
-MAX_BYTES, FEWEST_SLICES = 12 << 20, 8
+MAX_BYTES, FEWEST_SLICES = 8 << 20, 8
+PACK_WITHIN_SECONDS = 8.0
 
 
 class Subject(NamedTuple):
@@ -81,11 +82,11 @@ class History:
         self._horizon, self._width, self._origin = horizon, width, origin
         self._slices: dict[int, TimeSlice] = {}
         self._unpacked: defaultdict[tuple[int, Subject], Tally] = defaultdict(Tally)
-        self._present: int | None = None
+        self._turn: float | None = None
 
     def advance(self, now: float) -> None:
         """Call before booking what a poll brought."""
-        if self._index(now) == self._present:
+        if (turn := now // min(self._width, PACK_WITHIN_SECONDS)) == self._turn:
             return
         _pack(self._unpacked, self._slices)
         self._unpacked.clear()
@@ -95,7 +96,7 @@ class History:
             self._widen()
         while len(self._slices) > FEWEST_SLICES and self._size() > MAX_BYTES:
             self._widen()
-        self._present = self._index(now)
+        self._turn = turn
 
     def book(self, subject: Subject, at: float, tally: Tally) -> None:
         self._unpacked[self._open(at), subject].merge(tally)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from typing import NamedTuple, Self
@@ -193,10 +193,10 @@ class Tally:
             self.slowest.sort(key=lambda kept: -kept.ttft)
             del self.slowest[SLOWEST_KEPT:]
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: "Tally", *, but: Set[str] = frozenset()) -> None:
         # This runs several times a poll, mostly with few parts filled.
         for name, part in vars(other).items():
-            if part and name not in _MERGED_APART:
+            if part and name not in _MERGED_APART and name not in but:
                 getattr(self, name).merge(part)
         self.caveats |= other.caveats
         self.notes |= other.notes

@@ -15,6 +15,8 @@ def known(values: Mapping[K, T | None]) -> dict[K, T]:
 class Sums(dict[K, float], Generic[K]):
     """A key that is present is known, even at 0; one that is absent is unknown."""
 
+    __slots__ = ()
+
     def add(self, key: K, amount: float) -> None:
         self[key] = self.get(key, 0.0) + amount
 

@@ -13,6 +13,8 @@ from ttft_exporter.model.readings import Poll, Pool
 from ttft_exporter.model.status import Gauges, Status
 
 Booking = tuple[Pool, float, Tally]
+# These have hundreds of fine bins, which only reports read.
+_NOT_EXPORTED = frozenset(("first_tokens", "by_ttft"))
 
 
 @dataclass(slots=True)
@@ -23,7 +25,7 @@ class PoolAccount:
     seen_at: float = 0.0
 
     def add(self, tally: Tally) -> None:
-        self.tally.merge(tally)
+        self.tally.merge(tally, but=_NOT_EXPORTED)
         for name, judged in self.tally.budgets.items():
             peak = self.peaks[name]
             self.peaks[name] = Judged(

@@ -14,6 +14,7 @@ from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.tally import Exemplar, Ladder
 
 Labels = Sequence[str]
+_END = b"# EOF\n"  # of OpenMetrics
 _FAMILIES = {"counter": core.CounterMetricFamily, "gauge": core.GaugeMetricFamily}
 _bucket_label = cache(floatToGoString)  # 1.0, never 1: that is how Prometheus 3 stores it
 # Both encoders check the same few names again for each sample, which is a third of their time.
@@ -26,6 +27,13 @@ class _Histogram(NamedTuple):
     counts: Mapping[int, float]
     total: float
     exemplars: Mapping[int, Exemplar]
+
+
+class _Alone(NamedTuple):
+    family: core.Metric
+
+    def collect(self) -> list[core.Metric]:
+        return [self.family]
 
 
 class Families:
@@ -51,7 +59,7 @@ class Families:
         """The standard `process_*` metrics."""
         self._process = list(PROCESS_COLLECTOR.collect())
 
-    def collect(self) -> Iterator[core.Metric]:
+    def __iter__(self) -> Iterator[core.Metric]:
         """Each family is built when it is asked for: together they would take much memory."""
         for metric in itertools.chain(*c.SECTIONS.values()):
             if values := self._values.get(metric.name):
@@ -66,13 +74,13 @@ class Families:
                 yield family
         yield from self._process
 
-    __iter__ = collect
-
     def text(self, openmetrics: bool = False) -> bytes:
-        write: Callable[[Families], bytes] = (
+        """A family at a time, since an encoder keeps every line until it has them all."""
+        write: Callable[[Any], bytes] = (
             exposition.generate_latest if openmetrics else generate_latest
         )
-        return write(self)
+        texts = (write(_Alone(family)) for family in self)
+        return b"".join([*(text.removesuffix(_END) for text in texts), _END * openmetrics])
 
 
 def _buckets(histogram: _Histogram) -> list[Any]:

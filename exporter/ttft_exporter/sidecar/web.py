@@ -52,14 +52,17 @@ class _OneAtATime:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._waiting: list[Hashable] = []  # a body is kept only for these
         self._last: dict[Hashable, tuple[float, bytes]] = {}
 
     def make(self, form: Hashable, make: Callable[[], bytes]) -> bytes:
         asked_at = time.perf_counter()
+        self._waiting.append(form)
         with self._lock:
+            self._waiting.remove(form)
             if form not in self._last or self._last[form][0] <= asked_at:
                 self._last[form] = time.perf_counter(), make()
-            return self._last[form][1]
+            return (self._last[form] if form in self._waiting else self._last.pop(form))[1]
 
 
 class WebHandler(Handler):
