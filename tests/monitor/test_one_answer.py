@@ -1,5 +1,6 @@
 """The same data gives the same report: live, replayed, or read back from series."""
 
+import json
 import os
 import random
 from dataclasses import replace
@@ -9,9 +10,10 @@ import pytest
 from harness.drills.scenarios import Scenario
 from harness.real.stores import prometheus_holding
 from harness.simulators.offline_sidecar import OfflineSidecar
+from harness.simulators.otlp import export_body, flat_spans
 from harness.simulators.scrapes import Scrapes
-from harness.simulators.vllm_metrics import T0
-from ttft_exporter.config import Config
+from harness.simulators.vllm_metrics import T0, Request, polls_of
+from ttft_exporter.config import Config, Records
 from ttft_exporter.config.probes import make_probe
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.explain.from_files import explain_files
@@ -26,6 +28,7 @@ from ttft_exporter.probe.prober import Result
 from ttft_exporter.sidecar.probes import PeriodicProbe
 from ttft_exporter.sources.prometheus import prometheus_address
 from ttft_exporter.sources.recording import new_recording
+from ttft_exporter.sources.spans.json_forms import spans_in
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1))
 FIRST_SEED = int(os.environ.get("FUZZ_SEED", 0))
@@ -47,11 +50,12 @@ def watched(scenario):
     return report_json(sidecar.monitor.report_last(900, scrapes[-1].at)), scrapes
 
 
-def explained(path, polls, config=None):
+def explained(path, polls, config=None, spans=None):
     with new_recording(path) as recording:
         for poll in polls:
             recording.write(poll)
-    return report_json(explain_files([str(path)], config or Config(), own_budgets=False))
+    files = [str(file) for file in (path, spans) if file]
+    return report_json(explain_files(files, config or Config(), own_budgets=False))
 
 
 def flat(value, path=""):
@@ -104,6 +108,33 @@ def test_several_replicas_give_one_report_live_and_read_back(seed, tmp_path):
 
     assert live["models"][0]["requests"] > 0
     assert differences(in_series(explained(tmp_path / "sidecar", scrapes)), in_series(live)) == {}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_with_spans_live_and_replayed_give_one_report(seed, tmp_path, save):
+    chance = random.Random(seed)
+    requests = [
+        Request(
+            T0 + chance.uniform(0, 40),
+            queue=chance.lognormvariate(-1, 1.2),
+            prefill=chance.uniform(0.02, 0.6),
+            decode=chance.uniform(0.1, 5),
+        )
+        for _ in range(chance.choice([40, 400]))
+    ]
+    polls, spans = list(polls_of(requests, linger=20)), list(flat_spans(export_body(requests)))
+    sidecar = OfflineSidecar(Config(records=Records(http=("127.0.0.1", 4318))), polls[0].at)
+    records = sorted((r for span in spans for r in spans_in(span)), key=lambda r: -r.finished_at)
+    for number, poll in enumerate(polls):
+        while number % 5 == 0 and records and records[-1].finished_at <= poll.at:  # in batches
+            sidecar.offer(records.pop())
+        sidecar.take(poll)
+
+    live = report_json(sidecar.monitor.report_last(900, polls[-1].at))
+    replayed = explained(tmp_path / "engine", polls, spans=save("\n".join(map(json.dumps, spans))))
+
+    assert live["models"][0]["exact_requests"] == len(requests)
+    assert differences(flat(replayed["models"]), flat(live["models"])) == {}
 
 
 def from_prometheus(folder, scrapes_by_namespace):
