@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from harness.drills.scenarios import Scenario
+from harness.real.servers import ttft
 from harness.real.stores import prometheus_holding
 from harness.simulators.offline_sidecar import OfflineSidecar
 from harness.simulators.otlp import export_body, flat_spans
@@ -71,6 +72,12 @@ def differences(one, other):
     return {path: pair for path, pair in pairs.items() if pair[0] != pytest.approx(pair[1])}
 
 
+def without_zero_overruns(budget):
+    """A counter starts at zero, so series hold a zero where the live report has nothing."""
+    overruns = {phase: seconds for phase, seconds in budget.get("overruns", {}).items() if seconds}
+    return budget | {"overruns": overruns}
+
+
 def in_series(report):
     """All of a report that series can carry; docs/commands.md lists what they cannot."""
     models = []
@@ -78,9 +85,9 @@ def in_series(report):
         left_out = {"ttft_bounds", "estimated", "notes", "fidelity", "exact_requests"}
         kept = {key: value for key, value in model.items() if key not in left_out}
         kept["ttft"] = model.get("ttft", {}).get("mean")
-        overruns = {p: s for p, s in model["budget"].get("overruns", {}).items() if s}
-        kept["budget"] = model["budget"] | {"overruns": overruns}  # a counter starts at zero
-        if not overruns:  # the tail is then the slowest 5%, by coarser bins
+        kept["budget"] = without_zero_overruns(model["budget"])
+        kept["budgets"] = [without_zero_overruns(budget) for budget in model.get("budgets", ())]
+        if not kept["budget"]["overruns"]:  # the tail is then the slowest 5%, by coarser bins
             verdict = {key: model["verdict"].get(key) for key in ("within_budget", "cause")}
             kept |= {"tail": None, "what_if": None, "verdict": verdict}
         models.append(kept)
@@ -177,6 +184,16 @@ def test_a_queue_while_a_replica_starts_is_a_cold_start_everywhere(tmp_path):
         assert (model["verdict"]["phase"], model["verdict"]["cause"]) == ("queue", "cold_start")
 
 
+@pytest.mark.parametrize("lasts", [20, 30, 40])
+def test_a_replica_that_was_starting_is_no_sign_of_uneven_routing(lasts):
+    scenario = Scenario("restart", 2, rate=6, begins=30, lasts=lasts, seconds=120)
+
+    verdict = watched(scenario)[0]["models"][0]["verdict"]
+
+    assert verdict["phase"] == "queue"
+    assert "other replica" not in " ".join(verdict["evidence"])
+
+
 def test_so_is_one_while_a_new_replica_has_yet_to_name_its_model(tmp_path):
     """A pod is replaced by another, whose port is closed while it loads."""
     scenario = Scenario("restart", 2, rate=6, begins=60, lasts=50, seconds=116)
@@ -194,6 +211,30 @@ def test_so_is_one_while_a_new_replica_has_yet_to_name_its_model(tmp_path):
 
     assert live["models"][0]["verdict"]["cause"] == "cold_start"
     assert differences(in_series(explained(tmp_path / "s", scrapes)), in_series(live)) == {}
+
+
+@pytest.mark.parametrize(
+    ("later", "note"),
+    [
+        (Budget("b", ttft=5), "Budget 'a' no longer applies"),
+        (Budget("a", ttft=5), "Budget 'a' was 20 ms and 5 s"),
+    ],
+)
+def test_requests_stay_as_they_were_judged_when_a_reload_changes_the_budget(later, note, tmp_path):
+    sidecar, scrapes = OfflineSidecar(Config(budgets=(Budget("a", ttft=0.02),)), T0), []
+    for poll in polls_of([Request(T0 + 1 + n) for n in range(30)]):
+        if poll.at > T0 + 15:
+            sidecar.monitor.config = replace(sidecar.monitor.config, budgets=(later,))
+        sidecar.take(poll)
+        scrapes.append(Poll(poll.at, 200, sidecar.scrape_text()))
+
+    live = report_json(sidecar.monitor.report_last(900, scrapes[-1].at))
+    read_back = explained(tmp_path / "sidecar", scrapes)
+
+    assert differences(in_series(read_back), in_series(live)) == {}
+    for (model,) in (live["models"], read_back["models"]):
+        assert model["budget"]["breaches"] == 14
+        assert [text[: len(note)] for text in model["notes"]] == [note]
 
 
 def probe_result(at, phases, outcome=Outcome.OK, **more):
@@ -223,6 +264,16 @@ def test_a_probes_slow_prefill_is_nowhere_blamed_on_its_prompt(tmp_path):
         advice = report["models"][0]["verdict"]["advice"]
         assert "A probe's prompt is tiny" in advice
         assert "Shorten prompts" not in advice
+
+
+def test_a_failing_probe_is_not_taken_for_an_engine_that_cannot_be_read(tmp_path):
+    failed = probe_result(T0 + 10, {Phase.NETWORK: 0.1}, Outcome.ERROR)
+    probed([probe_result(T0, {Phase.NETWORK: 0.1}), failed], recording := tmp_path / "sidecar")
+
+    done = ttft("explain", recording, "--fail-over-budget")
+
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "1 of 2 probes failed (error)." in done.stdout
 
 
 @pytest.mark.parametrize("seed", SEEDS)

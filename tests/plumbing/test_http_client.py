@@ -153,6 +153,22 @@ def test_a_path_or_header_cannot_forge_another(serve):
     assert [seen.path for seen in server.seen] == ["/a%20b%0D%0AX:%20y"]
 
 
+@pytest.mark.parametrize(
+    ("typed", "sent"),
+    [
+        ("/a%2Fb/c%7E:d/metrics?sig=a%7Eb%3D", "/a%2Fb/c%7E:d/metrics?sig=a%7Eb%3D"),
+        ("/metrics?key=a%2Fb&x=50%", "/metrics?key=a%2Fb&x=50%25"),
+    ],
+)
+def test_a_url_is_sent_as_typed_so_that_its_key_or_signature_holds(serve, typed, sent):
+    server = serve()
+    address = metrics_address(server.url + typed)
+
+    HttpClient(address, 20, 99).request("GET", address.path, {})
+
+    assert [seen.path for seen in server.seen] == [sent]
+
+
 @pytest.mark.parametrize("headers", [{}, {"Content_Encoding": "gzip"}], ids=["bare", "labelled"])
 @pytest.mark.parametrize(
     ("body", "text", "cause"),
@@ -197,7 +213,7 @@ def test_the_deadline_covers_a_slow_handshake_and_a_slow_upload(stack, scheme, s
         ("http", b"", "the connection was closed early (is it https://?)"),
         ("http", b"SSH-2.0", "the answer is not HTTP (is it https://?)"),
         ("http", OK + b"Content-Le", "the reply is cut off"),
-        ("https", b"", "the connection was closed early (is it http://?)"),
+        ("https", b"", "the connection was closed early (http://, or no client certificate?)"),
     ],
 )
 def test_each_failure_has_its_cause(stack, scheme, reply, cause):

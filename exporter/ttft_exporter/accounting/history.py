@@ -4,11 +4,12 @@ import math
 import pickle
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ttft_exporter.accounting.tally import Tally
+from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.readings import Pool
 from ttft_exporter.model.status import State, Status
 
@@ -52,6 +53,7 @@ class TimeSlice:
     end: float
     replicas: dict[str, Presence] = field(default_factory=dict)
     packed: dict[Subject, bytes] = field(default_factory=dict)
+    budgets: dict[Subject, list[Sequence[Budget]]] = field(default_factory=dict)  # as they changed
 
     def tally(self, subject: Subject) -> Tally:
         packed = self.packed.get(subject)
@@ -65,6 +67,10 @@ class TimeSlice:
         for ladder in (*tally.timers.values(), *tally.phase_times.values()):
             ladder.exemplars.clear()  # they are for /metrics, and no report shows them
         self.packed[subject] = zlib.compress(pickle.dumps(tally), 1)
+
+    def note_budgets(self, subject: Subject, budgets: Sequence[Budget]) -> None:
+        if (earlier := self.budgets.get(subject, []))[-1:] != [budgets]:
+            self.budgets[subject] = [*earlier, budgets]
 
     def note(self, replica: str, presence: Presence) -> None:
         self.replicas[replica] = self.replicas.get(replica, Presence()).plus(presence)
@@ -101,6 +107,10 @@ class History:
     def book(self, subject: Subject, at: float, tally: Tally) -> None:
         self._unpacked[self._open(at), subject].merge(tally)
 
+    def note_budgets(self, subject: Subject, at: float, budgets: Iterable[Budget]) -> None:
+        """Those in force, in the order in which a request tries them."""
+        self._slices[self._open(at)].note_budgets(subject, list(budgets))
+
     def note_watched(self, replica: str, status: Status, at: float, seconds: float) -> None:
         presence = Presence(frozenset(status.pools), status.engine, seconds)
         self._slices[self._open(at)].note(replica, presence)
@@ -113,8 +123,8 @@ class History:
     def slices(self) -> list[TimeSlice]:
         """In order. They are copies, which can be read while more is booked."""
         copies = {
-            index: TimeSlice(piece.start, piece.end, dict(piece.replicas), dict(piece.packed))
-            for index, piece in sorted(self._slices.items())
+            index: TimeSlice(s.start, s.end, dict(s.replicas), dict(s.packed), dict(s.budgets))
+            for index, s in sorted(self._slices.items())
         }
         _pack(self._unpacked, copies)
         return list(copies.values())
@@ -142,6 +152,9 @@ class History:
             wide = self._slices[self._open((piece.start + piece.end) / 2)]
             for replica, presence in piece.replicas.items():
                 wide.note(replica, presence)
+            for subject, changes in piece.budgets.items():
+                for budgets in changes:
+                    wide.note_budgets(subject, budgets)
             for subject, packed in piece.packed.items():
                 if subject in wide.packed:
                     wide.add(subject, piece.tally(subject))

@@ -139,7 +139,7 @@ def _check_source(
 def _fail_over_budget(report: Report) -> None:
     if any(model.verdict.is_bad for model in report.models):
         sys.exit(OVER_BUDGET)
-    if not report.models or any(model.verdict.unseen for model in report.models):
+    if not report.models or any(m.verdict.unseen and m.vantage == "engine" for m in report.models):
         raise TtftError("the budget cannot be vouched for: an engine could not be read at the end")
 
 

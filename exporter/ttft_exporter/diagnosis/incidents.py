@@ -1,7 +1,7 @@
 """Finds the incident in a window, and what to compare it with: the time before, and peers."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ttft_exporter.accounting.tally import Tally
@@ -22,6 +22,7 @@ class Slice:
     end: float
     whole: Workload
     replicas: Mapping[str, Workload]  # those that were serving
+    starting: Collection[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,9 @@ class Stretch:
         whole[Work.SECONDS] = end - start
         for piece in slices:
             replicas.merge(piece.replicas)
+        # One that was starting got less traffic for that reason, so it is nobody's peer.
+        for name in {name for piece in slices for name in piece.starting}:
+            replicas.pop(name, None)
         serving = sum(len(piece.replicas) for piece in slices) / len(slices)
         return cls(whole, start, end, replicas, serving or None)
 

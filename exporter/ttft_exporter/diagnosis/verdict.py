@@ -69,8 +69,9 @@ def judge(
     phase, finding, early = _blame(tally, budget, judged, tail, gauges)
     failures = _failed_probes(tally, probe) if probe else ""
     is_buffered = bool(round(tally.totals.get(Total.BUFFERED_PROBES, 0)))
+    is_failing = bool(failures and probe and probe.is_failing)
     if failures and holds is None:
-        return Verdict(None, failures, "No token came to be timed.", unseen=True)
+        return Verdict(None, failures, "No token came to be timed.", unseen=is_failing)
 
     if phase and holds and not (early or judged.slow.requests or judged.breaches):
         has_trouble = bool(gauges.absent or failures or is_buffered)
@@ -101,7 +102,7 @@ def judge(
         phase,
         found.cause,
         early,
-        unseen=gauges.absent in _UNSEEN or bool(failures and probe and probe.is_failing),
+        unseen=gauges.absent in _UNSEEN or is_failing,
         evidence=found.evidence,
     )
 

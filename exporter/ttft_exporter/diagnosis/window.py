@@ -1,7 +1,7 @@
 """Reports on a window of history, wherever that came from: polls, spans or a sidecar's series."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ttft_exporter.accounting.history import Presence, Subject, TimeSlice
@@ -10,16 +10,18 @@ from ttft_exporter.accounting.workload import Work, Workload
 from ttft_exporter.diagnosis.incidents import Slice
 from ttft_exporter.diagnosis.report import ModelReport, Moment, Report, report_model
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
-from ttft_exporter.model.budgets import ModelBudgets
+from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.readings import Pool, Role
 from ttft_exporter.model.status import Gauges, ProbeStatus, Status
+from ttft_exporter.model.text import duration
+
+_NO_BUDGETS = "The sidecars' budgets are not among their series, so give one with --budget."
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
     slices: Sequence[TimeSlice]  # those that end before `since` are only for comparison
-    budgets_of: Callable[[Subject], ModelBudgets]
     since: float = -math.inf
     engines: Mapping[str, Status] = field(default_factory=dict)  # at the end
     probes: Mapping[str, ProbeStatus] = field(default_factory=dict)
@@ -48,10 +50,28 @@ class Window:
                 (window if is_in_window else earlier).append(compared)
         gauges = Gauges() if probe else gauges_of(pool, self.engines.values(), replicas.values())
         status = self.probes.get(probe, ProbeStatus()) if probe else None
-        report = report_model(
-            pool, whole, self.budgets_of(subject), gauges, status, earlier, window
-        )
-        return replace(report, timeline=timeline, labels={"probe": probe} if probe else {})
+        budgets, notes = self._budgets(subject, whole)
+        report = report_model(pool, whole, budgets, gauges, status, earlier, window)
+        labels = {"probe": probe} if probe else {}
+        return replace(report, timeline=timeline, labels=labels, notes=[*report.notes, *notes])
+
+    def _budgets(self, subject: Subject, tally: Tally) -> tuple[ModelBudgets, list[str]]:
+        """A request counts as it was judged at the time, even by a budget that has since gone."""
+        noted = [(s.end, budgets) for s in self.slices for budgets in s.budgets.get(subject, ())]
+        if not noted:
+            return ModelBudgets((), Budget("unknown")), [_NO_BUDGETS]
+        present = {budget.name: budget for budget in noted[-1][1]}
+        seen = [budget for end, budgets in noted if end > self.since for budget in budgets]
+        gone = {b.name: b for b in seen if b.name not in present and tally.budgets[b.name].requests}
+        notes = [f"Budget {name!r} no longer applies, but judged some requests." for name in gone]
+        for name in (*gone, *present):
+            if len(limits := sorted({budget.ttft for budget in seen if budget.name == name})) > 1:
+                notes.append(
+                    f"Budget {name!r} was {' and '.join(map(duration, limits))} in this window. "
+                    "Each request was judged by the one that its sidecar had."
+                )
+        *sized, unsized = *gone.values(), *present.values()
+        return ModelBudgets(tuple(sized), unsized), notes
 
     def _replicas_of(self, pool: Pool) -> dict[str, str]:
         """Each with its kind of engine. One that is starting may name its model only later."""
@@ -72,18 +92,19 @@ class Window:
                 serving[name] = Workload({**work, Work.SECONDS: seconds})
         if not (serving or whole[Work.JUDGED] or whole[Work.REQUESTS] or whole[Work.FINISHED]):
             return None
-        if len(replicas) > 1:  # a lone replica's start leaves no other to carry its load
-            whole[Work.STARTING_SECONDS] = self._starting_seconds(piece, replicas)
-        return Slice(piece.start, piece.end, whole, serving)
+        # A lone replica's start leaves no other to carry its load.
+        starting = self._starting_seconds(piece, replicas) if len(replicas) > 1 else {}
+        whole[Work.STARTING_SECONDS] = sum(starting.values())
+        return Slice(piece.start, piece.end, whole, serving, starting.keys())
 
-    def _starting_seconds(self, piece: TimeSlice, replicas: Collection[str]) -> float:
+    def _starting_seconds(self, piece: TimeSlice, replicas: Collection[str]) -> dict[str, float]:
         seconds = {name: presence.starting for name, presence in piece.replicas.items()}
         # An engine that restarts in place is down until it answers; only then is its start known.
         for start in self.cold_starts:
             began = start.ready_at - start.seconds
             overlap = min(piece.end, start.ready_at) - max(piece.start, began)
             seconds[start.target] = max(seconds.get(start.target, 0.0), overlap)
-        return sum(seconds.get(name, 0.0) for name in replicas)
+        return {name: seconds[name] for name in replicas if seconds.get(name)}
 
 
 def gauges_of(pool: Pool, statuses: Iterable[Status], kinds: Iterable[str]) -> Gauges:

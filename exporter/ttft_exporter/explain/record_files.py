@@ -120,9 +120,10 @@ def explain_records(records: Iterable[Record], config: Config) -> Report:
             raise TtftError(f"the spans name over {MAX_MODELS} models; give those of fewer")
         history.advance(second)
         for pool, of_pool in by_pool.items():
+            history.note_budgets(Subject(pool), second, config.budgets_for(pool.model))
             history.book(Subject(pool), second, _tally(of_pool, pool, config))
 
-    report = Window(history.slices(), lambda of: config.budgets_for(of.pool.model)).report()
+    report = Window(history.slices()).report()
     notes = []
     if UNKNOWN_MODEL in models and any(budget.model != "*" for budget in config.budgets):
         notes.append("These spans name no model, so budgets for particular models cannot apply.")

@@ -53,11 +53,11 @@ class Replay:
 
     def take(self, poll: Poll, records: Sequence[Record] = ()) -> None:
         self._start, self._end = min(self._start, poll.at), max(self._end, poll.at)
-        self._polls += 1
         if is_sidecar_scrape(poll.body):
             self._sidecar_readings += self._sidecar.take(poll.body, poll.at)
         else:
             self._pipeline.take(poll, records)
+        self._polls += 1  # last, so that a poll that Ctrl-C cuts short has not failed
 
     def finish(self) -> Report:
         """Raises UnreadableError if there is nothing to report."""
@@ -76,7 +76,7 @@ class Replay:
             starts = [replace(start, target="") for start in report.cold_starts]  # there is one
             report = replace(report, cold_starts=starts)
         notes = [*report.notes, *wake_notes(*self._pipeline.account.starts.wakes)]
-        if (failed := self._polls - self.readings) and self._horizon == math.inf:
+        if (failed := self._polls - self.readings) > 0 and self._horizon == math.inf:
             notes.append(f"{failed:,} of {self._polls:,} polls gave no reading.")
         if unmatched := self._pipeline.accountant.fates[Fate.UNMATCHED]:
             notes.append(f"The recording has no request for {counted(unmatched, 'span')}.")

@@ -12,7 +12,6 @@ from ttft_exporter.cold_starts.wording import starting_notes
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.window import Window
-from ttft_exporter.model.budgets import ModelBudgets
 from ttft_exporter.model.readings import Poll, Pool, Role
 from ttft_exporter.model.status import ProbeStatus, Status
 from ttft_exporter.monitor.accounts import Booking, EngineAccount
@@ -57,6 +56,9 @@ class Monitor:
             self._add_to_history(account, bookings)
             self._history.note_watched(name, status, poll.at, seconds)
             self._history.note_state(name, status.state, poll.at, seconds)
+            for pool in status.pools:
+                budgets = self.config.budgets_for(pool.model)
+                self._history.note_budgets(Subject(pool), poll.at, budgets)
             for pool in unread:  # a model stays in reports while its engine cannot be read
                 self._history.book(Subject(pool), poll.at, Tally())
 
@@ -71,7 +73,13 @@ class Monitor:
         with self._history_lock:
             self._history.advance(at)
             self._history.book(subject, at, tally)
+            self._history.note_budgets(subject, at, [budget_of(self.config, subject.pool.model)])
             self._probes[subject.probe] = status
+
+    def forget_probe(self, name: str) -> None:
+        """Its results stay in history, but it is no longer failing."""
+        with self._history_lock:
+            self._probes.pop(name, None)
 
     def report(self, since: float, now: float) -> Report:
         with self._history_lock:
@@ -85,13 +93,8 @@ class Monitor:
             for name, totals in starts.items()
             for note in starting_notes(name, totals.starting, totals.failed_in_a_row, now)
         ]
-        window = Window(slices, self._budgets_of, since, statuses, probes, recent)
+        window = Window(slices, since, statuses, probes, recent)
         return replace(window.report(), start=since, end=now, notes=notes)
-
-    def _budgets_of(self, subject: Subject) -> ModelBudgets:
-        if subject.probe:
-            return ModelBudgets((), budget_of(self.config, subject.pool.model))
-        return self.config.budgets_for(subject.pool.model)
 
     def _add_to_history(self, account: EngineAccount, bookings: Iterable[Booking]) -> None:
         for pool, at, tally in bookings:

@@ -64,7 +64,8 @@ def _model(report: ModelReport, whole: Report) -> Iterator[str]:
     scale = layout.scale([waterfall.total for waterfall in waterfalls], report.budget)
     for waterfall in waterfalls:
         yield from _waterfall(waterfall, report, scale)
-    if report.timeline and whole.start is not None and whole.end is not None:
+    has_any = any(m.split.requests or m.waiting_seconds is not None for m in report.timeline)
+    if has_any and whole.start is not None and whole.end is not None:
         yield timeline(report.timeline, whole.start, whole.end, report.budget)
     yield "<dl>"
     yield from (f"<dt>{label}</dt><dd>{_text(text)}</dd>" for label, text in layout.facts(report))

@@ -6,11 +6,14 @@ the environment. Without one, credentials go to their own server only.
 
 import functools
 import logging
+import re
 import ssl
+import string
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from http.client import HTTPException, IncompleteRead
+from urllib.parse import quote
 
 import requests
 import urllib3
@@ -137,7 +140,11 @@ class _OneServer(HTTPAdapter):
 def _prepare(
     method: str, url: str, query: str, headers: tuple[tuple[str, str], ...], body: bytes | None
 ) -> requests.PreparedRequest:
-    return requests.Request(method, url, dict(headers), data=body, params=query).prepare()
+    request = requests.Request(method, url, dict(headers), data=body).prepare()
+    url += query and ("&" if "?" in url else "?") + query
+    # As typed, since it may be signed. After one stray %, urllib3 would encode every other again.
+    request.url = re.sub(r"%(?![0-9a-fA-F]{2})", "%25", quote(url, safe=string.punctuation))
+    return request
 
 
 _prepare_once = functools.lru_cache(maxsize=512)(_prepare)

@@ -12,7 +12,7 @@ from ttft_exporter.plumbing.http_client import BadBodyError
 _CAUSES: tuple[tuple[type[Exception], str], ...] = (
     (ConnectionRefusedError, "connection refused"),
     (socket.gaierror, "the host name does not resolve"),
-    (ssl.SSLEOFError, "the connection was closed early (is it http://?)"),
+    (ssl.SSLEOFError, "the connection was closed early (http://, or no client certificate?)"),
     (ConnectionError, "the connection was closed early (is it https://?)"),
     (http.client.IncompleteRead, "the reply is cut off"),
     (zlib.error, "the compressed reply is damaged"),

@@ -1,10 +1,6 @@
 """Reads sidecars' series back into history, from a sidecar's /metrics or from Prometheus."""
 
-import math
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
-from functools import partial
+from collections.abc import Collection, Mapping
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.entries import enter_pressure
@@ -12,13 +8,12 @@ from ttft_exporter.accounting.history import History, Subject
 from ttft_exporter.accounting.steps import Load
 from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.config import Config
-from ttft_exporter.diagnosis.report import ModelReport, Report
+from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.readings import Pool
 from ttft_exporter.model.status import ProbeStatus, State
-from ttft_exporter.model.text import duration
 from ttft_exporter.series.cold_starts import last_start_of
 from ttft_exporter.series.read_gauges import BUDGETS, LOAD, budget_of, load_of, statuses_of
 from ttft_exporter.series.read_tallies import engine_tally, probe_tally
@@ -35,8 +30,7 @@ class SeriesReader:
     def __init__(self, history: History, config: Config | None) -> None:
         """With a config, requests are judged again by its budgets."""
         self._history, self._config = history, config
-        self._budgets: defaultdict[Subject, dict[tuple[str, float], tuple[float, Budget]]]
-        self._budgets = defaultdict(dict)  # by name and TTFT, with when each was last in force
+        self._judged: set[Subject] = set()
         self._pools: dict[str, Collection[Pool]] = {}  # by replica
         self._probes: dict[str, ProbeStatus] = {}
         self._starts: dict[tuple[str, float], ColdStart] = {}
@@ -62,9 +56,12 @@ class SeriesReader:
                 if seconds:
                     tally.totals.add(Total.STALLED_SECONDS, 0)
                 self._history.book(Subject(pool), at, tally)
+        earlier, self._probes = self._probes, {}  # one that a reload removed is no longer failing
         for (name, model), of_probe in added.grouped("target", "model_name").items():
             if of_probe.rows(c.PROBE_REQUESTS):
-                self._take_probe(Subject(Pool(model), name), at, of_probe, settings)
+                tally = self._take_probe(Subject(Pool(model), name), at, of_probe, settings)
+                before = self._probes.get(name) or earlier.get(name, ProbeStatus())
+                self._probes[name] = _probe_status(tally, of_probe, before)
         for name, replica in gauges.by_replica().items():
             if start := last_start_of(name, replica):  # a later scrape may know more of the same
                 key = (name, start.ready_at)
@@ -79,7 +76,7 @@ class SeriesReader:
             self._history.note_state(name, state, at, seconds)
             of_pools = rises.get(name, View()).by_pool()
             for pool in self._pools.get(name, ()) if state is State.STALLED else loads:
-                if Subject(pool) not in self._budgets:  # it has not said how it judges any request
+                if Subject(pool) not in self._judged:  # it has not said how it judges any request
                     continue
                 rise = of_pools.get(pool, View())
                 load = load_of(loads.get(pool, View()), seconds, rise)
@@ -92,23 +89,15 @@ class SeriesReader:
         slices = self._history.slices()
         stated = at_end.only(c.STATE).by_replica()
         statuses = {name: status for name, status in statuses_of(at_end).items() if name in stated}
-        budgets_of = partial(self._budgets_of, since=since)
         starts = list(self._starts.values())
-        report = Window(
-            slices, budgets_of, since, statuses, self._probes, starts, is_timed
-        ).report()
-        models = [replace(m, notes=[*m.notes, *self._notes(m, since)]) for m in report.models]
-        return replace(report, models=models)
+        return Window(slices, since, statuses, self._probes, starts, is_timed).report()
 
-    def _take_probe(self, subject: Subject, at: float, added: View, settings: Settings) -> None:
+    def _take_probe(self, subject: Subject, at: float, added: View, settings: Settings) -> Tally:
         judged = added.only(c.BUDGET_REQUESTS).where(vantage="client")
         budget = self._learn_budgets(subject, at, judged, settings).unsized
         tally = probe_tally(added, budget, rejudge=bool(self._config))
         self._history.book(subject, at, tally)
-        location = ", ".join(sorted(filter(None, added.by(c.PROBE_REQUESTS, "location"))))
-        if any(tally.probes.values()) or subject.probe not in self._probes:
-            is_failing = any(tally.probes.values()) and not tally.probes.get("ok")
-            self._probes[subject.probe] = ProbeStatus(location, is_failing)
+        return tally
 
     def _stalled_seconds(
         self, key: tuple[str, Pool], state: State, seconds: float, load: Load, rise: View
@@ -126,35 +115,22 @@ class SeriesReader:
         self, subject: Subject, at: float, judged: View, settings: Settings
     ) -> ModelBudgets:
         """As the sidecar that counted by each had it: two may differ in what a name stands for."""
-        known = self._budgets[subject]
+        model, budgets = subject.pool.model, list[Budget]()
         for instance, name in judged.grouped("instance", "budget"):
-            if budget := budget_of(subject.pool.model, name, settings[instance, name]):
-                known[name, budget.ttft] = at, budget
-        return self._budgets_of(subject, -math.inf)
-
-    def _in_force(self, subject: Subject, since: float) -> list[Budget]:
-        """The latest last."""
-        known = sorted(self._budgets[subject].values(), key=lambda seen: seen[0])
-        return [budget for at, budget in known if at >= min(since, known[-1][0])]
-
-    def _budgets_of(self, subject: Subject, since: float) -> ModelBudgets:
+            if (
+                budget := budget_of(model, name, settings[instance, name])
+            ) and budget not in budgets:
+                budgets.append(budget)
         if self._config:
-            return ModelBudgets((), self._config.budgets_for(subject.pool.model).unsized)
-        latest = {budget.name: budget for budget in self._in_force(subject, since)}
-        *sized, unsized = latest.values() or [Budget("unknown")]
+            budgets = [self._config.budgets_for(model).unsized]
+        if budgets:
+            self._history.note_budgets(subject, at, budgets)
+        self._judged.add(subject)
+        *sized, unsized = budgets or [Budget("unknown")]
         return ModelBudgets(tuple(sized), unsized)
 
-    def _notes(self, model: ModelReport, since: float) -> Iterator[str]:
-        if self._config:
-            return
-        limits = defaultdict(list)
-        for budget in self._in_force(Subject(model.pool, model.labels.get("probe", "")), since):
-            limits[budget.name].append(budget.ttft)
-        if not limits:
-            yield "The sidecars' budgets are not among their series, so give one with --budget."
-        for name, values in limits.items():
-            if values[1:]:
-                yield (
-                    f"Budget {name!r} was {' and '.join(map(duration, sorted(values)))} in this "
-                    "window. Each request was judged by the one that its sidecar had."
-                )
+
+def _probe_status(tally: Tally, added: View, before: ProbeStatus) -> ProbeStatus:
+    location = ", ".join(sorted(filter(None, added.by(c.PROBE_REQUESTS, "location"))))
+    was_sent = any(tally.probes.values())
+    return ProbeStatus(location, not tally.probes.get("ok") if was_sent else before.is_failing)

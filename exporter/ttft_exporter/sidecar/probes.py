@@ -58,7 +58,7 @@ class PeriodicProbe(threading.Thread):
             self._log(result.attempt)
             rest = max(began + self.probe.interval - time.monotonic(), result.attempt.retry_after)
             if self.stop.wait(rest):
-                return
+                return self._monitor.forget_probe(self.probe.name)
 
     def collect(self, out: Families) -> None:
         probe, config, ladder = self.probe, self._monitor.config, LADDERS[Timer.FIRST_TOKEN]
