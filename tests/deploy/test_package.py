@@ -44,9 +44,8 @@ def install(installer, source, python, folder):
         env = {**os.environ, "UV_TOOL_DIR": f"{folder}/tools", "UV_TOOL_BIN_DIR": f"{folder}/bin"}
         run(UV, "tool", "install", "--python", python, source, env=env, cwd=folder)
     else:
-        run(python, "-m", "venv", "--without-pip", folder)
-        pip = (sys.executable, "-m", "pip", "--python", folder / "bin/python")
-        run(*pip, "install", "--no-compile", source, cwd=folder)
+        run(python, "-m", "venv", folder)  # with its own pip: an older one fails on a newer Python
+        run(folder / "bin/pip", "install", "--no-compile", source, cwd=folder)
     return folder / "bin/ttft"
 
 
