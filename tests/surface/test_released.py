@@ -53,10 +53,10 @@ def closed_url():
 
 
 def options_by_command():
-    context = click.Context(main, **main.context_settings)
+    context = click.Context(main)
     commands = {f"ttft {n}": main.get_command(context, n) for n in main.list_commands(context)}
     return {
-        name: [option for option in command.get_params(context) if isinstance(option, click.Option)]
+        name: [option for option in command.params if isinstance(option, click.Option)]
         for name, command in {"ttft": main, **commands}.items()
     }
 
@@ -66,8 +66,10 @@ def test_commands_and_flags():
         choices = (f"{option.opts[0]} {choice}" for choice in getattr(option.type, "choices", ()))
         return [*option.opts, *option.secondary_opts, *choices]
 
+    # Not from click's own help option, which keeps the names that it had in an earlier test.
+    for_help = main.context_settings["help_option_names"]
     found = {
-        command: [spelling for option in options for spelling in spellings(option)]
+        command: for_help + [spelling for option in options for spelling in spellings(option)]
         for command, options in options_by_command().items()
     }
     assert_kept("commands", found)

@@ -5,14 +5,16 @@ import re
 import socket
 import ssl
 import zlib
+from types import UnionType
 
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.plumbing.http_client import BadBodyError
 
-_CAUSES: tuple[tuple[type[Exception], str], ...] = (
+_TLS_CLOSED = ssl.SSLEOFError | ssl.SSLZeroReturnError  # which one depends on Python's version
+_CAUSES: tuple[tuple[type[Exception] | UnionType, str], ...] = (
     (ConnectionRefusedError, "connection refused"),
     (socket.gaierror, "the host name does not resolve"),
-    (ssl.SSLEOFError, "the connection was closed early (http://, or no client certificate?)"),
+    (_TLS_CLOSED, "the connection was closed early (http://, or no client certificate?)"),
     (ConnectionError, "the connection was closed early (is it https://?)"),
     (http.client.IncompleteRead, "the reply is cut off"),
     (zlib.error, "the compressed reply is damaged"),
