@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 
 from harness.captures import RIG_CAPTURES
-from harness.real.processes import free_port, get
+from harness.real.processes import free_port, get, wait_for
 from harness.real.programs import missing
 from harness.real.servers import Scrape, Scripted, sidecar_process
 from harness.rig.load import Ask, Load, evenly
@@ -13,6 +13,7 @@ from harness.rig.server import VLLM, vllm_server
 from harness.simulators.otlp import flat_spans
 
 INJECTED = {"LOAD": 2.0, "WARMUP": 1.0, "FIRST_STEP": 1.0, "WAKE": 0.3}  # seconds
+START_STEPS = "ttft_last_cold_start_step_seconds"
 
 
 @dataclass
@@ -22,15 +23,24 @@ class Rig:
     exact: object  # one that gets the log and the spans, and forwards those to the collector
     collector: Scripted
     folder: object
+    after_start: Scrape  # of `exact`, before any test's load could count as the usual TTFT
 
     def spans(self):
         return [span for seen in list(self.collector.seen) for span in flat_spans(seen.body)]
 
     def caught_up(self):
-        """The plain sidecar, once it has polled every request that the engine has finished."""
+        """Both sidecars' scrapes, once nothing of an earlier test's requests is still to come."""
         engine = Scrape(get(f"{self.vllm.url}/metrics"))
         finished = engine("vllm:request_queue_time_seconds_count")
-        return self.plain.until(lambda seen: seen("ttft_attributed_requests_total") == finished)
+        wait_for(
+            lambda: sum(span["name"] == "llm_request" for span in self.spans()) >= finished,
+            40,
+            "the spans of earlier requests",
+        )
+        return [
+            sidecar.until(lambda seen: seen("ttft_attributed_requests_total") == finished, 40)
+            for sidecar in (self.plain, self.exact)
+        ]
 
     def settle(self, requests, before):
         """Waits until both sidecars have booked that many more requests."""
@@ -71,4 +81,5 @@ def running_rig(folder):
         # The slow first step is spent here, so that no test meets it.
         Load(vllm.url, [Ask(0, max_tokens=3), *evenly(4, 2, start=2.5, max_tokens=3)]).wait()
         exact.until(lambda seen: seen("ttft_exact_requests_total") == 9, 40)
-        yield Rig(vllm, plain, exact, collector, folder)
+        after_start = exact.until(lambda seen: "weights" in seen.by(START_STEPS, "step"))
+        yield Rig(vllm, plain, exact, collector, folder, after_start)

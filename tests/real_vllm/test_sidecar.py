@@ -13,11 +13,10 @@ from harness.real.processes import TTFT, exchange, free_port, post, running, wai
 from harness.real.servers import sidecar_process, ttft
 from harness.rig.load import Ask, Load, evenly
 from harness.rig.server import MODEL, vllm_server
-from harness.rig.shared import INJECTED, rise
+from harness.rig.shared import INJECTED, START_STEPS, rise
 
 pytestmark = pytest.mark.vllm
 
-STEPS = "ttft_last_cold_start_step_seconds"
 SCENARIOS = {
     # Not a whole number a second, or the same requests would always meet the pollers' scrapes.
     "light": (evenly(2.7, 20, prompt_tokens=300, max_tokens=10), "prefill"),
@@ -57,8 +56,8 @@ def test_the_cold_start_is_within_one_poll_of_a_stopwatch(rig):
 
 
 def test_the_steps_of_the_start_are_the_injected_delays(rig):
-    seen = rig.exact.until(lambda seen: "weights" in seen.by(STEPS, "step"))
-    steps, penalty = seen.by(STEPS, "step"), seen("ttft_last_cold_start_penalty_seconds")
+    seen = rig.after_start
+    steps, penalty = seen.by(START_STEPS, "step"), seen("ttft_last_cold_start_penalty_seconds")
     print(f"\n{ {step: round(seconds, 2) for step, seconds in steps.items()} }; {penalty=:.2f}")
     (logged,) = json.loads(ttft("explain", rig.folder / "vllm.log", "--json").stdout)["cold_starts"]
 
@@ -83,7 +82,7 @@ def test_the_split_matches_the_engines_own_spans(rig, name):
     asks, guilty = SCENARIOS[name]
     capture = Capture(RIG_CAPTURES / name)
     capture.folder.mkdir(parents=True)
-    before, earlier_spans = [rig.caught_up(), rig.exact.scrape()], len(rig.spans())
+    before, earlier_spans = rig.caught_up(), len(rig.spans())
     record = [TTFT, "record", rig.vllm.url, "--out", capture.scrapes]
     with running(record, rig.folder / "record.log") as recorder:
         wait_for(lambda: capture.scrapes.stat().st_size > 1000)
@@ -119,7 +118,7 @@ def test_the_split_matches_the_engines_own_spans(rig, name):
 
 
 def test_clients_that_hang_up_are_counted_and_leave_no_stall(rig):
-    before = rig.caught_up()
+    before, _ = rig.caught_up()
     Load(rig.vllm.url, evenly(3, 2, max_tokens=500, hang_up_after_tokens=3)).wait()
     time.sleep(7)
     after = rig.plain.scrape()
@@ -179,7 +178,7 @@ def test_a_restart_keeps_counters_rising_and_spans_come_over_http(rig_to_end, tm
         f"engines: [{{url: '{rig.vllm.url}'}}]\nrecords: {{http: {http_port}}}\n"
         "budgets: [{name: chat, max_prompt_tokens: 1000, ttft: 1s}, {name: documents, ttft: 15s}]"
     )
-    flags, before = flags_from_check("--config", config), rig.caught_up()
+    flags, (before, _) = flags_from_check("--config", config), rig.caught_up()
     attributed = "ttft_attributed_requests_total"
     with sidecar_process(tmp_path, "--config", config, interval="1s") as sized:
         assert sized.until(lambda seen: seen.state == "ready")("ttft_cold_starts_total") == 0
