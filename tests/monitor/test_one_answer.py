@@ -276,6 +276,30 @@ def test_a_failing_probe_is_not_taken_for_an_engine_that_cannot_be_read(tmp_path
     assert "1 of 2 probes failed (error)." in done.stdout
 
 
+@pytest.mark.parametrize("watched", ["engine", "sidecar"])
+@pytest.mark.parametrize("status", [None, 502], ids=["no answer", "a proxy's error"])
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_source_that_stops_answering_passes_only_if_it_comes_back(
+    watched, status, comes_back, tmp_path
+):
+    polls = polls_of([Request(T0 + 1 + n, queue=0.01, prefill=0.1) for n in range(10)])
+    if watched == "sidecar":
+        sidecar, engines, polls = OfflineSidecar(Config(), T0), polls, []
+        for poll in engines:
+            sidecar.take(poll)
+            polls.append(Poll(poll.at, 200, sidecar.scrape_text()))
+    *polls, last = polls
+    polls += [Poll(last.at, status, ""), *[replace(last, at=last.at + 1)] * comes_back]
+    (model,) = explained(recording := tmp_path / watched, polls)["models"]
+
+    done = ttft("explain", recording, "--fail-over-budget")
+
+    assert model["budget"]["requests"] == 10
+    assert done.returncode == (0 if comes_back else 1)
+    assert ("nothing to do" in done.stdout) == comes_back
+    assert ("Nothing is known of requests since" in model["verdict"]["advice"]) != comes_back
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_probes_give_one_report_from_the_command_live_and_read_back(seed, tmp_path):
     chance = random.Random(seed)

@@ -40,6 +40,7 @@ class Replay:
         self._sidecar = SidecarScrapes(config if own_budgets else None, horizon)
         self._start, self._end = math.inf, -math.inf
         self._polls = self._sidecar_readings = 0
+        self._sidecar_answers = False
 
     @property
     def readings(self) -> int:
@@ -54,8 +55,10 @@ class Replay:
     def take(self, poll: Poll, records: Sequence[Record] = ()) -> None:
         self._start, self._end = min(self._start, poll.at), max(self._end, poll.at)
         if is_sidecar_scrape(poll.body):
-            self._sidecar_readings += self._sidecar.take(poll.body, poll.at)
+            self._sidecar_answers = self._sidecar.take(poll.body, poll.at)
+            self._sidecar_readings += self._sidecar_answers
         else:
+            self._sidecar_answers = False
             self._pipeline.take(poll, records)
         self._polls += 1  # last, so that a poll that Ctrl-C cuts short has not failed
 
@@ -70,7 +73,9 @@ class Replay:
     def report(self) -> Report:
         since = self._end - self._horizon
         if self._sidecar.has_read:
-            report = self._sidecar.report(since)
+            report = self._sidecar.report(
+                since, problem="" if self._sidecar_answers else self.problem
+            )
         else:
             report = self._monitor.report(since, self._end)
             starts = [replace(start, target="") for start in report.cold_starts]  # there is one

@@ -13,7 +13,7 @@ from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.readings import Pool
-from ttft_exporter.model.status import ProbeStatus, State
+from ttft_exporter.model.status import Gauges, ProbeStatus, State, Status
 from ttft_exporter.series.cold_starts import last_start_of
 from ttft_exporter.series.read_gauges import BUDGETS, LOAD, budget_of, load_of, statuses_of
 from ttft_exporter.series.read_tallies import engine_tally, probe_tally
@@ -85,10 +85,15 @@ class SeriesReader:
                 tally.totals.add(Total.STALLED_SECONDS, stalled)
                 self._history.book(Subject(pool), at, tally)
 
-    def report(self, since: float, at_end: View, *, is_timed: bool = True) -> Report:
+    def report(
+        self, since: float, at_end: View, *, is_timed: bool = True, problem: str = ""
+    ) -> Report:
+        """`problem`: why the sidecar itself could not be read after it gave those gauges."""
         slices = self._history.slices()
         stated = at_end.only(c.STATE).by_replica()
         statuses = {name: status for name, status in statuses_of(at_end).items() if name in stated}
+        if problem:
+            statuses = {name: _out_of_sight(status, problem) for name, status in statuses.items()}
         starts = list(self._starts.values())
         return Window(slices, since, statuses, self._probes, starts, is_timed).report()
 
@@ -128,6 +133,13 @@ class SeriesReader:
         self._judged.add(subject)
         *sized, unsized = budgets or [Budget("unknown")]
         return ModelBudgets(tuple(sized), unsized)
+
+
+def _out_of_sight(last: Status, problem: str) -> Status:
+    pools = dict.fromkeys(last.pools, Gauges())
+    return Status(
+        State.UNREADABLE, f"its sidecar gave no reading ({problem})", None, pools, last.engine
+    )
 
 
 def _probe_status(tally: Tally, added: View, before: ProbeStatus) -> ProbeStatus:

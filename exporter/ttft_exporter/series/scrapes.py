@@ -63,12 +63,14 @@ class SidecarScrapes:
             self._reader.sample(at, seconds, self._gauges, added)
         return True
 
-    def report(self, since: float = -math.inf, *, is_timed: bool = True) -> Report:
+    def report(
+        self, since: float = -math.inf, *, is_timed: bool = True, problem: str = ""
+    ) -> Report:
         replicas = self._gauges.by_replica().items()
         notes = [
             note for name, view in replicas for note in starting_notes_of(name, view, self._at)
         ]
-        report = self._reader.report(since, self._gauges, is_timed=is_timed)
+        report = self._reader.report(since, self._gauges, is_timed=is_timed, problem=problem)
         return replace(report, notes=notes if is_timed else [])
 
 
