@@ -148,7 +148,7 @@ def explain(save):
     ("parse", "samples", "is_sound"),
     [
         (units.parse_duration, ["2s", "1m 30s", "1.5"], lambda s: 0 <= s < math.inf),
-        (units.parse_target, ["99.5%", "0.95"], lambda ratio: 0 < ratio < 1),
+        (units.parse_share, ["99.5%", "0.95"], lambda ratio: 0 < ratio < 1),
         (units.parse_tokens, ["8000", "32,768"], lambda tokens: tokens > 0),
         (units.parse_name, ["chat"], lambda name: name and name.isprintable()),
         (

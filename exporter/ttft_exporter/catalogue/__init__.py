@@ -7,3 +7,4 @@ from ttft_exporter.catalogue.probes import *
 from ttft_exporter.catalogue.requests import *
 from ttft_exporter.catalogue.sidecar import *
 from ttft_exporter.catalogue.starts import *
+from ttft_exporter.catalogue.verdicts import *

@@ -26,6 +26,7 @@ class Metric:
 SECTIONS: dict[str, list[Metric]] = {
     "TTFT and its phases": [],
     "Budgets": [],
+    "Verdicts": [],
     "Prefill and the prefix cache": [],
     "Decode": [],
     "Traffic and backlog": [],

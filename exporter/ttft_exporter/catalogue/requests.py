@@ -52,8 +52,8 @@ BUDGET_REQUESTS = _define(
     "budget_requests_total",
     "counter",
     JUDGED,
-    "Requests judged against the budget: at their first token, or at their record if the budget "
-    "depends on prompt size.",
+    "Requests judged against the budget: at their first token, at their record if the budget "
+    "depends on prompt size, or when they are given up in a long queue.",
 )
 BREACHES = _define(
     "budget_breaches_total", "counter", JUDGED, "Requests over the budget: the best estimate."
@@ -62,7 +62,7 @@ CERTAIN_BREACHES = _define(
     "budget_certain_breaches_total",
     "counter",
     JUDGED,
-    "The fewest requests that can have been over the budget. Alert on this.",
+    "The fewest requests that can have been over the budget.",
 )
 POSSIBLE_BREACHES = _define(
     "budget_possible_breaches_total",
@@ -92,6 +92,9 @@ SLOW_REQUESTS = _define(
 BUDGET = _define("budget_seconds", "gauge", ("budget",), "The TTFT budget.")
 BUDGET_TARGET = _define(
     "budget_target_ratio", "gauge", ("budget",), "The share of requests that must meet the budget."
+)
+BUDGET_PAGE_AT = _define(
+    "budget_page_ratio", "gauge", ("budget",), "The share over budget that pages when it lasts."
 )
 BUDGET_PHASE = _define("budget_phase_seconds", "gauge", ("budget", "phase"), "A phase's budget.")
 BUDGET_PER_TOKEN = _define(
@@ -163,12 +166,18 @@ REQUEST_DURATION = _define(
 )
 
 _define = section("Traffic and backlog")
+ARRIVALS = _define(
+    "arrivals_total",
+    "counter",
+    MODEL,
+    "Requests that came, whether or not they got a token. Absent if the engine does not tell.",
+)
 REQUESTS = _define(
     "requests_total",
     "counter",
     (*MODEL, "outcome"),
-    "Requests by how they ended: ok, aborted, error or rejected. Aborted is a lower bound: a "
-    "client that leaves while queued leaves no trace.",
+    "Requests by how they ended: ok, error, rejected, abandoned (the client left before a first "
+    "token; an estimate) or aborted (it left later; a lower bound).",
 )
 WAITING = _define("requests_waiting", "gauge", MODEL, "Requests in the queue at the last poll.")
 RUNNING = _define("requests_running", "gauge", MODEL, "Requests in the batch at the last poll.")

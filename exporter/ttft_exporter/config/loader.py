@@ -13,6 +13,7 @@ from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.errors import ConfigError, UnreadableError
 from ttft_exporter.model.phases import Phase, in_order
 from ttft_exporter.model.readings import Role
+from ttft_exporter.model.text import percent
 from ttft_exporter.plumbing.address import Credentials, collector_address, metrics_address
 from ttft_exporter.plumbing.files import read_lines, read_text
 
@@ -76,7 +77,8 @@ _BUDGET: _Parsers = {
     "model": units.parse_text,
     "max_prompt_tokens": units.parse_tokens,
     "ttft": units.parse_positive_duration,
-    "target": units.parse_target,
+    "target": units.parse_share,
+    "page_at": units.parse_share,
     "per_token": lambda text: units.parse_positive_duration(text, bare_limit=1),
 }
 
@@ -139,10 +141,15 @@ def _budgets(section: Node) -> tuple[Budget, ...]:
 def _budget(node: Node) -> Budget:
     fields = node.fields([*_BUDGET, "phases"])
     phases = fields.pop("phases").fields(_BUDGETED_PHASES) if "phases" in fields else {}
-    return Budget(
+    budget = Budget(
         **{key: field.scalar(_BUDGET[key]) for key, field in fields.items()},
         phases=in_order({Phase(p): f.scalar(units.parse_duration) for p, f in phases.items()}),
     )
+    if budget.paging_share < (allowed := 1 - budget.target) - 1e-9:
+        raise fields["page_at"].error(
+            f"it would page while the budget holds: the target allows {percent(allowed)} over it"
+        )
+    return budget
 
 
 _SECTIONS: Mapping[str, Callable[[Node], Any]] = {

@@ -13,6 +13,7 @@ from ttft_exporter.model.errors import ConfigError
 
 T = TypeVar("T")
 MAX_PERIOD_DAYS = 92
+MAX_INTERVAL = 60
 MAX_TEXT = 2000
 _LABEL = r"[a-zA-Z_][a-zA-Z0-9_]*"
 _MATCHER = re.compile(
@@ -48,6 +49,7 @@ class Monitoring:
     grafana_url: str | None = None
     # A gateway's rules do nothing until its series appear beside a sidecar's, so all are on.
     gateways: tuple[Gateway, ...] = tuple(Gateway)
+    interval: int = 15  # seconds between evaluations of the paging rules
 
 
 def read_monitoring(node: Node) -> Monitoring:
@@ -120,6 +122,13 @@ def _period(text: str) -> int:
     raise ConfigError(f"{text!r} is not 1 to {MAX_PERIOD_DAYS} whole days, such as 28d or 4w")
 
 
+def _interval(text: str) -> int:
+    seconds = units.parse_duration(text)
+    if not (seconds.is_integer() and 1 <= seconds <= MAX_INTERVAL):
+        raise ConfigError(f"{text!r} is not 1 to {MAX_INTERVAL} whole seconds, such as 30s")
+    return int(seconds)
+
+
 def _link(text: str) -> str:
     """It goes into a template, and from there into every message."""
     url = units.parse_text(text)
@@ -155,6 +164,7 @@ _KEYS: Mapping[str, Callable[[Node], Any]] = {
     "group_by": lambda node: _each_once(node, _label),
     "selector": _selector,
     "period": lambda node: node.scalar(_period),
+    "interval": lambda node: node.scalar(_interval),
     "runbook_url": lambda node: node.scalar(_link),
     "grafana_url": lambda node: node.scalar(_grafana),
     "gateways": lambda node: _each_once(node, units.one_of(Gateway)),

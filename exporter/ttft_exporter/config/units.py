@@ -82,7 +82,7 @@ def parse_positive_duration(text: str, *, bare_limit: float = _LARGEST_BARE_SECO
     raise ConfigError("it must be longer than 0")
 
 
-def parse_target(text: str) -> float:
+def parse_share(text: str) -> float:
     typed = re.fullmatch(rf"({_NUMBER})\s*(%?)", text.strip())
     if typed is None:
         raise ConfigError(f"{text!r} is not a share such as 95%, 99.5% or 0.95")
@@ -91,7 +91,7 @@ def parse_target(text: str) -> float:
         raise ConfigError(f"{text!r} needs a percent sign: {typed[1]}%, or write {amount / 100}")
     ratio = float(amount / 100 if typed[2] else amount)
     if not 0 < ratio < 1:
-        raise ConfigError(f"{text!r} must be above 0% and below 100%, to leave an error budget")
+        raise ConfigError(f"{text!r} must be above 0% and below 100%")
     return ratio
 
 

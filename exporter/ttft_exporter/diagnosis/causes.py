@@ -35,6 +35,7 @@ class Diagnosis:
     cause: Cause | None
     advice: str
     evidence: Sequence[str] = ()
+    replicas: Sequence[str] = ()
 
 
 @dataclass(slots=True)

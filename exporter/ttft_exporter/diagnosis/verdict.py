@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum, auto
 
 from ttft_exporter.accounting.tally import Caveat, Judged, Split, Tally, Total
 from ttft_exporter.diagnosis import advice
@@ -16,6 +17,13 @@ from ttft_exporter.model.status import Gauges, ProbeStatus, State
 from ttft_exporter.model.text import counted, duration, percent
 
 
+class Doubt(StrEnum):
+    """What the engine's buckets leave open."""
+
+    BUDGET = auto()
+    PHASE = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Verdict:
     within_budget: bool | None
@@ -27,6 +35,9 @@ class Verdict:
     stalled: bool = False
     unseen: bool = False  # its engines cannot be read now
     evidence: Sequence[str] = ()
+    remedy: str = ""  # the part of the advice that says what to do
+    replicas: Sequence[str] = ()  # those to blame, where the others are well
+    doubts: Sequence[Doubt] = ()
 
     @property
     def is_bad(self) -> bool:
@@ -64,7 +75,14 @@ def judge(
     known = judged.requests > 0 and Caveat.NO_BUCKETS not in tally.caveats
     holds = _holds(budget, judged, judged.breaches) if known else None
     if gauges.stalled:
-        return Verdict(holds, "Stalled.", _STALLED, cause=Cause.STALL, stalled=True)
+        return Verdict(
+            holds,
+            "Stalled.",
+            _STALLED,
+            cause=Cause.STALL,
+            stalled=True,
+            replicas=gauges.stalled_replicas,
+        )
     in_doubt = _holds(budget, judged, judged.certain) != _holds(budget, judged, judged.possible)
     phase, finding, early = _blame(tally, budget, judged, tail, gauges)
     failures = _failed_probes(tally, probe) if probe else ""
@@ -104,6 +122,8 @@ def judge(
         early,
         unseen=gauges.absent in _UNSEEN or is_failing,
         evidence=found.evidence,
+        remedy=found.advice,
+        replicas=found.replicas,
     )
 
 

@@ -48,7 +48,7 @@ class Window:
                 timeline.append(Moment(piece.start, piece.end, tally.split, waited))
             if self.is_timed and (compared := self._slice(piece, tally, replicas)):
                 (window if is_in_window else earlier).append(compared)
-        gauges = Gauges() if probe else gauges_of(pool, self.engines.values(), replicas.values())
+        gauges = Gauges() if probe else gauges_of(pool, self.engines, replicas.values())
         status = self.probes.get(probe, ProbeStatus()) if probe else None
         budgets, notes = self._budgets(subject, whole)
         report = report_model(pool, whole, budgets, gauges, status, earlier, window)
@@ -107,15 +107,17 @@ class Window:
         return {name: seconds[name] for name in replicas if seconds.get(name)}
 
 
-def gauges_of(pool: Pool, statuses: Iterable[Status], kinds: Iterable[str]) -> Gauges:
+def gauges_of(pool: Pool, statuses: Mapping[str, Status], kinds: Iterable[str]) -> Gauges:
     """Over those of the engines that serve the pool, or last served it."""
-    own = [status for status in statuses if pool in status.pools]
+    named = {name: status for name, status in statuses.items() if pool in status.pools}
+    own = list(named.values())
     is_served, known = any(status.state.is_serving for status in own), set(kinds) - {""}
     return replace(
         Gauges.sum([status.pools[pool] for status in own]),
         absent=own[0].state if own and not is_served else None,
         role=pool.role,
         engine=known.pop() if len(known) == 1 else None,
+        stalled_replicas=sorted(n for n in named if n and named[n].pools[pool].stalled),
     )
 
 

@@ -59,7 +59,10 @@ def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) 
     status = status_of(later, stalled, {})
     models = [
         report_model(
-            pool, tally, config.budgets_for(pool.model), gauges_of(pool, [status], [later.engine])
+            pool,
+            tally,
+            config.budgets_for(pool.model),
+            gauges_of(pool, {"": status}, [later.engine]),
         )
         for pool, tally in sorted(tallies.items())
     ]

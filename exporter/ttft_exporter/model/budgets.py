@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 
 from ttft_exporter.model.phases import Phases
 
+PAGE_FACTOR = 4  # times the share that the target allows
+
 
 @dataclass(frozen=True, slots=True)
 class Budget:
@@ -17,6 +19,13 @@ class Budget:
     target: float = 0.95
     per_token: float | None = None
     phases: Phases = field(default_factory=dict)
+    page_at: float | None = None
+
+    @property
+    def paging_share(self) -> float:
+        """The share over budget that pages when it lasts."""
+        allowed = 1 - self.target
+        return self.page_at or round(min(PAGE_FACTOR * allowed, (1 + allowed) / 2), 9)
 
     def covers(self, model: str) -> bool:
         return model == self.model or fnmatchcase(model, self.model)

@@ -111,6 +111,7 @@ class Count(StrEnum):
     ABORTED = auto()
     ERROR = auto()
     REJECTED = auto()
+    ABANDONED = auto()  # the client left before a first token
     ARRIVALS = auto()
     PREEMPTIONS = auto()
     OUTPUT_TOKENS = auto()
@@ -128,7 +129,7 @@ class Count(StrEnum):
     FINISHED_COMPUTED_TOKENS = auto()
 
 
-OUTCOMES = (Count.OK, Count.ABORTED, Count.ERROR, Count.REJECTED)
+OUTCOMES = (Count.OK, Count.ABORTED, Count.ERROR, Count.REJECTED, Count.ABANDONED)
 TOKEN_SOURCES = (Count.COMPUTED, Count.LOCAL_CACHE, Count.EXTERNAL_CACHE)
 
 

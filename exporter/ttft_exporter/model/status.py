@@ -33,6 +33,7 @@ class Gauges:
     absent: State | None = None  # why none of its engines is serving
     role: Role = Role.BOTH
     engine: str | None = None  # the kind, if all of its engines are of one
+    stalled_replicas: Sequence[str] = ()
 
     @classmethod
     def sum(cls, parts: Sequence["Gauges"]) -> "Gauges":

@@ -100,6 +100,7 @@ def _model(report: ModelReport) -> dict[str, Any]:
             "within_budget": verdict.within_budget,
             "phase": verdict.phase,
             "cause": verdict.cause,
+            "replicas": list(verdict.replicas) or None,
             "advice": f"{verdict.headline} {verdict.advice}",
             "evidence": list(verdict.evidence) or None,
         },

@@ -30,6 +30,7 @@ TIMERS = {
     Timer.DURATION: c.REQUEST_DURATION,
 }
 COUNTS = {
+    Count.ARRIVALS: c.ARRIVALS,
     Count.OUTPUT_TOKENS: c.OUTPUT_TOKENS,
     Count.PREEMPTIONS: c.PREEMPTIONS,
     Count.FINISHED_PROMPT_TOKENS: c.FINISHED_PROMPT_TOKENS,
@@ -52,6 +53,7 @@ def add_budgets(out: Families, budgets: Iterable[Budget]) -> None:
     for budget in budgets:
         out.add(c.BUDGET, [budget.name], budget.ttft)
         out.add(c.BUDGET_TARGET, [budget.name], budget.target)
+        out.add(c.BUDGET_PAGE_AT, [budget.name], budget.paging_share)
         out.add(c.BUDGET_PER_TOKEN, [budget.name], budget.per_token)
         for phase, seconds in budget.phases.items():
             out.add(c.BUDGET_PHASE, [budget.name, phase], seconds)

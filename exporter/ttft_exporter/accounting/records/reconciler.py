@@ -6,9 +6,9 @@ from operator import attrgetter
 
 from ttft_exporter.accounting import entries
 from ttft_exporter.accounting.estimates.placement import place
-from ttft_exporter.accounting.estimates.tail import Decoding, estimate_requests
-from ttft_exporter.accounting.polls.transfers import UNTOLD
+from ttft_exporter.accounting.estimates.tail import Decoding
 from ttft_exporter.accounting.records import exact_entries
+from ttft_exporter.accounting.records.estimated_entries import enter_estimated
 from ttft_exporter.accounting.records.matching import (
     OpenFinishes,
     OpenFirstTokens,
@@ -16,9 +16,8 @@ from ttft_exporter.accounting.records.matching import (
     RankFinishes,
 )
 from ttft_exporter.accounting.steps import Finished, Step
-from ttft_exporter.accounting.tally import Caveat, Split, Tally
+from ttft_exporter.accounting.tally import Split, Tally
 from ttft_exporter.model.budgets import ModelBudgets
-from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Record, SeriesKey
 from ttft_exporter.model.sums import Sums
 
@@ -139,12 +138,7 @@ class Reconciler:
 
     def _estimate(self, tally: Tally, ranks: Iterable[RankFinishes]) -> None:
         for finished, ttfts in ranks:
-            if finished.requests and finished.recast and finished.recast.into is Phase.UNATTRIBUTED:
-                tally.notes.add(UNTOLD)
-            elif finished.estimated and finished.requests:
-                tally.caveats.add(Caveat.SPLIT_ESTIMATED)
-            for phases, requests in estimate_requests(finished, ttfts):
-                entries.enter_finished(tally, phases, requests, self.budgets.unsized)
+            enter_estimated(tally, finished, ttfts, self.budgets.unsized)
 
     def _settle_finishes(self, now: float, everything: bool) -> int:
         due, patience = [], RECORD_WAIT_SECONDS

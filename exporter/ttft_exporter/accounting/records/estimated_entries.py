@@ -1,0 +1,23 @@
+"""How finished requests that have no record are entered in a tally."""
+
+from collections.abc import Sequence
+
+from ttft_exporter.accounting.entries import enter_finished
+from ttft_exporter.accounting.estimates.placement import Point
+from ttft_exporter.accounting.estimates.tail import estimate_requests
+from ttft_exporter.accounting.polls.transfers import UNTOLD
+from ttft_exporter.accounting.steps import Finished
+from ttft_exporter.accounting.tally import Caveat, Tally
+from ttft_exporter.model.budgets import Budget
+from ttft_exporter.model.phases import Phase
+
+
+def enter_estimated(
+    tally: Tally, finished: Finished, ttfts: Sequence[Point], budget: Budget
+) -> None:
+    if finished.requests and finished.recast and finished.recast.into is Phase.UNATTRIBUTED:
+        tally.notes.add(UNTOLD)
+    elif finished.estimated and finished.requests:
+        tally.caveats.add(Caveat.SPLIT_ESTIMATED)
+    for phases, requests in estimate_requests(finished, ttfts):
+        enter_finished(tally, phases, requests, budget)
