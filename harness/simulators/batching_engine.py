@@ -10,7 +10,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from harness.simulators.vllm_metrics import ITL, TTFT, Rank, Request, scrape_text
+from harness.simulators.vllm_metrics import ITL, TTFT, Rank, Request, api_server_text, scrape_text
 
 API_SECONDS = 0.004
 DEFERRED = 'num_requests_waiting_by_reason|reason="deferred"'
@@ -28,6 +28,7 @@ class Tuning:
     api_seconds: float = API_SECONDS
     transfer_seconds: float = 0.0  # for KV to come from elsewhere
     frozen: bool = False
+    shows_arrivals: bool = False  # the API server's own counts, as in vLLM 0.35
 
 
 @dataclass(eq=False, slots=True)
@@ -37,12 +38,14 @@ class Job:
     cached: int
     output: int
     shared: int = 0  # tokens whose KV all requests have in common
+    patience: float = math.inf  # its client hangs up after this long without a first token
     left: int = 0  # prompt tokens still to compute
     queued_at: float = math.inf
     kv_at: float = math.inf
     scheduled_at: float = math.inf
     first_token_at: float = math.inf
     finished_at: float = math.inf
+    gave_up_at: float = math.inf
 
     @property
     def kv_tokens(self):
@@ -63,6 +66,8 @@ class Engine:
         self.tuning, self._started_at, self._now = tuning, started_at, now
         self._coming, self._deferred, self._decoding = [], [], []  # heaps
         self._waiting, self._prefilling = deque(), deque()
+        self._deadlines, self._unannounced = [], []  # heaps
+        self._arrived = self._answered = 0
         self._order, self._steps, self._kv_used = itertools.count(), 0, 0
         self._step = None  # when the one under way ends, and how many it stands for
         self.rank = Rank().with_prompt_sizes()
@@ -78,9 +83,15 @@ class Engine:
 
     def submit(self, job):
         heapq.heappush(self._coming, (job.at + self.tuning.api_seconds, next(self._order), job))
+        heapq.heappush(self._unannounced, job.at)
+        if job.patience < math.inf:
+            heapq.heappush(self._deadlines, (job.at + job.patience, next(self._order), job))
 
     def advance(self, until):
         """Every request that arrives before `until` must have been submitted."""
+        while self._unannounced and self._unannounced[0] <= until:
+            heapq.heappop(self._unannounced)
+            self._arrived += 1
         if self.tuning.frozen:
             self._now = until
             self._step = self._step and (max(self._step[0], until), *self._step[1:])
@@ -97,11 +108,15 @@ class Engine:
         kv = (self._kv_used - sum(job.left for job in self._prefilling)) / self.tuning.kv_tokens
         self.rank.set(self.running, len(self._waiting) + len(self._deferred), min(kv, 1))
         self.rank.values[DEFERRED] = len(self._deferred)
-        return scrape_text(self.rank, started_at=self._started_at)
+        text = scrape_text(self.rank, started_at=self._started_at)
+        if self.tuning.shows_arrivals:
+            text += api_server_text(self._arrived, self._answered)
+        return text
 
     def _begin_step(self, until):
         tuning = self.tuning
         self._take_arrivals()
+        self._drop_impatient()
         room = tuning.tokens_per_step
         for job in self._prefilling:
             room -= self._compute(job, room)
@@ -111,7 +126,8 @@ class Engine:
             self._kv_used += job.kv_tokens
             self._prefilling.append(job)
             room -= self._compute(job, room)
-        next_event = min([until, *(heap[0][0] for heap in (self._coming, self._deferred) if heap)])
+        heaps = (self._coming, self._deferred, self._deadlines)
+        next_event = min([until, *(heap[0][0] for heap in heaps if heap)])
         if not self.running:
             self._now = next_event
             return None
@@ -135,6 +151,23 @@ class Engine:
             job.kv_at = kv_at
             self._waiting.append(job)
 
+    def _drop_impatient(self):
+        """As in vLLM, they leave no sample in any histogram."""
+        while self._deadlines and self._deadlines[0][0] <= self._now:
+            at, _, job = heapq.heappop(self._deadlines)
+            if job.first_token_at < math.inf:
+                continue
+            job.gave_up_at = at
+            self._answered += 1
+            if job.scheduled_at < math.inf:
+                self._prefilling.remove(job)
+                self._kv_used -= job.kv_tokens
+            elif job.kv_at < math.inf:
+                self._waiting.remove(job)
+            else:
+                heap = self._deferred if job.queued_at < math.inf else self._coming
+                heap[:] = sorted(entry for entry in heap if entry[2] is not job)
+
     def _fits(self, job):
         has_kv = self._kv_used + job.kv_tokens <= self.tuning.kv_tokens or not self.running
         return has_kv and self.running < self.tuning.slots
@@ -150,6 +183,7 @@ class Engine:
         tokens = steps * len(self._decoding)
         self.rank.observe(ITL, seconds, tokens)
         self.rank.values["generation_tokens_total"] += tokens
+        self._drop_impatient()
         while self._prefilling and not self._prefilling[0].left:
             job = self._prefilling.popleft()
             job.first_token_at = self._now
@@ -160,6 +194,7 @@ class Engine:
 
     def _finish(self, job):
         job.finished_at = self._now
+        self._answered += 1
         self._kv_used -= job.kv_tokens
         timers = {
             "e2e_request_latency_seconds": self._now - job.at,
