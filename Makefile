@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS ?= accuracy drills probe cost effect serving spans recording soak fleet rules
 
-.PHONY: demo test lint test-vllm test-deploy preview rig bench generate lock clean
+.PHONY: demo test lint test-newer-stack test-vllm test-deploy preview rig bench generate lock clean
 
 demo: .venv/runtime-installed
 	@exec $(BIN)/ttft demo
@@ -15,6 +15,11 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests of rules, routing and stores, on the programs of Debian's testing suite.
+test-newer-stack: .venv/dev-installed
+	TTFT_TEST_STACK=newer $(BIN)/pytest -n 4 --dist worksteal tests/generate \
+		tests/explain/test_from_prometheus.py --ignore=tests/generate/dashboard/test_dashboards.py
 
 test-vllm: .venv/dev-installed rig
 	$(BIN)/pytest -m vllm -s

@@ -25,6 +25,18 @@ jobs:
           sudo apt-get install -y --no-install-recommends nginx prometheus-alertmanager
       - run: make test
 
+  newer-stack:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    # The programs come from Debian, and an unpacked Alertmanager needs its templates mounted.
+    container:
+      image: python:3.11-bookworm
+      options: --cap-add SYS_ADMIN --security-opt apparmor=unconfined
+    steps:
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
+      - run: make test-newer-stack
+
   deploy:
     runs-on: ubuntu-24.04
     timeout-minutes: 30

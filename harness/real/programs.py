@@ -3,13 +3,23 @@
 import contextlib
 import fcntl
 import os
+import platform
 import shutil
 import subprocess
+import tempfile
 from functools import cache
+from pathlib import Path
 
 import pytest
 
 from harness.paths import TOOLS
+
+# With TTFT_TEST_STACK=newer, these come from Debian's testing suite, whatever is on PATH.
+NEWER_PACKAGES = ("prometheus", "promtool", "prometheus-alertmanager", "victoria-metrics")
+NEWER = TOOLS / "newer"
+STACK = os.environ.get("TTFT_TEST_STACK", "")
+if STACK not in ("", "newer"):
+    raise ValueError(f"TTFT_TEST_STACK is {STACK!r}; set it to newer, or leave it unset")
 
 
 def missing(what, how):
@@ -23,6 +33,8 @@ def prometheus_program(name):
 
 def debian_program(package, name):
     """From PATH, or else from that package, unpacked under .tools."""
+    if STACK == "newer" and package in NEWER_PACKAGES:
+        return _newer_program(name)
     unpacked = f"{TOOLS / package}/usr/bin:{TOOLS / package}/usr/sbin"
 
     def find():
@@ -30,7 +42,7 @@ def debian_program(package, name):
 
     with one_installer_at_a_time():
         if not find():
-            _unpack(package)
+            _unpack(TOOLS / package, package)
     return find() or missing(name, f"install {package} and put it on PATH")
 
 
@@ -61,15 +73,43 @@ def chromium():
     return found or missing("Chromium", "install it, or set CHROMIUM to a Chrome executable")
 
 
+def _newer_program(name):
+    with one_installer_at_a_time():
+        if not NEWER.exists() and (source := _testing_suite()):
+            _unpack(NEWER, *NEWER_PACKAGES, source=source)
+    found = shutil.which(name, path=NEWER / "usr/bin")
+    return found or missing(f"a newer {name}", "run this on Debian, whose testing suite has one")
+
+
 @cache
-def _unpack(package):
+def _testing_suite():
+    """A line of a source list, with the address that this machine has for its own suite."""
+    system = platform.freedesktop_os_release() if shutil.which("apt-get") else {}
+    if system.get("ID") != "debian":
+        return None
+    listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
+    own = [f"Release: {system.get('VERSION_CODENAME')}", "Component: main"]
+    addresses = subprocess.run([*listing, *own], capture_output=True, text=True).stdout.split()
+    return f"deb {addresses[0]} testing main\n" if addresses else None
+
+
+@cache
+def _unpack(folder, *packages, source=None):
     """Needs no root and starts no service: apt keeps its lists under .tools."""
-    state = TOOLS / "apt"
+    state = TOOLS / ("apt-testing" if source else "apt")
     (state / "lists" / "partial").mkdir(parents=True, exist_ok=True)
-    apt = ("apt-get", "-o", f"Dir::State::Lists={state / 'lists'}", "-o", f"Dir::Cache={state}")
-    if _run(*apt, "update") and _run(*apt, "download", package, cwd=state):
-        for archive in state.glob(f"{package}_*.deb"):
-            _run("dpkg", "-x", archive, TOOLS / package)
+    options = [f"Dir::State::Lists={state / 'lists'}", f"Dir::Cache={state}"]
+    if source:
+        (state / "sources.list").write_text(source)
+        options += [f"Dir::Etc::SourceList={state / 'sources.list'}", "Dir::Etc::SourceParts=-"]
+    apt = ["apt-get", "-o", "Acquire::Languages=none", *(f"-o{option}" for option in options)]
+    with tempfile.TemporaryDirectory(dir=state) as work:
+        if not (_run(*apt, "update") and _run(*apt, "download", *packages, cwd=work)):
+            return
+        whole = Path(work, "unpacked")  # moved when done, so that half of it is never found
+        if all(_run("dpkg", "-x", archive, whole) for archive in Path(work).glob("*.deb")):
+            shutil.rmtree(folder, ignore_errors=True)
+            whole.rename(folder)
 
 
 def _run(*command, cwd=None):

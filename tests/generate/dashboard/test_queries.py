@@ -105,9 +105,11 @@ def test_every_query_returns_data(view, store, uid):
     ids=["all", "a name with / . + and quotes", "several"],
 )
 def test_the_headline_equals_the_truth(view, incident, chosen):
-    budget = view(**chosen)
-    # What the one-minute and five-minute rates cover lags the time range by half their window.
-    judged, finished = (incident.served(CHAT, RANGE + lag, lag) for lag in (30, 150))
+    # Prometheus 2 counts an evaluation on a range's first instant and 3 does not, so none is on it.
+    budget = view(seconds=RANGE - 1, **chosen)
+    # What the one-minute and five-minute rates cover lags the time range by half their window,
+    # less half of the time between two evaluations.
+    judged, finished = (incident.served(CHAT, RANGE + lag, lag) for lag in (22.5, 120))
     share = len(slow(judged)) / len(judged)
     overruns = CHAT_BUDGET.overruns(means(slow(finished)))
     guilt = overruns[Phase.QUEUE] / sum(overruns.values())
