@@ -1193,8 +1193,8 @@ spec:
     - record: model:ttft_request_duration_seconds_bucket:rate5m
       expr: sum by (cluster, namespace, model_name, serving_role, le) (rate(ttft_request_duration_seconds_bucket[5m]))
     - record: model:ttft_probe_first_token_seconds_count:rate5m
-      expr: sum by (cluster, namespace, model_name, location) (rate(ttft_probe_first_token_seconds_count[5m]))
+      expr: sum by (cluster, namespace, model_name, location, probe_location) (rate(ttft_probe_first_token_seconds_count[5m]))
     - record: model:ttft_probe_phase_seconds:rate5m
-      expr: sum by (cluster, namespace, model_name, location, phase) (rate(ttft_probe_phase_seconds_total[5m]))
+      expr: sum by (cluster, namespace, model_name, location, probe_location, phase) (rate(ttft_probe_phase_seconds_total[5m]))
     - record: model:ttft_probe_requests:rate5m
-      expr: sum by (cluster, namespace, model_name, location, outcome) (rate(ttft_probe_requests_total[5m]))
+      expr: sum by (cluster, namespace, model_name, location, probe_location, outcome) (rate(ttft_probe_requests_total[5m]))

@@ -111,7 +111,7 @@ class View:
             for series in self.ask(*request)
         )
         found = (re.search(variable["regex"].strip("/"), line) for line in lines)
-        return [each[1] for each in found if each]
+        return sorted(each[1] for each in found if each)
 
     def _label_values(self, query):
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", query).groups()

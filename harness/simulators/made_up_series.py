@@ -167,6 +167,7 @@ class Sidecar:
             "model_name": "llama",
             "serving_role": "both",
             "location": "eu",
+            "probe_location": "eu",
         }
         return self.judge(lambda t: (t % every == 0) / 15, vantage="client", **judging)
 

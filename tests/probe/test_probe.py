@@ -151,6 +151,7 @@ def test_a_prober_alone_exports_the_clients_vantage(serve, save, start_sidecar):
         seen("ttft_probe_first_token_seconds_sum")
     )
     assert seen("ttft_budget_certain_breaches_total", target="edge", serving_role="both") == count
+    assert seen.by(REQUESTS, "probe_location") == seen.by(REQUESTS, "location")
     assert overruns["queue"] >= 0.4 * count
     assert seen(REQUESTS, outcome="timeout") == overruns["cold_start"] == 0
     assert seen.state is None

@@ -2,7 +2,8 @@
 
 from ttft_exporter.catalogue.metric import section
 
-PROBE = ("target", "model_name", "location")
+# The last two have one value. Google's managed Prometheus puts its own region in `location`.
+PROBE = ("target", "model_name", "location", "probe_location")
 
 _define = section("Probes")
 PROBE_FIRST_TOKEN = _define(

@@ -25,6 +25,7 @@ _OWN_LABELS = frozenset((
     "target", "model_name", "serving_role", "budget", "vantage", "location", "phase", "cause",
     "basis", "state", "step", "engine", "outcome", "source", "over", "le", "bound", "quantile",
     "gpu", "sign", "workload", "instance", "pod", "severity", "alertname", "alertstate",
+    "probe_location",
 ))
 # The dashboards have a variable for each grouping label, beside these.
 _VARIABLES = frozenset(("datasource", "model", "role", "shown"))

@@ -64,7 +64,7 @@ class PeriodicProbe(threading.Thread):
         probe, config, ladder = self.probe, self._monitor.config, LADDERS[Timer.FIRST_TOKEN]
         with self._lock:
             for model, account in self._accounts.items():
-                labels, tally = (probe.name, model, probe.location), account.tally
+                labels, tally = (probe.name, model, probe.location, probe.location), account.tally
                 budget = budget_of(config, model)
                 judged = tally.budgets.get(budget.name, Judged())
                 seen = {*tally.split.phases, *judged.slow.phases}

@@ -90,7 +90,7 @@ def _add_probes(incident, model, budget, requests):
             is_slow = int(sum(phases.values()) > budget.ttft)
             slow = (Split(1, phases), budget.overruns(phases)) if is_slow else ()
             judged.merge(Judged(1, is_slow, is_slow, is_slow, *slow))
-            out, probe = Families(), ["chat", model, location]
+            out, probe = Families(), ["chat", model, location, location]
             export.add_budgets(out, [budget])
             export.add_judged(out, ["chat", model, "both"], budget, judged, phases, "client")
             for phase, seconds in split.phases.items():

@@ -133,6 +133,14 @@ def test_queries_name_only_series_and_variables_that_exist(dashboard):
         assert set(re.findall(r"\$\{(\w+)", query)) <= set(variables(dashboard))
 
 
+@each_dashboard
+def test_no_query_matches_names_by_pattern_or_is_too_long_for_a_stores_defaults(dashboard):
+    for query in queries(dashboard):
+        assert "__name__" not in query, "Google's managed Prometheus refuses it"
+        filled_in = re.sub(r"\$\{(?!vantage|role)\w+:regex\}", "a-long-name" * 4, query)
+        assert len(filled_in) < 16384, "VictoriaMetrics refuses it"
+
+
 def test_the_landing_dashboard_reads_no_replicas_samples_but_to_see_that_there_are_some():
     for panel in panels(DASHBOARDS["ttft-budget"]):
         for target in panel["targets"]:

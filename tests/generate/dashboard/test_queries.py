@@ -25,15 +25,19 @@ from harness.simulators.incident.facts import (
     START_STEPS,
     TROUBLE,
 )
-from harness.simulators.incident.surroundings import POD_STEPS
+from harness.simulators.incident.surroundings import PATHS, POD_STEPS
 from harness.simulators.made_up_series import MINUTE
+from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate.dashboard import dashboards
+from ttft_exporter.generate.dashboard.recorded import rate_of
 from ttft_exporter.generate.dashboard.verdicts import Basis, Data, Standing
 from ttft_exporter.model.phases import Phase
 
 DASHBOARDS = dashboards(Monitoring())
 PLACE = {"cluster": "eu-1", "namespace": "serving"}
+# Google's managed Prometheus puts these on every series, over any label of the same name.
+ON_GOOGLE = PLACE | {"project_id": "shop", "location": "europe-west4"}
 NO_PHASE = {"none named": 0}
 ENGINE_PHASES = (Phase.OVERHEAD, Phase.QUEUE, Phase.PREFILL)
 # No one replica or pool has every phase and every state, so these make up what the default lacks.
@@ -48,7 +52,7 @@ def incident():
     return Incident(int(time.time()))
 
 
-@pytest.fixture(scope="module", params=[PLACE, {}], ids=["labelled", "no cluster or namespace"])
+@pytest.fixture(scope="module", params=[ON_GOOGLE, {}], ids=["labelled", "no cluster or namespace"])
 def store(request, incident, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prometheus")
     with incident.in_prometheus(folder, Monitoring(), request.param) as store:
@@ -67,6 +71,11 @@ def view(store, incident):
 
 def slow(requests):
     return [request for request in requests if request.ttft > CHAT_BUDGET.ttft]
+
+
+def query(title):
+    expr = panel_named(DASHBOARDS["ttft-budget"], title)["targets"][0]["expr"]
+    return re.sub(r"\$\{\w+:regex\}", ".*", expr).replace("$__range", "1h")
 
 
 def lines(view, start_of_title, column):
@@ -188,10 +197,6 @@ def test_a_backlog_that_pages_is_not_called_within_budget(tmp_path):
     documents = rules.fleet.replica("c", model="sized", waiting=40, budget=15, name="documents")
     documents.judge(rate=0, name="chat", target=0.99)
 
-    def query(title):
-        expr = panel_named(DASHBOARDS["ttft-budget"], title)["targets"][0]["expr"]
-        return re.sub(r"\$\{\w+:regex\}", ".*", expr).replace("$__range", "1h")
-
     verdict = f"sum by (model_name) ({query('Verdict')})"
     rules.gives(3 * MINUTE, verdict, {'model_name="llama"': Standing.QUEUED})
     rules.gives(3 * MINUTE, query("Guilty phase"), {'phase="queue"': Basis.BACKLOG})
@@ -213,6 +218,24 @@ def test_each_vantage_is_judged_on_its_own_requests(view):
     assert list(client.shown("Guilty phase")) == ["not split"]
     assert Phase.QUEUE not in client.shown("Slow request")
     assert gateway.shown("Guilty phase") == NO_PHASE
+
+
+def test_probes_locations_stay_apart_even_where_the_store_overwrites_that_label(view):
+    truth = {f"probe {location}": path[Phase.NETWORK] for location, path in PATHS.items()}
+
+    assert view(model=CHAT).shown("Network by location") == pytest.approx(truth)
+
+
+def test_a_prober_without_probe_location_is_shown_by_its_location(tmp_path):
+    rules = RuleTest(tmp_path, ["ttft-budget"])
+    for location, seconds in (("paris", 1), ("tokyo", 3)):
+        labels = {"model_name": "llama", "location": location}
+        rules.fleet.gauge(rate_of(c.PROBE_FIRST_TOKEN, "_count"), labels, 10)
+        rules.fleet.gauge(rate_of(c.PROBE_PHASE_SECONDS), labels | {"phase": "network"}, seconds)
+
+    shown = {'origin="paris"': 0.1, 'origin="tokyo"': 0.3}
+    rules.gives(MINUTE, query("Network by location"), shown)
+    rules.run()
 
 
 def test_pools_are_never_added_up(view):

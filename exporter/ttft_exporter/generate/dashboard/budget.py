@@ -97,7 +97,7 @@ def _outside(models: ModelScope) -> Row:
     panels = [
         graph(
             About(f"{phase.capitalize()} by location", symptom, "s", NO_PROBE),
-            {"probe {{location}}": q.probe_time(models.per("location"), phase)},
+            {"probe {{origin}}": q.probe_time_by_origin(models, phase)},
         )
         for phase, symptom in symptoms.items()
     ]

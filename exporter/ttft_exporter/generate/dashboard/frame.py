@@ -109,9 +109,11 @@ def _variable(variable: Variable) -> Any:
         made.multi(True).include_all(True).all_value(".*")
         made.current(model.VariableOption(text="All", value="$__all"))
     elif variable.pattern:
-        made.regex(variable.pattern).hide(model.VariableHide.HIDE_VARIABLE)
+        made.regex(variable.pattern)
     elif variable.default:
         made.current(model.VariableOption(text=variable.default, value=variable.default))
+    if variable.is_hidden:
+        made.hide(model.VariableHide.HIDE_VARIABLE)
     return made
 
 

@@ -43,8 +43,18 @@ def engine_time(scope: QueryScope, *phases: Phase) -> str:
     return ratio(scope.rate(c.PHASE_SECONDS, one_of(phases)), scope.rate(c.ATTRIBUTED))
 
 
-def probe_time(scope: QueryScope, *phases: Phase) -> str:
-    return ratio(scope.rate(c.PROBE_PHASE_SECONDS, one_of(phases)), probes(scope))
+def probe_time_by_origin(scope: QueryScope, phase: Phase) -> str:
+    """`origin` is `probe_location`, or `location` where a prober is too old to have that."""
+    labels = ("location", "probe_location")
+
+    def by_origin(rates: str) -> str:
+        for label in labels:
+            rates = f'label_replace({rates}, "origin", "$1", "{label}", "(.+)")'
+        return grouped("sum", ["origin"], rates)
+
+    each = scope.per(*labels)
+    seconds = each.rate(c.PROBE_PHASE_SECONDS, one_of([phase]))
+    return ratio(by_origin(seconds), by_origin(probes(each)))
 
 
 def probes(scope: QueryScope) -> str:

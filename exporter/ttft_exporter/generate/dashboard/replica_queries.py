@@ -90,8 +90,7 @@ def of_last_start(scope: ReplicaScope, gauge: c.Metric, match: str = "") -> str:
 
 def _of_model(scope: ReplicaScope, query: str, window: str) -> str:
     """Keeps an engine's own series if it served a chosen model."""
-    served = f"last_over_time({scope.engines()}[{window}])"
-    return f"({query}) and on ({', '.join(replica(scope))}) {served}"
+    return f"({query}) and on ({', '.join(replica(scope))}) {scope.engines(window)}"
 
 
 def short_names(query: str) -> str:

@@ -127,10 +127,11 @@ class ReplicaScope(QueryScope):
         selector = self.monitoring.selector
         return series(f"{metric}{suffix}", selector, *self.place, *narrowing, *matchers)
 
-    def engines(self) -> str:
+    def engines(self, window: str, *matchers: str) -> str:
         """Of the chosen models. With all chosen, also those that have not yet named a model."""
-        names = f'__name__=~"{c.ENGINE_INFO}|{c.STATE}", state=~"ready|"'
-        return series("", names, self.monitoring.selector, *self.place, MODEL)
+        chosen = (self.monitoring.selector, *self.place, MODEL, *matchers)
+        either = (series(c.ENGINE_INFO, *chosen), series(c.STATE, *chosen, 'state="ready"'))
+        return f"({' or '.join(f'last_over_time({each}[{window}])' for each in either)})"
 
     def limit(self, gauge: c.Metric, match: str = "") -> str:
         judging = f"({self.select(c.BUDGET_REQUESTS)} > 0)"

@@ -4,7 +4,14 @@ from typing import NamedTuple
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.dashboard import recorded, verdicts
-from ttft_exporter.generate.dashboard.scopes import ModelScope, ReplicaScope, chosen, series
+from ttft_exporter.generate.dashboard.scopes import (
+    RANGE,
+    ModelScope,
+    ReplicaScope,
+    chosen,
+    grouped,
+    series,
+)
 
 
 class Variable(NamedTuple):
@@ -14,15 +21,16 @@ class Variable(NamedTuple):
     description: str
     many: bool = True
     default: str = ""
-    pattern: str = ""  # picks a computed value out of a query's result; nobody chooses it
+    pattern: str = ""  # picks a computed value out of a query's result
+    is_hidden: bool = False
 
 
 def place_and_model(models: ModelScope) -> list[Variable]:
     """From raw series, so that they fill even when the recording rules are missing."""
-    names = f'__name__=~"{c.ENGINE_INFO}|{c.PROBE_REQUESTS}"'
     variables = []
     for index, label in enumerate((*models.group_by, "model_name")):
-        known = series("", names, models.monitoring.selector, *models.place[:index])
+        # Engines and probes both have it.
+        known = series(c.BUDGET_REQUESTS, models.monitoring.selector, *models.place[:index])
         name = "model" if label == "model_name" else label
         about = f"The label {label}. All includes series without it."
         title = name.replace("_", " ").capitalize()
@@ -46,17 +54,21 @@ def focus(models: ModelScope) -> list[Variable]:
             f"query_result({verdicts.worst_model(models)})",
             "Of the selected models, the one in the worst state.",
             many=False,
-            pattern=r'/^\{model_name="(.*)"\} /',
+            pattern=_value_of("model_name"),
+            is_hidden=True,
         ),
     ]
 
 
 def replica(replicas: ReplicaScope) -> list[Variable]:
-    engines = replicas.engines()
-    of_sidecar = f"{engines.removesuffix('}')}, {chosen('instance', 'instance')}}}"
+    def among_engines(label: str, title: str, description: str, *matchers: str) -> Variable:
+        # label_values() takes one metric, and not every store lets a pattern match names.
+        query = f"query_result({grouped('group', [label], replicas.engines(RANGE, *matchers))})"
+        return Variable(label, title, query, description, many=False, pattern=_value_of(label))
+
     return [
-        Variable("instance", "Sidecar", _values(engines, "instance"), "Its address.", many=False),
-        Variable("target", "Engine", _values(of_sidecar, "target"), "Its name there.", many=False),
+        among_engines("instance", "Sidecar", "Its address."),
+        among_engines("target", "Engine", "Its name there.", chosen("instance", "instance")),
     ]
 
 
@@ -77,3 +89,7 @@ def starts(models: ModelScope) -> str:
 
 def _values(selector: str, label: str) -> str:
     return f"label_values({selector}, {label})"
+
+
+def _value_of(label: str) -> str:
+    return rf'/^\{{{label}="(.*)"\}} /'

@@ -137,9 +137,10 @@ def broken(scope: ModelScope) -> str:
 
 def blamed(models: ModelScope) -> str:
     """The guilty phase of the worst budget, if that is broken: now, or else over the range."""
-    scope, each = of_worst(models), each_budget(models)
-    phase = f"({guilty_now(models)}) or on () {guilty(scope.over_range())}"
-    return f"({phase}) and on () (({broken(each)} or {queued(each)}){scope.among})"
+    each = each_budget(models)
+    same = f"on ({', '.join(each.by)})"
+    phase = f"{_guilty_now(each)} or {same} {guilty(each.over_range())}"
+    return _of_the_worst(models, f"({phase}) and {same} ({broken(each)} or {queued(each)})")
 
 
 def guilty(scope: ModelScope) -> str:
@@ -151,14 +152,22 @@ def guilty(scope: ModelScope) -> str:
 
 def guilty_now(models: ModelScope) -> str:
     """As an alert names it. Where no overrun is known yet, the value is a Basis and not a share."""
-    scope = of_worst(models)
+    return _of_the_worst(models, _guilty_now(each_budget(models)))
+
+
+def _guilty_now(each: ModelScope) -> str:
     early = q.either(
         *(
-            f"""{basis:d} * {scope.select(n.GUILTY, f'basis="{basis.name.lower()}"')}"""
+            f"""{basis:d} * {each.select(n.GUILTY, f'basis="{basis.name.lower()}"')}"""
             for basis in (Basis.BACKLOG, Basis.MEAN)
         )
     )
-    return f"max by (phase) (({early}){scope.among}) or on () {guilty(scope)}"
+    return f"({early}) or on ({', '.join(each.by)}) {guilty(each)}"
+
+
+def _of_the_worst(models: ModelScope, phases: str) -> str:
+    """It is picked once, at the end: its query is long, and VictoriaMetrics takes 16 kB."""
+    return f"max by (phase) (({phases}){of_worst(models).among})"
 
 
 def queue_cause(models: ModelScope) -> str:
