@@ -47,9 +47,14 @@ def detection_rows(runs):
         if some := [run for run in runs if run.scenario.row == key]:
             must = f"{'Warn' if row.only_warns else 'Page'} in {row.within // 60} min"
             yield {"Fault": row.title, "Must": must, **shares([run.counts for run in some])} | {
-                title: timely([judging.notice(run, alert) for run in some], row.within)
-                for alert, title in ALERTS.items()
+                title: detection(some, alert, row.within) for alert, title in ALERTS.items()
             }
+
+
+def detection(runs, alert, limit):
+    text = timely([judging.notice(run, alert) for run in runs], limit)
+    early = sum(judging.is_false_alarm(run, alert) for run in runs)
+    return f"{text}; {early} fired before the fault" if early else text
 
 
 def aftermath_rows(runs):
@@ -88,7 +93,8 @@ def print_incident(run, what):
 
 
 def share_text(counts):
-    return f"{counts.true_share:.1%} truly over and {counts.estimated_share:.1%} estimated"
+    estimate = f"{counts.estimated_share:.1%}" if counts.told_requests else "nothing"
+    return f"{counts.true_share:.1%} truly over and {estimate} estimated"
 
 
 def report_incidents(runs, is_verbose):

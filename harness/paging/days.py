@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from harness.paging import traffic
 from harness.paging.fleet import Fleet
-from harness.paging.incidents import BUDGETS, RATES
+from harness.paging.incidents import BUDGETS, RATES, REPLICAS
 from harness.paging.runs import Run
 from harness.paging.traffic import Traffic
 
@@ -40,7 +40,7 @@ class Day:
 
     def simulate(self, read):
         chance = random.Random(f"day {self.number} {self.seed}")
-        replicas, counts_arrivals = chance.randint(1, 3), chance.random() < 0.5
+        replicas, counts_arrivals = chance.choice(REPLICAS), chance.random() < 0.5
         fleet = Fleet(replicas, self.budget, counts_arrivals, read, chance, self.poll_seconds)
         diary = _Diary(fleet, self.budget, chance)
         night, rollouts = chance.randrange(1, SPELLS), chance.sample(range(SPELLS), 2)
@@ -50,7 +50,7 @@ class Day:
                 diary.night()
             diary.spell(rate, shape, moods[number], number in rollouts, number == night)
         arrivals = "counted" if counts_arrivals else "not counted"
-        facts = f"{replicas} replicas, arrivals {arrivals}"
+        facts = f"replicas: {replicas}, arrivals {arrivals}"
         return Run(self, facts, fleet.counts, fleet.now, diary=diary.entries), fleet.tape
 
     def _spells(self):

@@ -11,10 +11,12 @@ from harness.paging.tape import SCRAPE_SECONDS
 from harness.paging.traffic import Traffic
 
 RATES, BUDGETS = (1, 10, 50, 200), (0.3, 1.5, 2.0)
+REPLICAS = (1, 1, 2, 3)  # each costs a sidecar's CPU
 HEALTHY_SHARE = 0.03
 RESOLVE_WITHIN = 600
 WATCHED_AFTER = 1200  # twice that, so that a late or second page shows
-SETTLING = 45  # before a stretch is steady enough to be played again
+# Seconds before a stretch is steady enough to be played again. A fault's stragglers take longer.
+SETTLING, SETTLING_AFTER_FAULT, SHORTEST_LAP = 45, 90, 60
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Incident:
 
     def simulate(self, read):
         chance = random.Random(self.name)
-        replicas, phase = chance.randint(1, 3), chance.choice(("queue", "prefill"))
+        replicas, phase = chance.choice(REPLICAS), chance.choice(("queue", "prefill"))
         counts_arrivals = {"give-up": True, "give-up-unseen": False}.get(
             self.row, chance.random() < 0.5
         )
@@ -61,7 +63,7 @@ class Incident:
         healthy = self._traffic(chance.uniform(0, HEALTHY_SHARE), phase, chance)
         lasts = chance.randint(*ROWS[self.row].lasts)
         play = Play(fleet, self.replays)
-        play.steady(healthy, self.past_seconds, least_requests=300)
+        play.steady(healthy, self.past_seconds)
         past = fleet.counts
         faults = {"stall": _stall, "outage": _outage}
         if self.row in faults:
@@ -69,9 +71,9 @@ class Incident:
         else:
             faulty, fault = self._faulty_traffic(healthy, phase, chance)
             play.fault(healthy, faulty, lasts, chance)
-        play.steady(healthy, WATCHED_AFTER, least_requests=300)
+        play.steady(healthy, WATCHED_AFTER, settling=SETTLING_AFTER_FAULT)
         arrivals = "counted" if counts_arrivals else "not counted"
-        facts = f"{replicas} replicas, time in {phase}, arrivals {arrivals}, {fault}"
+        facts = f"replicas: {replicas}, time in {phase}, arrivals {arrivals}, {fault}"
         return play.run(self, facts, past), fleet.tape
 
     def _traffic(self, share, phase, chance):
@@ -108,11 +110,11 @@ class Play:
     def now(self):
         return self.fleet.tape.seconds_played + self.fleet.now % SCRAPE_SECONDS
 
-    def steady(self, traffic, seconds, least_requests, settling=SETTLING):
+    def steady(self, traffic, seconds, least_requests=300, settling=SETTLING):
         """Simulates one lap, which holds enough requests to stand for the rest, and replays it."""
         fleet, until = self.fleet, self.now + seconds
         lap = SCRAPE_SECONDS * math.ceil(
-            max(90, least_requests / traffic.per_second) / SCRAPE_SECONDS
+            max(SHORTEST_LAP, least_requests / traffic.per_second) / SCRAPE_SECONDS
         )
         simulated = min(settling + lap, seconds) if self._replays else seconds
         fleet.run(traffic, simulated + -(fleet.now + simulated) % SCRAPE_SECONDS)
@@ -123,7 +125,7 @@ class Play:
         self.begin()
         self.fleet.run(faulty, settling)
         self._before = self.fleet.counts  # by now the sidecars count the fault's requests too
-        self.steady(faulty, seconds - settling, least_requests=1200, settling=0)
+        self.steady(faulty, seconds - settling, least_requests=900, settling=0)
         self.end()
 
     def begin(self):
