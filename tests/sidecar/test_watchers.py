@@ -15,7 +15,11 @@ from harness.real.servers import Scrape, send
 from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter import catalogue as c
 from ttft_exporter.config import Config, Engine
+from ttft_exporter.model.readings import Pool
+from ttft_exporter.model.status import State, Status
+from ttft_exporter.monitor.accounts import EngineAccount
 from ttft_exporter.sidecar import app, dns, watchers
+from ttft_exporter.sidecar.served_models import ServedModels
 from ttft_exporter.sidecar.watcher import Watcher
 from ttft_exporter.sources.discovery import look_up
 
@@ -118,6 +122,50 @@ def test_a_failed_look_up_keeps_the_last_list(watch, resolver, pods, failure, mo
     wait_for(lambda: resolver.asked > asked + 1)
     here.until_ready(*([] if failure == socket.EAI_NONAME else [pod]))  # scaled to zero, or not
     assert fetch(here.port, "/-/healthy").status == 200
+
+
+def models(seen):
+    info = (s.labels for s in seen.samples if s.name == c.ENGINE_INFO.name)
+    return {labels["target"].partition(":")[0]: labels["model_name"] for labels in info}
+
+
+def test_a_pod_that_has_never_answered_is_taken_for_its_services_model(
+    watch, resolver, pods, monkeypatch
+):
+    monkeypatch.setattr(dns, "BELIEVE_NO_ADDRESS_AFTER_SECONDS", 0)
+    resolver.answer = ["127.0.0.1"]
+    here = watch(service(pods))
+    (model,) = here.until(models).by("ttft_engine_info", "model_name")
+    here.until(lambda seen: seen("ttft_exporter_polls_total") > 3)
+    resolver.answer = socket.EAI_NONAME
+    here.until_ready()
+
+    resolver.answer = ["127.0.0.4"]
+
+    seen = here.until(lambda seen: models(seen) and seen.state)
+    assert (models(seen), seen.state) == ({"127.0.0.4": model}, "starting")
+    assert seen("ttft_requests_waiting") is None
+
+
+def pod(state, model=None):
+    account = EngineAccount(Engine.at("127.0.0.1:1"), Status(state))
+    if model:
+        account.status = Status(state, reading=object())
+        account.good_polls, account.serving = 1, frozenset({Pool(model)})
+    return account
+
+
+def test_no_model_is_guessed_where_a_service_has_several_or_a_pod_is_something_else():
+    served, silent, other = ServedModels(), pod(State.DOWN), pod(State.UNREADABLE)
+    a, b = pod(State.READY, "a"), pod(State.READY, "b")
+
+    served.share([a, silent, other], 0)
+    assert (silent.serving, other.serving) == (a.serving, frozenset())
+    for now, answering in ((1, [a, b]), (600, [b]), (5000, [])):  # a may only be down
+        served.share([*answering, silent], now)
+        assert not silent.serving
+    served.share([b, silent], 5001)
+    assert silent.serving == b.serving != a.serving
 
 
 def test_a_look_up_that_hangs_holds_up_nothing(watch, resolver, pods, stack):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config import Config, Engine
@@ -11,6 +11,7 @@ from ttft_exporter.plumbing.notices import log
 from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.dns import Service
 from ttft_exporter.sidecar.monitor import SidecarMonitor
+from ttft_exporter.sidecar.served_models import ServedModels
 from ttft_exporter.sidecar.watcher import Watcher
 from ttft_exporter.sidecar.workers import Worker
 from ttft_exporter.sources.discovery import pods_of
@@ -67,6 +68,8 @@ class Watchers:
         self._monitor, self._interval, self._on_change = monitor, interval, on_change
         self._watched: dict[str, _Watched] = {}
         self._services: dict[str, tuple[Service, Worker]] = {}
+        self._behind: dict[str, list[str]] = {}  # the pods' names, by their `dns` entry's
+        self._served: dict[str, ServedModels] = {}  # by the same
         self._followed: tuple[Sequence[Engine], list[list[str]]] | None = None
 
     def watchers(self) -> list[Watcher]:
@@ -93,7 +96,15 @@ class Watchers:
         wanted = config.engines, [service.addresses for service, _ in self._services.values()]
         if wanted != self._followed:
             self._followed = wanted
-            self._follow_engines({engine.name: engine for engine in self._engines(config)}, stop)
+            self._follow_engines(self._engines(config), stop)
+        self._name_new_pods(now)
+
+    def _name_new_pods(self, now: float) -> None:
+        self._served = {entry: self._served.get(entry) or ServedModels() for entry in self._behind}
+        for entry, pods in self._behind.items():
+            watchers = (self._watched[pod].watcher for pod in pods)
+            with self._monitor.lock:
+                self._served[entry].share([each.account for each in watchers if each], now)
 
     def _follow_services(self, hosts: set[str]) -> None:
         services = {}
@@ -108,16 +119,18 @@ class Watchers:
             services[host] = service, Worker(name, service.follow)
         self._services = services
 
-    def _engines(self, config: Config) -> Iterator[Engine]:
+    def _engines(self, config: Config) -> dict[str, Engine]:
         """Each server once, though it be listed and found, or found under two names."""
-        listed = [engine for engine in config.engines if not engine.dns]
-        servers = {engine.address.server for engine in listed}
-        yield from listed
+        wanted = {engine.name: engine for engine in config.engines if not engine.dns}
+        servers = {engine.address.server for engine in wanted.values()}
+        self._behind = {engine.name: [] for engine in config.engines if engine.dns}
         for engine in (engine for engine in config.engines if engine.dns):
             for pod in pods_of(engine, self._services[engine.address.host][0].addresses):
                 if pod.address.server not in servers:
                     servers.add(pod.address.server)
-                    yield pod
+                    wanted[pod.name] = pod
+                    self._behind[engine.name].append(pod.name)
+        return wanted
 
     def _follow_engines(self, wanted: dict[str, Engine], stop: threading.Event) -> None:
         kept = {n: each for n, each in self._watched.items() if each.engine == wanted.get(n)}
