@@ -13,7 +13,7 @@ route:
     - namespace
     - model_name
     group_wait: 15s
-    group_interval: 5m
+    group_interval: 2m
     repeat_interval: 4h
   - matchers:
     - alertname=~"TTFT.+"
@@ -48,20 +48,27 @@ inhibit_rules:
   - vantage=~"engine"
   target_matchers:
   - alertname=~"TTFTBudgetBurn"
-  - vantage=~"gateway|client"
+  - vantage=~"gateway"
   equal:
   - cluster
   - namespace
   - model_name
 - source_matchers:
-  - alertname=~"TTFTBudgetBurn"
-  - vantage=~"gateway"
+  - alertname=~"TTFTNoReadyReplica|TTFTEngineStalled|TTFTBudgetBurn"
+  - vantage!="client"
   target_matchers:
-  - alertname=~"TTFTBudgetBurn"
-  - vantage=~"client"
+  - alertname=~"TTFTBudgetBurn|TTFTBudgetSlowBurn"
+  - vantage="client"
   equal:
   - cluster
-  - namespace
+  - model_name
+- source_matchers:
+  - alertname=~"TTFTNoReadyReplica|TTFTEngineStalled|TTFTBudgetBurn"
+  - vantage!="client"
+  target_matchers:
+  - alertname=~"TTFTProbeFailing"
+  equal:
+  - cluster
   - model_name
 - source_matchers:
   - alertname=~"TTFTNoReadyReplica|TTFTEngineStalled|TTFTBudgetBurn"

@@ -17,6 +17,7 @@ from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.gateways import HISTOGRAMS
 
 BURN, STALLED, NO_REPLICA = "TTFTBudgetBurn", "TTFTEngineStalled", "TTFTNoReadyReplica"
+HOSTILE = "<!here>\r\n\x1b[2Jé\u2028\u202ex"
 
 
 def test_amtool_accepts_the_routing_and_its_template():
@@ -58,16 +59,18 @@ def test_one_incident_pages_once(serve, stack, tmp_path):
         alert("TTFTPhaseOverBudget", "slow", "warning"),
         alert("TTFTGPUThrottled", "slow", "warning"),
         *(alert(BURN, "slow", namespace="other", **vantage) for vantage in vantages[1:]),
+        # A prober may run in any namespace, but one in another cluster is not taken for ours.
+        *(alert(BURN, model, namespace="probers", **vantages[2]) for model in ("pools", "stalled")),
+        alert("TTFTProbeFailing", "stalled", "warning", namespace="probers"),
+        alert(BURN, "pools", cluster="far", **vantages[2]),
         *(alert(BURN, "pools", serving_role=role, **vantages[0]) for role in ("prefill", "decode")),
         *(alert(name, "stalled", **vantages[0]) for name in (STALLED, BURN)),
-        *(alert(name, "<!here>", **vantages[2]) for name in (NO_REPLICA, BURN)),
+        *(alert(name, HOSTILE, **vantages[2]) for name in (NO_REPLICA, BURN)),
     ]
 
     post_json(f"{url}/api/v2/alerts", alerts)
 
-    wait_for(
-        lambda: len(hook.seen) >= 12, what="five paging alerts and a warning, in two forms each"
-    )
+    wait_for(lambda: len(hook.seen) >= 14, what="six pages and a warning, in two forms each")
     assert sorted(
         [
             (a["labels"]["model_name"], a["labels"]["alertname"], a["labels"]["vantage"])
@@ -75,7 +78,8 @@ def test_one_incident_pages_once(serve, stack, tmp_path):
         ]
         for sent in received(hook, "/ttft-page")
     ) == [
-        [("<!here>", NO_REPLICA, "client")],
+        [(HOSTILE, NO_REPLICA, "client")],
+        [("pools", BURN, "client")],
         [("pools", BURN, "engine")] * 2,
         [("slow", BURN, "engine")],
         [("slow", BURN, "gateway")],
@@ -88,8 +92,8 @@ def test_one_incident_pages_once(serve, stack, tmp_path):
         for sent in received(hook, "/ttft-page/text")
     }
     assert f"slow: {BURN} summary. [other]" in messages
-    assert messages[f"&lt;!here&gt;: {NO_REPLICA} summary."] == (
-        f"&lt;!here&gt;: {NO_REPLICA}.\nDo this.\nRunbook: alerts/runbooks.md#x"
+    assert messages[f"&lt;!here&gt; [2Jé x: {NO_REPLICA} summary."] == (
+        f"&lt;!here&gt; [2Jé x: {NO_REPLICA}.\nDo this.\nRunbook: alerts/runbooks.md#x"
     )
 
 

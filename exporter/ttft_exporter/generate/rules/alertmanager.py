@@ -1,4 +1,7 @@
-"""Routing, grouping and inhibition, so that one incident paging once; and the message."""
+"""Routing, grouping and inhibition, so that one incident pages once; and the message.
+
+The chart makes its AlertmanagerConfigs of the two files that are written from here.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,12 +17,17 @@ _SYMPTOMS = ("TTFTBudgetSlowBurn", "TTFTPhaseOverBudget", "TTFTRequestsFailing",
 
 
 def routing(s: Grouping) -> dict[str, Any]:
-    def inhibit(source: list[str], target: list[str]) -> dict[str, Any]:
-        return {"source_matchers": source, "target_matchers": target, "equal": list(s.model)}
+    def inhibit(
+        source: list[str], target: list[str], equal: Sequence[str] = s.model
+    ) -> dict[str, Any]:
+        return {"source_matchers": source, "target_matchers": target, "equal": list(equal)}
 
     def burn(vantages: str) -> list[str]:
         return [*_named([BURN]), f'vantage=~"{vantages}"']
 
+    # A probe's `namespace` is where its prober runs, which says nothing of the engine's.
+    anywhere = [label for label in s.model if label != "namespace"]
+    inside = [*_named([NO_REPLICA, STALLED, BURN]), 'vantage!="client"']
     ours = 'alertname=~"TTFT.+"'
     paging = {
         "matchers": [ours, f'severity="{CRITICAL}"'],
@@ -27,7 +35,7 @@ def routing(s: Grouping) -> dict[str, Any]:
         # Not by alertname: all of a model's paging alerts are one incident.
         "group_by": list(s.model),
         "group_wait": "15s",
-        "group_interval": "5m",
+        "group_interval": "2m",
         "repeat_interval": "4h",
     }
     tickets = {
@@ -45,8 +53,9 @@ def routing(s: Grouping) -> dict[str, Any]:
             inhibit(_named([NO_REPLICA]), _named([STALLED, BURN, "TTFTSidecarBlind"])),
             inhibit(_named([STALLED]), _named([BURN])),
             # What is slow at the engine is slow from further out too.
-            inhibit(burn("engine"), burn("gateway|client")),
-            inhibit(burn("gateway"), burn("client")),
+            inhibit(burn("engine"), burn("gateway")),
+            inhibit(inside, [*_named([BURN, "TTFTBudgetSlowBurn"]), 'vantage="client"'], anywhere),
+            inhibit(inside, _named(["TTFTProbeFailing"]), anywhere),
             inhibit(_named([NO_REPLICA, STALLED, BURN]), _named(_SYMPTOMS)),
         ],
         "receivers": [{"name": PAGER}, {"name": TICKETS}],
@@ -58,7 +67,9 @@ def _named(alerts: Sequence[str]) -> list[str]:
 
 
 def template(s: Grouping) -> str:
-    """Slack reads <, > and & as markup, so its forms escape them in what alerts bring."""
+    """What alerts bring is made plain: it may hold a model's name, which can be any text."""
+    plain = r" | reReplaceAll `[\pC\p{Zl}\p{Zp}]+` ` `"  # control characters and line breaks
+    # Slack reads <, > and & as markup.
     escaped = ' | reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceAll ">" "&gt;"'
     place = "".join(
         f"{{{{ with .GroupLabels.{x} }}}} [{{{{ .<safe> }}}}]{{{{ end }}}}" for x in s.place
@@ -66,7 +77,7 @@ def template(s: Grouping) -> str:
     form = _TEMPLATE.replace("<place>", place)
     return "".join(
         form.replace("<name>", name).replace("<safe>", safe)
-        for name, safe in (("ttft", ""), ("ttft.slack", escaped))
+        for name, safe in (("ttft", plain), ("ttft.slack", plain + escaped))
     )
 
 
