@@ -19,15 +19,26 @@ engines: []
 
 # As in the config file; by default 2 s for 95% of requests. A change restarts nothing.
 budgets: []
-#  - {name: chat, ttft: 2s, target: 95%, phases: {queue: 500ms}}
+#  - {name: chat, ttft: 2s, target: 95%, page_at: 20%, phases: {queue: 500ms}}
+
+# Who is told. Without `page`, this chart pages nobody. Each is a receiver of the operator's
+# AlertmanagerConfig, less its name. A Secret that one names must exist in the release's namespace
+# and in every engine's.
+receivers:
+  # For the paging alerts, such as {pagerdutyConfigs: [{routingKey: {name: pagerduty, key: key}}]}.
+  page: {}
+  # For warnings, such as {slackConfigs: [{apiURL: {name: slack, key: url}}]}.
+  # Without it, they are left to your Alertmanager's own routes.
+  ticket: {}
 
 # As in the config file. With any, a prober runs in the release's namespace. Probes are real requests.
+# Where engines are in several namespaces, give a probe its engine's `namespace`, and it runs there.
 # This goes into a ConfigMap: keep a key in a Secret, listed under `secrets`, and out of the URL.
 probes: []
 #  - {name: public, url: "https://llm.example.com/v1", api_key_file: /etc/ttft-secrets/llm-key/key}
 
 # kube-prometheus-stack takes only objects labelled with the name of its own Helm release.
-# These go on the PodMonitors and PrometheusRules.
+# These go on the PodMonitors, PrometheusRules and AlertmanagerConfigs.
 prometheusLabels:
   release: kube-prometheus-stack
 

@@ -66,9 +66,12 @@ def test_all_of_the_chart_is_admitted_as_restricted(cluster):
 
 
 @needs_crds
-def test_the_crds_would_refuse_a_misspelt_field(cluster):
-    objects = rendered(EVERYTHING | {"podMonitor": {"endpoint": {"shceme": "https"}}})
-    done = cluster.apply(of_kind(objects, "PodMonitor"), "--dry-run=server", check=False)
+@pytest.mark.parametrize("kind", ["PodMonitor", "AlertmanagerConfig"])
+def test_the_crds_would_refuse_a_misspelt_field(cluster, kind):
+    typo = {"shceme": "https"}
+    values = {"podMonitor": {"endpoint": typo}, "receivers": {"page": {"webhookConfigs": [typo]}}}
+    objects = rendered(EVERYTHING | values)
+    done = cluster.apply(of_kind(objects, kind), "--dry-run=server", check=False)
 
     assert (done.returncode, "shceme" in done.stderr) == (1, True)
 
@@ -89,6 +92,7 @@ def test_examples_are_admitted_and_their_sidecars_as_restricted(
 @needs_crds
 def test_the_guide_from_install_to_sidecar(cluster, tmp_path):
     (tmp_path / "deploy").symlink_to(ROOT / "deploy")
+    (tmp_path / "pagerduty.key").write_text("made-up")
     image, install, budget, sidecar, plain, *others = guide_blocks(
         "## Kubernetes", "## One machine"
     )
@@ -113,6 +117,9 @@ def test_the_guide_from_install_to_sidecar(cluster, tmp_path):
     cluster.set_address("inference", pods("app=llama")[0]["metadata"]["name"], "192.0.2.1")
     follow(install)
     assert pods("ttft-exporter=watcher")
+    (pager,) = by_name("alertmanagerconfigs")["ttft-routing"]["spec"]["receivers"]
+    key = pager["pagerdutyConfigs"][0]["routingKey"]
+    assert key["key"] in by_name("secrets")[key["name"]]["data"]
     # DNS gives out the addresses that are marked ready. This pod is not serving yet.
     ((addresses, conditions),) = wait_for(published, 60)
     assert (addresses, conditions["ready"], conditions["serving"]) == (["192.0.2.1"], True, False)

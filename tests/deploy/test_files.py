@@ -76,7 +76,7 @@ def test_the_schema_names_the_keys_that_the_config_has(tmp_path):
     phases = set(budget["phases"]["propertyNames"]["enum"])
     assert phases == listed_for_a_wrong_key("budgets: [{phases: {zzz: 1}}]")
     probe = SCHEMA["probes"]["items"]["propertyNames"]["enum"]
-    assert set(probe) == listed_for_a_wrong_key("probes: [{zzz: 1}]")
+    assert set(probe) - {"namespace"} == listed_for_a_wrong_key("probes: [{zzz: 1}]")
     assert set(engine) < listed_for_a_wrong_key("engines: [{zzz: 1}]")
 
 

@@ -56,6 +56,7 @@ def test_ttft_takes_every_config_and_argument_of_the_chart(everything, tmp_path)
     for config in configs.values():
         budgets = [(b.max_prompt_tokens, b.ttft, b.target) for b in config.budgets]
         assert budgets == [(1_000_000, 1.5, 0.99), (None, 15, 0.9)]
+        assert config.budgets[1].page_at == 0.25
 
 
 def test_rules_and_dashboards_pass_through_a_packaged_chart_untouched(tmp_path):
@@ -154,6 +155,10 @@ def test_handing_an_engine_to_its_sidecars_restarts_the_watcher_without_it():
         ({"budgets": [{"ttft": 2000}]}, "/budgets/0/ttft"),
         ({"budgets": [{"ttft": "1,5s"}]}, "/budgets/0/ttft"),
         ({"budgets": [{"target": 95}]}, "/budgets/0/target"),
+        ({"budgets": [{"page_at": 20}]}, "/budgets/0/page_at"),
+        ({"receivers": {"pager": {}}}, "'pager' not allowed"),
+        ({"receivers": {"page": {"slack_configs": [{}]}}}, "slack_configs"),
+        ({"receivers": {"page": {"slackConfigs": []}}}, "/receivers/page/slackConfigs"),
         ({"budgets": [{"phases": {"prefil": "1s"}}]}, "prefil"),
         ({"probes": [{"url": "https://a", "api_key": "x"}]}, "api_key"),
     ],

@@ -91,6 +91,20 @@ def ours(pod):
     return container
 
 
+def scraped_labels(monitor, pod="ours-5d9-a", address="192.0.2.9:10076"):
+    """Those that the operator gives a PodMonitor's target, after the monitor's relabelings."""
+    namespace, name = (monitor["metadata"][key] for key in ("namespace", "name"))
+    (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+    labels = {"job": f"{namespace}/{name}", "namespace": namespace, "instance": address}
+    labels |= {"pod": pod, "container": "ttft", "endpoint": endpoint["port"]}
+    for step in endpoint["relabelings"]:
+        if step["action"] == "labeldrop":
+            labels = {k: v for k, v in labels.items() if not re.fullmatch(step["regex"], k)}
+        else:
+            labels[step["targetLabel"]] = step["replacement"]
+    return labels
+
+
 def guide_blocks(first_heading, next_heading):
     """The shell blocks of part of the guide, less the lines that it marks as not tried."""
     text = GUIDE.read_text().partition(f"{first_heading}\n")[2].partition(f"{next_heading}\n")[0]
@@ -98,6 +112,7 @@ def guide_blocks(first_heading, next_heading):
     return [re.sub(r".*# not tried\n", "", block) for block in blocks]
 
 
+_SECRET = {"name": "receivers", "key": "key"}
 # Every part of the chart, turned on.
 EVERYTHING = {
     "image": {"repository": "ttft-exporter", "tag": "1.10", "pullSecrets": ["pull"]},
@@ -116,9 +131,22 @@ EVERYTHING = {
     ],
     "budgets": [
         {"name": "chat", "max_prompt_tokens": 1_000_000, "ttft": "1.5s", "target": "99%"},
-        {"name": "rest", "ttft": 15, "target": 0.9, "phases": {"queue": "500ms"}},
+        {"name": "rest", "ttft": 15, "target": 0.9, "page_at": "25%", "phases": {"queue": "500ms"}},
     ],
     "probes": [{"name": "public", "url": "https://llm.example.com/v1"}],
+    "receivers": {
+        "page": {
+            "pagerdutyConfigs": [{"routingKey": _SECRET}],
+            "opsgenieConfigs": [{"apiKey": _SECRET}],
+            "webhookConfigs": [{"urlSecret": _SECRET}],
+        },
+        "ticket": {
+            "slackConfigs": [{"apiURL": _SECRET}],
+            "discordConfigs": [{"apiURL": _SECRET}],
+            "msteamsConfigs": [{"webhookUrl": _SECRET}],
+            "msteamsv2Configs": [{"webhookURL": _SECRET}],
+        },
+    },
     "podMonitor": {"endpoint": {"scheme": "https", "tlsConfig": {"serverName": "ttft"}}},
     "dashboards": {"annotations": {"grafana_folder": "LLM"}},
     "networkPolicy": {"enabled": True},

@@ -46,9 +46,21 @@ ttft-exporter: {{ .name }}
 {{- toJson $engines }}
 {{- end }}
 
+{{/* The release's namespace and those of its engines and probes, as a JSON list. */}}
+{{- define "ttft.namespaces" -}}
+{{- $namespaces := list .Release.Namespace }}
+{{- range concat (.Values.engines | default list) (.Values.probes | default list) }}
+  {{- $namespaces = append $namespaces (.namespace | default $.Release.Namespace) }}
+{{- end }}
+{{- uniq $namespaces | toJson }}
+{{- end }}
+
 {{/*
 Our own Deployments, as a JSON list. A watcher runs in its engines' namespace, so that its series
 get their `namespace` label, whichever way they are scraped.
+
+The operator lets an alert inhibit only those of its own namespace. So the release's prober `reportsAs`
+the engines' namespace where there is just one; where it could be any of several, it is `unplaced`.
 */}}
 {{- define "ttft.workloads" -}}
 {{- $watchers := dict }}
@@ -65,8 +77,25 @@ get their `namespace` label, whichever way they are scraped.
 {{- range $watchers }}
   {{- $workloads = append $workloads . }}
 {{- end }}
-{{- with .Values.probes }}
-  {{- $workloads = append $workloads (dict "name" "prober" "namespace" $.Release.Namespace "config" (dict "engines" list "probes" .)) }}
+{{- $served := list }}
+{{- range include "ttft.engines" . | fromJsonArray }}
+  {{- $served = append $served .namespace | uniq }}
+{{- end }}
+{{- $probes := dict }}
+{{- range .Values.probes }}
+  {{- $namespace := .namespace | default $.Release.Namespace }}
+  {{- $_ := set $probes $namespace (append (get $probes $namespace | default list) (omit . "namespace")) }}
+{{- end }}
+{{- range $namespace, $own := $probes }}
+  {{- $prober := dict "name" "prober" "namespace" $namespace "config" (dict "engines" list "probes" $own) }}
+  {{- if and $served (eq $namespace $.Release.Namespace) (not (has $namespace $served)) }}
+    {{- if eq (len $served) 1 }}
+      {{- $_ := set $prober "reportsAs" (first $served) }}
+    {{- else }}
+      {{- $_ := set $prober "unplaced" true }}
+    {{- end }}
+  {{- end }}
+  {{- $workloads = append $workloads $prober }}
 {{- end }}
 {{- toJson $workloads }}
 {{- end }}

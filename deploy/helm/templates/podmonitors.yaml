@@ -18,6 +18,9 @@ spec:
 {{- $_ := set $it "selector" (include "ttft.podLabels" $it | fromYaml) }}
 {{- /* The pod is ours, not an engine's: rules must not join its start-up times to a model. */}}
 {{- $_ := set $it "relabelings" (list (dict "action" "labeldrop" "regex" "pod|container")) }}
+{{- with .reportsAs }}
+  {{- $_ := set $it "relabelings" (append $it.relabelings (dict "action" "replace" "targetLabel" "namespace" "replacement" .)) }}
+{{- end }}
 ---
 {{ include "ttft.podMonitor" $it }}
 {{- end }}
