@@ -1,6 +1,6 @@
 # Made by `ttft generate`; changes here are lost when it runs again.
 groups:
-- name: ttft-budget
+- name: ttft-replicas
   interval: 15s
   rules:
   - record: replica:ttft_engine_state:info
@@ -14,31 +14,97 @@ groups:
     expr: |-
       (last_over_time(replica:ttft_engine_state:info{state="ready"}[90s]) or last_over_time(replica:ttft_engine_unscraped:info[90s]))
       and on (job, instance) up == 0
-  - record: model:ttft_first_token_seconds_count:rate1m
+  - alert: TTFTEngineStalled
     expr: |-
-      sum by (cluster, namespace, model_name, serving_role) (
-        rate(ttft_first_token_seconds_count[1m])
-        or (irate(ttft_first_token_seconds_count[3m]) and ttft_first_token_seconds_count)
+      (sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"}))
+      or
+      (
+        -group by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state="stalled"}[150s]))
+        and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTEngineStalled", alertstate="firing"}
       )
-  - record: replica:ttft_backlog_requests:max
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: Requests are in an engine and no token is coming.
+      description: |-
+        {{- if lt $value -0.5 }}{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: it has just recovered, or a scrape has failed. The alert is held for 150s.{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ printf "%.0f" $value }}{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.5 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.{{ end }}
+      action: Take the replica out of the route, save its log, then restart it.
+      runbook: alerts/runbooks.md#ttftenginestalled
+  - alert: TTFTNoReadyReplica
     expr: |-
-      (clamp_min(ttft_requests_waiting - ttft_requests_deferred, 0) or 1 * ttft_requests_waiting)
-      unless ignoring (engine, state, sign) replica:ttft_engine_state:info{state="stalled"}
-  - record: model:ttft_backlog_requests:sum
-    expr: sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max)
-  - record: model:ttft_queue_wait_seconds:mean1m
-    expr: |-
-      clamp_min(sum by (cluster, namespace, model_name, serving_role) (
-        ((
-          rate(ttft_waiting_seconds_total[1m])
-          or (irate(ttft_waiting_seconds_total[3m]) and ttft_waiting_seconds_total)
-        ) or label_replace(-(
-          rate(ttft_deferred_seconds_total[1m])
-          or (irate(ttft_deferred_seconds_total[3m]) and ttft_deferred_seconds_total)
-        ), "sign", "minus", "", ""))
-        unless ignoring (engine, state, sign) replica:ttft_engine_state:info{state="stalled"}
-      ), 0)
-      / clamp_min(model:ttft_first_token_seconds_count:rate1m, 1 / 60)
+      group by (cluster, namespace, model_name, serving_role) (
+        (model:ttft_replicas:count{state=~"down"})
+        or
+        (
+          (model:ttft_replicas:count{state=~"starting"} or model:ttft_replicas_wanted:sum > 0)
+          and on (cluster, namespace, model_name, serving_role) (
+            (sum_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) > 0 unless min_over_time(model:ttft_replicas_wanted:sum[6m]) == 0)
+            or
+            (
+              (model:ttft_replicas:count{state=~"starting"} offset 8m or model:ttft_replicas_wanted:sum offset 8m > 0)
+              unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"}[8m])
+            )
+            or
+            (ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
+          )
+        )
+        or
+        (
+          -group by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state=~"down|starting"}[150s]) or last_over_time(model:ttft_replicas_wanted:sum[150s]) > 0)
+          and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"}
+        )
+      )
+      unless on (cluster, namespace, model_name, serving_role) (
+        (model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"})
+        or
+        (model:ttft_replicas_wanted:sum == 0)
+        or
+        (last_over_time(model:ttft_replicas:count{model_name=""}[150s]) and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
+        or
+        (
+          sum by (cluster, namespace, model_name, serving_role) (
+            workload:ttft_engine:info
+            * on (cluster, namespace, workload) group_left ()
+            (
+              (max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)")))
+              or
+              (max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)")))
+            )
+          ) > 0
+          unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count[90s])
+          unless on (cluster, namespace) last_over_time(model:ttft_replicas:count{model_name=""}[150s])
+        )
+        or
+        (
+          sum by (cluster, namespace, model_name, serving_role) (
+            workload:ttft_engine:info
+            * on (cluster, namespace, workload) group_left ()
+            (
+              (max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)")))
+              or
+              (max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)")))
+            )
+          ) > 0
+          and on (cluster, namespace, model_name, serving_role) (replica:ttft_engine_unscraped:info and replica:ttft_engine_unscraped:info offset 90s)
+        )
+      )
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: A model has no ready replica while one is wanted.
+      description: |-
+        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
+      action: Read the engine's log, or the pod's events if it is pending. If it began with a rollout, roll back.
+      runbook: alerts/runbooks.md#ttftnoreadyreplica
+- name: ttft-budget
+  interval: 15s
+  rules:
+  # The budget, from the sidecars' config. In a rollout each judges by its own, and the loosest is
+  # shown.
   - record: model:ttft_budget_seconds:max
     expr: |-
       max by (cluster, namespace, model_name, serving_role, budget, vantage) (
@@ -46,6 +112,7 @@ groups:
         + ignoring (target, model_name, serving_role, vantage) group_left ()
         ttft_budget_seconds
       )
+  # The share of requests that the target allows over it.
   - record: model:ttft_budget_allowed_breaches:ratio
     expr: |-
       max by (cluster, namespace, model_name, serving_role, budget, vantage) (
@@ -53,23 +120,63 @@ groups:
         + ignoring (target, model_name, serving_role, vantage) group_left ()
         (1 - ttft_budget_target_ratio)
       )
+  # The share that pages when it lasts: page_at, or its default for an older sidecar.
+  - record: model:ttft_budget_paging_breaches:ratio
+    expr: |-
+      max by (cluster, namespace, model_name, serving_role, budget, vantage) (
+        0 * ttft_budget_requests_total
+        + ignoring (target, model_name, serving_role, vantage) group_left ()
+        ttft_budget_page_ratio
+      )
+      or 4 * model:ttft_budget_allowed_breaches:ratio < (1 + model:ttft_budget_allowed_breaches:ratio) / 2
+      or (1 + model:ttft_budget_allowed_breaches:ratio) / 2
   - record: model:ttft_budget_requests:rate1m
     expr: |-
       sum by (cluster, namespace, model_name, serving_role, budget, vantage) (
         rate(ttft_budget_requests_total[1m])
         or (irate(ttft_budget_requests_total[3m]) and ttft_budget_requests_total)
       )
+  # Requests over budget, by the sidecars' best estimate. Alerts rest on this.
   - record: model:ttft_budget_breaches:rate1m
     expr: |-
       sum by (cluster, namespace, model_name, serving_role, budget, vantage) (
         rate(ttft_budget_breaches_total[1m])
         or (irate(ttft_budget_breaches_total[3m]) and ttft_budget_breaches_total)
       )
+  - record: model:ttft_budget_breaches:sum5m
+    expr: 15 * sum_over_time(model:ttft_budget_breaches:rate1m[5m:15s])
+  - record: model:ttft_budget_breaches_per_requests:ratio_rate1m
+    expr: |-
+      model:ttft_budget_breaches:rate1m
+      /
+      (model:ttft_budget_requests:rate1m > 0)
+  - record: model:ttft_budget_breaches_per_requests:ratio_rate5m
+    expr: |-
+      sum_over_time(model:ttft_budget_breaches:rate1m[5m])
+      /
+      (sum_over_time(model:ttft_budget_requests:rate1m[5m]) > 0)
+  - record: model:ttft_budget_breaches_per_requests:ratio_rate10m
+    expr: |-
+      sum_over_time(model:ttft_budget_breaches:rate1m[10m])
+      /
+      (sum_over_time(model:ttft_budget_requests:rate1m[10m]) > 0)
+  - record: model:ttft_budget_breaches_per_requests:ratio_rate30m
+    expr: |-
+      sum_over_time(model:ttft_budget_breaches:rate1m[30m])
+      /
+      (sum_over_time(model:ttft_budget_requests:rate1m[30m]) > 0)
+  # The fewest and the most requests that can have been over budget.
   - record: model:ttft_budget_certain_breaches:rate1m
     expr: |-
       sum by (cluster, namespace, model_name, serving_role, budget, vantage) (
         rate(ttft_budget_certain_breaches_total[1m])
         or (irate(ttft_budget_certain_breaches_total[3m]) and ttft_budget_certain_breaches_total)
+      )
+  - record: model:ttft_budget_possible_breaches:rate1m
+    expr: |-
+      sum by (cluster, namespace, model_name, serving_role, budget, vantage) (
+        rate(ttft_budget_possible_breaches_total[1m])
+        or (irate(ttft_budget_possible_breaches_total[3m]) and ttft_budget_possible_breaches_total)
       )
   - record: model:ttft_budget_certain_breaches_per_requests:ratio_rate1m
     expr: |-
@@ -96,8 +203,77 @@ groups:
       sum_over_time(model:ttft_budget_certain_breaches:rate1m[6h])
       /
       (sum_over_time(model:ttft_budget_requests:rate1m[6h]) > 0)
+  - record: model:ttft_budget_possible_breaches_per_requests:ratio_rate1h
+    expr: |-
+      sum_over_time(model:ttft_budget_possible_breaches:rate1m[1h])
+      /
+      (sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0)
+- name: ttft-verdicts
+  interval: 15s
+  rules:
+  # One that was starting or down got less traffic for that reason, so it is no peer.
+  - record: replica:ttft_budget_requests:rate5m
+    expr: |-
+      rate(ttft_budget_requests_total{vantage="engine"}[5m]) and ttft_budget_requests_total{vantage="engine"}
+      unless on (job, instance, target) present_over_time(replica:ttft_engine_state:info{state!~"ready|stalled"}[5m])
+  - record: replica:ttft_budget_breaches:rate5m
+    expr: |-
+      rate(ttft_budget_breaches_total{vantage="engine"}[5m]) and ttft_budget_breaches_total{vantage="engine"}
+      and replica:ttft_budget_requests:rate5m
+  # Replicas that miss the budget at least as often as their pool.
+  - record: replica:ttft_budget_breaches_per_requests:above_pool5m
+    expr: |-
+      (replica:ttft_budget_breaches:rate5m > 0) / replica:ttft_budget_requests:rate5m
+      >= on (cluster, namespace, model_name, serving_role, budget, vantage) group_left ()
+      (
+        sum by (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_breaches:rate5m)
+        / sum by (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_requests:rate5m)
+      )
+  - record: model:ttft_worse_replicas_breaches_per_requests:ratio_rate5m
+    expr: |-
+      sum by (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_breaches:rate5m and replica:ttft_budget_breaches_per_requests:above_pool5m)
+      / sum by (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_requests:rate5m and replica:ttft_budget_breaches_per_requests:above_pool5m)
+  - record: model:ttft_other_replicas_breaches_per_requests:ratio_rate5m
+    expr: |-
+      (
+        sum by (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_breaches:rate5m unless replica:ttft_budget_breaches_per_requests:above_pool5m)
+        / sum by (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_requests:rate5m unless replica:ttft_budget_breaches_per_requests:above_pool5m)
+      ) >= 0
+  # They are to blame if there are others, and those miss it a fifth as often or less.
+  - record: replica:ttft_budget_breaches_per_requests:blamed5m
+    expr: |-
+      replica:ttft_budget_breaches_per_requests:above_pool5m
+      and on (cluster, namespace, model_name, serving_role, budget, vantage) 300 * sum by (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_breaches:rate5m and replica:ttft_budget_breaches_per_requests:above_pool5m) >= 8
+      and on (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_requests:rate5m unless replica:ttft_budget_breaches_per_requests:above_pool5m)
+      unless on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_other_replicas_breaches_per_requests:ratio_rate5m > 0.2 * model:ttft_worse_replicas_breaches_per_requests:ratio_rate5m
+  # No replica can see these two causes by itself. Those to blame get far more requests.
+  - record: model:ttft_fleet_cause:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role) (
+        avg by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_count[2m]) and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
+        >= 1.5 *
+        avg by (cluster, namespace, model_name, serving_role) (
+          rate(ttft_first_token_seconds_count[2m]) and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
+          unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
+        )
+      )
+    labels:
+      cause: uneven_routing
+      advice: Some replicas get far more requests than others that have room. Look for sticky sessions, long-lived connections or prefix affinity, and route by load; more replicas will not help.
+  # A sixth fewer replicas serve than before, and one is starting.
+  - record: model:ttft_fleet_cause:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role) (
+        avg_over_time(model:ttft_replicas:count{state="ready"}[30m] offset 5m)
+        >= 1.2 * avg_over_time(model:ttft_replicas:count{state="ready"}[2m])
+        and on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count{state="starting"}[2m])
+      )
+    labels:
+      cause: cold_start
+      advice: The rest carry the load of a replica that is still starting. Start the new one before the old one stops, keep a spare, and shorten the start's longest step.
   - record: model:ttft_budget_tail_requests:rate5m
     expr: sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_tail_requests_total[5m]))
+  # The time that requests over budget lost to each phase.
   - record: model:ttft_budget_overrun_seconds:rate5m
     expr: sum by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (rate(ttft_budget_overrun_seconds_total[5m]))
   - record: model:ttft_budget_overrun_seconds:share5m
@@ -105,238 +281,272 @@ groups:
       model:ttft_budget_overrun_seconds:rate5m
       / ignoring (phase) group_left ()
       (sum without (phase) (model:ttft_budget_overrun_seconds:rate5m) > 0)
-  - record: model:ttft_budget_long_queue:info
+  # What the sidecars say of the last 5 minutes, each weighted by the time lost.
+  - record: model:ttft_verdict_seconds:sum
+    expr: sum by (cluster, namespace, model_name, serving_role, budget, vantage, phase, cause, advice, basis, doubt) (ttft_verdict_seconds)
+  # The phase that lost the most, and of its causes the one that lost the most.
+  - record: model:ttft_verdict_seconds:max
     expr: |-
-      group by (cluster, namespace, model_name, serving_role, budget, vantage) (
-        model:ttft_budget_seconds:max{vantage="engine"} < on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m
-        and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 2
-        and (
-          sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
-          or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
-        )
+      topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, (
+        model:ttft_verdict_seconds:sum
+        and on (cluster, namespace, model_name, serving_role, budget, vantage, phase) topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, sum by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (model:ttft_verdict_seconds:sum))
+      ))
+  # What used up the capacity comes before the limit that was met.
+  - record: model:ttft_budget_verdict_of_fleet:info
+    expr: |-
+      model:ttft_verdict_seconds:max{vantage="engine", phase="queue", cause=~"|slots_full|kv_cache_full|long_steps"}
+      * on (cluster, namespace, model_name, serving_role) group_left (cause, advice)
+      (model:ttft_fleet_cause:info and on (cluster, namespace, model_name, serving_role) count by (cluster, namespace, model_name, serving_role) (model:ttft_fleet_cause:info) == 1)
+  # An older sidecar gives no verdict, nor does one whose budget holds. The phase is then the one
+  # with the largest overrun.
+  - record: model:ttft_budget_verdict_from_counters:info
+    expr: group by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, model:ttft_budget_overrun_seconds:rate5m > 0))
+    labels:
+      basis: overrun
+  # But requests are split only when they finish, so until most have, a long queue is it.
+  - record: model:ttft_budget_verdict_from_counters:info
+    expr: |-
+      present_over_time((model:ttft_budget_long_queue:ratio > model:ttft_budget_paging_breaches:ratio or model:ttft_budget_long_queue:ratio and model:ttft_budget_misses_per_requests:ratio_irate > model:ttft_budget_paging_breaches:ratio)[150s:15s])
+      unless (
+        2 * model:ttft_budget_tail_requests:rate5m > sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_breaches_total[5m]))
+        and model:ttft_budget_breaches_per_requests:ratio_rate5m > model:ttft_budget_allowed_breaches:ratio and model:ttft_budget_requests:rate1m > 0
+      )
+    labels:
+      phase: queue
+      basis: backlog
+  # The first that there is of: that verdict with the fleet's cause, that verdict, the last one
+  # before a failed scrape, and one from counters.
+  - record: model:ttft_budget_verdict:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role, budget, vantage, phase, cause, advice, basis, doubt) (
+        model:ttft_budget_verdict_of_fleet:info
+        or on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_verdict_seconds:max
+        or on (cluster, namespace, model_name, serving_role, budget, vantage) topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, last_over_time(model:ttft_verdict_seconds:max[150s]))
+        or on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_budget_verdict_from_counters:info{basis="backlog"}
+        or on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_budget_verdict_from_counters:info
       )
   - record: model:ttft_budget_guilty_phase:info
+    expr: group by (cluster, namespace, model_name, serving_role, budget, vantage, phase, basis) (model:ttft_budget_verdict:info{phase!="unattributed"})
+  # With no verdict on the queue, only a full KV cache is named.
+  - record: model:ttft_queue_cause:info
     expr: |-
-      group by (cluster, namespace, model_name, serving_role, budget, vantage, phase, basis) (
-        label_replace(label_replace((
-          model:ttft_budget_seconds:max{vantage="engine"} < on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m
-          and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 1
-          and (
-            sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
-            or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
-          )
-          unless (2 * model:ttft_budget_tail_requests:rate5m > sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_certain_breaches_total[5m])) and model:ttft_budget_requests:rate1m > 0 and model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > model:ttft_budget_allowed_breaches:ratio)
-        ), "phase", "queue", "", ""), "basis", "backlog", "", "")
-        or on (cluster, namespace, model_name, serving_role, budget, vantage)
-        label_replace(topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, model:ttft_budget_overrun_seconds:share5m > 0) and on (cluster, namespace, model_name, serving_role, budget, vantage) (
-          model:ttft_budget_seconds:max unless (
-            last_over_time(model:ttft_budget_long_queue:info[150s])
-            unless (2 * model:ttft_budget_tail_requests:rate5m > sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_certain_breaches_total[5m])) and model:ttft_budget_requests:rate1m > 0 and model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > model:ttft_budget_allowed_breaches:ratio)
-          )
-        ) unless label_replace(model:ttft_budget_seconds:max, "phase", "unattributed", "", ""), "basis", "overrun", "", "")
-        or on (cluster, namespace, model_name, serving_role, budget, vantage)
-        label_replace((avg_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) > 0 and model:ttft_budget_seconds:max{vantage="gateway"})
-        * on (cluster, namespace, model_name) group_left (phase)
-        (model:ttft_gateway_phase_seconds:mean5m >= ignoring (phase) group_left () 0.7 * model:ttft_gateway_first_token_seconds:mean5m), "basis", "mean", "", "")
+      group by (cluster, namespace, model_name, serving_role, cause) (
+        model:ttft_budget_verdict:info{vantage="engine", phase="queue", cause!=""}
+        or label_replace(avg_over_time(ttft_requests_waiting[2m]) >= 1 and avg_over_time(ttft_kv_cache_usage_ratio[2m]) >= 0.85, "cause", "kv_cache_full", "", "")
+        unless on (cluster, namespace, model_name, serving_role) model:ttft_verdict_seconds:max{vantage="engine", phase="queue"}
       )
+- name: ttft-paging
+  interval: 15s
+  rules:
+  - record: model:ttft_first_token_seconds_count:rate1m
+    expr: |-
+      sum by (cluster, namespace, model_name, serving_role) (
+        rate(ttft_first_token_seconds_count[1m])
+        or (irate(ttft_first_token_seconds_count[3m]) and ttft_first_token_seconds_count)
+      )
+  - record: model:ttft_first_token_seconds_count:irate
+    expr: |-
+      sum by (cluster, namespace, model_name, serving_role) (
+        rate(ttft_first_token_seconds_count[20s])
+        or (irate(ttft_first_token_seconds_count[3m]) and ttft_first_token_seconds_count)
+      )
+  # Requests that wait for this pool. Those that wait for another pool's KV are left out, and so is
+  # a stalled replica, which has its own alert.
+  - record: model:ttft_backlog_requests:sum
+    expr: |-
+      sum by (cluster, namespace, model_name, serving_role) (
+        (clamp_min(ttft_requests_waiting - ttft_requests_deferred, 0) or 1 * ttft_requests_waiting)
+        unless ignoring (engine, state, sign) replica:ttft_engine_state:info{state="stalled"}
+      )
+  # Time spent in that queue for each first token (Little's law). A minute with no first token
+  # counts as one.
+  - record: model:ttft_queue_wait_seconds:mean1m
+    expr: |-
+      clamp_min(sum by (cluster, namespace, model_name, serving_role) (
+        ((
+          rate(ttft_waiting_seconds_total[1m])
+          or (irate(ttft_waiting_seconds_total[3m]) and ttft_waiting_seconds_total)
+        ) or label_replace(-(
+          rate(ttft_deferred_seconds_total[1m])
+          or (irate(ttft_deferred_seconds_total[3m]) and ttft_deferred_seconds_total)
+        ), "sign", "minus", "", ""))
+        unless ignoring (engine, state, sign) replica:ttft_engine_state:info{state="stalled"}
+      ), 0)
+      / clamp_min(model:ttft_first_token_seconds_count:rate1m, 1 / 60)
+  - record: model:ttft_backlog_requests:growth30s
+    expr: clamp_min(model:ttft_backlog_requests:sum - model:ttft_backlog_requests:sum offset 30s, 0) / 30
+  # The share of new requests that add to the queue rather than get a token; all of them when none
+  # gets one. A few that wait long, at low priority, stay a small share.
+  - record: model:ttft_unserved_per_requests:ratio
+    expr: |-
+      model:ttft_backlog_requests:growth30s / (model:ttft_backlog_requests:growth30s + (model:ttft_first_token_seconds_count:irate > 0))
+      or model:ttft_first_token_seconds_count:irate == bool 0
+    labels:
+      fate: waiting
+  # Only for older sidecars, which do not count clients that give up: most of the time spent in a
+  # steady queue is in nobody's TTFT.
+  - record: model:ttft_unserved_per_requests:ratio
+    expr: |-
+      1 - sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_sum[2m])) / (model:ttft_backlog_requests:sum > 0) > 0.5
+      unless model:ttft_backlog_requests:sum > 1.25 * model:ttft_backlog_requests:sum offset 30s
+      unless on (cluster, namespace, model_name, serving_role) ttft_requests_total{outcome="abandoned"}
+    labels:
+      fate: gone
+  # That share, for each budget that the wait alone exceeds. A budget that no request has used for
+  # an hour is left out, unless it is the model's loosest.
+  - record: model:ttft_budget_long_queue:ratio
+    expr: |-
+      max by (cluster, namespace, model_name, serving_role) (model:ttft_unserved_per_requests:ratio)
+      * on (cluster, namespace, model_name, serving_role) group_right ()
+      (model:ttft_budget_seconds:max{vantage="engine"} < bool on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m > 0)
+      and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 2
+      and (
+        sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
+        or model:ttft_budget_seconds:max{vantage="engine"} == on (cluster, namespace, model_name, serving_role) group_left () max by (cluster, namespace, model_name, serving_role) (model:ttft_budget_seconds:max{vantage="engine"})
+      )
+  # Requests and breaches a second, over the last two scrapes.
+  - record: model:ttft_budget_requests:irate
+    expr: |-
+      sum by (cluster, namespace, model_name, serving_role, budget, vantage) (
+        rate(ttft_budget_requests_total[20s])
+        or (irate(ttft_budget_requests_total[3m]) and ttft_budget_requests_total)
+      )
+  - record: model:ttft_budget_breaches:irate
+    expr: |-
+      sum by (cluster, namespace, model_name, serving_role, budget, vantage) (
+        rate(ttft_budget_breaches_total[20s])
+        or (irate(ttft_budget_breaches_total[3m]) and ttft_budget_breaches_total)
+      )
+  - record: model:ttft_budget_breaches_per_requests:ratio_irate
+    expr: |-
+      model:ttft_budget_breaches:irate
+      /
+      (model:ttft_budget_requests:irate > 0)
+  # The share that is missing the budget now: of those served, or of those left waiting if that is
+  # larger.
+  - record: model:ttft_budget_misses_per_requests:ratio_irate
+    expr: |-
+      model:ttft_budget_long_queue:ratio > model:ttft_budget_breaches_per_requests:ratio_irate
+      or model:ttft_budget_breaches_per_requests:ratio_irate
+      or model:ttft_budget_long_queue:ratio
+  # Over a third of requests, and over page_at, have missed the budget for 90 s of the last 2
+  # minutes. It takes 10 requests, 3 probes or a long queue.
+  - record: model:ttft_budget_paging:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role, budget, vantage) (
+        15 * count_over_time((model:ttft_budget_misses_per_requests:ratio_irate > model:ttft_budget_paging_breaches:ratio > 1 / 3)[2m:15s]) >= 90
+        and (
+          model:ttft_budget_breaches:sum5m >= 9.5
+          or model:ttft_budget_breaches:sum5m{vantage="client"} >= 2.5
+          or model:ttft_budget_long_queue:ratio
+        )
+      )
+    labels:
+      reason: sudden
+  # The share is over page_at now, over 5 minutes and over 10, and has been over it for 4 of the
+  # last 20 minutes.
+  - record: model:ttft_budget_paging:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role, budget, vantage) (
+        model:ttft_budget_misses_per_requests:ratio_irate > model:ttft_budget_paging_breaches:ratio
+        and (
+          (model:ttft_budget_breaches_per_requests:ratio_rate5m > model:ttft_budget_paging_breaches:ratio
+            and model:ttft_budget_breaches_per_requests:ratio_rate10m > model:ttft_budget_paging_breaches:ratio)
+          or model:ttft_budget_long_queue:ratio > model:ttft_budget_paging_breaches:ratio
+        )
+        and 15 * count_over_time((model:ttft_budget_misses_per_requests:ratio_irate > model:ttft_budget_paging_breaches:ratio)[20m:15s]) >= 240
+      )
+    labels:
+      reason: lasting
+  # Every probe of the last 3 minutes was slow, and 3 or more were.
+  - record: model:ttft_budget_paging:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role, budget, vantage) (
+        min_over_time(model:ttft_budget_misses_per_requests:ratio_irate{vantage="client"}[3m]) > model:ttft_budget_paging_breaches:ratio
+        and model:ttft_budget_breaches:sum5m{vantage="client"} >= 2.5
+      )
+    labels:
+      reason: probes
+  # An alert that is firing goes on while the share is over three quarters of page_at, so that one
+  # incident is one page.
+  - record: model:ttft_budget_paging:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role, budget, vantage) (
+        model:ttft_budget_breaches_per_requests:ratio_rate1m > 0.75 * model:ttft_budget_paging_breaches:ratio
+        and model:ttft_budget_breaches_per_requests:ratio_rate5m > 0.75 * model:ttft_budget_paging_breaches:ratio
+        and on (cluster, namespace, model_name, serving_role, budget, vantage) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing"}
+      )
+    labels:
+      reason: not_over
+  # Fires for any of the reasons above, and for 5 minutes more, which also spans a failed scrape. It
+  # is not held beside an alert that inhibits it, or it would outlast that one and page again. The
+  # value is the breaches of the last 5 minutes.
   - alert: TTFTBudgetBurn
     expr: |-
-      (
-        (
-          (model:ttft_budget_certain_breaches_per_requests:ratio_rate1m or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m{vantage="client"}) > (1 + model:ttft_budget_allowed_breaches:ratio) / 2
-          and (
-            15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[5m]) >= 9.5
-            or 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m{vantage="client"}[5m]) >= 2.5
-          )
-        )
-        or
-        (
-          (model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 14.4 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          and (model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > 14.4 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          and 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[1h]) >= 9.5
-        )
-        or
-        (
-          (model:ttft_budget_certain_breaches_per_requests:ratio_rate30m > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate30m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          and (model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-          and 15 * sum_over_time(model:ttft_budget_certain_breaches:rate1m[6h]) >= 9.5
-        )
-        or
-        (
-          (
-            (model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 6 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-            or ((model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate5m > (1 + model:ttft_budget_allowed_breaches:ratio) / 2) and model:ttft_budget_seconds:max{vantage="engine"})
-          )
+      model:ttft_budget_breaches:sum5m
+      and on (cluster, namespace, model_name, serving_role, budget, vantage) (
+        model:ttft_budget_paging:info
+        or (
+          present_over_time(model:ttft_budget_paging:info[5m])
           and on (cluster, namespace, model_name, serving_role, budget, vantage) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing"}
+          unless on (cluster, namespace, model_name) ALERTS{alertname=~"TTFTEngineStalled|TTFTNoReadyReplica", alertstate="firing"}
+          unless on (cluster, namespace, model_name, serving_role, budget, vantage) (ALERTS{alertname="TTFTBudgetBurn", alertstate="firing", vantage!="engine"} and on (model_name) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing", vantage="engine"})
         )
-        or
-        (
-          0 * (
-            model:ttft_budget_seconds:max{vantage="engine"} < on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m
-            and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 2
-            and (
-              sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
-              or model:ttft_budget_seconds:max == on (cluster, namespace, model_name, serving_role, vantage) group_left () max by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
-            )
-          )
-        )
-        or
-        (
-          -group by (cluster, namespace, model_name, serving_role, budget, vantage) (
-            (last_over_time(model:ttft_budget_seconds:max[150s]) unless model:ttft_budget_seconds:max)
-            or
-            (last_over_time(model:ttft_budget_long_queue:info[150s]))
-          )
-          and on (cluster, namespace, model_name, serving_role, budget, vantage) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing"}
-        )
-      ) + time() % 1000 / 1e12
-    for: 90s
+      )
+    for: 0s
     labels:
       severity: critical
     annotations:
-      summary: Too many requests are over the TTFT budget.
-      description: |-
-        {{- if lt $value -0.5 }}{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: it has just recovered, or a scrape has failed. The alert is held for 150s.{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+      summary: |-
         {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
-        {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
-        {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
-        {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
-        {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
-        {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if gt $value 1e-6 }}at least {{ $value | printf "%.2g" | humanizePercentage }} of {{ if eq $labels.vantage "client" }}probes
-        {{- else if eq $labels.vantage "gateway" }}requests at the gateway
-        {{- else }}requests{{ end }} are over the
-        {{- else }}requests are queueing
-        {{- with query (printf `model:ttft_queue_wait_seconds:mean1m{%s}` $pool) }}{{ with first . }}, for about {{ value . | humanizeDuration }}{{ end }}{{ end }}, beyond the{{ end }}
-        {{- with query (printf `model:ttft_budget_seconds:max{%s}` $judged) }}{{ with first . }} {{ value . | humanizeDuration }}{{ end }}{{ end }} TTFT budget.
-        {{- if $phase }}{{ if eq $basis "overrun" }}
-        {{- with query (printf `model:ttft_budget_overrun_seconds:share5m{phase=%q,%s}` $phase $judged) }}{{ with first . }} {{ value . | printf "%.2g" | humanizePercentage }} of{{ end }}{{ end }} the overrun is {{ $phase }}
-        {{- else if eq $basis "backlog" }} The wait in the queue alone breaks it, so the phase is queue
-        {{- else if eq $basis "mean" }} Most of the mean TTFT is {{ $phase }}
-        {{- else }}{{ end }}{{ if eq $cause "kv_cache_full" }}; the KV cache is full. Add replicas or KV memory, or shorten contexts; more slots will not help.
-        {{- else if eq $cause "long_steps" }}; long prompts fill the engine's steps. Send them elsewhere, shorten them, or add replicas.
-        {{- else if eq $cause "slots_full" }}; every slot is taken and the KV cache has room. Raise the engine's limit on running requests, or add replicas.
-        {{- else }}
-        {{- if and (eq $phase "queue") (eq $labels.serving_role "decode") }}. On this decode pool, queue includes the wait for KV from the prefill pool, and the engine does not tell the two apart. Look at the prefill pool and the link before adding replicas.
-        {{- else }}{{ if eq $phase "network" }}. Reaching the service is slow: DNS, connecting or TLS. Reuse connections, or serve from nearer the clients. Nothing in the engine will help.
-        {{- else if eq $phase "gateway" }}. The time goes before the engine sees the request. Look at the gateway's auth, rate limits, retries and its own queue. A faster GPU does not fix a gateway.
-        {{- else if eq $phase "cold_start" }}. Requests wait for a replica to load its model. Keep one warm or scale up earlier, and shorten the start's longest step. Tuning the scheduler will not help.
-        {{- else if eq $phase "overhead" }}. The time went outside the engine's named phases. When large, that is mostly hidden queueing behind other requests' steps. What else it holds, such as the API server's work, depends on the engine's version and the route.
-        {{- else if eq $phase "queue" }}. Requests arrive faster than the engine starts them. Add replicas or shed load.
-        {{- else if eq $phase "kv_transfer" }}. Requests wait for their KV from the prefill pool or an external cache. Check that source and the link to it. More slots or replicas here will not help.
-        {{- else if eq $phase "prefill" }}. Computing the prompt is slow. Shorten prompts, put their shared part first so that the prefix cache hits, or add compute.
-        {{- else if eq $phase "delivery" }}. The first token was ready, but something held it on its way to the client. Turn off buffering and compression of event streams in each proxy. The engine is not at fault.
-        {{- else }}{{ end }}{{ end }}{{ end }}
-        {{- else }} No phase is named: what is seen from here does not split this time.{{ end }}{{ end }}
-      phase: |-
-        {{- if lt $value -0.5 }}{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
-        {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
-        {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
-        {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
-        {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
-        {{ $phase }}{{ end }}
-      cause: |-
-        {{- if lt $value -0.5 }}{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
-        {{- $phase := "" }}{{ $basis := "" }}{{ $cause := "" }}
-        {{- with query (printf `model:ttft_budget_guilty_phase:info{%s}` $judged) }}{{ with first . }}{{ $phase = label "phase" . }}{{ $basis = label "basis" . }}{{ end }}{{ end }}
-        {{- if and (eq $phase "queue") (eq $labels.vantage "engine") }}
-        {{- with query (printf `model:ttft_queue_cause:info{%s}` $pool) }}{{ with first . }}{{ $cause = label "cause" . }}{{ end }}{{ end }}{{ end -}}
-        {{ $cause }}{{ end }}
-      action: Act on the phase that is named. If none is, run `ttft explain` on a sidecar, or `ttft probe` if only clients see it. If it began with a rollout, roll back.
-      runbook: alerts/runbooks.md#ttftbudgetburn
-  - alert: TTFTEngineStalled
-    expr: |-
-      (
-        (sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"}))
-        or
-        (
-          -group by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state="stalled"}[150s]))
-          and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTEngineStalled", alertstate="firing"}
-        )
-      ) + time() % 1000 / 1e12
-    for: 1m
-    labels:
-      severity: critical
-    annotations:
-      summary: Requests are in an engine and no token is coming.
-      description: |-
-        {{- if lt $value -0.5 }}{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: it has just recovered, or a scrape has failed. The alert is held for 150s.{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-        {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ printf "%.0f" $value }}{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.5 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.{{ end }}
-      action: Take the replica out of the route, save its log, then restart it.
-      runbook: alerts/runbooks.md#ttftenginestalled
-  - alert: TTFTNoReadyReplica
-    expr: |-
-      (
-        group by (cluster, namespace, model_name, serving_role) (
-          (model:ttft_replicas:count{state=~"down"})
-          or
-          (
-            (model:ttft_replicas:count{state=~"starting"} or model:ttft_replicas_wanted:sum > 0)
-            and on (cluster, namespace, model_name, serving_role) (
-              (sum_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) > 0 unless min_over_time(model:ttft_replicas_wanted:sum[6m]) == 0)
-              or
-              (
-                (model:ttft_replicas:count{state=~"starting"} offset 8m or model:ttft_replicas_wanted:sum offset 8m > 0)
-                unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"}[8m])
-              )
-              or
-              (ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
-            )
-          )
-          or
-          (
-            -group by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state=~"down|starting"}[150s]) or last_over_time(model:ttft_replicas_wanted:sum[150s]) > 0)
-            and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"}
-          )
-        )
-        unless on (cluster, namespace, model_name, serving_role) (
-          (model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"})
-          or
-          (model:ttft_replicas_wanted:sum == 0)
-          or
-          (last_over_time(model:ttft_replicas:count{model_name=""}[150s]) and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
-          or
-          (
-            sum by (cluster, namespace, model_name, serving_role) (
-              workload:ttft_engine:info
-              * on (cluster, namespace, workload) group_left ()
-              (
-                (max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)")))
-                or
-                (max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)")))
-              )
-            ) > 0
-            unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count[90s])
-            unless on (cluster, namespace) last_over_time(model:ttft_replicas:count{model_name=""}[150s])
-          )
-          or
-          (
-            sum by (cluster, namespace, model_name, serving_role) (
-              workload:ttft_engine:info
-              * on (cluster, namespace, workload) group_left ()
-              (
-                (max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)")))
-                or
-                (max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)")))
-              )
-            ) > 0
-            and on (cluster, namespace, model_name, serving_role) (replica:ttft_engine_unscraped:info and replica:ttft_engine_unscraped:info offset 90s)
-          )
-        )
-      ) + time() % 1000 / 1e12
-    for: 2m
-    labels:
-      severity: critical
-    annotations:
-      summary: A model has no ready replica while one is wanted.
+        TTFT {{ if (query (printf `last_over_time(model:ttft_budget_misses_per_requests:ratio_irate{%s}[75s]) > model:ttft_budget_allowed_breaches:ratio` $judged)) }}is{{ else }}was{{ end }} over budget
+        {{- with query (printf `model:ttft_budget_verdict:info{phase!="unattributed",%s}` $judged) }}{{ with first . }}: {{ label "phase" . }}{{ with label "cause" . }} ({{ . }}){{ end }}{{ if match "phase" (label "doubt" .) }}, probably{{ end }}{{ end }}{{ end }}.
       description: |-
         {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-        {{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
-      action: Read the engine's log, or the pod's events if it is pending. If it began with a rollout, roll back.
-      runbook: alerts/runbooks.md#ttftnoreadyreplica
-- name: ttft-causes
-  interval: 30s
+        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
+        {{- $blamed := query (printf `replica:ttft_budget_breaches_per_requests:blamed5m{%s}` $judged) -}}
+        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}:
+        {{- with query (printf `model:ttft_budget_breaches_per_requests:ratio_rate5m{%s} > 0` $judged) }}{{ with first . }} About {{ value . | printf "%.2g" | humanizePercentage }} of {{ if eq $labels.vantage "client" }}probes
+        {{- else if eq $labels.vantage "gateway" }}requests at the gateway
+        {{- else }}requests{{ end }} missed the
+        {{- with query (printf `last_over_time(model:ttft_budget_seconds:max{%s}[1m])` $judged) }}{{ with first . }} {{ value . | humanizeDuration }}{{ end }}{{ end }} TTFT budget in the last 5 minutes
+        {{- with query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%s}[1m])` $judged) }}{{ with first . }}, and {{ value . | printf "%.2g" | humanizePercentage }} in the last one{{ end }}{{ end }}
+        {{- with query (printf `last_over_time(model:ttft_budget_allowed_breaches:ratio{%s}[1m])` $judged) }}{{ with first . }}; the target allows {{ value . | printf "%.2g" | humanizePercentage }}{{ end }}{{ end }}.{{ end }}{{ end }}
+        {{- with query (printf `model:ttft_queue_wait_seconds:mean1m{%s} and ignoring (budget, vantage) model:ttft_budget_long_queue:ratio` $pool) }}{{ with first . }} Requests now wait about {{ value . | humanizeDuration }} in the queue.{{ end }}{{ end }}
+        {{- if not (query (printf `last_over_time(model:ttft_budget_misses_per_requests:ratio_irate{%s}[75s]) > model:ttft_budget_allowed_breaches:ratio` $judged)) }} It has ended, or the sidecars cannot be scraped; this alert resolves within 5 minutes.{{ end }}
+        {{- if $blamed }} Far slower than the other replicas: {{ range $index, $_ := query (printf `sort_desc(topk(5, replica:ttft_budget_breaches_per_requests:blamed5m{%s}))` $judged) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}.{{ end }}
+        {{- with query (printf `model:ttft_budget_verdict:info{%s}` $judged) }}{{ with first . }}{{ $phase := label "phase" . }}
+        {{- if eq $phase "unattributed" }} No phase is named: what is seen from here does not split this time.
+        {{- else }} The guilty phase is {{ $phase }}
+        {{- if eq (label "basis" .) "overrun" }}{{- with query (printf `model:ttft_budget_overrun_seconds:share5m{phase=%q,%s}` $phase $judged) }}{{ with first . }}, with {{ value . | printf "%.2g" | humanizePercentage }} of the overrun{{ end }}{{ end }}{{ end }}.{{ end }}
+        {{- if and $blamed (not (label "cause" .)) }} Send the slow replica's traffic to the others if they have room, then look at its GPU, its log and the prompts that it gets.
+        {{- else if label "advice" . }} {{ label "advice" . | reReplaceAll `\pC+` " " }}
+        {{- else if and (eq $phase "queue") (eq $labels.serving_role "decode") }} On this decode pool, queue includes the wait for KV from the prefill pool, and the engine does not tell the two apart. Look at the prefill pool and the link before adding replicas.
+        {{- else if ne $phase "unattributed" }} {{ if eq $phase "network" }}Reaching the service is slow: DNS, connecting or TLS. Reuse connections, or serve from nearer the clients. Nothing in the engine will help.
+        {{- else if eq $phase "gateway" }}The time goes before the engine sees the request. Look at the gateway's auth, rate limits, retries and its own queue. A faster GPU does not fix a gateway.
+        {{- else if eq $phase "cold_start" }}Requests wait for a replica to load its model. Keep one warm or scale up earlier, and shorten the start's longest step. Tuning the scheduler will not help.
+        {{- else if eq $phase "overhead" }}The time went outside the engine's named phases. When large, that is mostly hidden queueing behind other requests' steps. What else it holds, such as the API server's work, depends on the engine's version and the route.
+        {{- else if eq $phase "queue" }}Requests arrive faster than the engine starts them. Add replicas or shed load.
+        {{- else if eq $phase "kv_transfer" }}Requests wait for their KV from the prefill pool or an external cache. Check that source and the link to it. More slots or replicas here will not help.
+        {{- else if eq $phase "prefill" }}Computing the prompt is slow. Shorten prompts, put their shared part first so that the prefix cache hits, or add compute.
+        {{- else if eq $phase "delivery" }}The first token was ready, but something held it on its way to the client. Turn off buffering and compression of event streams in each proxy. The engine is not at fault.
+        {{- else }}{{ end }}{{ end }}
+        {{- with label "doubt" . }} The buckets of the engine are too coarse to be sure of the {{ reReplaceAll "," " or the " . | reReplaceAll "budget" "share" }}; `ttft check` gives the flag that settles it.{{ end }}{{ end }}
+        {{- else }} No phase is named: what is seen from here does not split this time.{{ end }}
+      phase: |-
+        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
+        {{- with query (printf `model:ttft_budget_verdict:info{phase!="unattributed",%s}` $judged) }}{{ with first . }}{{ label "phase" . }}{{ end }}{{ end }}
+      cause: |-
+        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
+        {{- with query (printf `model:ttft_budget_verdict:info{phase!="unattributed",%s}` $judged) }}{{ with first . }}{{ label "cause" . }}{{ end }}{{ end }}
+      replica: |-
+        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
+        {{ range $index, $_ := query (printf `sort_desc(topk(5, replica:ttft_budget_breaches_per_requests:blamed5m{%s}))` $judged) }}{{ if $index }}, {{ end }}{{ label "instance" . | reReplaceAll `\pC+` " " }}/{{ label "target" . | reReplaceAll `\pC+` " " }}{{ end }}
+      window: 5m
+      action: Act on the phase that is named. If none is, run `ttft explain` on a sidecar, or `ttft probe` if only clients see it. If it began with a rollout, roll back.
+      runbook: alerts/runbooks.md#ttftbudgetburn
+- name: ttft-split
+  interval: 60s
   rules:
   - record: model:ttft_attributed_requests:rate5m
     expr: sum by (cluster, namespace, model_name, serving_role) (rate(ttft_attributed_requests_total[5m]))
@@ -349,45 +559,3 @@ groups:
       (model:ttft_attributed_requests:rate5m > 0)
   - record: model:ttft_preemptions:rate5m
     expr: sum by (cluster, namespace, model_name, serving_role) (rate(ttft_preemptions_total[5m]))
-  - record: model:ttft_backlog_requests_by_sign:sum
-    expr: |-
-      (label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (ttft_kv_cache_usage_ratio)), "sign", "kv_known", "", ""))
-      or
-      (label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (ttft_kv_cache_usage_ratio >= 0.85)), "sign", "kv_full", "", ""))
-      or
-      (label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (ttft_kv_cache_usage_ratio <= 0.6)), "sign", "kv_roomy", "", ""))
-      or
-      (
-        label_replace(sum by (cluster, namespace, model_name, serving_role) (replica:ttft_backlog_requests:max and (
-          (ttft_requests_running > 0) + clamp_min(ttft_requests_running / 9, 1) >= max_over_time(ttft_requests_running[5m])
-          unless on (cluster, namespace, model_name, serving_role) min by (cluster, namespace, model_name, serving_role) (ttft_requests_running and replica:ttft_backlog_requests:max == 0) < max by (cluster, namespace, model_name, serving_role) (ttft_requests_running) / 2
-        )), "sign", "slots_full", "", "")
-      )
-  - record: model:ttft_queue_cause:info
-    expr: |-
-      group by (cluster, namespace, model_name, serving_role, cause) (
-        label_replace((
-          (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_full"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7)
-          or
-          ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) unless sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_roomy"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7)
-        ), "cause", "kv_cache_full", "", "")
-        or on (cluster, namespace, model_name, serving_role)
-        label_replace((
-          model:ttft_phase_seconds:mean5m{phase="overhead"} >= 0.2
-          <= ignoring (phase) 4 * model:ttft_phase_seconds:mean5m{phase="prefill"}
-          and on (cluster, namespace, model_name, serving_role) sum by (cluster, namespace, model_name, serving_role) (rate(ttft_prompt_tokens_total{source="computed"}[5m])) >= 512 * model:ttft_attributed_requests:rate5m
-          and on (cluster, namespace, model_name, serving_role) sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0
-          unless on (cluster, namespace, model_name, serving_role) ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) or present_over_time(model:ttft_replicas:count{state="stalled"}[5m]))
-        ), "cause", "long_steps", "", "")
-        or on (cluster, namespace, model_name, serving_role)
-        label_replace((
-          sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="slots_full"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7
-          and sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_roomy"}[5m]) / ignoring (sign) (sum_over_time(model:ttft_backlog_requests_by_sign:sum{sign="kv_known"}[5m]) > 0) >= 0.7
-          and on (cluster, namespace, model_name, serving_role) ttft_requests_running
-          unless on (cluster, namespace, model_name, serving_role) ((model:ttft_preemptions:rate5m > 0) >= 0.05 * avg_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) or present_over_time(model:ttft_replicas:count{state="stalled"}[5m]))
-          unless on (cluster, namespace, model_name, serving_role) (
-            model:ttft_phase_seconds:rate5m{phase="prefill"} >= on (cluster, namespace, model_name, serving_role) 0.7 * count by (cluster, namespace, model_name, serving_role) (ttft_requests_running)
-            and on (cluster, namespace, model_name, serving_role) max by (cluster, namespace, model_name, serving_role) (max_over_time(ttft_requests_running[5m])) < 8
-          )
-        ), "cause", "slots_full", "", "")
-      )

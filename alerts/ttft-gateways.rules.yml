@@ -219,6 +219,16 @@ groups:
     labels:
       serving_role: both
       vantage: gateway
+  - record: model:ttft_budget_requests:irate
+    expr: model:ttft_budget_requests:rate1m{vantage="gateway"}
+    labels:
+      serving_role: both
+      vantage: gateway
+  - record: model:ttft_budget_breaches:irate
+    expr: model:ttft_budget_breaches:rate1m{vantage="gateway"}
+    labels:
+      serving_role: both
+      vantage: gateway
   - record: model:ttft_gateway_first_token_seconds:mean5m
     expr: |-
       sum_over_time(model:ttft_gateway_first_token_seconds:rate1m[5m])
@@ -275,3 +285,12 @@ groups:
       sum_over_time(model:ttft_gateway_cold_start_requests:rate1m[1h])
       /
       (sum_over_time(model:ttft_gateway_requests:rate1m[1h]) > 0)
+  - record: model:ttft_budget_verdict_from_counters:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (
+        (model:ttft_budget_breaches:sum5m{vantage="gateway"} > 0)
+        * on (cluster, namespace, model_name) group_left (phase)
+        (model:ttft_gateway_phase_seconds:mean5m >= ignoring (phase) group_left () 0.7 * model:ttft_gateway_first_token_seconds:mean5m)
+      )
+    labels:
+      basis: mean

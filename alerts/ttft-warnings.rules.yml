@@ -3,80 +3,114 @@ groups:
 - name: ttft-service-warnings
   interval: 60s
   rules:
+  - record: model:ttft_budget_phase_seconds:max
+    expr: |-
+      max by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (
+        0 * ttft_budget_overrun_seconds_total
+        + ignoring (target, model_name, serving_role, vantage) group_left ()
+        ttft_budget_phase_seconds
+      )
+  # A mean covers prompts of every size, so each of a model's budgets must have one.
+  - record: model:ttft_phase_limit_seconds:max
+    expr: |-
+      max by (cluster, namespace, model_name, vantage, phase) (
+        max by (cluster, namespace, model_name, serving_role, vantage, phase) (model:ttft_budget_phase_seconds:max)
+        and (
+          count by (cluster, namespace, model_name, serving_role, vantage, phase) (model:ttft_budget_phase_seconds:max)
+          == ignoring (phase) group_left () count by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
+        )
+      )
+  - record: model:ttft_phase_limit_seconds:max
+    expr: |-
+      max by (cluster, namespace, model_name) (
+        0 * ttft_budget_requests_total
+        + ignoring (target, model_name, serving_role, vantage) group_left ()
+        max without (phase) (ttft_budget_phase_seconds{phase="gateway"})
+      )
+    labels:
+      vantage: gateway
+      phase: gateway
+  - record: model:ttft_probe_phase_seconds:mean5m
+    expr: |-
+      sum by (cluster, namespace, model_name, phase) (rate(ttft_probe_phase_seconds_total{phase=~"network|gateway|cold_start|delivery"}[5m]))
+      / ignoring (phase) group_left ()
+      (sum by (cluster, namespace, model_name) (rate(ttft_probe_first_token_seconds_count[5m])) > 0)
+    labels:
+      vantage: client
+  - record: replica:ttft_first_token_seconds_sum:rate5m
+    expr: rate(ttft_first_token_seconds_sum[5m])
+  - record: replica:ttft_first_token_seconds_count:rate5m
+    expr: rate(ttft_first_token_seconds_count[5m])
+  # For each replica, the mean TTFT of the rest of its pool.
+  - record: replica:ttft_peers_first_token_seconds:mean5m
+    expr: |-
+      (sum by (cluster, namespace, model_name, serving_role) (replica:ttft_first_token_seconds_sum:rate5m)
+      - on (cluster, namespace, model_name, serving_role) group_right () replica:ttft_first_token_seconds_sum:rate5m)
+      /
+      ((sum by (cluster, namespace, model_name, serving_role) (replica:ttft_first_token_seconds_count:rate5m)
+      - on (cluster, namespace, model_name, serving_role) group_right () replica:ttft_first_token_seconds_count:rate5m) >= 10 / 300)
+  # The share is over half of page_at, or has been over the target for a day or more.
   - alert: TTFTBudgetSlowBurn
     expr: |-
       (
-        (model:ttft_budget_certain_breaches_per_requests:ratio_rate1d > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate1d > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-        and (model:ttft_budget_certain_breaches_per_requests:ratio_rate2h > 3 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate2h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-        and sum_over_time(model:ttft_budget_certain_breaches:increase5m[1d]) >= 9.5
+        model:ttft_budget_breaches_per_requests:ratio_rate30m > model:ttft_budget_paging_breaches:ratio / 2 > model:ttft_budget_allowed_breaches:ratio
+        and model:ttft_budget_breaches_per_requests:ratio_rate5m > model:ttft_budget_paging_breaches:ratio / 2
+        and 15 * sum_over_time(model:ttft_budget_breaches:rate1m[30m:15s]) >= 9.5
       )
       or
-      (
-        (model:ttft_budget_certain_breaches_per_requests:ratio_rate3d > 1 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate3d > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-        and (model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > 1 * model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_certain_breaches_per_requests:ratio_rate6h > (1 + model:ttft_budget_allowed_breaches:ratio) / 2)
-        and sum_over_time(model:ttft_budget_certain_breaches:increase5m[3d]) >= 9.5
-      )
-    for: 1h
+      (model:ttft_budget_slow_burn:ratio)
+    for: 10m
     labels:
       severity: warning
     annotations:
       summary: The TTFT error budget is being spent faster than it lasts.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: at least {{ $value | printf "%.2g" | humanizePercentage }} of requests have been over the {{ $labels.budget }} TTFT budget for hours, as seen from the {{ $labels.vantage }}.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: about {{ $value | printf "%.2g" | humanizePercentage }} of requests missed the {{ or $labels.budget "" | reReplaceAll `\pC+` " " }} TTFT budget over half an hour or longer, as seen from the {{ $labels.vantage }}.'
       action: Find the hours and the phase that spent the budget, then plan capacity for them.
       runbook: alerts/runbooks.md#ttftbudgetslowburn
-  - alert: TTFTPhaseOverBudget
+  # The bounds lie on both sides of the target, or leave the guilty phase open.
+  - alert: TTFTBudgetInDoubt
     expr: |-
       (
-        (
-          (label_replace(model:ttft_phase_seconds:mean5m and on (cluster, namespace, model_name, serving_role) 300 * model:ttft_attributed_requests:rate5m >= 10, "vantage", "engine", "", ""))
-          or
-          (
-            label_replace((
-              sum by (cluster, namespace, model_name, phase) (rate(ttft_probe_phase_seconds_total{phase=~"network|gateway|cold_start|delivery"}[5m]))
-              / ignoring (phase) group_left ()
-              (sum by (cluster, namespace, model_name) (rate(ttft_probe_first_token_seconds_count[5m])) > 0)
-            ), "vantage", "client", "", "")
-          )
-        )
-        > on (cluster, namespace, model_name, vantage, phase) group_left ()
-        max by (cluster, namespace, model_name, vantage, phase) (
-          max by (cluster, namespace, model_name, serving_role, vantage, phase) (
-            max by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (
-              0 * ttft_budget_overrun_seconds_total
-              + ignoring (target, model_name, serving_role, vantage) group_left ()
-              ttft_budget_phase_seconds
-            )
-          )
-          and (
-            count by (cluster, namespace, model_name, serving_role, vantage, phase) (
-              max by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (
-                0 * ttft_budget_overrun_seconds_total
-                + ignoring (target, model_name, serving_role, vantage) group_left ()
-                ttft_budget_phase_seconds
-              )
-            )
-            == ignoring (phase) group_left () count by (cluster, namespace, model_name, serving_role, vantage) (model:ttft_budget_seconds:max)
-          )
-        )
+        model:ttft_budget_possible_breaches_per_requests:ratio_rate1h > model:ttft_budget_allowed_breaches:ratio
+        unless model:ttft_budget_certain_breaches_per_requests:ratio_rate1h > model:ttft_budget_allowed_breaches:ratio
+        unless 15 * sum_over_time(model:ttft_budget_possible_breaches:rate1m[30m:15s]) < 10
       )
       or
       (
-        label_replace((
-          model:ttft_gateway_phase_seconds:mean5m{phase="gateway"}
-          > on (cluster, namespace, model_name) group_left ()
-          max by (cluster, namespace, model_name) (
-            0 * ttft_budget_requests_total
-            + ignoring (target, model_name, serving_role, vantage) group_left ()
-            max without (phase) (ttft_budget_phase_seconds{phase="gateway"})
-          )
-        ), "vantage", "gateway", "", "")
+        model:ttft_budget_possible_breaches_per_requests:ratio_rate1h
+        and on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_budget_verdict:info{doubt=~".*phase"}
       )
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: The engine's histogram buckets are too coarse to judge the TTFT budget.
+      description: |-
+        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
+        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: in the last hour between
+        {{- with query (printf `model:ttft_budget_certain_breaches_per_requests:ratio_rate1h{%s}` $judged) }}{{ with first . }} {{ value . | printf "%.2g" | humanizePercentage }}{{ end }}{{ end }} and {{ $value | printf "%.2g" | humanizePercentage }} of requests missed the {{ or $labels.budget "" | reReplaceAll `\pC+` " " }} TTFT budget. Alerts go by an estimate, and may be wrong about that share or about the phase.
+        {{- with query (printf `ttft_bucket_advice_info{%s}` $pool) }} {{ first . | label "advice" | reReplaceAll `\pC+` " " }}
+        {{- else }} `ttft check` gives the flag that settles it.{{ end }}
+      action: Restart the engine with the flag that this alert and `ttft check` give, or turn on spans.
+      runbook: alerts/runbooks.md#ttftbudgetindoubt
+  - alert: TTFTPhaseOverBudget
+    expr: |-
+      (
+        (label_replace(model:ttft_phase_seconds:mean5m and on (cluster, namespace, model_name, serving_role) 300 * model:ttft_attributed_requests:rate5m >= 10, "vantage", "engine", "", ""))
+        or
+        (model:ttft_probe_phase_seconds:mean5m)
+        or
+        (label_replace(model:ttft_gateway_phase_seconds:mean5m{phase="gateway"}, "vantage", "gateway", "", ""))
+      )
+      > on (cluster, namespace, model_name, vantage, phase) group_left ()
+      model:ttft_phase_limit_seconds:max
     for: 15m
     labels:
       severity: warning
     annotations:
       summary: A phase of TTFT is over its own budget on average.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.phase }} takes {{ $value | humanizeDuration }} on average, which is over its budget.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.phase }} takes {{ $value | humanizeDuration }} on average, which is over its budget.'
       action: Follow the phase's row under TTFTBudgetBurn, or move budget between the phases.
       runbook: alerts/runbooks.md#ttftphaseoverbudget
   - alert: TTFTCacheHitRatioFalling
@@ -92,7 +126,7 @@ groups:
       severity: warning
     annotations:
       summary: The prefix cache's hit ratio is under half its usual.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
       action: Look for a change that put a time, an id or a user's name at the start of the prompt, and for routing that no longer follows prefixes.
       runbook: alerts/runbooks.md#ttftcachehitratiofalling
   - alert: TTFTKVCachePressure
@@ -107,27 +141,27 @@ groups:
       severity: warning
     annotations:
       summary: The KV cache is too small for the load.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: requests are being preempted, or are waiting while the KV cache is full.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: requests are being preempted, or are waiting while the KV cache is full.'
       action: Add replicas or KV memory, or cap the context and output lengths.
       runbook: alerts/runbooks.md#ttftkvcachepressure
+  # Three times a few milliseconds hurts nobody, so it takes a quarter of the budget.
   - alert: TTFTReplicaSlow
     expr: |-
-      rate(ttft_first_token_seconds_sum[5m]) / rate(ttft_first_token_seconds_count[5m])
-      > 3 * (sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_sum[5m])) - on (cluster, namespace, model_name, serving_role) group_right () rate(ttft_first_token_seconds_sum[5m])) / (sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_count[5m])) - on (cluster, namespace, model_name, serving_role) group_right () rate(ttft_first_token_seconds_count[5m]))
-      and rate(ttft_first_token_seconds_sum[5m]) / rate(ttft_first_token_seconds_count[5m]) > on (cluster, namespace, model_name, serving_role) group_left () min by (cluster, namespace, model_name, serving_role) (model:ttft_budget_seconds:max{vantage="engine"}) / 4
-      and 300 * rate(ttft_first_token_seconds_count[5m]) >= 10
-      and 300 * (sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_count[5m])) - on (cluster, namespace, model_name, serving_role) group_right () rate(ttft_first_token_seconds_count[5m])) >= 10
+      replica:ttft_first_token_seconds_sum:rate5m / replica:ttft_first_token_seconds_count:rate5m
+      > on (cluster, namespace, model_name, serving_role) group_left () min by (cluster, namespace, model_name, serving_role) (model:ttft_budget_seconds:max{vantage="engine"}) / 4
+      > 3 * replica:ttft_peers_first_token_seconds:mean5m
+      and 300 * replica:ttft_first_token_seconds_count:rate5m >= 10
     for: 15m
     labels:
       severity: warning
     annotations:
       summary: One replica is much slower to the first token than its peers.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} has a mean TTFT of {{ $value | humanizeDuration }}, over 3 times its peers''.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} has a mean TTFT of {{ $value | humanizeDuration }}, over 3 times its peers''.'
       action: If it gets more load than its peers, fix the routing. If not, check its GPU and node, and replace it.
       runbook: alerts/runbooks.md#ttftreplicaslow
   - alert: TTFTDecodeSlow
     expr: |-
-      model:ttft_inter_token_seconds:mean5m > max by (cluster, namespace, model_name, serving_role) (
+      model:ttft_per_token_seconds:mean5m > max by (cluster, namespace, model_name, serving_role) (
         0 * ttft_budget_requests_total
         + ignoring (target, model_name, serving_role, vantage) group_left ()
         ttft_budget_per_token_seconds
@@ -137,7 +171,7 @@ groups:
       severity: warning
     annotations:
       summary: Tokens after the first come more slowly than their budget allows.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: the mean time between tokens is {{ $value | humanizeDuration }}, which is over its budget.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: the mean time for each token is {{ $value | humanizeDuration }}, which is over its budget.'
       action: Add replicas, or lower the limit on running requests.
       runbook: alerts/runbooks.md#ttftdecodeslow
   - alert: TTFTRequestsFailing
@@ -160,7 +194,7 @@ groups:
       severity: warning
     annotations:
       summary: Requests end in errors, are rejected, or are given up by their clients.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of requests end as {{ $labels.outcome }}. TTFT does not count those that had no first token.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of requests end as {{ $labels.outcome }}.'
       action: For errors and rejections, read the engine's log. For aborts, compare the queue with the clients' timeout.
       runbook: alerts/runbooks.md#ttftrequestsfailing
   - alert: TTFTProbeFailing
@@ -174,7 +208,7 @@ groups:
       severity: warning
     annotations:
       summary: Most probes get no first token.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of the probe {{ $labels.target }}''s requests failed in 15 minutes{{ with $labels.location }}, from {{ . }}{{ end }}.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of the probe {{ or $labels.target "" | reReplaceAll `\pC+` " " }}''s requests failed in 15 minutes{{ with or $labels.probe_location $labels.location }}, from {{ . | reReplaceAll `\pC+` " " }}{{ end }}.'
       action: Run `ttft probe` by hand, with `--direct` to tell the gateway from the engine.
       runbook: alerts/runbooks.md#ttftprobefailing
 - name: ttft-platform-warnings
@@ -187,7 +221,7 @@ groups:
       severity: warning
     annotations:
       summary: An engine has been starting for over ten minutes.
-      description: '{{ $labels.target }} at {{ or $labels.pod $labels.instance }} has been starting for {{ $value | humanizeDuration }}.'
+      description: '{{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} has been starting for {{ $value | humanizeDuration }}.'
       action: Find the step that it is in. Cache the weights for a download, and keep the compile cache for a compilation.
       runbook: alerts/runbooks.md#ttftcoldstartslow
   - alert: TTFTEngineCrashLooping
@@ -197,7 +231,7 @@ groups:
       severity: warning
     annotations:
       summary: An engine keeps starting again.
-      description: '{{ $labels.target }} at {{ or $labels.pod $labels.instance }} has started {{ $value }} times in 30 minutes.'
+      description: '{{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} has started {{ $value }} times in 30 minutes.'
       action: Read the end of the previous log. The usual causes are too little GPU or host memory, a bad flag and a missing model.
       runbook: alerts/runbooks.md#ttftenginecrashlooping
   - alert: TTFTPodWaitingForGPU
@@ -214,14 +248,14 @@ groups:
           and on (cluster, namespace, workload) workload:ttft_engine:info
         )
         or
-        (group by (cluster, namespace, pod) ({__name__=~"kube_pod_(init_)?container_resource_requests", container=~"ttft.*"}))
+        (group by (cluster, namespace, pod) (kube_pod_container_resource_requests{container=~"ttft.*"} or kube_pod_init_container_resource_requests{container=~"ttft.*"}))
       )
     for: 10m
     labels:
       severity: warning
     annotations:
       summary: An engine's pod asks for a GPU and fits on no node.
-      description: '{{ $labels.pod }} asks for a GPU and has not been scheduled for 10 minutes.'
+      description: '{{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} asks for a GPU and has not been scheduled for 10 minutes.'
       action: 'Free or add a GPU node, and check the autoscaler and its quota. For a rollout, set `maxSurge: 0`.'
       runbook: alerts/runbooks.md#ttftpodwaitingforgpu
   - alert: TTFTGPUThrottled
@@ -234,7 +268,7 @@ groups:
       severity: warning
     annotations:
       summary: Throttling slows an engine's GPU for most of its busy time.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: a GPU of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is throttled for about {{ $value | printf "%.2g" | humanizePercentage }} of its busy time.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: a GPU of {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} is throttled for about {{ $value | printf "%.2g" | humanizePercentage }} of its busy time.'
       action: Move the replica to another node, then check this one's cooling and power limit.
       runbook: alerts/runbooks.md#ttftgputhrottled
   - alert: TTFTGPUErrors
@@ -247,7 +281,7 @@ groups:
       severity: warning
     annotations:
       summary: An engine's GPU has reported a hardware error.
-      description: '{{ $labels.gpu }} of {{ $labels.target }} at {{ or $labels.pod $labels.instance }} had {{ if eq $labels.problem "ecc" }}an uncorrected ECC error{{ else }}an XID error{{ end }} in the last hour.'
+      description: '{{ $labels.gpu }} of {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} had {{ if eq $labels.problem "ecc" }}an uncorrected ECC error{{ else }}an XID error{{ end }} in the last hour.'
       action: Drain the node, then have the GPU reset or replaced.
       runbook: alerts/runbooks.md#ttftgpuerrors
   - alert: TTFTSidecarBlind
@@ -257,7 +291,7 @@ groups:
       severity: warning
     annotations:
       summary: A sidecar cannot read its engine.
-      description: '{{ or $labels.model_name "An unnamed model" }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.target }} at {{ or $labels.pod $labels.instance }} is down or gives no usable metrics, so it is not judged.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} is down or gives no usable metrics, so it is not judged.'
       action: Read the cause on the sidecar's status page, then fix the engine or its address.
       runbook: alerts/runbooks.md#ttftsidecarblind
   - alert: TTFTSourceDown
@@ -277,7 +311,7 @@ groups:
       severity: warning
     annotations:
       summary: One of a sidecar's optional sources has stopped.
-      description: The sidecar at {{ or $labels.pod $labels.instance }} cannot read {{ or $labels.gpu $labels.source }}.
+      description: The sidecar at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} cannot read {{ or $labels.gpu $labels.source }}.
       action: Fix the path or the permission that the log names. If NVML works on the host, recreate the pod.
       runbook: alerts/runbooks.md#ttftsourcedown
   - alert: TTFTSidecarMisconfigured
@@ -287,7 +321,7 @@ groups:
       severity: warning
     annotations:
       summary: A sidecar has refused its config file.
-      description: The sidecar at {{ or $labels.pod $labels.instance }} runs on its last good config or on the defaults.
+      description: The sidecar at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} runs on its last good config or on the defaults.
       action: Fix the file; the sidecar reads it again.
       runbook: alerts/runbooks.md#ttftsidecarmisconfigured
   - alert: TTFTSidecarDown
@@ -299,7 +333,7 @@ groups:
       severity: warning
     annotations:
       summary: A sidecar cannot be scraped.
-      description: The sidecar at {{ or $labels.pod $labels.instance }} does not answer, or not always, so its engine can fail without an alert.
+      description: The sidecar at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} does not answer, or not always, so its engine can fail without an alert.
       action: Check that the engine is serving, then read the sidecar's log and last state.
       runbook: alerts/runbooks.md#ttftsidecardown
   - alert: TTFTMetricsAbsent

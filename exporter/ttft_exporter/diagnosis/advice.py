@@ -95,6 +95,10 @@ _CAUSE_ADVICE = {
     ),
 }
 NO_SINGLE_CAUSE = "The evidence does not single out a cause."
+ONE_REPLICA = (
+    "Send the slow replica's traffic to the others if they have room, then look at its GPU, its "
+    "log and the prompts that it gets."
+)
 QUEUE_WITH_TRANSFER = (
     "On this decode pool, queue includes the wait for KV from the prefill pool, and the engine "
     "does not tell the two apart. Look at the prefill pool and the link before adding replicas."

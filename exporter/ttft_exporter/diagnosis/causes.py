@@ -1,7 +1,7 @@
 """From the guilty phase to its cause, where the evidence singles one out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ttft_exporter.accounting.tally import Split, Tally, Total
 from ttft_exporter.accounting.workload import Work
@@ -52,12 +52,23 @@ def diagnose(
     phase: Phase, tally: Tally, slow: Split | None, gauges: Gauges, incident: Incident
 ) -> Diagnosis:
     """`slow` is the finished requests that the blame rests on, if it rests on any."""
+    found = _of_pool(phase, tally, slow, gauges, incident)
+    if incident.peers is None:
+        return found
+    names = incident.peers.slow_names
+    remedy = found.advice if found.cause else advice.ONE_REPLICA
+    return replace(found, advice=remedy, replicas=names)
+
+
+def _of_pool(
+    phase: Phase, tally: Tally, slow: Split | None, gauges: Gauges, incident: Incident
+) -> Diagnosis:
     if phase not in _IN_THE_ENGINE:
         evidence = _deferrals(tally) if phase is Phase.KV_TRANSFER else []
         return Diagnosis(_OF_PHASE.get(phase), advice.PHASE_ADVICE[phase], evidence)
     if phase is Phase.QUEUE and mostly_deferred(tally, gauges):
         if gauges.role is Role.DECODE and Phase.KV_TRANSFER not in tally.split.phases:
-            return diagnose(Phase.KV_TRANSFER, tally, slow, gauges, incident)
+            return _of_pool(Phase.KV_TRANSFER, tally, slow, gauges, incident)
         return Diagnosis(None, advice.QUEUE_NOT_FOR_CAPACITY, _deferrals(tally))
     case = _Case(tally, slow, gauges, incident, find_changes(incident))
     pressure = Pressure.of(tally, slow)

@@ -10,8 +10,12 @@ from ttft_exporter.model.sums import Table
 
 # A stretch with fewer of the window's breaches than this is one incident of several.
 MOST_BREACHES = 0.6
-# A baseline's share of breaches, or a calm peer's TTFT, is at most this fraction of the bad one's.
+# A baseline's share of breaches is at most this fraction of the bad one's.
 MUCH_BETTER = 1 / 3
+# Replicas are to blame only if their peers' share is at most this fraction of theirs.
+WELL_BESIDE = 0.2
+MIN_BLAMED_BREACHES = 8
+_MEAN_TTFT = (Work.TTFT_SECONDS, Work.REQUESTS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +92,7 @@ def find_incident(
     return Incident(
         during,
         before if before and _is_baseline(before.whole, during.whole) else None,
-        _peers(during, budget_ttft),
+        _peers(during),
         is_part_of_window=last - first < len(window),
     )
 
@@ -118,20 +122,22 @@ def _is_baseline(before: Workload, during: Workload) -> bool:
     return before.get(Work.REQUESTS, 0) >= MIN_REQUESTS and then <= MUCH_BETTER * now
 
 
-def _peers(during: Stretch, budget_ttft: float) -> Peers | None:
+def _peers(during: Stretch) -> Peers | None:
+    """Only ratios are compared, so healthy time in the stretch does not change the answer."""
     longest = max((work[Work.SECONDS] for work in during.replicas.values()), default=0)
-    means = {
-        name: work.ratio(Work.TTFT_SECONDS, Work.REQUESTS) or 0
-        for name, work in during.replicas.items()
-        if work[Work.SECONDS] >= longest / 2
-    }
-    slow = sorted((n for n in means if means[n] > budget_ttft / 2), key=lambda n: -means[n])
-    calm = [name for name in means if name not in slow]
-    if not slow or not calm:
+    replicas = {n: work for n, work in during.replicas.items() if work[Work.SECONDS] >= longest / 2}
+    pool = Workload.sum(replicas.values())
+    # A replica's own breaches are unknown when a sidecar is judged again by another budget.
+    of, to = (Work.BREACHES, Work.JUDGED) if pool.get(Work.JUDGED) else _MEAN_TTFT
+
+    def badness(work: Workload) -> float:
+        return work.ratio(of, to) or 0
+
+    slow = [name for name, work in replicas.items() if badness(work) >= badness(pool) > 0]
+    calm = [name for name in replicas if name not in slow]
+    of_slow, of_calm = (Workload.sum(replicas[n] for n in names) for names in (slow, calm))
+    if not calm or of_slow.get(of, 0) < MIN_BLAMED_BREACHES:
         return None
-    of_slow, of_calm = (Workload.sum(during.replicas[n] for n in names) for names in (slow, calm))
-    slow_mean = of_slow.per_request(Work.TTFT_SECONDS)
-    calm_mean = of_calm.ratio(Work.TTFT_SECONDS, Work.REQUESTS) or 0
-    if slow_mean is None or calm_mean > MUCH_BETTER * slow_mean:
+    if badness(of_calm) > WELL_BESIDE * badness(of_slow):
         return None
-    return Peers(slow, of_slow, of_calm, len(calm))
+    return Peers(sorted(slow, key=lambda n: -badness(replicas[n])), of_slow, of_calm, len(calm))

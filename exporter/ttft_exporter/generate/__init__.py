@@ -1,6 +1,7 @@
 """Dashboards and rules. They hold no threshold: budgets are read from the sidecar's metrics."""
 
 import json
+import textwrap
 
 import yaml
 
@@ -24,28 +25,48 @@ def generated_files(monitoring: Monitoring) -> dict[str, str]:
             f"dashboards/{uid}.json": json.dumps(dashboard, indent=2, sort_keys=True) + "\n"
             for uid, dashboard in dashboards(monitoring).items()
         },
-        **{f"alerts/{stem}.rules.yml": _yaml({"groups": groups}) for stem, groups in rules.items()},
-        "alerts/prometheusrule.yaml": _yaml(_for_operator(rules)),
+        **{f"alerts/{stem}.rules.yml": _with_comments(groups) for stem, groups in rules.items()},
+        "alerts/prometheusrule.yaml": _for_operator(rules),
         "alerts/alertmanager.yml": _yaml(alertmanager.routing(grouping)),
         f"alerts/{alertmanager.TEMPLATE_FILE}": "{{/* " + NOTICE + " */}}\n" + template,
         RUNBOOKS: f"<!-- {NOTICE} -->\n{runbooks()}",
     }
 
 
-def _for_operator(rules: dict[str, list[Group]]) -> dict[str, object]:
-    return {
+def _for_operator(rules: dict[str, list[Group]]) -> str:
+    head = {
         "apiVersion": "monitoring.coreos.com/v1",
         "kind": "PrometheusRule",
         "metadata": {
             "name": "ttft-exporter",
             "labels": {"app.kubernetes.io/name": "ttft-exporter"},
         },
-        "spec": {"groups": [group for groups in rules.values() for group in groups]},
     }
+    groups = _groups([group for groups in rules.values() for group in groups])
+    return f"{_yaml(head)}spec:\n{textwrap.indent(groups, '  ')}"
+
+
+def _with_comments(groups: list[Group]) -> str:
+    return f"# {NOTICE}\n{_groups(groups)}"
+
+
+def _groups(groups: list[Group]) -> str:
+    """A rule at a time, since PyYAML writes no comments."""
+    text = "groups:\n"
+    for group in groups:
+        text += _dump([{key: group[key] for key in group if key != "rules"}]) + "  rules:\n"
+        for rule in group["rules"]:
+            comment = "".join(f"# {line}\n" for line in textwrap.wrap(rule.comment, 96))
+            text += textwrap.indent(comment + _dump([dict(rule)]), "  ")
+    return text
 
 
 def _yaml(content: object) -> str:
-    return f"# {NOTICE}\n" + yaml.dump(content, Dumper=_BlockDumper, sort_keys=False, width=1000)
+    return f"# {NOTICE}\n{_dump(content)}"
+
+
+def _dump(content: object) -> str:
+    return yaml.dump(content, Dumper=_BlockDumper, sort_keys=False, width=1000)
 
 
 class _BlockDumper(yaml.SafeDumper):

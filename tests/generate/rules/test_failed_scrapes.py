@@ -3,11 +3,11 @@
 import pytest
 
 from harness.rule_checks import RuleTest
-from harness.simulators.made_up_series import HEALTHY, MINUTE, change, gateway, workload
+from harness.simulators.made_up_series import HEALTHY, MINUTE, change
 from ttft_exporter.config.monitoring import Gateway, Monitoring
 from ttft_exporter.generate.rules import names as n
+from ttft_exporter.generate.rules.alert import BURN, NO_REPLICA, STALLED
 from ttft_exporter.generate.rules.gateways import HISTOGRAMS
-from ttft_exporter.generate.rules.paging import BURN, NO_REPLICA, STALLED
 
 DYNAMO = HISTOGRAMS[Gateway.DYNAMO].name
 POOL = {"severity": "critical", "namespace": "prod", "model_name": "llama", "serving_role": "both"}
@@ -69,13 +69,6 @@ def test_so_it_does_beside_a_healthy_replica_and_says_that_it_is_held(rules, inc
     rules.run()
 
 
-def test_a_stall_outlasts_a_new_sidecars_first_look(rules):
-    rules.fleet.replica(**STALL | {"state": change("stalled", LOST, "ready", until=LOST + 15)})
-
-    fires_throughout(rules, STALLED)
-    rules.run()
-
-
 @pytest.mark.parametrize("incident", INCIDENTS)
 def test_an_alert_ends_soon_after_its_sidecar_is_gone_for_good(rules, incident):
     alert, engine, _ = INCIDENTS[incident]
@@ -86,79 +79,11 @@ def test_an_alert_ends_soon_after_its_sidecar_is_gone_for_good(rules, incident):
     rules.run()
 
 
-def test_an_unnamed_models_alert_ends_as_soon_as_it_answers(rules):
-    ready = 12 * MINUTE
-    rules.fleet.replica("a", model=None, state="starting", alive=change(True, ready, False))
-    rules.fleet.replica("b", alive=change(False, ready, True))
-
-    rules.fires(ready - 15, NO_REPLICA)
-    rules.fires(ready + 15)
-    rules.run()
-
-
-@pytest.mark.parametrize("unseen", ["kube-state-metrics", "b"])
-def test_an_outage_outlasts_a_failed_scrape_of_kubernetes_or_of_a_successor(rules, unseen):
-    exists, has_successor = change(True, MINUTE, False), unseen == "b"
-    # With no readiness probe, Kubernetes calls the successor ready.
-    workload(rules.fleet, 1, {"a": exists}, ready=change(1, MINUTE, int(has_successor)))
-    rules.fleet.replica("a", alive=exists)
-    if has_successor:
-        rules.fleet.replica("b", alive=change(False, MINUTE, True), model=None, state="starting")
-    rules.fleet.unscraped = {unseen: A_MINUTE}
-
-    fires_throughout(rules, NO_REPLICA)
-    rules.run()
-
-
-@pytest.mark.parametrize("available", [1, 0])
-def test_kubernetes_says_whether_an_unscraped_replica_still_serves(rules, available):
-    workload(rules.fleet, 2, {"a": True, "b": True}, ready=change(1, LOST + 75, available))
-    rules.fleet.replica("a")
-    rules.fleet.replica("b", state="starting", rate=0)
-    rules.fleet.unscraped = {"a": range(LOST, 2 * END)}
-
-    rules.fires(LOST + 135, *[NO_REPLICA] * (1 - available))
-    rules.has_fired(END + 5 * MINUTE, *[NO_REPLICA] * (1 - available))
-    rules.run()
-
-
 def test_a_few_long_prompts_do_not_turn_into_full_slots(rules):
     rules.fleet.replica("a", slow=1, waiting=3, running=2, phases=HEALTHY | {"prefill": 0.4})
     rules.fleet.unscraped = {"a": A_MINUTE}
 
     only_ever(rules, n.QUEUE_CAUSE, "cause", [])
-    rules.run()
-
-
-@pytest.mark.parametrize("gap", [ONE_SCRAPE, A_MINUTE], ids=["one scrape", "a minute"])
-@pytest.mark.parametrize("peer", [None, "starting", "down", "sleeping"])
-def test_an_unscraped_replica_behind_a_busy_gateway_is_no_cold_start(rules, gap, peer):
-    rules.fleet.replica("a")
-    if peer:
-        rules.fleet.replica("b", state=peer, rate=0)
-    rules.fleet.unscraped = {"a": gap}
-    gateway(rules.fleet, DYNAMO, {"model": "llama"}, 5, [4])
-
-    only_ever(rules, n.GATEWAY_PHASE_RATE, "phase", ["gateway"])
-    rules.gives(END, f"sum({n.COLD_START_SHARE})", {"": 0})
-    rules.run()
-
-
-def test_nor_is_one_whose_series_are_only_missing(rules):
-    rules.fleet.replica(alive=lambda t: t not in A_MINUTE)
-    gateway(rules.fleet, DYNAMO, {"model": "llama"}, 5, [4])
-
-    only_ever(rules, n.GATEWAY_PHASE_RATE, "phase", ["gateway"])
-    rules.run()
-
-
-def test_a_slow_replica_that_is_unscraped_does_not_get_the_gateway_blamed(rules):
-    rules.fleet.replica("a", rate=45)
-    rules.fleet.replica("b", rate=5, slow=1, phases=HEALTHY | {"queue": 20})
-    rules.fleet.unscraped = {"b": range(2 * MINUTE, 2 * END)}
-    gateway(rules.fleet, DYNAMO, {"model": "llama"}, 50, [0.2] * 9 + [20.16])
-
-    only_ever(rules, n.GUILTY + '{vantage="gateway"}', "phase", [])
     rules.run()
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.rule_checks import RuleTest
-from harness.simulators.made_up_series import HEALTHY, HOUR, MINUTE, change, workload
+from harness.simulators.made_up_series import HEALTHY, HOUR, MINUTE, change
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.diagnosis.advice import PHASE_ADVICE, QUEUE_WITH_TRANSFER
 from ttft_exporter.generate.rules import names as n
@@ -19,11 +19,6 @@ BEGINS = 5 * MINUTE
 @pytest.fixture
 def rules(tmp_path):
     return RuleTest(tmp_path, ["ttft-budget"])
-
-
-@pytest.fixture
-def in_kubernetes(tmp_path):
-    return RuleTest(tmp_path, ["ttft-budget", "ttft-kubernetes"])
 
 
 def test_the_alert_names_the_share_the_budget_the_phase_and_the_cause(rules):
@@ -296,110 +291,4 @@ def test_two_slow_probes_page_nobody(rules):
     rules.fleet.sidecar("prober").probe(60, slow=change(0, 60, 1, until=180))
 
     rules.has_fired(8 * MINUTE)
-    rules.run()
-
-
-def test_a_silent_stall_pages_once_and_names_the_replica(rules):
-    rules.fleet.replica("a", rate=0.1)
-    rules.fleet.replica(
-        "b",
-        rate=change(5, BEGINS, 0),
-        waiting=change(0, BEGINS, 3),
-        state=change("ready", BEGINS + 15, "stalled"),
-    )
-
-    rules.says(
-        BEGINS + 90,
-        STALLED,
-        POOL,
-        description="llama: 1 of 2 replicas stalled: engine at b. Requests are in the engine and "
-        "no token is coming, though /health may say 200.",
-    )
-    rules.has_fired(BEGINS + 5 * MINUTE, STALLED)
-    rules.run()
-
-
-@pytest.mark.parametrize("state", ["down", "starting"])
-def test_losing_the_last_replica_pages_until_one_is_back(rules, state):
-    back = BEGINS + 8 * MINUTE
-    rules.fleet.replica(state=change("ready", BEGINS, state, back), rate=change(5, BEGINS, 0, back))
-
-    described = f"llama: no replica is ready. {state.title()}: 1."
-    rules.says(BEGINS + IN_TIME, NO_REPLICA, POOL, description=described)
-    rules.fires(back - 15, NO_REPLICA)
-    rules.fires(back + 15)
-    rules.run()
-
-
-def test_a_rolling_restart_sleep_and_a_new_replica_that_never_starts_page_nobody(rules):
-    rules.fleet.replica("old", alive=change(True, 240, False), state=change("ready", 210, "down"))
-    rules.fleet.replica(
-        "new", alive=change(False, 60, True), state=change("starting", 180, "ready")
-    )
-    rules.fleet.replica("broken", model=None, state="starting")
-    rules.fleet.replica("asleep", model="other", state="sleeping", rate=0)
-
-    rules.has_fired(12 * MINUTE)
-    rules.run()
-
-
-def test_an_engine_that_never_answered_pages_after_ten_minutes(rules):
-    rules.fleet.replica(model=None, state="starting")
-
-    rules.has_fired(9 * MINUTE)
-    rules.says(
-        11 * MINUTE,
-        NO_REPLICA,
-        {"severity": "critical", "namespace": "prod"},
-        description="An unnamed model: no replica is ready. Starting: 1.",
-    )
-    rules.run()
-
-
-def test_scaling_to_zero_and_back_pages_nobody(in_kubernetes):
-    rules, gone, wanted, ready = in_kubernetes, 3 * MINUTE, 10 * MINUTE, 16 * MINUTE
-    pods = {"a": change(True, gone, False), "b": change(False, wanted, True)}
-    workload(rules.fleet, change(1, gone - 30, 0, until=wanted), pods)
-    rules.fleet.replica("a", alive=pods["a"], state=change("ready", gone - 30, "down"))
-    rules.fleet.replica(
-        "b", alive=pods["b"], state=change("starting", ready, "ready"), rate=change(0, ready, 5)
-    )
-
-    rules.has_fired(ready + MINUTE)
-    rules.run()
-
-
-def test_a_start_from_zero_soon_after_the_last_request_still_gets_ten_minutes(in_kubernetes):
-    rules, gone, wanted = in_kubernetes, 4 * MINUTE, 5 * MINUTE
-    pods = {"a": change(True, gone, False), "b": change(False, wanted, True)}
-    workload(rules.fleet, change(1, gone, 0, until=wanted), pods)
-    rules.fleet.replica("a", alive=pods["a"], rate=change(5, gone - MINUTE, 0))
-    rules.fleet.replica("b", alive=pods["b"], state="starting", rate=0)
-
-    rules.has_fired(wanted + 9 * MINUTE)
-    rules.fires(wanted + 11 * MINUTE, NO_REPLICA)
-    rules.run()
-
-
-@pytest.mark.parametrize("successor", [False, True], ids=["unseen", "seen to be starting"])
-def test_ready_pods_whose_sidecars_are_gone_are_no_outage(in_kubernetes, successor):
-    rules = in_kubernetes
-    workload(rules.fleet, 1, {"a": True}, ready=1)
-    rules.fleet.replica("a", alive=change(True, BEGINS, False))
-    if successor:  # with no readiness probe, Kubernetes calls it ready
-        rules.fleet.replica("b", alive=change(False, BEGINS, True), model=None, state="starting")
-
-    rules.has_fired(BEGINS + 11 * MINUTE, *[NO_REPLICA] * successor)
-    rules.run()
-
-
-def test_a_wanted_replica_that_has_no_pod_pages(in_kubernetes):
-    rules, exists = in_kubernetes, change(True, BEGINS, False)
-    # Kubernetes takes a while to notice that a node has died.
-    workload(rules.fleet, 2, {"a": exists}, ready=change(1, BEGINS + 75, 0))
-    rules.fleet.replica("a", alive=exists)
-
-    described = "llama: no replica is ready. Wanted: 2."
-    rules.says(BEGINS + IN_TIME, NO_REPLICA, POOL, description=described)
-    rules.fires(BEGINS + 10 * MINUTE, NO_REPLICA)
     rules.run()

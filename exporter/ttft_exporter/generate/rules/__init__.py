@@ -1,41 +1,57 @@
 """Recording and alerting rules. They hold no budget: that is read from the sidecar's metrics."""
 
 from ttft_exporter.config.monitoring import Monitoring
-from ttft_exporter.generate.rules import backlog, budget, gateways, guilt, kubernetes, overview
-from ttft_exporter.generate.rules.alert import CRITICAL, WARNING
-from ttft_exporter.generate.rules.paging import paging_alerts
-from ttft_exporter.generate.rules.platform_warnings import platform_warnings
-from ttft_exporter.generate.rules.promql import (
-    CAUSE_SECONDS,
-    COUNT_SECONDS,
-    FAST_SECONDS,
-    SLOW_SECONDS,
-    Group,
-    Grouping,
-    group,
+from ttft_exporter.generate.rules import (
+    backlog,
+    budget,
+    gateways,
+    kubernetes,
+    outages,
+    overview,
+    paging,
+    verdicts,
 )
-from ttft_exporter.generate.rules.service_warnings import service_warnings
+from ttft_exporter.generate.rules.alert import CRITICAL, WARNING
+from ttft_exporter.generate.rules.platform_warnings import platform_warnings
+from ttft_exporter.generate.rules.promql import COUNT_SECONDS, SLOW_SECONDS, Group, Grouping, group
+from ttft_exporter.generate.rules.service_warnings import (
+    phase_limits,
+    replica_means,
+    service_warnings,
+)
 
 
 def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
-    """The groups of each file, by its stem."""
-    s = Grouping(monitoring)
+    """The groups of each file, by its stem. Mimir takes at most 20 rules in a group."""
+    s, fast = Grouping(monitoring), monitoring.interval
     # A group runs in order, so that an alert rests on this evaluation's figures, not the last's.
-    paging = [
-        *backlog.replicas(s),
+    to_a_page = [
         *backlog.queue(s),
-        *budget.rates(s),
-        *budget.burn(),
-        *guilt.overrun(s),
-        *guilt.guilty_phase(s),
-        *(alert.rule(s, CRITICAL) for alert in paging_alerts(s)),
+        *paging.shares_now(s),
+        *paging.reasons(s),
+        paging.burn(s).rule(s, CRITICAL),
     ]
-    warnings = {"service-warnings": service_warnings(s), "platform-warnings": platform_warnings(s)}
+    to_a_verdict = [
+        *verdicts.replicas(s),
+        *verdicts.fleet_causes(s),
+        *verdicts.overrun(s),
+        *verdicts.verdict(s),
+    ]
+    warnings = {
+        "service-warnings": [
+            *phase_limits(s),
+            *replica_means(s),
+            *(alert.rule(s, WARNING) for alert in service_warnings(s)),
+        ],
+        "platform-warnings": [alert.rule(s, WARNING) for alert in platform_warnings(s)],
+    }
     files = {
         "ttft-budget": [
-            group("budget", FAST_SECONDS, paging),
-            # Evidence over five minutes, which only words an alert, need not be as fresh.
-            group("causes", CAUSE_SECONDS, guilt.split(s) + guilt.queue_cause(s)),
+            *outages.groups(s),
+            group("budget", fast, budget.limits(s) + budget.shares(s) + budget.bounds(s)),
+            group("verdicts", fast, to_a_verdict),
+            group("paging", fast, to_a_page),
+            group("split", SLOW_SECONDS, overview.split(s)),
         ],
         "ttft-overview": [
             group("counts", COUNT_SECONDS, budget.counts()),
@@ -43,15 +59,9 @@ def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
             group("overview", SLOW_SECONDS, overview.overview(s)),
             group("quantiles", SLOW_SECONDS, overview.quantiles(s)),
         ],
-        "ttft-warnings": [
-            group(name, SLOW_SECONDS, [alert.rule(s, WARNING) for alert in alerts])
-            for name, alerts in warnings.items()
-        ],
-        "ttft-kubernetes": [
-            group("kubernetes", SLOW_SECONDS, kubernetes.pod_starts(s) + kubernetes.workloads(s))
-        ],
+        "ttft-warnings": [group(name, SLOW_SECONDS, rules) for name, rules in warnings.items()],
+        "ttft-kubernetes": kubernetes.groups(s),
     }
     if monitoring.gateways:
-        rules = gateways.vantage(s) + gateways.phases(s)
-        files["ttft-gateways"] = [group("gateways", FAST_SECONDS, rules)]
+        files["ttft-gateways"] = gateways.groups(s)
     return files

@@ -6,19 +6,30 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 
-from ttft_exporter.generate.rules.promql import Grouping, Rule, block, by, on
+from ttft_exporter.generate.rules.promql import Grouping, Rule
 
 RUNBOOKS = "alerts/runbooks.md"
 CRITICAL, WARNING = "critical", "warning"
+BURN, STALLED, NO_REPLICA = "TTFTBudgetBurn", "TTFTEngineStalled", "TTFTNoReadyReplica"
 AS_PERCENT = 'printf "%.2g" | humanizePercentage'
 PERCENT = "{{ $value | " + AS_PERCENT + " }}"
 DURATION = "{{ $value | humanizeDuration }}"
+# Other people's text must not break a line or drive a terminal.
+PLAIN = r'reReplaceAll `\pC+` " "'
+
+
+def plain(*labels: str, otherwise: str = "") -> str:
+    """The first of these labels that the alert has."""
+    choices = " ".join(f"$labels.{label}" for label in labels)
+    return f'{{{{ or {choices} "{otherwise}" | {PLAIN} }}}}'
+
+
 MODEL = (
-    '{{ or $labels.model_name "An unnamed model" }}'
-    '{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}'
+    plain("model_name", otherwise="An unnamed model")
+    + '{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}'
 )
-SIDECAR = "{{ or $labels.pod $labels.instance }}"
-REPLICA = "{{ $labels.target }} at " + SIDECAR
+SIDECAR = plain("pod", "instance")
+REPLICA = f"{plain('target')} at {SIDECAR}"
 _VARIABLES = {"model_name": "model", "serving_role": "role"}
 
 
@@ -31,6 +42,7 @@ class Alert:
     description: str
     dashboard: str = "ttft-budget"
     more: Mapping[str, str] = field(default_factory=dict)
+    comment: str = ""
 
     def rule(self, s: Grouping, severity: str) -> Rule:
         annotations = {"summary": self.summary, "description": self.description, **self.more}
@@ -41,13 +53,9 @@ class Alert:
             annotations["runbook_url"] = f"{s.monitoring.runbook_url}#{anchor}"
         if s.monitoring.grafana_url:
             annotations["dashboard_url"] = self._dashboard_url(s)
-        return {
-            "alert": self.name,
-            "expr": _wavering(self.query) if "query (" in self.description else self.query,
-            "for": self.lasting,
-            "labels": {"severity": severity},
-            "annotations": annotations,
-        }
+        fields: dict[str, object] = {"alert": self.name, "expr": self.query, "for": self.lasting}
+        fields |= {"labels": {"severity": severity}, "annotations": annotations}
+        return Rule(fields, self.comment)
 
     def _dashboard_url(self, s: Grouping) -> str:
         labels = (*s.judged, *(("instance", "target") if self.dashboard == "ttft-replica" else ()))
@@ -58,23 +66,9 @@ class Alert:
         return f"{s.monitoring.grafana_url}/d/{self.dashboard}?from=now-1h{variables}"
 
 
-def _wavering(query: str) -> str:
-    """vmalert 1.79 looks a message's facts up again only when the alert's value changes."""
-    return f"{block(query)} + time() % 1000 / 1e12"
-
-
 def firing(name: str, *matchers: str) -> str:
     """For an alert that stays on while it is fading: vmalert has no `keep_firing_for`."""
     return "ALERTS{" + ", ".join((f'alertname="{name}"', 'alertstate="firing"', *matchers)) + "}"
-
-
-def held(name: str, recent: str, labels: tuple[str, ...]) -> str:
-    """-1 while it fires on `recent` alone. Or a failed scrape would resolve it, to page again."""
-    return f"-group {by(*labels)} {block(recent)}\nand {on(*labels)} {firing(name)}"
-
-
-def unless_held(text: str, instead: str = "") -> str:
-    return f"{{{{- if lt $value -0.5 }}}}{instead}{{{{ else }}}}{text}{{{{ end }}}}"
 
 
 def matchers(variable: str, labels: Iterable[str]) -> str:

@@ -6,8 +6,7 @@ The chart makes its AlertmanagerConfigs of the two files that are written from h
 from collections.abc import Sequence
 from typing import Any
 
-from ttft_exporter.generate.rules.alert import CRITICAL
-from ttft_exporter.generate.rules.paging import BURN, NO_REPLICA, STALLED
+from ttft_exporter.generate.rules.alert import BURN, CRITICAL, NO_REPLICA, STALLED
 from ttft_exporter.generate.rules.promql import Grouping
 
 TEMPLATE_FILE = "ttft.tmpl"

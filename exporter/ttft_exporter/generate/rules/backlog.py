@@ -1,54 +1,88 @@
-"""Replicas by state, and the queue: what moves before any histogram does."""
+"""The queue. Requests that are still waiting are in no histogram, so they are counted here."""
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
-    UNSEEN_FOR,
     Grouping,
     Rule,
     block,
     by,
     labelled,
     last_minute,
-    lately,
+    on,
+    over_time,
     record,
 )
 
-_MODEL = "model_name, serving_role, engine, state"
-
-
-def replicas(s: Grouping) -> list[Rule]:
-    # An engine that has never answered, and was given no `model`, is no model's. Any one of its
-    # states' series stands in for its info, as 1: they are too many to read them all twice.
-    any_state = s.raw(c.STATE, 'state="ready"')
-    engines = f"({s.raw(c.ENGINE_INFO)} or ignoring ({_MODEL}) {any_state} ^ 0)"
-    was_ready = (
-        lately(x, UNSEEN_FOR) for x in (f'{n.REPLICA_STATE}{{state="ready"}}', n.UNSCRAPED)
-    )
-    return [
-        record(
-            n.REPLICA_STATE,
-            f"{engines}\n* ignoring ({_MODEL}) group_left (state)\n({s.raw(c.STATE)} == 1)",
-        ),
-        record(n.REPLICAS, f"count {by(*s.pool, 'state')} ({n.REPLICA_STATE})"),
-        record(
-            n.UNSCRAPED, f"({' or '.join(was_ready)})\nand on (job, instance) {s.raw('up')} == 0"
-        ),
-    ]
+MIN_BACKLOG = 2
+_UNSTALLED = f'unless ignoring (engine, state, sign) {n.REPLICA_STATE}{{state="stalled"}}'
 
 
 def queue(s: Grouping) -> list[Rule]:
-    """Waiting for another pool's KV is no backlog of this one, and a stall has its own alert."""
-    unstalled = f'unless ignoring (engine, state, sign) {n.REPLICA_STATE}{{state="stalled"}}'
     waiting, deferred = s.raw(c.WAITING), s.raw(c.DEFERRED)
-    backlog = f"(clamp_min({waiting} - {deferred}, 0) or 1 * {waiting})\n{unstalled}"
+    backlog = f"(clamp_min({waiting} - {deferred}, 0) or 1 * {waiting})\n{_UNSTALLED}"
     waited, for_kv = (block(last_minute(s.raw(m))) for m in (c.WAITING_SECONDS, c.DEFERRED_SECONDS))
-    parts = f"({waited} or {labelled(f'-{for_kv}', sign='minus')})\n{unstalled}"
+    parts = f"({waited} or {labelled(f'-{for_kv}', sign='minus')})\n{_UNSTALLED}"
     own_wait = f"clamp_min(sum {by(*s.pool)} {block(parts)}, 0)"
     return [
         record(n.FIRST_TOKEN_RATE, s.recent_rate(f"{c.FIRST_TOKEN}_count", s.pool)),
-        record(n.REPLICA_BACKLOG, backlog),
-        record(n.BACKLOG, f"sum {by(*s.pool)} ({n.REPLICA_BACKLOG})"),
-        # Little's law. With no first token in the minute, the wait is at least what one would give.
-        record(n.QUEUE_WAIT, f"{own_wait}\n/ clamp_min({n.FIRST_TOKEN_RATE}, 1 / 60)"),
+        record(n.FIRST_TOKENS_NOW, s.rate_now(f"{c.FIRST_TOKEN}_count", s.pool)),
+        record(
+            n.BACKLOG,
+            f"sum {by(*s.pool)} {block(backlog)}",
+            "Requests that wait for this pool. Those that wait for another pool's KV are left "
+            "out, and so is a stalled replica, which has its own alert.",
+        ),
+        record(
+            n.QUEUE_WAIT,
+            f"{own_wait}\n/ clamp_min({n.FIRST_TOKEN_RATE}, 1 / 60)",
+            "Time spent in that queue for each first token (Little's law). A minute with no first "
+            "token counts as one.",
+        ),
+        record(n.BACKLOG_GROWTH, f"clamp_min({n.BACKLOG} - {n.BACKLOG} offset 30s, 0) / 30"),
+        *_unserved(s),
+        _long_queue(s),
     ]
+
+
+def _unserved(s: Grouping) -> list[Rule]:
+    timed = f"sum {by(*s.pool)} (rate({s.raw(f'{c.FIRST_TOKEN}_sum')}[2m]))"
+    counts_them = s.raw(c.REQUESTS, 'outcome="abandoned"')
+    return [
+        record(
+            n.UNSERVED,
+            f"{n.BACKLOG_GROWTH} / ({n.BACKLOG_GROWTH} + ({n.FIRST_TOKENS_NOW} > 0))\n"
+            f"or {n.FIRST_TOKENS_NOW} == bool 0",
+            "The share of new requests that add to the queue rather than get a token; all of them "
+            "when none gets one. A few that wait long, at low priority, stay a small share.",
+            fate="waiting",
+        ),
+        record(
+            n.UNSERVED,
+            f"1 - {timed} / ({n.BACKLOG} > 0) > 0.5\n"
+            f"unless {n.BACKLOG} > 1.25 * {n.BACKLOG} offset 30s\n"
+            f"unless {on(*s.pool)} {counts_them}",
+            "Only for older sidecars, which do not count clients that give up: most of the time "
+            "spent in a steady queue is in nobody's TTFT.",
+            fate="gone",
+        ),
+    ]
+
+
+def _long_queue(s: Grouping) -> Rule:
+    budget = f'{n.BUDGET}{{vantage="engine"}}'
+    in_use = (
+        f"{over_time(n.JUDGED_RATE, '1h')} > 0\n"
+        f"or {budget} == {on(*s.pool)} group_left () max {by(*s.pool)} ({budget})"
+    )
+    query = (
+        f"max {by(*s.pool)} ({n.UNSERVED})\n* {on(*s.pool)} group_right ()\n"
+        f"({budget} < bool {on(*s.pool)} group_left () {n.QUEUE_WAIT} > 0)\n"
+        f"and {on(*s.pool)} {n.BACKLOG} >= {MIN_BACKLOG}\nand {block(in_use)}"
+    )
+    return record(
+        n.LONG_QUEUE,
+        query,
+        "That share, for each budget that the wait alone exceeds. A budget that no request has "
+        "used for an hour is left out, unless it is the model's loosest.",
+    )

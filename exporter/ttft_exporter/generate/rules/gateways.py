@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Gateway
+from ttft_exporter.diagnosis.pressure import MOSTLY
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
     UNSEEN_FOR,
+    Group,
     Grouping,
     Rule,
     block,
     by,
     either,
+    group,
     labelled,
     last_minute,
     lately,
@@ -62,6 +65,19 @@ HISTOGRAMS = {
 _VANTAGE = {"serving_role": "both", "vantage": "gateway"}
 
 
+def groups(s: Grouping) -> list[Group]:
+    return [group("gateways", s.monitoring.interval, vantage(s) + phases(s) + verdict(s))]
+
+
+def verdict(s: Grouping) -> list[Rule]:
+    """A gateway has no tail of its own, so only a phase that is most of the mean is named."""
+    mostly = f"{n.GATEWAY_PHASE_MEAN} >= ignoring (phase) group_left () {MOSTLY} * {n.GATEWAY_MEAN}"
+    slow = f'{n.RECENT_BREACHES}{{vantage="gateway"}} > 0'
+    joined = f"({slow})\n* {on(*s.model)} group_left (phase)\n({mostly})"
+    named = f"group {by(*s.judged, 'phase')} {block(joined)}"
+    return [record(n.PLAIN_VERDICT, named, basis="mean")]
+
+
 def vantage(s: Grouping) -> list[Rule]:
     """Adds `vantage="gateway"` to the series that burn and the error budget are built on."""
     model = on(*s.model)
@@ -95,6 +111,8 @@ def vantage(s: Grouping) -> list[Rule]:
             **_VANTAGE,
         ),
         record(n.BREACH_RATE, n.CERTAIN_RATE + of_vantage, **_VANTAGE),
+        record(n.JUDGED_NOW, n.JUDGED_RATE + of_vantage, **_VANTAGE),
+        record(n.BREACH_NOW, n.BREACH_RATE + of_vantage, **_VANTAGE),
     ]
 
 

@@ -3,11 +3,14 @@
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
+    SLOW_SECONDS,
+    Group,
     Grouping,
     Rule,
     block,
     by,
     either,
+    group,
     labelled,
     on,
     record,
@@ -16,6 +19,10 @@ from ttft_exporter.generate.rules.promql import (
 # It has none of the user's own grouping labels, so only these are matched.
 POD = ("cluster", "namespace", "pod")
 WORKLOAD = ("cluster", "namespace", "workload")
+
+
+def groups(s: Grouping) -> list[Group]:
+    return [group("kubernetes", SLOW_SECONDS, pod_starts(s) + workloads(s))]
 
 
 def pod_starts(s: Grouping) -> list[Rule]:

@@ -1,157 +1,113 @@
-"""The three alerts that wake someone."""
+"""When a broken budget wakes someone.
 
-from ttft_exporter.generate.rules import burn_message
+Shares by request say how much was missed, but one burst can fill them. So each reason also asks
+that the breach lasted, going by the share between one scrape and the next.
+"""
+
+from ttft_exporter import catalogue as c
+from ttft_exporter.generate.rules import message
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules.alert import (
-    END,
-    MODEL,
-    Alert,
-    firing,
-    held,
-    lookup,
-    matchers,
-    unless_held,
-)
-from ttft_exporter.generate.rules.budget import burning, over_half
-from ttft_exporter.generate.rules.guilt import MIN_BACKLOG, long_queue
-from ttft_exporter.generate.rules.kubernetes import available
+from ttft_exporter.generate.rules.alert import BURN, NO_REPLICA, STALLED, Alert, firing
+from ttft_exporter.generate.rules.budget import MIN_BREACHES
 from ttft_exporter.generate.rules.promql import (
-    HELD_FOR,
-    UNSEEN_FOR,
     Grouping,
+    Rule,
     block,
     by,
-    count_of,
-    either,
-    lately,
     on,
-    over_time,
+    per,
+    record,
+    seconds_of,
 )
 
-BURN, STALLED, NO_REPLICA = "TTFTBudgetBurn", "TTFTEngineStalled", "TTFTNoReadyReplica"
-BURNS = (("1h", "5m", 14.4), ("6h", "30m", 6))
-MIN_BREACHES = 10  # so that a few slow requests on a quiet night page nobody
 MIN_SLOW_PROBES = 3  # they are few, but come evenly and never in a burst
-_HELD = f"{MODEL}: it has just recovered, or a scrape has failed. The alert is held for {HELD_FOR}."
+HOLD_MINUTES = 5
+_PROBES = '{vantage="client"}'
+_OVER_NOW = f"{n.MISSING_NOW} > {n.PAGE_AT}"
 
 
-def paging_alerts(s: Grouping) -> list[Alert]:
-    return [_burn(s), _stalled(s), _no_ready_replica(s)]
-
-
-def enough_breaches(window: str, least: int = MIN_BREACHES, of: str = "") -> str:
-    """Rates only estimate a count, so it is rounded."""
-    return f"{count_of(n.CERTAIN_RATE + of, window)} >= {least - 0.5}"
-
-
-def _burn(s: Grouping) -> Alert:
-    """All windows are one alert, so that an incident pages only once as it passes between them."""
-    now, longer, probes = n.certain_ratio("1m"), n.certain_ratio("5m"), '{vantage="client"}'
-    # A minute may pass with no probe in it.
-    recent = f"({now} or {longer}{probes})"
-    enough = f"{enough_breaches('5m')}\nor {enough_breaches('5m', MIN_SLOW_PROBES, probes)}"
-    sudden = f"{over_half(recent)}\nand {block(enough)}"
-    windows = [
-        f"{burning(short, factor)}\nand {burning(long, factor)}\nand {enough_breaches(long)}"
-        for long, short, factor in BURNS
+def shares_now(s: Grouping) -> list[Rule]:
+    return [
+        record(
+            n.JUDGED_NOW,
+            s.rate_now(c.BUDGET_REQUESTS, s.judged),
+            "Requests and breaches a second, over the last two scrapes.",
+        ),
+        record(n.BREACH_NOW, s.rate_now(c.BREACHES, s.judged)),
+        record(n.BREACH_SHARE_NOW, per(n.BREACH_NOW, n.JUDGED_NOW)),
+        record(
+            n.MISSING_NOW,
+            f"{n.LONG_QUEUE} > {n.BREACH_SHARE_NOW}\nor {n.BREACH_SHARE_NOW}\nor {n.LONG_QUEUE}",
+            "The share that is missing the budget now: of those served, or of those left waiting "
+            "if that is larger.",
+        ),
     ]
-    # The engine's alert fades last, since it keeps the other vantages' from being sent.
-    fading = f'{burning("5m", 6)}\nor ({burning("5m", 3)} and {n.BUDGET}{{vantage="engine"}})'
-    unseen = f"{lately(n.BUDGET, HELD_FOR)} unless {n.BUDGET}"
-    query = either(
-        sudden,
-        *windows,
-        f"{block(fading)}\nand {on(*s.judged)} {firing(BURN)}",
-        f"0 * {block(long_queue(s, MIN_BACKLOG))}",
-        held(BURN, either(unseen, lately(n.LONG_QUEUE, HELD_FOR)), s.judged),
+
+
+def reasons(s: Grouping) -> list[Rule]:
+    def reason(name: str, comment: str, *conditions: str) -> Rule:
+        query = "\nand ".join(conditions)
+        return record(n.PAGING, f"group {by(*s.judged)} {block(query)}", comment, reason=name)
+
+    def over(window: str, part: str = "") -> str:
+        return f"{n.breach_ratio(window)} > {part}{n.PAGE_AT}"
+
+    # Rates only estimate a count, so it is rounded.
+    slow_probes = f"{n.RECENT_BREACHES}{_PROBES} >= {MIN_SLOW_PROBES - 0.5}"
+    enough = f"{n.RECENT_BREACHES} >= {MIN_BREACHES - 0.5}\nor {slow_probes}\nor {n.LONG_QUEUE}"
+    return [
+        reason(
+            "sudden",
+            "Over a third of requests, and over page_at, have missed the budget for 90 s of the "
+            f"last 2 minutes. It takes {MIN_BREACHES} requests, {MIN_SLOW_PROBES} probes or a "
+            "long queue.",
+            f"{seconds_of(f'{_OVER_NOW} > 1 / 3', '2m')} >= 90",
+            block(enough),
+        ),
+        reason(
+            "lasting",
+            "The share is over page_at now, over 5 minutes and over 10, and has been over it for "
+            "4 of the last 20 minutes.",
+            _OVER_NOW,
+            block(f"({over('5m')}\n  and {over('10m')})\nor {n.LONG_QUEUE} > {n.PAGE_AT}"),
+            f"{seconds_of(_OVER_NOW, '20m')} >= 240",
+        ),
+        reason(
+            "probes",
+            f"Every probe of the last 3 minutes was slow, and {MIN_SLOW_PROBES} or more were.",
+            f"min_over_time({n.MISSING_NOW}{_PROBES}[3m]) > {n.PAGE_AT}",
+            slow_probes,
+        ),
+        reason(
+            "not_over",
+            "An alert that is firing goes on while the share is over three quarters of page_at, so "
+            "that one incident is one page.",
+            over("1m", "0.75 * "),
+            over("5m", "0.75 * "),
+            f"{on(*s.judged)} {firing(BURN)}",
+        ),
+    ]
+
+
+def burn(s: Grouping) -> Alert:
+    """All reasons are one alert and the phase is an annotation, so an incident pages only once."""
+    judged = on(*s.judged)
+    graver = f'ALERTS{{alertname=~"{STALLED}|{NO_REPLICA}", alertstate="firing"}}'
+    from_outside, at_engine = (firing(BURN, f'vantage{op}"engine"') for op in ("!=", "="))
+    held = (
+        f"present_over_time({n.PAGING}[{HOLD_MINUTES}m])\nand {judged} {firing(BURN)}\n"
+        f"unless {on(*s.model)} {graver}\n"
+        f"unless {judged} ({from_outside} and on (model_name) {at_engine})"
     )
+    either_way = f"{n.PAGING}\nor {block(held)}"
     return Alert(
         BURN,
-        query,
-        "90s",  # longer than the shortest window, which one burst of slow requests fills
-        "Too many requests are over the TTFT budget.",
-        unless_held(burn_message.description(s), _HELD),
-        more={
-            "phase": unless_held(burn_message.phase(s)),
-            "cause": unless_held(burn_message.cause(s)),
-        },
-    )
-
-
-def _stalled(s: Grouping) -> Alert:
-    stalled = '{state="stalled",%s}'
-    name = '{{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}'
-    described = (
-        matchers("pool", s.pool)
-        + f'{MODEL}: {{{{ printf "%.0f" $value }}}}'
-        + lookup(f"sum({n.REPLICAS}{{%s}})", "$pool")
-        + f" of {{{{ value . }}}}{END} replicas stalled"
-        + lookup(f"topk(1, {n.REPLICA_STATE}{stalled})", "$pool")
-        + f"{{{{ if gt $value 1.5 }}}}, among them{{{{ else }}}}:{{{{ end }}}} {name}{END}."
-        + " Requests are in the engine and no token is coming, though /health may say 200."
-    )
-    count = f'{n.REPLICAS}{{state="stalled"}}'
-    return Alert(
-        STALLED,
-        either(f"sum {by(*s.pool)} ({count})", held(STALLED, lately(count, HELD_FOR), s.pool)),
-        "1m",
-        "Requests are in an engine and no token is coming.",
-        unless_held(described, _HELD),
-        dashboard="ttft-fleet",
-    )
-
-
-def _no_ready_replica(s: Grouping) -> Alert:
-    def replicas(states: str) -> str:
-        return f'{n.REPLICAS}{{state=~"{states}"}}'
-
-    pool = on(*s.pool)
-    answering = replicas("ready|stalled|sleeping|unreadable")
-
-    def coming(offset: str = "") -> str:
-        return f"({replicas('starting')}{offset} or {n.WANTED}{offset} > 0)"
-
-    # A service that comes up from zero gets ten minutes to start.
-    overdue = either(
-        f"{over_time(n.FIRST_TOKEN_RATE, '5m')} > 0 unless min_over_time({n.WANTED}[6m]) == 0",
-        f"{coming(' offset 8m')}\nunless {pool} present_over_time({answering}[8m])",
-        firing(NO_REPLICA),
-    )
-    was_wanted = (
-        f"{lately(replicas('down|starting'), HELD_FOR)} or {lately(n.WANTED, HELD_FOR)} > 0"
-    )
-    wanted = either(
-        replicas("down"),
-        f"{coming()}\nand {pool} {block(overdue)}",
-        held(NO_REPLICA, was_wanted, s.pool),
-    )
-    # An engine that has never answered may be a new replica of any model beside it.
-    named = f'{n.REPLICAS}{{model_name!=""}} or {n.WANTED}'
-    unnamed = lately(f'{n.REPLICAS}{{model_name=""}}', HELD_FOR)
-    unknown = f"{unnamed} and {on(*s.place)} ({named})"
-    # Ready pods with no sidecar in sight are no outage. A dead node's count as ready for a minute.
-    unwatched = (
-        f"{available(s)} > 0\nunless {pool} present_over_time({n.REPLICAS}[{UNSEEN_FOR}])\n"
-        f"unless {on(*s.place)} {unnamed}"
-    )
-    unscraped = (
-        f"{available(s)} > 0\nand {pool} ({n.UNSCRAPED} and {n.UNSCRAPED} offset {UNSEEN_FOR})"
-    )
-    excused = either(answering, f"{n.WANTED} == 0", unknown, unwatched, unscraped)
-    return Alert(
-        NO_REPLICA,
-        f"group {by(*s.pool)} {block(wanted)}\nunless {pool} {block(excused)}",
-        "2m",
-        "A model has no ready replica while one is wanted.",
-        matchers("pool", s.pool)
-        + f"{MODEL}: no replica is ready."
-        + "".join(
-            lookup(f"{series}", "$pool") + f" {word}: {{{{ value . }}}}.{END}"
-            for word, series in (
-                ("Wanted", n.WANTED + "{%s}"),
-                ("Starting", n.REPLICAS + '{state="starting",%s}'),
-                ("Down", n.REPLICAS + '{state="down",%s}'),
-            )
-        ),
-        dashboard="ttft-cold-starts",
+        f"{n.RECENT_BREACHES}\nand {judged} {block(either_way)}",
+        "0s",
+        message.summary(s),
+        message.description(s, HOLD_MINUTES),
+        more=message.fields(s),
+        comment=f"Fires for any of the reasons above, and for {HOLD_MINUTES} minutes more, which "
+        "also spans a failed scrape. It is not held beside an alert that inhibits it, or it would "
+        "outlast that one and page again. The value is the breaches of the last 5 minutes.",
     )

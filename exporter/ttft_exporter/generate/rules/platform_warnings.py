@@ -26,7 +26,10 @@ def platform_warnings(s: Grouping) -> list[Alert]:
 
 def _starts(s: Grouping) -> list[Alert]:
     timed, failed = (f"increase({s.raw(m)}[30m])" for m in (c.COLD_STARTS, c.FAILED_STARTS))
-    requests = '{__name__=~"kube_pod_(init_)?container_resource_requests", container=~"ttft.*"}'
+    requests = " or ".join(
+        f'kube_pod_{kind}_resource_requests{{container=~"ttft.*"}}'
+        for kind in ("container", "init_container")
+    )
     gpus = 'kube_pod_container_resource_requests{resource=~".*(gpu|_mig_).*"}'
     ours = either(f"{owners()}\nand {on(*WORKLOAD)} {n.WORKLOAD}", f"group {by(*POD)} ({requests})")
     return [
@@ -53,7 +56,7 @@ def _starts(s: Grouping) -> list[Alert]:
             f"and {on(*POD)} {block(ours)}",
             "10m",
             "An engine's pod asks for a GPU and fits on no node.",
-            "{{ $labels.pod }} asks for a GPU and has not been scheduled for 10 minutes.",
+            f"{SIDECAR} asks for a GPU and has not been scheduled for 10 minutes.",
             dashboard="ttft-cold-starts",
         ),
     ]

@@ -1,19 +1,29 @@
 """The pieces that rules are made of. All of it runs on Prometheus 2.42 and on vmalert 1.79."""
 
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
 
-Rule = dict[str, Any]
 Group = dict[str, Any]
 
-# Groups set their own interval: paging must be quick, and sums over time count on it.
-FAST_SECONDS, CAUSE_SECONDS, SLOW_SECONDS, COUNT_SECONDS = 15, 30, 60, 300
+# The intervals of the groups that page nobody. The others' is `monitoring.interval`.
+SLOW_SECONDS, COUNT_SECONDS = 60, 300
+# Sums over time step through a series at this pace, so they hold at any evaluation interval.
+STEP_SECONDS = 15
 UNSEEN_FOR = "90s"  # spans a failed scrape, even where they are a minute apart
 HELD_FOR = "150s"  # spans that, and the further scrape that a restarted sidecar's rates need
+
+
+class Rule(dict[str, Any]):
+    """A rule's fields, and the comment that is written above it."""
+
+    def __init__(self, fields: Mapping[str, Any], comment: str) -> None:
+        super().__init__(fields)
+        self.comment = comment
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +58,9 @@ class Grouping:
     def recent_rate(self, metric: c.Metric | str, labels: tuple[str, ...]) -> str:
         return f"sum {by(*labels)} {block(last_minute(self.raw(metric)))}"
 
+    def rate_now(self, metric: c.Metric | str, labels: tuple[str, ...]) -> str:
+        return f"sum {by(*labels)} {block(last_scrapes(self.raw(metric)))}"
+
     def of_budget(self, gauge: str, judged: c.Metric = c.BUDGET_REQUESTS) -> str:
         """Each sidecar's own budget, put on the models that it judges."""
         extra = [name for name in c.BUDGET_REQUESTS.labels if name not in c.BUDGET.labels]
@@ -58,6 +71,11 @@ class Grouping:
 def last_minute(series: str) -> str:
     """A minute holds no rate where scrapes are a minute apart; the last two scrapes do."""
     return f"rate({series}[1m])\nor (irate({series}[3m]) and {series})"
+
+
+def last_scrapes(series: str) -> str:
+    """Over the last two scrapes, or over 20 s where that holds more."""
+    return f"rate({series}[20s])\nor (irate({series}[3m]) and {series})"
 
 
 def by(*labels: str) -> str:
@@ -98,12 +116,17 @@ def lately(series: str, window: str) -> str:
 
 
 def count_of(rate: str, window: str) -> str:
-    """How many events a rate that is recorded by a fast group stands for."""
-    return f"{FAST_SECONDS} * {over_time(rate, window)}"
+    """How many events a recorded rate stands for."""
+    return f"{STEP_SECONDS} * sum_over_time({rate}[{window}:{STEP_SECONDS}s])"
 
 
-def record(name: str, query: str, **labels: str) -> Rule:
-    return {"record": name, "expr": query, **({"labels": labels} if labels else {})}
+def seconds_of(condition: str, window: str) -> str:
+    """For how much of the window it held."""
+    return f"{STEP_SECONDS} * count_over_time({block(condition)}[{window}:{STEP_SECONDS}s])"
+
+
+def record(name: str, query: str, comment: str = "", **labels: str) -> Rule:
+    return Rule({"record": name, "expr": query, **({"labels": labels} if labels else {})}, comment)
 
 
 def group(name: str, seconds: int, rules: list[Rule]) -> Group:

@@ -2,32 +2,95 @@
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.diagnosis.advice import Cause
+from ttft_exporter.diagnosis.changes import PREEMPTIONS_PER_REQUEST
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules.alert import DURATION, MODEL, PERCENT, REPLICA, Alert
-from ttft_exporter.generate.rules.budget import burning
-from ttft_exporter.generate.rules.guilt import preempting
-from ttft_exporter.generate.rules.paging import MIN_BREACHES, MIN_SLOW_PROBES
+from ttft_exporter.generate.rules.alert import (
+    AS_PERCENT,
+    DURATION,
+    END,
+    MODEL,
+    PERCENT,
+    PLAIN,
+    REPLICA,
+    Alert,
+    lookup,
+    matchers,
+    plain,
+)
+from ttft_exporter.generate.rules.budget import MIN_BREACHES
+from ttft_exporter.generate.rules.paging import MIN_SLOW_PROBES
 from ttft_exporter.generate.rules.promql import (
     Grouping,
+    Rule,
     block,
     by,
+    count_of,
     either,
     labelled,
     on,
     over_time,
     per,
+    record,
 )
 from ttft_exporter.model.phases import Phase
 
-SLOW_BURNS = (("1d", "2h", 3), ("3d", "6h", 1))
 MIN_REQUESTS = 10  # in five minutes; a mean of fewer says little
 PEER_FACTOR = 3
-FAILING_SHARE, ABANDONED_SHARE = 0.05, 0.25
+FAILING_SHARE, ABORTED_SHARE = 0.05, 0.25
 USEFUL_HIT_RATIO = 0.2
+_GATEWAY = f'phase="{Phase.GATEWAY}"'
+
+
+def phase_limits(s: Grouping) -> list[Rule]:
+    labels = (*s.pool, "vantage", "phase")
+    limited = (
+        f"count {by(*labels)} ({n.PHASE_BUDGETS})\n"
+        f"== ignoring (phase) group_left () count {by(*s.pool, 'vantage')} ({n.BUDGET})"
+    )
+    limits = f"max {by(*labels)} ({n.PHASE_BUDGETS})\nand {block(limited)}"
+    of_gateway = s.of_budget(f"max without (phase) ({s.raw(c.BUDGET_PHASE, _GATEWAY)})")
+    outside = f'phase=~"{Phase.NETWORK}|{Phase.GATEWAY}|{Phase.COLD_START}|{Phase.DELIVERY}"'
+    probed = per(
+        s.rate(c.PROBE_PHASE_SECONDS, (*s.model, "phase"), outside),
+        s.rate(f"{c.PROBE_FIRST_TOKEN}_count", s.model),
+        "phase",
+    )
+    own = s.of_budget(s.raw(c.BUDGET_PHASE), c.OVERRUN)
+    return [
+        record(n.PHASE_BUDGETS, f"max {by(*s.judged, 'phase')} {block(own)}"),
+        record(
+            n.PHASE_LIMIT,
+            f"max {by(*s.model, 'vantage', 'phase')} {block(limits)}",
+            "A mean covers prompts of every size, so each of a model's budgets must have one.",
+        ),
+        record(
+            n.PHASE_LIMIT,
+            f"max {by(*s.model)} {block(of_gateway)}",
+            vantage="gateway",
+            phase=Phase.GATEWAY,
+        ),
+        record(n.PROBE_PHASE_MEAN, probed, vantage="client"),
+    ]
+
+
+def replica_means(s: Grouping) -> list[Rule]:
+    def of_peers(rate: str) -> str:
+        return f"(sum {by(*s.pool)} ({rate})\n- {on(*s.pool)} group_right () {rate})"
+
+    seconds, count = n.REPLICA_TTFT_SECONDS, n.REPLICA_FIRST_TOKENS
+    return [
+        record(seconds, f"rate({s.raw(f'{c.FIRST_TOKEN}_sum')}[5m])"),
+        record(count, f"rate({s.raw(f'{c.FIRST_TOKEN}_count')}[5m])"),
+        record(
+            n.PEERS_TTFT_MEAN,
+            f"{of_peers(seconds)}\n/\n({of_peers(count)} >= {MIN_REQUESTS} / 300)",
+            "For each replica, the mean TTFT of the rest of its pool.",
+        ),
+    ]
 
 
 def service_warnings(s: Grouping) -> list[Alert]:
-    made = (_slow_burn, _phase, _cache, _kv, _slow_replica, _decode, _failing, _probe)
+    made = (_slow_burn, _in_doubt, _phase, _cache, _kv, _slow_replica, _decode, _failing, _probe)
     return [make(s) for make in made]
 
 
@@ -36,59 +99,65 @@ def _busy(rate: str) -> str:
 
 
 def _slow_burn(_: Grouping) -> Alert:
+    def over(window: str, limit: str) -> str:
+        return f"{n.breach_ratio(window)} > {limit}"
+
+    half = f"{n.PAGE_AT} / 2"
+    lasting = (
+        f"{over('30m', half)} > {n.ALLOWED}\nand {over('5m', half)}\n"
+        f"and {count_of(n.BREACH_RATE, '30m')} >= {MIN_BREACHES - 0.5}"
+    )
     return Alert(
         "TTFTBudgetSlowBurn",
-        either(
-            *(
-                f"{burning(long, factor)}\nand {burning(short, factor)}\n"
-                f"and {over_time(n.CERTAIN_COUNT, long)} >= {MIN_BREACHES - 0.5}"
-                for long, short, factor in SLOW_BURNS
-            )
-        ),
-        "1h",
+        either(lasting, n.SLOW_SPENDING),
+        "10m",
         "The TTFT error budget is being spent faster than it lasts.",
-        f"{MODEL}: at least {PERCENT} of requests have been over the {{{{ $labels.budget }}}} TTFT "
-        "budget for hours, as seen from the {{ $labels.vantage }}.",
+        f"{MODEL}: about {PERCENT} of requests missed the {plain('budget')} TTFT budget over half "
+        "an hour or longer, as seen from the {{ $labels.vantage }}.",
+        comment="The share is over half of page_at, or has been over the target for a day or more.",
+    )
+
+
+def _in_doubt(s: Grouping) -> Alert:
+    open_share = (
+        f"{n.possible_ratio('1h')} > {n.ALLOWED}\n"
+        f"unless {n.certain_ratio('1h')} > {n.ALLOWED}\n"
+        f"unless {count_of(n.POSSIBLE_RATE, '30m')} < {MIN_BREACHES}"
+    )
+    open_phase = f'{n.possible_ratio("1h")}\nand {on(*s.judged)} {n.VERDICT}{{doubt=~".*phase"}}'
+    least = lookup(n.certain_ratio("1h") + "{%s}", "$judged") + f" {{{{ value . | {AS_PERCENT} }}}}"
+    flag = (
+        f"{{{{- with query (printf `{c.BUCKET_ADVICE}{{%s}}` $pool) }}}} "
+        f'{{{{ first . | label "advice" | {PLAIN} }}}}\n'
+        "{{- else }} `ttft check` gives the flag that settles it.{{ end }}"
+    )
+    return Alert(
+        "TTFTBudgetInDoubt",
+        either(open_share, open_phase),
+        "30m",
+        "The engine's histogram buckets are too coarse to judge the TTFT budget.",
+        matchers("pool", s.pool)
+        + matchers("judged", s.judged)
+        + f"{MODEL}: in the last hour between\n{least}{END} and {PERCENT} of requests missed the "
+        f"{plain('budget')} TTFT budget. Alerts go by an estimate, and may be wrong about that "
+        f"share or about the phase.\n{flag}",
+        comment="The bounds lie on both sides of the target, or leave the guilty phase open.",
     )
 
 
 def _phase(s: Grouping) -> Alert:
-    labels = (*s.pool, "vantage", "phase")
-    own = f"max {by(*s.judged, 'phase')} {block(s.of_budget(s.raw(c.BUDGET_PHASE), c.OVERRUN))}"
-    # A mean covers prompts of every size, so each of the model's budgets must limit the phase.
-    limited = (
-        f"count {by(*labels)} {block(own)}\n"
-        f"== ignoring (phase) group_left () count {by(*s.pool, 'vantage')} ({n.BUDGET})"
-    )
-    limits = f"max {by(*labels)} {block(own)}\nand {block(limited)}"
-    outside = f'phase=~"{Phase.NETWORK}|{Phase.GATEWAY}|{Phase.COLD_START}|{Phase.DELIVERY}"'
-    probed = per(
-        s.rate(c.PROBE_PHASE_SECONDS, (*s.model, "phase"), outside),
-        s.rate(f"{c.PROBE_FIRST_TOKEN}_count", s.model),
-        "phase",
-    )
     engine = f"{n.PHASE_MEAN} and {on(*s.pool)} {_busy(n.ATTRIBUTED_RATE)}"
-    means = either(labelled(engine, vantage="engine"), labelled(block(probed), vantage="client"))
-    over = [
-        f"{block(means)}\n> {on(*s.model, 'vantage', 'phase')} group_left ()\n"
-        f"max {by(*s.model, 'vantage', 'phase')} {block(limits)}"
-    ]
+    means = [labelled(engine, vantage="engine"), n.PROBE_PHASE_MEAN]
     if s.monitoring.gateways:
-        of_gateway = s.of_budget(f"max without (phase) ({s.raw(c.BUDGET_PHASE, _GATEWAY)})")
-        slow = f"{n.GATEWAY_PHASE_MEAN}{{{_GATEWAY}}}\n> {on(*s.model)} group_left ()"
-        over.append(
-            labelled(block(f"{slow}\nmax {by(*s.model)} {block(of_gateway)}"), vantage="gateway")
-        )
+        means.append(labelled(f"{n.GATEWAY_PHASE_MEAN}{{{_GATEWAY}}}", vantage="gateway"))
     return Alert(
         "TTFTPhaseOverBudget",
-        either(*over),
+        f"{block(either(*means))}\n> {on(*s.model, 'vantage', 'phase')} group_left ()\n"
+        + n.PHASE_LIMIT,
         "15m",
         "A phase of TTFT is over its own budget on average.",
         f"{MODEL}: {{{{ $labels.phase }}}} takes {DURATION} on average, which is over its budget.",
     )
-
-
-_GATEWAY = f'phase="{Phase.GATEWAY}"'
 
 
 def _cache(s: Grouping) -> Alert:
@@ -107,11 +176,13 @@ def _cache(s: Grouping) -> Alert:
 
 
 def _kv(s: Grouping) -> Alert:
+    served = f"avg_over_time({n.FIRST_TOKEN_RATE}[5m])"
+    preempting = f"({n.PREEMPTION_RATE} > 0) >= {PREEMPTIONS_PER_REQUEST} * {served}"
     full = f'{n.QUEUE_CAUSE}{{cause="{Cause.KV_CACHE_FULL}"}}'
     queued = f"avg_over_time({n.BACKLOG}[5m]) >= 1 and {on(*s.pool)} {full}"
     return Alert(
         "TTFTKVCachePressure",
-        f"group {by(*s.pool)} {block(either(preempting(), queued))}",
+        f"group {by(*s.pool)} {block(either(preempting, queued))}",
         "10m",
         "The KV cache is too small for the load.",
         f"{MODEL}: requests are being preempted, or are waiting while the KV cache is full.",
@@ -119,23 +190,17 @@ def _kv(s: Grouping) -> Alert:
 
 
 def _slow_replica(s: Grouping) -> Alert:
-    seconds, count = (f"rate({s.raw(f'{c.FIRST_TOKEN}_{x}')}[5m])" for x in ("sum", "count"))
-
-    def of_peers(rate: str) -> str:
-        return f"(sum {by(*s.pool)} ({rate}) - {on(*s.pool)} group_right () {rate})"
-
-    mean = f"{seconds} / {count}"
-    # Three times a few milliseconds hurts nobody.
+    seconds, count = n.REPLICA_TTFT_SECONDS, n.REPLICA_FIRST_TOKENS
     budget = f'min {by(*s.pool)} ({n.BUDGET}{{vantage="engine"}})'
-    matters = f"{mean} > {on(*s.pool)} group_left () {budget} / 4"
     return Alert(
         "TTFTReplicaSlow",
-        f"{mean}\n> {PEER_FACTOR} * {of_peers(seconds)} / {of_peers(count)}\n"
-        f"and {matters}\nand {_busy(count)}\nand {_busy(of_peers(count))}",
+        f"{seconds} / {count}\n> {on(*s.pool)} group_left () {budget} / 4\n"
+        f"> {PEER_FACTOR} * {n.PEERS_TTFT_MEAN}\nand {_busy(count)}",
         "15m",
         "One replica is much slower to the first token than its peers.",
         f"{MODEL}: {REPLICA} has a mean TTFT of {DURATION}, over {PEER_FACTOR} times its peers'.",
         dashboard="ttft-replica",
+        comment="Three times a few milliseconds hurts nobody, so it takes a quarter of the budget.",
     )
 
 
@@ -143,10 +208,10 @@ def _decode(s: Grouping) -> Alert:
     limit = f"max {by(*s.pool)} {block(s.of_budget(s.raw(c.BUDGET_PER_TOKEN)))}"
     return Alert(
         "TTFTDecodeSlow",
-        f"{n.INTER_TOKEN_MEAN} > {limit}",
+        f"{n.PER_TOKEN_MEAN} > {limit}",
         "15m",
         "Tokens after the first come more slowly than their budget allows.",
-        f"{MODEL}: the mean time between tokens is {DURATION}, which is over its budget.",
+        f"{MODEL}: the mean time for each token is {DURATION}, which is over its budget.",
     )
 
 
@@ -158,11 +223,10 @@ def _failing(s: Grouping) -> Alert:
 
     return Alert(
         "TTFTRequestsFailing",
-        either(over("error|rejected|timeout", FAILING_SHARE), over("aborted", ABANDONED_SHARE)),
+        either(over("error|rejected|timeout", FAILING_SHARE), over("aborted", ABORTED_SHARE)),
         "10m",
         "Requests end in errors, are rejected, or are given up by their clients.",
-        f"{MODEL}: {PERCENT} of requests end as {{{{ $labels.outcome }}}}. TTFT does not count "
-        "those that had no first token.",
+        f"{MODEL}: {PERCENT} of requests end as {{{{ $labels.outcome }}}}.",
     )
 
 
@@ -177,6 +241,7 @@ def _probe(s: Grouping) -> Alert:
         f"{per(failed, sent)} > 0.5\nand {failed} >= {MIN_SLOW_PROBES - 0.5}",
         "2m",
         "Most probes get no first token.",
-        f"{MODEL}: {PERCENT} of the probe {{{{ $labels.target }}}}'s requests failed in 15 minutes"
-        "{{ with $labels.location }}, from {{ . }}{{ end }}.",
+        f"{MODEL}: {PERCENT} of the probe {plain('target')}'s requests failed in 15 minutes"
+        "{{ with or $labels.probe_location $labels.location }}"
+        f", from {{{{ . | {PLAIN} }}}}{{{{ end }}}}.",
     )

@@ -1,0 +1,123 @@
+"""What the burn alert says. Its facts are looked up as it is sent, so they can change midway."""
+
+from ttft_exporter.diagnosis.advice import ONE_REPLICA, PHASE_ADVICE, QUEUE_WITH_TRANSFER
+from ttft_exporter.generate.rules import names as n
+from ttft_exporter.generate.rules.alert import AS_PERCENT, END, MODEL, PLAIN, lookup, matchers
+from ttft_exporter.generate.rules.promql import Grouping
+from ttft_exporter.model.phases import Phase
+
+REPLICAS_NAMED = 5
+_UNSPLIT = "No phase is named: what is seen from here does not split this time."
+_VERDICT = f'{n.VERDICT}{{phase!="{Phase.UNATTRIBUTED}",%s}}'
+
+
+def fields(s: Grouping) -> dict[str, str]:
+    """For programs. Each is what `explain --json` gives, and empty when unknown."""
+    judged = matchers("judged", s.judged)
+    name = f"{_label('instance')}/{_label('target')}"
+    return {
+        "phase": judged + lookup(_VERDICT, "$judged") + '{{ label "phase" . }}' + END,
+        "cause": judged + lookup(_VERDICT, "$judged") + '{{ label "cause" . }}' + END,
+        "replica": judged + _blamed(name),
+        "window": "5m",
+    }
+
+
+def summary(s: Grouping) -> str:
+    finding = (
+        ': {{ label "phase" . }}{{ with label "cause" . }} ({{ . }}){{ end }}'
+        '{{ if match "phase" (label "doubt" .) }}, probably{{ end }}'
+    )
+    return (
+        matchers("judged", s.judged)
+        + f"TTFT {{{{ if {_is_ongoing()} }}}}is{{{{ else }}}}was{{{{ end }}}} over budget\n"
+        + lookup(_VERDICT, "$judged")
+        + f"{finding}{END}."
+    )
+
+
+def description(s: Grouping, hold_minutes: int) -> str:
+    whose = _choice(
+        "$labels.vantage", {"client": "probes", "gateway": "requests at the gateway"}, "requests"
+    )
+    over = (
+        " About"
+        + f" {{{{ value . | {AS_PERCENT} }}}} of {whose} missed the"
+        + _fact(n.BUDGET, " {{ value . | humanizeDuration }}")
+        + " TTFT budget in the last 5 minutes"
+        + _fact(n.breach_ratio("1m"), f", and {{{{ value . | {AS_PERCENT} }}}} in the last one")
+        + _fact(n.ALLOWED, f"; the target allows {{{{ value . | {AS_PERCENT} }}}}")
+        + "."
+    )
+    queueing = (
+        lookup(f"{n.QUEUE_WAIT}{{%s}} and ignoring (budget, vantage) {n.LONG_QUEUE}", "$pool")
+        + " Requests now wait about {{ value . | humanizeDuration }} in the queue."
+        + END
+    )
+    ended = (
+        f"\n{{{{- if not {_is_ongoing()} }}}} It has ended, or the sidecars cannot be scraped; "
+        f"this alert resolves within {hold_minutes} minutes.{{{{ end }}}}"
+    )
+    pod = '{{ or (label "pod" .) (label "instance" .) | ' + PLAIN + " }}"
+    where = _blamed(f"{_label('target')} at {pod}")
+    blamed = f"\n{{{{- if $blamed }}}} Far slower than the other replicas: {where}.{{{{ end }}}}"
+    return (
+        matchers("pool", s.pool)
+        + matchers("judged", s.judged)
+        + f"{{{{- $blamed := query (printf `{n.BLAMED_REPLICAS}{{%s}}` $judged) -}}}}\n"
+        + f"{MODEL}:\n{lookup(n.breach_ratio('5m') + '{%s} > 0', '$judged')}{over}{END}\n"
+        + f"{queueing}{ended}{blamed}\n{_finding(s)}"
+    )
+
+
+def _finding(s: Grouping) -> str:
+    decode = f'and (eq $phase "{Phase.QUEUE}") (eq $labels.serving_role "decode")'
+    usual = _choice("$phase", {str(phase): text for phase, text in PHASE_ADVICE.items()})
+    share = lookup(n.OVERRUN_SHARE + "{phase=%q,%s}", "$phase", "$judged")
+    share += f", with {{{{ value . | {AS_PERCENT} }}}} of the overrun{END}"
+    doubt = (
+        '\n{{- with label "doubt" . }} The buckets of the engine are too coarse to be sure of the '
+        '{{ reReplaceAll "," " or the " . | reReplaceAll "budget" "share" }}; `ttft check` gives '
+        "the flag that settles it.{{ end }}"
+    )
+    return (
+        f"{{{{- with query (printf `{n.VERDICT}{{%s}}` $judged) }}}}{{{{ with first . }}}}"
+        '{{ $phase := label "phase" . }}\n'
+        f'{{{{- if eq $phase "{Phase.UNATTRIBUTED}" }}}} {_UNSPLIT}\n'
+        "{{- else }} The guilty phase is {{ $phase }}\n"
+        f'{{{{- if eq (label "basis" .) "overrun" }}}}{share}{{{{ end }}}}.{{{{ end }}}}\n'
+        f'{{{{- if and $blamed (not (label "cause" .)) }}}} {ONE_REPLICA}\n'
+        f'{{{{- else if label "advice" . }}}} {_label("advice")}\n'
+        f"{{{{- else if {decode} }}}} {QUEUE_WITH_TRANSFER}\n"
+        f'{{{{- else if ne $phase "{Phase.UNATTRIBUTED}" }}}} {usual}{{{{ end }}}}{doubt}'
+        f"{{{{ end }}}}\n{{{{- else }}}} {_UNSPLIT}{{{{ end }}}}"
+    )
+
+
+def _is_ongoing() -> str:
+    """Probes come a minute apart, so the last share that there is counts."""
+    now = f"last_over_time({n.MISSING_NOW}{{%s}}[75s]) > {n.ALLOWED}"
+    return f"(query (printf `{now}` $judged))"
+
+
+def _label(name: str) -> str:
+    return f'{{{{ label "{name}" . | {PLAIN} }}}}'
+
+
+def _fact(series: str, text: str) -> str:
+    return f"\n{lookup(f'last_over_time({series}{{%s}}[1m])', '$judged')}{text}{END}"
+
+
+def _blamed(name: str) -> str:
+    worst = f"sort_desc(topk({REPLICAS_NAMED}, {n.BLAMED_REPLICAS}{{%s}}))"
+    return (
+        f"{{{{ range $index, $_ := query (printf `{worst}` $judged) }}}}"
+        f"{{{{ if $index }}}}, {{{{ end }}}}{name}{{{{ end }}}}"
+    )
+
+
+def _choice(variable: str, texts: dict[str, str], otherwise: str = "") -> str:
+    cases = "\n{{- else ".join(
+        f'if eq {variable} "{key}" }}}}{text}' for key, text in texts.items()
+    )
+    return f"{{{{ {cases}\n{{{{- else }}}}{otherwise}{{{{ end }}}}"
