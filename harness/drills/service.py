@@ -175,6 +175,6 @@ class Service:
 
     def _scrape(self):
         texts = {pod.name: pod.scraped() for pod in self.pods}
-        texts |= {"prober": self._prober.scrape_text()} if self._prober else {}
+        texts |= {"prober": self._prober.scrape_text(self.now)} if self._prober else {}
         for name, text in texts.items():
             self._scrapes.add(self.now, text, namespace=self.namespace, instance=name)

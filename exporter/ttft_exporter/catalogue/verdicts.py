@@ -7,9 +7,9 @@ VERDICT = _define(
     "verdict_seconds",
     "gauge",
     (*JUDGED, "phase", "cause", "advice", "basis", "doubt"),
-    "While a budget is broken, what `explain` says of the last 5 minutes. The value is the time "
-    "that requests lost to the phase, so it adds up over replicas and the largest is guilty. "
-    "`advice` is text for people and may change.",
+    "What `explain` says of the last 5 minutes, if the budget was in trouble in them. The value is "
+    "the time that requests lost to the phase, so it adds up over replicas and the largest is "
+    "guilty. `target` is empty except for a probe. `advice` is text for people and may change.",
 )
 BUCKET_ADVICE = _define(
     "bucket_advice_info",

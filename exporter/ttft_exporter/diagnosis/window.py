@@ -31,12 +31,12 @@ class Window:
     def report(self) -> Report:
         subjects = {s for piece in self.slices if piece.end > self.since for s in piece.packed}
         in_order = sorted(subjects, key=lambda subject: (subject.probe, subject.pool))
-        models = [self._model(subject) for subject in in_order]
+        models = [self.model(subject) for subject in in_order]
         models = [model for model in models if not _is_from_before_its_role(model, models)]
         starts = [start for start in self.cold_starts if start.ready_at > self.since]
         return Report(with_whole_paths(models), engines=self.engines, cold_starts=starts)
 
-    def _model(self, subject: Subject) -> ModelReport:
+    def model(self, subject: Subject) -> ModelReport:
         pool, probe = subject
         replicas = {} if probe else self._replicas_of(pool)
         whole, timeline, earlier, window = Tally(), [], list[Slice](), list[Slice]()

@@ -2,19 +2,21 @@
 
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ttft_exporter.accounting.history import History, Subject
 from ttft_exporter.accounting.polls.backlog import watched_between
 from ttft_exporter.accounting.tally import Tally
+from ttft_exporter.cold_starts.watch import StartTotals
 from ttft_exporter.cold_starts.wording import starting_notes
 from ttft_exporter.config import Config, Engine
-from ttft_exporter.diagnosis.report import Report
+from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.readings import Poll, Pool, Role
 from ttft_exporter.model.status import ProbeStatus, Status
 from ttft_exporter.monitor.accounts import Booking, EngineAccount
+from ttft_exporter.monitor.troubles import Troubles
 from ttft_exporter.probe.account import budget_of
 
 
@@ -27,6 +29,7 @@ class Monitor:
         self._probes: dict[str, ProbeStatus] = {}
         # A lock of its own: compressing history can take seconds, and /metrics must not wait.
         self._history, self._history_lock = History(horizon), threading.Lock()
+        self._troubles = Troubles()  # under that lock too
 
     def open_account(self, engine: Engine) -> EngineAccount:
         """It takes the place of any of the same name."""
@@ -56,9 +59,13 @@ class Monitor:
             self._add_to_history(account, bookings)
             self._history.note_watched(name, status, poll.at, seconds)
             self._history.note_state(name, status.state, poll.at, seconds)
-            for pool in status.pools:
+            for pool, _, tally in bookings:
+                budgets = self.config.budgets_for(pool.model)
+                self._troubles.note_requests(Subject(pool), poll.at, tally, budgets)
+            for pool, gauges in status.pools.items():
                 budgets = self.config.budgets_for(pool.model)
                 self._history.note_budgets(Subject(pool), poll.at, budgets)
+                self._troubles.note_wait(Subject(pool), poll.at, gauges.longest_wait, budgets)
             for pool in unread:  # a model stays in reports while its engine cannot be read
                 self._history.book(Subject(pool), poll.at, Tally())
 
@@ -73,7 +80,9 @@ class Monitor:
         with self._history_lock:
             self._history.advance(at)
             self._history.book(subject, at, tally)
-            self._history.note_budgets(subject, at, [budget_of(self.config, subject.pool.model)])
+            budgets = [budget_of(self.config, subject.pool.model)]
+            self._history.note_budgets(subject, at, budgets)
+            self._troubles.note_requests(subject, at, tally, budgets)
             self._probes[subject.probe] = status
 
     def forget_probe(self, name: str) -> None:
@@ -82,19 +91,29 @@ class Monitor:
             self._probes.pop(name, None)
 
     def report(self, since: float, now: float) -> Report:
+        window, starts = self._window(since)
+        notes = [
+            note
+            for name, totals in starts.items()
+            for note in starting_notes(name, totals.starting, totals.failed_in_a_row, now)
+        ]
+        return replace(window.report(), start=since, end=now, notes=notes)
+
+    def report_troubles(self, seconds: float, now: float) -> Iterator[ModelReport]:
+        """On these last seconds, of only those whose budget was in trouble in them."""
+        with self._history_lock:
+            subjects = self._troubles.within(seconds, now)
+        if subjects:
+            yield from map(self._window(now - seconds)[0].model, subjects)
+
+    def _window(self, since: float) -> tuple[Window, dict[str, StartTotals]]:
         with self._history_lock:
             slices, probes = self._history.slices(), dict(self._probes)
         with self.lock:
             statuses = {name: e.status for name, e in self.engines.items() if e.status}
             starts = {name: account.starts for name, account in self.engines.items()}
         recent = [start for totals in starts.values() for start in totals.recent]
-        notes = [
-            note
-            for name, totals in starts.items()
-            for note in starting_notes(name, totals.starting, totals.failed_in_a_row, now)
-        ]
-        window = Window(slices, since, statuses, probes, recent)
-        return replace(window.report(), start=since, end=now, notes=notes)
+        return Window(slices, since, statuses, probes, recent), starts
 
     def _add_to_history(self, account: EngineAccount, bookings: Iterable[Booking]) -> None:
         for pool, at, tally in bookings:

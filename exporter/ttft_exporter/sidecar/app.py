@@ -16,6 +16,7 @@ from ttft_exporter.sidecar.access import AccessControl
 from ttft_exporter.sidecar.gpus.watch import GpuWatch
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.probes import Probes
+from ttft_exporter.sidecar.verdicts import Verdicts
 from ttft_exporter.sidecar.watchers import Watchers
 from ttft_exporter.sidecar.web import Site, WebHandler
 from ttft_exporter.sidecar.workers import Run, Worker, stop_all
@@ -42,6 +43,8 @@ class Sidecar:
         gpus, probes = GpuWatch(self.monitor, interval), Probes(self.monitor)
         self.keep("the GPU reader", gpus.run, gpus.collect)
         self.keep("the prober", probes.follow, probes.collect)
+        verdicts = Verdicts(self.monitor)
+        self.keep("the diagnosis", verdicts.run, verdicts.collect)
 
     def keep(self, name: str, run: Run, collect: Callable[[Families], None]) -> None:
         self._workers.append(Worker(name, run))

@@ -1,0 +1,37 @@
+"""Keeps a recent verdict for each model in trouble, so that a scrape never waits for one."""
+
+import threading
+import time
+
+from ttft_exporter import catalogue as c
+from ttft_exporter.monitor.monitor import Monitor
+from ttft_exporter.series.families import Families
+from ttft_exporter.series.verdicts import Row, verdict_rows
+
+WINDOW_SECONDS = 300.0  # that of the alert
+EVERY_SECONDS = 10.0
+MOST_OF_A_CORE = 0.1
+
+
+class Verdicts:
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._rows: list[Row] = []
+
+    def run(self, stop: threading.Event) -> None:
+        took = 0.0
+        try:
+            while not stop.wait(max(EVERY_SECONDS, took / MOST_OF_A_CORE)):
+                began = time.thread_time()
+                self.refresh(time.time())
+                took = time.thread_time() - began
+        finally:
+            self._rows = []
+
+    def refresh(self, now: float) -> None:
+        reports = self._monitor.report_troubles(WINDOW_SECONDS, now)
+        self._rows = [row for report in reports for row in verdict_rows(report)]
+
+    def collect(self, out: Families) -> None:
+        for labels, seconds in self._rows:
+            out.add(c.VERDICT, labels, seconds)
