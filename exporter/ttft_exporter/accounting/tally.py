@@ -129,6 +129,7 @@ class Judged:
     possible: float = 0
     slow: Split = field(default_factory=Split)
     overruns: Sums[Phase] = field(default_factory=Sums)
+    margins: Sums[Phase] = field(default_factory=Sums)  # how much more each overrun can have been
 
     def count(self, requests: float, breaches: float, certain: float, possible: float) -> None:
         self.requests += requests
@@ -146,6 +147,7 @@ class Judged:
         self.count(other.requests, other.breaches, other.certain, other.possible)
         self.slow.merge(other.slow)
         self.overruns.merge(other.overruns)
+        self.margins.merge(other.margins)
 
 
 @dataclass(slots=True)

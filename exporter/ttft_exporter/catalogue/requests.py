@@ -77,6 +77,13 @@ OVERRUN = _define(
     "For finished requests over the budget, each phase's time beyond its own budget. The phase "
     "that rises fastest is guilty. An estimate without records.",
 )
+OVERRUN_MARGIN = _define(
+    "budget_overrun_margin_seconds_total",
+    "counter",
+    (*JUDGED, "phase"),
+    "How much more than ttft_budget_overrun_seconds_total the engine's buckets allow each phase's "
+    "overrun to have been. Requests that have a record add nothing.",
+)
 SLOW_PHASE_SECONDS = _define(
     "budget_tail_phase_seconds_total",
     "counter",

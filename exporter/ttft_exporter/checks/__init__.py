@@ -11,7 +11,7 @@ from ttft_exporter.accounting.polls.backlog import Backlog
 from ttft_exporter.accounting.polls.deltas import CounterDeltas
 from ttft_exporter.cold_starts.logs.marks import MARKS
 from ttft_exporter.config import Config, Drain, Engine
-from ttft_exporter.model.budgets import Budget
+from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.phases import Phase, in_order
 from ttft_exporter.model.readings import (
@@ -30,8 +30,9 @@ from ttft_exporter.model.text import counted, duration
 from ttft_exporter.monitor.pipeline import tracker_for
 from ttft_exporter.plumbing.address import OTLP_GRPC_PORT
 from ttft_exporter.sources.discovery import look_up, pods_of
-from ttft_exporter.sources.engines import ADAPTERS, tensorrt_llm
+from ttft_exporter.sources.engines import ADAPTERS, tensorrt_llm, vllm
 from ttft_exporter.sources.engines.adapter import Adapter
+from ttft_exporter.sources.engines.bucket_advice import advice_for
 from ttft_exporter.sources.polling import Poller
 from ttft_exporter.sources.spans import TARGET
 
@@ -49,6 +50,7 @@ class Level(StrEnum):
 class Finding(NamedTuple):
     level: Level
     text: str
+    flag: str = ""  # shown on a line of its own, to be pasted
 
 
 def check_config(config: Config) -> Iterator[Finding]:
@@ -74,6 +76,8 @@ def check_engine(engine: Engine, config: Config) -> list[Finding]:
     for pool in sorted({series.pool for series in reading.series.values()}):
         ranks = [s for s in reading.series.values() if s.pool == pool]
         findings += _check_pool(pool, ranks, engine, config)
+        if not config.has_records(engine):
+            findings += _check_buckets(reading.engine, ranks, config.budgets_for(pool.model))
     taken = {
         tensorrt_llm.FOR_RECORDS: engine.keeps_records,
         tensorrt_llm.FOR_ITERATIONS: Drain.ITERATIONS in engine.drain,
@@ -138,7 +142,11 @@ def _check_pool(
         yield Finding(Level.OK, f"TTFT splits into {', '.join(phases[:-1])} and {phases[-1]}")
     else:
         yield Finding(Level.NOTE, "TTFT is unattributed")
-    if all(len(histogram.bounds) > 1 for histogram in first_tokens):
+    limit = config.budgets_for(pool.model).unsized.ttft
+    if any(limit in s.timers.get(Timer.FIRST_TOKEN, NOTHING).bounds for s in ranks):
+        text = "the budget lies on a bucket bound, so breaches are exact; the tail is estimated"
+        yield Finding(Level.OK, text)
+    elif all(len(histogram.bounds) > 1 for histogram in first_tokens):
         text = "breaches and the tail are estimated from histogram buckets and sums"
         yield Finding(Level.OK, text)
     else:
@@ -153,6 +161,15 @@ def _check_pool(
     are_transfers = pool.role is Role.DECODE and ranks[0].method is not Method.LESS_DECODE
     if counts & {Count.COMPUTED, Count.LOOKUPS} and not (is_off or are_transfers):
         yield Finding(Level.OK, "prefix-cache hits")
+
+
+def _check_buckets(kind: str, ranks: Sequence[Series], budgets: ModelBudgets) -> Iterator[Finding]:
+    if advice := advice_for(kind, ranks, budgets):
+        text = f"the engine has no bucket bound at the {duration(budgets.unsized.ttft)} budget"
+        yield Finding(Level.NOTE, f"{text}. {advice.words}", advice.flag)
+    elif not any(s.timers.get(Timer.FIRST_TOKEN, NOTHING) != NOTHING for s in ranks):
+        text = "it shows no TTFT buckets yet; check again after a request, to see if they suit"
+        yield Finding(Level.NOTE, f"{text} the budget")
 
 
 def _has_a_queue_gauge(series: Series) -> bool:
@@ -217,4 +234,6 @@ def _check_spans(engine: Engine, config: Config, adapter: Adapter) -> Iterator[F
     text = f"for exact per-request phases from spans, start the engine with {flag}"
     text += f" and {' '.join(variables)}" if variables else ""
     text += "" if records.enabled else f", and the sidecar with --records.grpc {port}"
+    if adapter is vllm.VLLM:
+        text += " (not with vLLM's Rust front end, which exits on that flag)"
     yield Finding(Level.NOTE, text)

@@ -46,5 +46,7 @@ def check(config_path: str | None, urls: tuple[str, ...], config_only: bool) -> 
 
 def _show(title: str, findings: Iterable[Finding]) -> None:
     click.secho(printable(title), bold=True)
-    for level, text in findings:
+    for level, text, flag in findings:
         click.echo(f"  {click.style(f'{level:<4}', fg=_COLOURS[level])}  {printable(text)}")
+        if flag:
+            click.echo(f"        {printable(flag)}")

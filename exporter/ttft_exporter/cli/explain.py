@@ -27,6 +27,7 @@ from ttft_exporter.explain.times import parse_window
 from ttft_exporter.model.errors import ConfigError, TtftError
 from ttft_exporter.model.text import duration
 from ttft_exporter.outputs.as_json import report_json
+from ttft_exporter.outputs.gate import is_surely_bad, why_undecided
 from ttft_exporter.outputs.status_page import render_status_page
 from ttft_exporter.plumbing.writing import write_files
 from ttft_exporter.sources.prometheus import prometheus_address
@@ -62,7 +63,11 @@ _URL = re.compile(r"\w+://|[^/]*:\d+(/|$)|(localhost|[\d.]{7,})(/|$)|\w[^/]*/(me
 @click.option(
     "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write an HTML report."
 )
-@click.option("--fail-over-budget", is_flag=True, help="Exit 3 if over budget or stalled.")
+@click.option(
+    "--fail-over-budget",
+    is_flag=True,
+    help="Exit 3 if over budget or stalled, and 1 if that cannot be told.",
+)
 def explain(
     sources: tuple[str, ...],
     prometheus: str | None,
@@ -137,10 +142,10 @@ def _check_source(
 
 
 def _fail_over_budget(report: Report) -> None:
-    if any(model.verdict.is_bad for model in report.models):
+    if is_surely_bad(report):
         sys.exit(OVER_BUDGET)
-    if not report.models or any(m.verdict.unseen and m.vantage == "engine" for m in report.models):
-        raise TtftError("the budget cannot be vouched for: an engine could not be read at the end")
+    if reason := why_undecided(report):
+        raise TtftError(f"the budget cannot be vouched for: {reason}")
 
 
 def _is_url(source: str) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from ttft_exporter.accounting.steps import Discard
 from ttft_exporter.accounting.tally import Caveat, Judged, Prefills, Split, Tally, Total
 from ttft_exporter.diagnosis.changes import is_preempting
+from ttft_exporter.diagnosis.doubts import Doubt
 from ttft_exporter.diagnosis.incidents import Slice, find_incident
 from ttft_exporter.diagnosis.verdict import Verdict, judge
 from ttft_exporter.diagnosis.what_if import WhatIf, what_if
@@ -32,6 +33,14 @@ class Tail:
     over: float | None
     split: Split
     is_breaches: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    """The error budget's period, up to the end of the window."""
+
+    days: float
+    spent: float | None  # its breaches over those that the target allows its requests
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +74,8 @@ class ModelReport:
     whole_path: Phases | None = None
     timeline: Sequence["Moment"] = ()
     coverage: float | None = None  # the share of the window for which there is data
-    period_share: float | None = None  # the window's length over the error budget's period
+    period: Period | None = None
+    abandoned: float | None = None  # clients that left before a first token
 
     @property
     def error_budget_spent(self) -> float | None:
@@ -134,7 +144,7 @@ def report_model(
     # A probe's few tokens say nothing of a real answer's, nor its prompt of a real one's.
     decoded = None if probe else tally.totals.get(Total.DECODED_REQUESTS)
     decode_mean = tally.totals[Total.DECODE_SECONDS] / decoded if decoded else None
-    hit_ratio = _hit_ratio(tally)
+    hit_ratio, abandoned = _hit_ratio(tally), tally.counts.get(Count.ABANDONED)
     exact_requests = tally.totals.get(Total.EXACT_REQUESTS, 0)
     first_tokens = tally.first_tokens.count
     placed_exactly = tally.totals.get(Total.EXACT_FIRST_TOKENS, 0) >= first_tokens
@@ -151,7 +161,8 @@ def report_model(
         "decode.mean": decode_mean is not None and Caveat.DECODE_ESTIMATED in tally.caveats,
         "prefix_cache_hit_ratio": hit_ratio is not None and Caveat.CACHE_ESTIMATED in tally.caveats,
         "backlog.longest_wait": gauges.longest_wait,
-        "verdict.phase": verdict.early,
+        "abandoned": abandoned,
+        "verdict.phase": verdict.early or Doubt.PHASE in verdict.doubts,
         "what_if": remedies != WhatIf(),
     }
     return ModelReport(
@@ -184,6 +195,7 @@ def report_model(
         vantage="client" if probe else "engine",
         location=probe.location if probe else "",
         what_if=remedies,
+        abandoned=abandoned,
         worst_stretch=(start, end) if start and end and incident.is_part_of_window else None,
     )
 
@@ -201,7 +213,7 @@ def _tail(tally: Tally, budget: Budget, judged: Judged, p95: float | None) -> Ta
         return None
     # A breach with no slow finish: either it is still decoding, or two estimates fell either side.
     longest = sum(tally.slowest_share(1e-6).means().values())
-    if judged.breaches > 0 and longest < NEAR_BUDGET * budget.ttft:
+    if round(judged.breaches) and longest < NEAR_BUDGET * budget.ttft:
         return None
     return Tail(p95, slowest, is_breaches=False)
 
@@ -260,8 +272,13 @@ def _notes(tally: Tally, budgets: ModelBudgets) -> list[str]:
         )
     if aborted := tally.counts.get(Count.ABORTED):
         notes.append(
-            f"At least {counted(aborted, 'request')} ended early. Clients that hang up are in no "
-            "split, and those that leave while queued are in no figure at all."
+            f"At least {counted(aborted, 'request')} ended early. The mean split may leave out "
+            "clients that hung up."
+        )
+    if round(tally.counts.get(Count.ABANDONED, 0)):
+        notes.append(
+            "Clients that gave up in a long queue count as over budget, with their wait as queue. "
+            "They had no first token, so the mean and the quantiles leave them out."
         )
     has_applied = tally.totals.get(Total.EXACT_REQUESTS) or any(
         tally.budgets[budget.name].requests for budget in budgets.sized

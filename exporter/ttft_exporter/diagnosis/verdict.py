@@ -2,26 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum, auto
 
 from ttft_exporter.accounting.tally import Caveat, Judged, Split, Tally, Total
 from ttft_exporter.diagnosis import advice
 from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.diagnosis.causes import Diagnosis, diagnose, diagnose_probe
+from ttft_exporter.diagnosis.doubts import Doubt as Doubt
+from ttft_exporter.diagnosis.doubts import InDoubt, find_doubts, holds_with, is_open
 from ttft_exporter.diagnosis.incidents import Incident
 from ttft_exporter.diagnosis.pressure import MOSTLY, mostly_deferred
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import Phase, largest
-from ttft_exporter.model.readings import Role, Timer
+from ttft_exporter.model.readings import Count, Role, Timer
 from ttft_exporter.model.status import Gauges, ProbeStatus, State
 from ttft_exporter.model.text import counted, duration, percent
-
-
-class Doubt(StrEnum):
-    """What the engine's buckets leave open."""
-
-    BUDGET = auto()
-    PHASE = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +31,12 @@ class Verdict:
     evidence: Sequence[str] = ()
     remedy: str = ""  # the part of the advice that says what to do
     replicas: Sequence[str] = ()  # those to blame, where the others are well
-    doubts: Sequence[Doubt] = ()
+    in_doubt: InDoubt | None = None
+    idle: bool = False  # no request came, as opposed to none that could be judged
+
+    @property
+    def doubts(self) -> Sequence[Doubt]:
+        return self.in_doubt.about if self.in_doubt else ()
 
     @property
     def is_bad(self) -> bool:
@@ -45,7 +44,8 @@ class Verdict:
 
     @property
     def mood(self) -> str:
-        return "bad" if self.is_bad or self.unseen else "good" if self.within_budget else ""
+        is_good = self.within_budget and Doubt.BUDGET not in self.doubts
+        return "bad" if self.is_bad or self.unseen else "good" if is_good else ""
 
 
 _UNSEEN = (State.STARTING, State.DOWN, State.UNREADABLE)
@@ -53,14 +53,11 @@ _ABSENT = {
     **dict.fromkeys(_UNSEEN, "Nothing is known of requests since it was last read."),
     State.SLEEPING: "Requests wait until it is woken.",
 }
+_IDLE = "No requests."
 _STALLED = (
     "Requests are in the engine and no token is coming, though /health may say 200. Read its log, "
     "then restart it."
 )
-
-
-def _holds(budget: Budget, judged: Judged, breaches: float) -> bool:
-    return breaches <= (1 - budget.target) * judged.requests + 1e-9
 
 
 def judge(
@@ -73,7 +70,7 @@ def judge(
     probe: ProbeStatus | None = None,
 ) -> Verdict:
     known = judged.requests > 0 and Caveat.NO_BUCKETS not in tally.caveats
-    holds = _holds(budget, judged, judged.breaches) if known else None
+    holds = holds_with(judged.breaches, budget, judged) if known else None
     if gauges.stalled:
         return Verdict(
             holds,
@@ -83,7 +80,9 @@ def judge(
             stalled=True,
             replicas=gauges.stalled_replicas,
         )
-    in_doubt = _holds(budget, judged, judged.certain) != _holds(budget, judged, judged.possible)
+    is_close = is_open(budget, judged)
+    # An estimate can come to a small part of one request.
+    has_breaches = bool(round(judged.breaches) or judged.slow.requests or holds is False)
     phase, finding, early = _blame(tally, budget, judged, tail, gauges)
     failures = _failed_probes(tally, probe) if probe else ""
     is_buffered = bool(round(tally.totals.get(Total.BUFFERED_PROBES, 0)))
@@ -91,9 +90,9 @@ def judge(
     if failures and holds is None:
         return Verdict(None, failures, "No token came to be timed.", unseen=is_failing)
 
-    if phase and holds and not (early or judged.slow.requests or judged.breaches):
+    if phase and holds and not (early or has_breaches):
         has_trouble = bool(gauges.absent or failures or is_buffered)
-        found = Diagnosis(None, _reassurance(gauges, in_doubt, has_trouble))
+        found = Diagnosis(None, _reassurance(gauges, is_close, has_trouble))
     elif phase and probe:
         found = diagnose_probe(phase)
     elif phase:
@@ -104,12 +103,19 @@ def judge(
         found = Diagnosis(None, advice.QUEUE_WITH_TRANSFER)
     else:
         found = Diagnosis(None, "")
+    in_doubt = None
+    if known and Caveat.BREACHES_UNBOUNDED not in tally.caveats:
+        guilty = phase if (has_breaches or is_close) and not early else None
+        in_doubt = find_doubts(budget, judged, guilty, gauges.bucket_advice)
+    if in_doubt and in_doubt.other_phases:
+        finding = f"By the estimate, {finding}"
     return Verdict(
         holds,
         _sentences(
             gauges.absent and f"The engine is {gauges.absent}.",
             failures,
-            _headline(tally, budget, judged, holds, in_doubt, gauges),
+            _unjudged(tally, gauges) if holds is None else _headline(tally, budget, judged, gauges),
+            _gave_up(tally),
         ),
         _sentences(
             gauges.absent and _ABSENT[gauges.absent],
@@ -124,6 +130,8 @@ def judge(
         evidence=found.evidence,
         remedy=found.advice,
         replicas=found.replicas,
+        in_doubt=in_doubt,
+        idle=holds is None and _unjudged(tally, gauges) == _IDLE,
     )
 
 
@@ -131,10 +139,10 @@ def _sentences(*sentences: str | None) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _reassurance(gauges: Gauges, in_doubt: bool, has_trouble: bool) -> str:
+def _reassurance(gauges: Gauges, is_close: bool, has_trouble: bool) -> str:
     if gauges.waiting:
         return f"The budget holds so far, with {counted(gauges.waiting, 'request')} waiting."
-    if in_doubt:
+    if is_close:
         return ""
     return "The budget holds." if has_trouble else "The budget holds; nothing to do."
 
@@ -150,24 +158,35 @@ def _failed_probes(tally: Tally, probe: ProbeStatus) -> str:
     return f"{which} failed ({', '.join(failed)}){why}."
 
 
-def _headline(
-    tally: Tally, budget: Budget, judged: Judged, holds: bool | None, in_doubt: bool, gauges: Gauges
-) -> str:
-    limit = duration(budget.ttft)
-    if holds is None:
-        seen = tally.split.requests or tally.timers[Timer.FIRST_TOKEN].count
-        has_requests = seen or gauges.waiting or gauges.running
-        return "The budget cannot be judged." if has_requests else "No requests."
+def _unjudged(tally: Tally, gauges: Gauges) -> str:
+    seen = tally.split.requests or tally.timers[Timer.FIRST_TOKEN].count
+    refused = sum(tally.counts.get(count, 0) for count in (Count.REJECTED, Count.ERROR))
+    if round(refused) and not seen:
+        return f"No request got a token: the engine refused or failed {round(refused):,}."
+    has_requests = seen or gauges.waiting or gauges.running or _gave_up(tally)
+    return "The budget cannot be judged." if has_requests else _IDLE
+
+
+def _gave_up(tally: Tally) -> str:
+    clients = round(tally.counts.get(Count.ABANDONED, 0))
+    return f"About {counted(clients, 'client')} gave up before a first token." if clients else ""
+
+
+def _headline(tally: Tally, budget: Budget, judged: Judged, gauges: Gauges) -> str:
+    """It says "missed" and not "took", since a client that gave up has no TTFT."""
+    holds = holds_with(judged.breaches, budget, judged)
     state = "within budget" if holds else "over budget"
-    state = f"Probably {state}" if in_doubt else state.capitalize()
+    state = f"Probably {state}" if is_open(budget, judged) else state.capitalize()
     if holds and gauges.longest_wait > budget.ttft:
         state += " so far, but a queue is building"
     is_sure = judged.certain == judged.possible and Caveat.BREACHES_UNBOUNDED not in tally.caveats
-    if not judged.breaches:
-        return f"{state}: 0 of {counted(judged.requests, 'request')} took over {limit}."
+    missed = f"missed the {duration(budget.ttft)} budget"
+    if holds and not round(judged.breaches):
+        about = "" if is_sure else "an estimated "
+        return f"{state}: {about}0 of {counted(judged.requests, 'request')} {missed}."
     return (
         f"{state}: {'' if is_sure else 'about '}{percent(judged.breaches / judged.requests)} of "
-        f"requests took over {limit}; {percent(1 - budget.target)} may."
+        f"requests {missed}; the target allows {percent(1 - budget.target)}."
     )
 
 
@@ -195,7 +214,7 @@ def _blame(
                 "little of it: the phases' own budgets add up to more than the TTFT's."
             )
         return phase, finding, False
-    if judged.breaches and tail is None:
+    if round(judged.breaches) and tail is None:
         return None, "No slow request has finished, so their time cannot be split.", False
     if tail is None:
         return None, "No request finished, so there is nothing to split.", False

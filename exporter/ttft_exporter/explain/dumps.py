@@ -22,6 +22,7 @@ from ttft_exporter.model.text import duration
 from ttft_exporter.series.scrapes import SidecarScrapes, is_sidecar_scrape, last_read
 from ttft_exporter.sources.dumps import Dump
 from ttft_exporter.sources.engines import read_scrape
+from ttft_exporter.sources.engines.bucket_advice import with_bucket_advice
 
 Named = tuple[str, Dump]
 
@@ -56,7 +57,7 @@ def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) 
             "Requests are in the engine and no token came between the dumps. If they were taken "
             f"over {duration(patience)} apart, it is stalled."
         )
-    status = status_of(later, stalled, {})
+    status = with_bucket_advice(status_of(later, stalled, {}), config.budgets_for)
     models = [
         report_model(
             pool,

@@ -1,24 +1,32 @@
 """Explains a window of a whole fleet from the series that Prometheus keeps of its sidecars."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.history import History
 from ttft_exporter.config import Config
-from ttft_exporter.diagnosis.report import ModelReport, Report
+from ttft_exporter.diagnosis.report import ModelReport, Period, Report
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
 from ttft_exporter.model.errors import UnreadableError, naming
 from ttft_exporter.model.status import State
 from ttft_exporter.model.text import percent
 from ttft_exporter.plumbing.address import Address
-from ttft_exporter.series.queries import EARLIER_SLICES, Grids, GroupSeries, fetch
+from ttft_exporter.series.queries import (
+    EARLIER_SLICES,
+    Grids,
+    Group,
+    GroupSeries,
+    fetch,
+    period_totals,
+)
 from ttft_exporter.series.reader import SeriesReader
+from ttft_exporter.series.view import View
 from ttft_exporter.sources.prometheus import Prometheus
 
 LOW_COVERAGE = 0.9
-DAY = 86400
 _NO_SERIES = (
     "it has no requests from a sidecar in that window; check the times, its retention, that it "
     "scrapes the sidecars, and monitoring.selector"
@@ -30,17 +38,26 @@ def explain_prometheus(
 ) -> Report:
     grids, monitoring = Grids.over(start, end), config.monitoring
     with naming(str(address)), contextlib.closing(Prometheus(address)) as prometheus:
-        reports = [
-            _labelled(
-                _of_group(series, grids, config if own_budgets else None),
-                {name: v for name, v in zip(monitoring.group_by, values, strict=True) if v},
-            )
+        groups = {
+            values: _of_group(series, grids, config if own_budgets else None)
             for values, series in fetch(prometheus, monitoring, grids).items()
-        ]
-        if not any(report.models for report in reports):
+        }
+        if not any(report.models for report in groups.values()):
             raise UnreadableError(_NO_SERIES)
-    share = (end - start) / (monitoring.period_days * DAY)
-    models = with_whole_paths([replace(m, period_share=share) for r in reports for m in r.models])
+        totals, notes = defaultdict[Group, View](View), []
+        try:
+            if not own_budgets:  # the period's counts are by the sidecars' budgets
+                totals = period_totals(prometheus, monitoring, grids)
+        except UnreadableError as error:  # a period can be more than the server will read
+            notes.append(f"The error budget of the whole period is left out: {error}.")
+    reports = [
+        _labelled(
+            _with_error_budgets(report, totals[values], monitoring.period_days),
+            {name: v for name, v in zip(monitoring.group_by, values, strict=True) if v},
+        )
+        for values, report in groups.items()
+    ]
+    models = with_whole_paths([model for report in reports for model in report.models])
     starts = [s for report in reports for s in report.cold_starts if s.ready_at <= end]
     return Report(
         # In a large fleet, what is over budget must not scroll by among the rest.
@@ -49,7 +66,7 @@ def explain_prometheus(
         end,
         {n: s for r in reports for n, s in r.engines.items() if s.state is not State.READY},
         sorted(starts, key=lambda s: s.ready_at),
-        notes=[f"Prometheus warns: {warning}." for warning in sorted(prometheus.warnings)],
+        notes=[*notes, *(f"Prometheus warns: {text}." for text in sorted(prometheus.warnings))],
     )
 
 
@@ -79,6 +96,23 @@ def _with_coverage(model: ModelReport, series: GroupSeries, grids: Grids) -> Mod
     )
     notes = [*model.notes, note] if coverage < LOW_COVERAGE else model.notes
     return replace(model, coverage=coverage, notes=notes)
+
+
+def _with_error_budgets(report: Report, totals: View, days: float) -> Report:
+    """As model:ttft_error_budget_remaining:ratio has it: of the requests that the period saw."""
+    models = []
+    for model in report.models:
+        own = totals.where(
+            model_name=model.pool.model,
+            serving_role=model.pool.role,
+            budget=model.budget.name,
+            vantage=model.vantage,
+        )
+        own = own.where(target=model.labels["probe"]) if "probe" in model.labels else own
+        requests, breaches = own.get(c.BUDGET_REQUESTS), own.get(c.BREACHES) or 0
+        spent = min(breaches / requests, 1) / (1 - model.budget.target) if requests else None
+        models.append(replace(model, period=Period(days, spent)))
+    return replace(report, models=models)
 
 
 def _labelled(report: Report, labels: Mapping[str, str]) -> Report:

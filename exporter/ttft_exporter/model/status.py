@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from typing import NamedTuple
 
 from ttft_exporter.model.readings import Pool, Reading, Role
+
+MAX_LABEL = 999
 
 
 class State(StrEnum):
@@ -18,6 +21,23 @@ class State(StrEnum):
     @property
     def is_serving(self) -> bool:
         return self in (State.READY, State.STALLED)
+
+
+class BucketAdvice(NamedTuple):
+    """What would make the count of breaches exact."""
+
+    words: str
+    flag: str = ""  # to paste into a shell; the words lead up to it
+
+    def as_label(self) -> str:
+        text = f"{self.words} {self.flag}".rstrip()
+        too_long = "To count breaches exactly, start the engine with the flag from `ttft check`."
+        return text if len(text) <= MAX_LABEL else too_long
+
+    @classmethod
+    def of_label(cls, text: str) -> "BucketAdvice":
+        words, has_flag, rest = text.partition(": --")
+        return cls(f"{words}:", f"--{rest}") if has_flag else cls(text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +54,7 @@ class Gauges:
     role: Role = Role.BOTH
     engine: str | None = None  # the kind, if all of its engines are of one
     stalled_replicas: Sequence[str] = ()
+    bucket_advice: BucketAdvice | None = None  # while its budget lies between two bucket bounds
 
     @classmethod
     def sum(cls, parts: Sequence["Gauges"]) -> "Gauges":
@@ -45,6 +66,7 @@ class Gauges:
             max((part.longest_wait for part in parts), default=0.0),
             any(part.stalled for part in parts),
             _total([part.deferred for part in parts]),
+            bucket_advice=max((p.bucket_advice for p in parts if p.bucket_advice), default=None),
         )
 
 

@@ -35,6 +35,7 @@ class PoolAccount:
                 max(peak.possible, judged.possible),
                 judged.slow,
                 judged.overruns,
+                judged.margins,
             )
 
 

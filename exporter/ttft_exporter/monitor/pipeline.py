@@ -12,6 +12,7 @@ from ttft_exporter.model.readings import Interval, Poll, Record
 from ttft_exporter.monitor.accounts import Booking
 from ttft_exporter.monitor.monitor import Monitor
 from ttft_exporter.sources.engines import read_poll
+from ttft_exporter.sources.engines.bucket_advice import with_bucket_advice
 from ttft_exporter.sources.spans.stages import StageJoiner
 
 
@@ -64,7 +65,10 @@ class Pipeline:
         self.accountant.advance(poll.at, progress, records)
         self._follow_starts(poll, progress, intervals)
         bookings, self._bookings = self._bookings, []
-        self._monitor.post(self.account, poll, self._tracker.status, bookings)
+        status = self._tracker.status
+        if not self.accountant.records_flow:
+            status = with_bucket_advice(status, self._config.budgets_for)
+        self._monitor.post(self.account, poll, status, bookings)
         return progress
 
     def finish(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ttft_exporter.accounting.tally import Judged
 from ttft_exporter.cold_starts.wording import start_json
+from ttft_exporter.diagnosis.doubts import InDoubt
 from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import in_order
@@ -40,6 +41,7 @@ def _model(report: ModelReport) -> dict[str, Any]:
         "vantage": report.vantage,
         "fidelity": report.fidelity,
         "requests": round(report.split.requests),
+        "abandoned": None if report.abandoned is None else round(report.abandoned),
         "exact_requests": round(report.exact_requests) or None,
         "ttft": {"mean": sum(phases.values()) if phases else None, **report.quantiles},
         "ttft_bounds": {name: list(bounds) for name, bounds in report.quantile_bounds.items()},
@@ -100,6 +102,7 @@ def _model(report: ModelReport) -> dict[str, Any]:
             "within_budget": verdict.within_budget,
             "phase": verdict.phase,
             "cause": verdict.cause,
+            "in_doubt": _in_doubt(verdict.in_doubt) if verdict.in_doubt else None,
             "replicas": list(verdict.replicas) or None,
             "advice": f"{verdict.headline} {verdict.advice}",
             "evidence": list(verdict.evidence) or None,
@@ -108,9 +111,19 @@ def _model(report: ModelReport) -> dict[str, Any]:
     }
 
 
-def _error_budget(report: ModelReport) -> dict[str, float] | None:
-    spent, share = report.error_budget_spent, report.period_share
-    return None if spent is None or share is None else {"window": spent, "period": spent * share}
+def _error_budget(report: ModelReport) -> dict[str, float | None]:
+    period = report.period
+    return {"window": report.error_budget_spent, "period": period.spent} if period else {}
+
+
+def _in_doubt(doubt: InDoubt) -> dict[str, Any]:
+    return {
+        "about": list(doubt.about),
+        "over_budget": list(doubt.over_budget) if doubt.over_budget else None,
+        "other_phases": list(doubt.other_phases) or None,
+        "text": f"{doubt.text} {doubt.flag}".rstrip(),
+        "flag": doubt.flag or None,
+    }
 
 
 def _budget(budget: Budget, judged: Judged | None, has_bounds: bool) -> dict[str, Any]:

@@ -89,9 +89,11 @@ def facts(report: ModelReport) -> Iterator[tuple[str, str]]:
             yield "TTFT", quantiles + _estimate(report, "ttft.p95")
     for budget, judged in report.budgets:
         yield "Budget", _breaches(budget, judged, report.has_bounds)
-    if (spent := report.error_budget_spent) is not None and report.period_share:
-        of_period = f"{percent(spent * report.period_share)} of the period's at this traffic"
-        yield "Error budget", f"spent {percent(spent)} of this window's, {of_period}"
+    if round(report.abandoned or 0):
+        clients = counted(report.abandoned or 0, "client")
+        yield "Gave up", f"{clients} left before a first token (estimate)"
+    if error_budget := _error_budget(report):
+        yield "Error budget", error_budget
     if report.coverage is not None:
         yield "Coverage", f"data for {percent(report.coverage)} of the window"
     if areas := _areas(report):
@@ -155,6 +157,18 @@ def _breaches(budget: Budget, judged: Judged, has_bounds: bool) -> str:
     elif judged.certain != judged.possible:
         text += f" (estimate; {round(judged.certain):,} to {round(judged.possible):,})"
     return f"{budget.name}: {text}, target {budget.target * 100:g}%"
+
+
+def _error_budget(report: ModelReport) -> str:
+    period, of_window, sentences = report.period, report.error_budget_spent, []
+    if period and period.spent is not None:
+        days = counted(period.days, "day")
+        sentences.append(f"{percent(period.spent)} spent in the {days} up to the window's end.")
+    if period and of_window is not None:
+        sentences.append(
+            f"This window had {percent(of_window)} of the misses that its requests are allowed."
+        )
+    return " ".join(sentences)
 
 
 def _areas(report: ModelReport) -> str:

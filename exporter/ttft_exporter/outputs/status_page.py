@@ -60,6 +60,9 @@ def _model(report: ModelReport, whole: Report) -> Iterator[str]:
     verdict, mood = report.verdict, report.verdict.mood
     yield f"<section><h2>{_text(report.title)}</h2>"
     yield f'<p class="headline {mood}">{_text(verdict.headline)}</p><p>{_text(verdict.advice)}</p>'
+    if doubt := verdict.in_doubt:
+        flag = f"<code>{_text(doubt.flag)}</code>" if doubt.flag else ""
+        yield f'<p class="doubt">{_text(doubt.text)}{flag}</p>'
     waterfalls = layout.waterfalls(report)
     scale = layout.scale([waterfall.total for waterfall in waterfalls], report.budget)
     for waterfall in waterfalls:

@@ -45,6 +45,10 @@ class Terminal:
             click.style(line, fg=colour, bold=True) for line in self._wrap(verdict.headline)
         )
         yield from self._wrap(verdict.advice)
+        if doubt := verdict.in_doubt:
+            yield from (click.style(line, fg="yellow") for line in self._wrap(doubt.text))
+            if doubt.flag:  # never wrapped, so that it can be pasted
+                yield f"  {printable(doubt.flag)}"
         waterfalls = layout.waterfalls(report)
         scale = layout.scale([waterfall.total for waterfall in waterfalls], report.budget)
         for waterfall in waterfalls:

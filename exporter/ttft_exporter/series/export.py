@@ -90,6 +90,8 @@ def add_judged(
     out.add(c.SLOW_REQUESTS, labels, judged.slow.requests)
     for phase in phases:
         out.add(c.OVERRUN, [*labels, phase], judged.overruns.get(phase, 0))
+        if vantage == "engine":  # a probe's times are exact
+            out.add(c.OVERRUN_MARGIN, [*labels, phase], judged.margins.get(phase, 0))
         out.add(c.SLOW_PHASE_SECONDS, [*labels, phase], judged.slow.phases.get(phase, 0))
 
 
@@ -111,6 +113,8 @@ def add_gauges(out: Families, labels: Labels, gauges: Gauges) -> None:
     out.add(c.RUNNING, labels, gauges.running)
     out.add(c.KV_USAGE, labels, gauges.kv_usage)
     out.add(c.LONGEST_WAIT, labels, None if gauges.waiting is None else gauges.longest_wait)
+    if gauges.bucket_advice:
+        out.add(c.BUCKET_ADVICE, [*labels, gauges.bucket_advice.as_label()], 1)
 
 
 def _add_split(out: Families, labels: Labels, tally: Tally) -> None:

@@ -20,6 +20,7 @@ MAX_INSTANTS = 5000
 MIN_INSTANT_MS = 15_000
 # A counter is followed across a gap in its samples of at least this long.
 BRIDGE_MS = 300_000
+DAY_MS = 86_400_000
 
 # fmt: off
 _STARTS = (
@@ -56,6 +57,19 @@ class GroupSeries:
         self.at_end = defaultdict[int, View](View)  # at 0 alone
 
 
+def period_totals(
+    prometheus: Prometheus, monitoring: Monitoring, grids: Grids
+) -> defaultdict[Group, View]:
+    """Requests and breaches in the error budget's period, up to the end of the window."""
+    last, groups = grids.slices.last_ms, defaultdict[Group, View](View)
+    whole = Grid(last, round(monitoring.period_days * DAY_MS), 1)
+    for name, query in _Queries(monitoring, Grids(whole, whole)).judged():
+        for labels, _, value in prometheus.ask(query, Grid(last, MIN_SLICE_MS, 1)):
+            group = tuple(labels.get(label, "") for label in monitoring.group_by)
+            groups[group].add(name, labels, value)
+    return groups
+
+
 def fetch(prometheus: Prometheus, monitoring: Monitoring, grids: Grids) -> dict[Group, GroupSeries]:
     queries, groups = _Queries(monitoring, grids), defaultdict[Group, GroupSeries](GroupSeries)
     parts = {
@@ -90,6 +104,11 @@ class _Queries:
             name = f"{metric}_bucket"
             yield name, self._by("sum", (*kept, "le"), self._increase(name))
 
+    def judged(self) -> Iterator[tuple[Name, str]]:
+        for metric in (c.BUDGET_REQUESTS, c.BREACHES):
+            rise = f"increase({self._series(metric)}[{self._width}ms])"
+            yield metric, self._by("sum", metric.labels, rise)
+
     def settings(self) -> Iterator[tuple[Name, str]]:
         for metric in (*BUDGETS, *_STARTS, c.ENGINE_INFO):
             last = f"last_over_time({self._series(metric)}[{self._width}ms])"
@@ -111,7 +130,7 @@ class _Queries:
         yield c.PROBE_REQUESTS, probes
 
     def at_end(self) -> Iterator[tuple[Name, str]]:
-        for metric in (*LOAD, c.LONGEST_WAIT, c.STATE, c.ENGINE_INFO):
+        for metric in (*LOAD, c.LONGEST_WAIT, c.STATE, c.ENGINE_INFO, c.BUCKET_ADVICE):
             yield metric, self._series(metric)
 
     def _increase(self, name: Name) -> str:

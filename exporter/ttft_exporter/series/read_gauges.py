@@ -3,7 +3,7 @@
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.steps import Load
 from ttft_exporter.model.budgets import Budget
-from ttft_exporter.model.status import Gauges, State, Status
+from ttft_exporter.model.status import BucketAdvice, Gauges, State, Status
 from ttft_exporter.series.view import View
 
 BUDGETS = (c.BUDGET, c.BUDGET_TARGET, c.BUDGET_PER_TOKEN, c.BUDGET_PHASE)
@@ -20,7 +20,7 @@ def budget_of(model: str, name: str, gauges: View) -> Budget | None:
 
 def statuses_of(gauges: View) -> dict[str, Status]:
     """By replica. One whose state is not among the gauges is taken to be ready."""
-    wanted = gauges.only(c.STATE, c.ENGINE_INFO, c.LONGEST_WAIT, *LOAD)
+    wanted = gauges.only(c.STATE, c.ENGINE_INFO, c.LONGEST_WAIT, c.BUCKET_ADVICE, *LOAD)
     return {name: _status(replica) for name, replica in wanted.by_replica().items()}
 
 
@@ -40,6 +40,10 @@ def _status(replica: View) -> Status:
     for pool, view in replica.by_pool().items():
         waiting, running, kv_usage, deferred = map(view.largest, LOAD)
         wait = view.largest(c.LONGEST_WAIT) or 0.0
+        advice = max(map(BucketAdvice.of_label, view.by(c.BUCKET_ADVICE, "advice")), default=None)
         if view.rows(c.ENGINE_INFO):
-            pools[pool] = Gauges(waiting, running, kv_usage, wait, state is State.STALLED, deferred)
+            stalled = state is State.STALLED
+            pools[pool] = Gauges(
+                waiting, running, kv_usage, wait, stalled, deferred, bucket_advice=advice
+            )
     return Status(state, pools=pools, engine=max(replica.by(c.ENGINE_INFO, "engine"), default=""))

@@ -35,7 +35,8 @@ BY_REPLICA = (
 BY_POOL = (
     c.EXACT, c.TAIL_REQUESTS, c.TAIL_PHASE_SECONDS, c.SIZED_REQUESTS, c.SIZED_TOKENS,
     c.SIZED_SECONDS, c.REQUESTS, c.DISCARDED, c.DECODE_SECONDS, c.WAITING_SECONDS,
-    c.DEFERRED_SECONDS, c.INTER_TOKEN, *(m for m in COUNTS.values() if m not in BY_REPLICA),
+    c.DEFERRED_SECONDS, c.INTER_TOKEN, c.OVERRUN_MARGIN,
+    *(m for m in COUNTS.values() if m not in BY_REPLICA),
 )
 # fmt: on
 
@@ -151,5 +152,5 @@ def _enter_judged(tally: Tally, added: View, rejudge: bool) -> None:
     for (name,), counted_by in added.grouped("budget").items():
         requests, breaches, certain, possible = (counted_by.get(m) or 0 for m in _BREACH_COUNTS)
         slow = counted_by.split(c.SLOW_REQUESTS, c.SLOW_PHASE_SECONDS)
-        overruns = counted_by.phases(c.OVERRUN)
-        tally.budgets[name] = Judged(requests, breaches, certain, possible, slow, overruns)
+        overruns, margins = counted_by.phases(c.OVERRUN), counted_by.phases(c.OVERRUN_MARGIN)
+        tally.budgets[name] = Judged(requests, breaches, certain, possible, slow, overruns, margins)
