@@ -18,10 +18,11 @@ from ttft_exporter.config import Config
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.explain.from_prometheus import explain_prometheus
 from ttft_exporter.model.budgets import Budget
-from ttft_exporter.model.errors import ConfigError, TtftError
+from ttft_exporter.model.errors import ConfigError, TtftError, UnreadableError
 from ttft_exporter.model.readings import Role
 from ttft_exporter.outputs.as_json import report_json
-from ttft_exporter.sources.prometheus import prometheus_address
+from ttft_exporter.outputs.layout import facts
+from ttft_exporter.sources.prometheus import Prometheus, prometheus_address
 
 MINUTE = 60
 START, END = T0, T0 + 30 * MINUTE
@@ -128,11 +129,40 @@ def test_replicas_add_up_to_exactly_their_requests(fleet):
 
 
 def test_the_error_budget_is_given_for_the_window_and_the_period(fleet):
-    spent = 120 / (0.05 * 720)
+    spent = fleet("steady")["error_budget_spent"]
 
-    assert fleet("steady")["error_budget_spent"] == pytest.approx(
-        {"window": spent, "period": spent / (28 * 48)}
-    )
+    assert spent["window"] == pytest.approx(120 / (0.05 * 720))
+    # The period also holds the three minutes before the window.
+    assert spent["period"] == pytest.approx(120 / (0.05 * 792), rel=0.01)
+
+
+def test_a_week_that_is_mostly_empty_spends_what_its_requests_spent(servers):
+    """That is the recorded series' figure: one less breaches over those allowed."""
+    address, week = prometheus_address(servers["prometheus"]), (END - 7 * 86400, END)
+
+    report = explain_prometheus(address, Config(), *week, own_budgets=False)
+
+    (model,) = (m for m in report.models if m.labels["namespace"] == "steady")
+    assert model.coverage < 0.005
+    assert model.period.spent == pytest.approx(120 / (0.05 * 792), rel=0.01)
+    assert dict(facts(model))["Error budget"].startswith("305% spent in the 28 days")
+
+
+def test_a_period_that_the_server_refuses_costs_only_its_own_figure(servers, monkeypatch):
+    ask = Prometheus.ask
+
+    def refusing(self, query, grid):
+        if f"[{28 * 86_400_000}ms]" in query:
+            raise UnreadableError("it refused a query")
+        return ask(self, query, grid)
+
+    monkeypatch.setattr(Prometheus, "ask", refusing)
+    report = explained(servers["prometheus"])
+
+    assert report["models"][0]["error_budget_spent"].keys() == {"window"}
+    assert report["notes"] == [
+        "The error budget of the whole period is left out: it refused a query."
+    ]
 
 
 def test_the_incident_is_found_in_the_window(fleet):

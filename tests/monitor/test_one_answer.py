@@ -170,7 +170,8 @@ def test_prometheus_gives_the_same_figures_and_phase(tmp_path):
         assert differences(*(flat([model.get(key) for key in keys]) for model in pair)) == {}, seed
         assert pair[0]["budget"]["breaches"] == pair[1]["budget"]["breaches"], seed
         if pair[0]["budget"].get("overruns"):
-            assert pair[0]["verdict"].get("phase") == pair[1]["verdict"].get("phase"), seed
+            for key in ("phase", "in_doubt"):
+                assert pair[0]["verdict"].get(key) == pair[1]["verdict"].get(key), seed
 
 
 def test_a_queue_while_a_replica_starts_is_a_cold_start_everywhere(tmp_path):
