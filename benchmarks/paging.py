@@ -102,9 +102,11 @@ def report_incidents(runs, is_verbose):
     tables.table("Before and after them", aftermath_rows(runs))
     past = shares([run.past for run in runs])
     warned = sum(judging.is_false_alarm(run, SLOW_BURN) for run in runs)
+    lingered = sum((judging.resolution(run, SLOW_BURN) or 0) > RESOLVE_WITHIN for run in runs)
     print(
         f"\nIn the healthy pasts, {past['Truly over']} were truly over and {past['Estimated']} "
-        f"were estimated to be. {SLOW_BURN} fired in {warned} of them.\n"
+        f"were estimated to be. {SLOW_BURN} fired in {warned} of them, and was firing more than "
+        f"10 minutes after the recovery in {lingered} runs.\n"
     )
     missed = [", ".join(judging.misses(run)) for run in runs]
     for run, what in zip(runs, missed, strict=True):
@@ -166,6 +168,7 @@ def parse_options():
     add("--days", type=int, default=7, help="healthy ones")
     add("--first-day", type=int, default=0, help="to run a later day alone")
     add("--day-poll", type=int, choices=(1, 3, 5, 15), default=15, help="seconds between polls")
+    add("--all-warnings", action="store_true", help=f"on those days, not only {SLOW_BURN}")
     add("--seed", type=int, default=0)
     add("--jobs", type=int, default=1, help="processes")
     add("--verbose", action="store_true", help="describe every incident and warning")
@@ -179,7 +182,7 @@ def main():
         missed |= report_incidents(run_all(incidents, o.jobs), o.verbose)
     numbers = range(o.first_day, o.first_day + o.days)
     if days := [Day(number, o.seed, tuple(o.rates), o.day_poll) for number in numbers]:
-        missed |= report_days(run_all(days, o.jobs, all_warnings=True, batch_size=4), o.verbose)
+        missed |= report_days(run_all(days, o.jobs, o.all_warnings, batch_size=4), o.verbose)
     sys.exit(missed)
 
 

@@ -47,7 +47,7 @@ class Firing(NamedTuple):
 
 @cache
 def generated(path_ending):
-    files = generated_files(Monitoring())
+    files = generated_files(Monitoring(gateways=()))  # no scenario has one
     return [yaml.safe_load(text) for path, text in files.items() if path.endswith(path_ending)]
 
 

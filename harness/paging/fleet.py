@@ -68,6 +68,8 @@ class Fleet:
     def add_pod(self, load_seconds=0, is_pending=False):
         config = Config().with_ttft(self._budget)
         sidecar = None if is_pending else OfflineSidecar(config, T0 + self.now)
+        if sidecar:
+            sidecar.gives_verdicts = str(c.VERDICT) in self._read
         offset = self._chance.randrange(GRID_SECONDS, SCRAPE_SECONDS, GRID_SECONDS)
         name = f"llama-5d9c-{next(self._numbers)}"
         self.pods.append(pod := Pod(name, offset, sidecar, self.now, self.now + load_seconds))
