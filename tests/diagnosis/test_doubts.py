@@ -131,6 +131,15 @@ def test_calm_traffic_around_a_short_incident_casts_no_doubt_on_its_phase():
     assert (model.verdict.phase, model.verdict.doubts) == ("queue", ())
 
 
+def test_long_answers_do_not_make_each_late_request_count_in_many_polls():
+    def timing(chance, _):
+        return {"queue": 0.7 * (chance.random() < 0.15), "decode": chance.uniform(1, 8)}
+
+    (model,) = watched(traffic(timing, seconds=20), Budget(ttft=0.3))[1].models
+
+    assert (model.verdict.phase, model.verdict.doubts) == ("queue", ())
+
+
 @pytest.mark.parametrize(
     ("name", "budget", "phase"),
     [

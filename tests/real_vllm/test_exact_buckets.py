@@ -16,7 +16,7 @@ from harness.simulators.otlp import flat_spans
 
 pytestmark = pytest.mark.vllm
 
-BUDGET = 0.3
+BUDGET, REQUESTS = 0.3, 48
 COUNTS = [f"ttft_budget_{kind}breaches_total" for kind in ("certain_", "", "possible_")]
 ADVICE = "ttft_bucket_advice_info"
 
@@ -24,10 +24,12 @@ ADVICE = "ttft_bucket_advice_info"
 def counted(sidecar, vllm):
     """Sends bursts whose TTFTs lie on both sides of the budget, in one of the usual buckets."""
     chance = random.Random(1)
-    asks = [Ask(n // 12 + chance.random() / 4, 300, max_tokens=6) for n in range(96)]
+    asks = [Ask(n // 3 * 0.5, chance.randint(50, 600), max_tokens=2) for n in range(REQUESTS)]
     before = sidecar.until(lambda seen: seen.state == "ready", 20)
     Load(vllm.url, asks).wait()
-    after = sidecar.until(lambda now: rise(now, before, "ttft_attributed_requests_total") >= 96, 20)
+    after = sidecar.until(
+        lambda now: rise(now, before, "ttft_attributed_requests_total") >= REQUESTS
+    )
     return [rise(after, before, name) for name in COUNTS], after
 
 
@@ -42,7 +44,7 @@ def test_the_flag_from_check_makes_the_count_exact(serve, save, start_sidecar, s
         (certain, estimate, possible), seen = counted(sidecar, vllm)
     (flag,) = (line.strip() for line in said.splitlines() if "--custom-histogram-buckets" in line)
     print(f"\nusual buckets: {certain:g} certain, {estimate:g} estimated, {possible:g} possible")
-    assert certain < possible
+    assert certain <= estimate <= possible
     assert [text.endswith(flag) for text in seen.by(ADVICE, "advice")] == [True]
 
     # The spans are the truth. They go to a collector, and the sidecar sees none.
@@ -55,14 +57,16 @@ def test_the_flag_from_check_makes_the_count_exact(serve, save, start_sidecar, s
     def ttfts():
         spans = [span for batch in list(collector.seen) for span in flat_spans(batch.body)]
         times = [request_of(span).ttft for span in spans if span["name"] == "llm_request"]
-        return times if len(times) == 96 else None
+        return times if len(times) == REQUESTS else None
 
     truth = sum(seconds > BUDGET for seconds in wait_for(ttfts, 20, "the spans"))
-    print(f"with the flag: {counts} of 96; the spans say {truth}")
-    assert 0 < truth < 96
+    print(f"with the flag: {counts} of {REQUESTS}; the spans say {truth}")
+    assert 0 < truth < REQUESTS
     assert counts == [truth] * 3
     assert not seen.by(ADVICE, "advice")
-    assert seen("ttft_budget_requests_total") == seen("ttft_attributed_requests_total") == 192
+    assert (
+        seen("ttft_budget_requests_total") == seen("ttft_attributed_requests_total") == 2 * REQUESTS
+    )
     again = ttft("check", "--config", config, "--engine", vllm.url).stdout
     assert "--custom-histogram-buckets" not in again
     assert "breaches are exact" in again

@@ -51,9 +51,10 @@ def find_doubts(
         )
     if guilty and rivals:
         others = " and ".join(f"{p} up to {duration(most)}" for p, most in rivals.items())
+        amount = "an estimated" if judged.overruns.get(guilty) else "at most"
         found[Doubt.PHASE] = (
-            f"The phase is in doubt: {guilty} overran by an estimated "
-            f"{duration(judged.overruns.get(guilty, 0.0))} in all, but the buckets allow {others}."
+            f"The phase is in doubt: {guilty} overran by {amount} "
+            f"{duration(_to_beat(judged, guilty))} in all, but the buckets allow {others}."
         )
     if not found:
         return None
@@ -70,9 +71,14 @@ def find_doubts(
     return InDoubt(tuple(found), " ".join(sentences), flag, shares, tuple(rivals))
 
 
+def _to_beat(judged: Judged, guilty: Phase) -> float:
+    """Where the estimate finds no slow request, only the bounds can be compared."""
+    return judged.overruns.get(guilty) or judged.margins.get(guilty, 0.0)
+
+
 def _rivals(judged: Judged, guilty: Phase) -> dict[Phase, float]:
     """The other phases whose overrun can have been the largest, with the most that it can be."""
-    overrun = judged.overruns.get(guilty, 0.0)
+    overrun = _to_beat(judged, guilty)
     return {
         phase: most
         for phase, margin in in_order(judged.margins).items()

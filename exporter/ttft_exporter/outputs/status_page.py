@@ -11,6 +11,7 @@ from ttft_exporter.model.phases import COLOURS, Phase
 from ttft_exporter.model.status import State
 from ttft_exporter.model.text import clock, duration, percent, printable
 from ttft_exporter.outputs import layout
+from ttft_exporter.outputs.gate import is_surely_bad
 from ttft_exporter.outputs.layout import Bar, Waterfall
 from ttft_exporter.outputs.timeline import timeline
 
@@ -27,13 +28,14 @@ def render_status_page(report: Report, links: Mapping[str, str | None] | None = 
         f'<a href="{escape(to)}">{label}</a>' if to else f'<a aria-current="page">{label}</a>'
         for label, to in (links or {}).items()
     )
-    bad = any(model.verdict.is_bad for model in report.models)
+    probably = "Probably over budget: " if any(m.verdict.is_bad for m in report.models) else ""
+    state = "Over budget: " if is_surely_bad(report) else probably
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{POLICY}">{refresh}
 <link rel="icon" href="data:,">
-<title>{"Over budget: " if bad else ""}TTFT budget</title><style>{style}</style></head>
+<title>{state}TTFT budget</title><style>{style}</style></head>
 <body><header><h1>TTFT budget</h1><span class="faint">{layout.window(report)}</span>
 <nav>{navigation}</nav></header>
 {"".join(_engines(report))}

@@ -6,7 +6,7 @@ from ttft_exporter.accounting.entries import enter_finished
 from ttft_exporter.accounting.estimates.placement import Point
 from ttft_exporter.accounting.estimates.tail import estimate_requests
 from ttft_exporter.accounting.polls.transfers import UNTOLD
-from ttft_exporter.accounting.records.overrun_bounds import Suspects, most_overruns
+from ttft_exporter.accounting.records.overrun_bounds import OverrunBounds
 from ttft_exporter.accounting.steps import Finished
 from ttft_exporter.accounting.tally import Caveat, Judged, Tally
 from ttft_exporter.model.budgets import Budget
@@ -14,7 +14,7 @@ from ttft_exporter.model.phases import Phase
 
 
 def enter_estimated(
-    tally: Tally, finished: Finished, ttfts: Sequence[Point], budget: Budget, suspects: Suspects
+    tally: Tally, finished: Finished, ttfts: Sequence[Point], budget: Budget, bounds: OverrunBounds
 ) -> None:
     if finished.requests and finished.recast and finished.recast.into is Phase.UNATTRIBUTED:
         tally.notes.add(UNTOLD)
@@ -24,8 +24,7 @@ def enter_estimated(
     for phases, requests in estimate_requests(finished, ttfts):
         enter_finished(tally, phases, requests, budget)
     if finished.requests > 1:  # the sums give a lone request's times
-        slow = suspects.among(finished, budget.ttft)
-        for phase, most in most_overruns(finished, slow, budget).items():
+        for phase, most in bounds.take(finished, budget).items():
             judged = tally.budgets[budget.name]
             estimated = judged.overruns.get(phase, 0.0) - before.get(phase, 0.0)
             judged.margins.add(phase, max(most - estimated, 0.0))

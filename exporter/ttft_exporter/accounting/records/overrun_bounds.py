@@ -7,22 +7,39 @@ requests had been its longest.
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from ttft_exporter.accounting.estimates.placement import count_over
 from ttft_exporter.accounting.steps import Finished, Recast, Step
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import Phase, Phases
 from ttft_exporter.model.readings import Histogram
+from ttft_exporter.model.sums import Sums
 
 MAX_POLLS = 64
 NARROWING_ROUNDS = 4  # each gives a true bound, and later ones gain little
 
 
-class Suspects:
-    """First tokens that may have been late, which limit how many finished requests can be slow."""
+@dataclass(slots=True)
+class _Late:
+    """One poll's first tokens that may have been over the budget."""
+
+    at: float
+    count: float
+    charged: dict[Phase, float] = field(default_factory=dict)  # to each of them, so far
+
+
+class OverrunBounds:
+    """Keeps two running bounds, and follows the lower.
+
+    By poll: every late request that can have finished in a poll did, with the longest times there.
+    By request: each late one counts once, with the longest time of any poll that it can have
+    finished in. That is the closer where answers outlast many polls.
+    """
 
     def __init__(self) -> None:
-        self._polls: deque[tuple[float, float]] = deque()  # when, and how many
+        self._late: deque[_Late] = deque()
+        self._by_poll, self._by_request = Sums[Phase](), Sums[Phase]()
         self._has_begun = False
 
     def note(self, steps: Sequence[Step], limit: float) -> None:
@@ -30,40 +47,63 @@ class Suspects:
         unseen = 0.0 if self._has_begun else sum(map(_decoding_at_start, steps))
         self._has_begun = True
         if late or unseen:
-            self._polls.append((steps[0].end, late + unseen))
-        if len(self._polls) > MAX_POLLS:  # dating the oldest later keeps the bound true
-            (_, oldest), (at, count) = self._polls.popleft(), self._polls[0]
-            self._polls[0] = at, oldest + count
+            self._late.append(_Late(steps[0].end, late + unseen))
+        if len(self._late) > MAX_POLLS:  # dating the oldest later keeps the bound true
+            oldest, kept = self._late.popleft(), self._late[0]
+            kept.count += oldest.count
+            kept.charged = {p: min(s, oldest.charged.get(p, 0.0)) for p, s in kept.charged.items()}
 
-    def among(self, finished: Finished, limit: float) -> int:
+    def take(self, finished: Finished, budget: Budget) -> Phases:
+        """What these requests add to each phase's bound."""
         if finished.ttfts is not None:
-            return min(count_over(finished.ttfts, limit)[1], finished.requests)
+            slow = min(count_over(finished.ttfts, budget.ttft)[1], finished.requests)
+            return _most(finished, _narrowed(finished, slow, budget), budget)
         durations = finished.durations
         longest = durations.highest_edges()[1] if durations and durations.count else math.inf
-        if longest <= limit:
-            return 0
-        late = sum(count for at, count in self._polls if at >= finished.since - longest)
-        return min(math.ceil(late), finished.requests)
-
-
-def most_overruns(finished: Finished, suspects: int, budget: Budget) -> Phases:
-    """If at most `suspects` of these requests were over the budget."""
-    slow = suspects
-    for _ in range(NARROWING_ROUNDS):
-        if slow <= 0:
+        late = [poll for poll in self._late if poll.at >= finished.since - longest]
+        if not late and self._by_poll:  # a calm spell: the next incident gets its own lower bound
+            self._by_poll, self._by_request = Sums(), Sums()
+            self._late = deque(_Late(poll.at, poll.count) for poll in self._late)
+        slow = min(math.ceil(sum(poll.count for poll in late)), finished.requests)
+        if longest <= budget.ttft or not (slow := _narrowed(finished, slow, budget)):
             return {}
-        # Each slow request takes over a budget's worth of the time that so many can hold.
+        added, of_one = {}, _most(finished, 1, budget)
+        for phase, seconds in _most(finished, slow, budget).items():
+            before = min(self._by_poll.get(phase, 0.0), self._by_request.get(phase, 0.0))
+            self._by_poll.add(phase, seconds)
+            self._by_request.add(phase, _charge(late, phase, of_one[phase]))
+            added[phase] = min(self._by_poll[phase], self._by_request[phase]) - before
+        return added
+
+
+def _charge(late: Sequence[_Late], phase: Phase, seconds: float) -> float:
+    """Raises what each was charged to this, and returns what that adds."""
+    added = 0.0
+    for poll in late:
+        if (more := seconds - poll.charged.get(phase, 0.0)) > 0:
+            poll.charged[phase] = seconds
+            added += more * poll.count
+    return added
+
+
+def _narrowed(finished: Finished, slow: int, budget: Budget) -> int:
+    """Each slow request takes over a budget's worth of the time that so many can hold."""
+    for _ in range(NARROWING_ROUNDS if slow else 0):
         room = sum(_most_of(finished, phase, slow, 0.0) for phase in finished.phases)
-        if (fewer := math.ceil(room / budget.ttft) - 1) >= slow:
+        if (fewer := max(math.ceil(room / budget.ttft) - 1, 0)) >= slow:
             break
         slow = fewer
-    if slow <= 0:
+    return slow
+
+
+def _most(finished: Finished, slow: int, budget: Budget) -> Phases:
+    if not slow:
         return {}
     if finished.recast:
         return _most_when_recast(finished, finished.recast, slow, budget)
     return {
-        p: _most_of(finished, p, slow, budget.phases.get(p, 0.0), budget.ttft)
-        for p in finished.phases
+        phase: _most_of(finished, phase, slow, budget.phases.get(phase, 0.0), budget.ttft)
+        for phase in finished.phases
     }
 
 

@@ -15,7 +15,7 @@ from ttft_exporter.accounting.records.matching import (
     OpenPolls,
     RankFinishes,
 )
-from ttft_exporter.accounting.records.overrun_bounds import Suspects
+from ttft_exporter.accounting.records.overrun_bounds import OverrunBounds
 from ttft_exporter.accounting.steps import Finished, Step
 from ttft_exporter.accounting.tally import Split, Tally
 from ttft_exporter.model.budgets import ModelBudgets
@@ -39,7 +39,7 @@ class Reconciler:
     def __init__(self, budgets: ModelBudgets, book: Callable[[float, Tally], None]) -> None:
         self.budgets, self._book = budgets, book
         self._decoding: defaultdict[SeriesKey, Decoding] = defaultdict(Decoding)
-        self._suspects = Suspects()
+        self._bounds = OverrunBounds()
         self._first_tokens: OpenPolls[OpenFirstTokens] = OpenPolls()
         self._finishes: OpenPolls[OpenFinishes] = OpenPolls()
         self._in_flight = self._longest_decode = self._busy_at = 0.0
@@ -57,7 +57,7 @@ class Reconciler:
         # A breach waits for its record only if the budget depends on the prompt's size.
         judge = None if expects_records and self.budgets.sized else self.budgets.unsized
         held = []
-        self._suspects.note(steps, self.budgets.unsized.ttft)
+        self._bounds.note(steps, self.budgets.unsized.ttft)
         for step in steps:
             decoding = self._decoding[step.scheduler]
             entries.enter_step(tally, step)
@@ -141,7 +141,7 @@ class Reconciler:
 
     def _estimate(self, tally: Tally, ranks: Iterable[RankFinishes]) -> None:
         for finished, ttfts in ranks:
-            enter_estimated(tally, finished, ttfts, self.budgets.unsized, self._suspects)
+            enter_estimated(tally, finished, ttfts, self.budgets.unsized, self._bounds)
 
     def _settle_finishes(self, now: float, everything: bool) -> int:
         due, patience = [], RECORD_WAIT_SECONDS
