@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from enum import StrEnum, auto
 from functools import partial
 
+from ttft_exporter.accounting.abandoned import enter_abandoned
 from ttft_exporter.accounting.polls.tracker import Progress
 from ttft_exporter.accounting.records import exact_entries
 from ttft_exporter.accounting.records.matching import SCRAPE_SECONDS
@@ -93,6 +94,12 @@ class Accountant:
                 budgets = self._budgets_for(pool.model)
                 self._reconcilers[pool] = Reconciler(budgets, partial(self._book, pool))
             self._reconcilers[pool].enter(of_pool, expects_records=self.records_flow)
+            for step in of_pool:
+                if step.abandoned:
+                    # With no record, the size of their prompts is never known.
+                    budget = self._reconcilers[pool].budgets.unsized
+                    enter_abandoned(tally := Tally(), step.abandoned, step.first_tokens, budget)
+                    self._book(pool, end, tally)
         self._counted_until, self._serving = end, set(by_pool)
 
     def _settle(self) -> None:

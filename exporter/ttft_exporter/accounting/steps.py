@@ -74,6 +74,18 @@ class Load:
 
 
 @dataclass(frozen=True, slots=True)
+class Abandoned:
+    """Clients that left before a first token."""
+
+    requests: float
+    wait: float  # of each, estimated
+    typical_wait: float  # of those who stayed
+    phase: Phase | None  # None: the engine was stalled, so its gauges do not say where they were
+    is_counted: bool  # or else estimated from time spent waiting
+    timed: float = 0  # of them, those that are among the step's first tokens all the same
+
+
+@dataclass(frozen=True, slots=True)
 class Step:
     pool: Pool
     scheduler: SeriesKey
@@ -91,3 +103,4 @@ class Step:
     cache_estimated: bool = False
     lacks_a_timer: bool = False  # one that the engine has, and that the split needs
     notes: frozenset[str] = frozenset()
+    abandoned: Abandoned | None = None

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ttft_exporter.accounting.accountant import Accountant
 from ttft_exporter.accounting.polls.backlog import is_frozen
 from ttft_exporter.accounting.polls.deltas import CounterDeltas
+from ttft_exporter.accounting.polls.departures import mark_between
 from ttft_exporter.accounting.polls.identity import Identity
 from ttft_exporter.accounting.polls.restarts import continues
 from ttft_exporter.accounting.polls.split import unsplit
@@ -46,7 +47,7 @@ def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) 
     tallies: defaultdict[Pool, Tally] = defaultdict(Tally)
     accountant = Accountant(config.budgets_for, lambda pool, _, tally: tallies[pool].merge(tally))
     steps = [_step(key, series, earlier) for key, series in later.series.items()]
-    accountant.advance(0, Progress(steps))
+    accountant.advance(0, Progress(mark_between(steps, earlier, later)))
     frozen = _frozen(earlier, later)
     gap = times[1] - times[0] if earlier and times[0] and times[1] else None
     quiet_for = max(series.quiet_for for series in later.series.values())

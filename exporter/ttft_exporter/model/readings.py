@@ -196,6 +196,10 @@ class Reading:
     loaded_at: float | None = None
     responses: float = 0  # HTTP replies ended, whatever their outcome
     flaws: tuple[str, ...] = ()
+    # Of those, to requests for tokens: the ones that the engine took, whether or not their clients
+    # stayed; and the refusals, where a client that has left gets one.
+    replies: float | None = None
+    refusals: float | None = None
 
     def observed(self, timer: Timer) -> int:
         return sum(series.observed(timer) for series in self.series.values())

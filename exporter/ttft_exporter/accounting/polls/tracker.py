@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ttft_exporter.accounting.polls.backlog import Backlog, Unanswered
 from ttft_exporter.accounting.polls.deltas import CounterDeltas
+from ttft_exporter.accounting.polls.departures import Departures
 from ttft_exporter.accounting.polls.identity import Identity
 from ttft_exporter.accounting.polls.new_process import LONGEST_START_SECONDS, could_be_new
 from ttft_exporter.accounting.polls.restarts import Origin, RestartDetector, TrustedScrape, fell
@@ -51,6 +52,7 @@ class Tracker:
         self._restarts = RestartDetector()
         self._schedulers: dict[SeriesKey, _Scheduler] = {}
         self._unanswered = Unanswered(stall_after)
+        self._departures = Departures()
         self._first_poll_at: float | None = None
         self._counted_until: float | None = None
         self._has_answered = False
@@ -105,13 +107,15 @@ class Tracker:
                 if since is not None and scrape.cold_start:
                     progress.blind.append((since, at - scrape.cold_start.seconds))
             self._unanswered.observe(scrape.reading, at)
+            steps = []
             for key, series in scrape.reading.series.items():
                 scheduler = self._schedulers.get(key) or self._meet(key, series, scrape)
                 if scrape.after_outage:
                     scheduler.backlog.interrupt()
                 scheduler.series, scheduler.seen_at = series, at
                 scheduler.load = scheduler.backlog.observe(series, at, self._unanswered.stalled)
-                progress.steps.append(scheduler.deltas.step(series, at, scheduler.load))
+                steps.append(scheduler.deltas.step(series, at, scheduler.load))
+            progress.steps += self._departures.mark(steps, scrape.reading)
             self._schedulers = {
                 k: s for k, s in self._schedulers.items() if at - s.seen_at < FORGET_AFTER_SECONDS
             }
@@ -122,7 +126,7 @@ class Tracker:
         """Without an outage, one rank or Ray replica may have restarted while the rest ran on."""
         series = scrape.reading.series
         partial = not (scrape.after_outage or scrape.cold_start or scrape.reading.started_at)
-        self._unanswered = Unanswered(self._stall_after)
+        self._unanswered, self._departures = Unanswered(self._stall_after), Departures()
         self._schedulers = {
             key: scheduler
             for key, scheduler in self._schedulers.items()

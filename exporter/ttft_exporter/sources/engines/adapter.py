@@ -10,6 +10,14 @@ from ttft_exporter.sources import exposition
 from ttft_exporter.sources.exposition import Labels, Parser, Samples, usable
 
 PROCESS_START = "process_start_time_seconds"
+# The ends of the paths at which a request is for tokens.
+GENERATING = (
+    "/completions",
+    "/responses",
+    "/messages",
+    "/generate",
+    "/cohere/v2/chat",
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import NOTHING, Count, Histogram, Reading, Role, Series, Timer
 from ttft_exporter.model.sums import known
 from ttft_exporter.sources.engines import adapter
-from ttft_exporter.sources.engines.adapter import Adapter, SampleSet
+from ttft_exporter.sources.engines.adapter import GENERATING, Adapter, SampleSet
 
 PREFIXES = ("sglang:", "sglang_")
 
@@ -20,6 +20,7 @@ COUNTS = {
     Count.PROMPT_TOKENS: PROMPT,
     Count.OUTPUT_TOKENS: "generation_tokens_total",
 }
+RESPONSES = "http_responses_total"
 RETRACTIONS = "num_retracted_requests_total"
 FAILURES = ("num_transfer_failed_reqs_total", "num_bootstrap_failed_reqs_total")
 RUNNING, KV_USAGE = "num_running_reqs", "token_usage"
@@ -52,6 +53,10 @@ MIXED = (
     "For a request that is not streamed, this version's TTFT holds up to 49 decode steps, which "
     "show as overhead or unattributed."
 )
+ABORTS_UNTOLD = (
+    "This SGLang does not tell which aborted clients had a token. One that left the queue may be "
+    "timed as a first token, or be in no other figure."
+)
 # An idle scheduler can take 30 s to set its gauges back to 0.
 QUIET_SECONDS = 45.0
 
@@ -60,7 +65,7 @@ _PARSER = adapter.parser_for(
     PREFIXES,
     {
         *adapter.histogram_names(TTFT, DURATION, INTER_TOKEN, OLD_INTER_TOKEN, QUEUE, STAGE),
-        *(*COUNTS.values(), CACHED, RETRACTIONS, *FAILURES, *_GAUGES),
+        *(*COUNTS.values(), CACHED, RETRACTIONS, RESPONSES, *FAILURES, *_GAUGES),
     },
 )
 
@@ -81,8 +86,18 @@ def read(text: str) -> Reading | None:
                 key = (*adapter.key_of(model), ("engine_type", role))
                 series[key] = _series(model, role, of_model.where(engine_type=role))
         if series:
-            return Reading(SGLANG.kind, series, flaws=scrape.flaws())
+            replies, refusals = _replies(scrape)
+            flaws = scrape.flaws()
+            return Reading(SGLANG.kind, series, flaws=flaws, replies=replies, refusals=refusals)
     return None
+
+
+def _replies(scrape: SampleSet) -> tuple[float | None, float | None]:
+    generating = scrape.only(RESPONSES).keep(lambda of: of.get("endpoint", "").endswith(GENERATING))
+    by_status = generating.by(RESPONSES, "status_code")
+    if RESPONSES not in scrape or RESPONSES in scrape.flawed:
+        return None, None
+    return by_status.get("200", 0), by_status.get("400", 0)
 
 
 def _role_by_stage(scrape: SampleSet) -> Role:
@@ -174,6 +189,8 @@ def _counts(scrape: SampleSet) -> dict[Count, float]:
 def _notes(scrape: SampleSet, role: Role) -> Iterator[str]:
     if role in ROLE_NOTES:
         yield ROLE_NOTES[role]
+    if scrape.total(COUNTS[Count.ABORTED]) and RESPONSES not in scrape:
+        yield ABORTS_UNTOLD
     streaming = {labels.get("is_streaming") for labels in scrape.labels(f"{TTFT}_count")}
     if "false" in streaming:
         yield UNSTREAMED

@@ -1,7 +1,7 @@
 """vLLM's metrics, V0 and V1. Features are detected by the series present, not by version."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ttft_exporter.model.errors import UnreadableError
@@ -15,9 +15,10 @@ from ttft_exporter.model.readings import (
     Series,
     Timer,
 )
+from ttft_exporter.model.sums import Sums
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.engines import adapter
-from ttft_exporter.sources.engines.adapter import PROCESS_START, Adapter
+from ttft_exporter.sources.engines.adapter import GENERATING, PROCESS_START, Adapter
 from ttft_exporter.sources.exposition import Labels, Samples, usable, without
 
 # Native, then as collectors rewrite it, then both under Ray.
@@ -148,7 +149,20 @@ class _Scrape:
                 if ("method", "POST") in labels and usable(count)
             ),
             flaws=tuple(f"{self._prefix}{n} is not a usable number" for n in sorted(self._flawed)),
+            replies=self._replies(responses) if RESPONSES in text else None,
         )
+
+    def _replies(self, responses: Mapping[Labels, float]) -> float | None:
+        by_status: Sums[str] = Sums()
+        for labels, count in responses.items():
+            named = dict(labels)
+            if named.get("method") == "POST" and named.get("handler", "").endswith(GENERATING):
+                by_status.add(named.get("status", ""), count)
+        if self._under_ray or not all(map(usable, by_status.values())):
+            return None
+        # A stream that is refused after its headers have gone out keeps their status.
+        rejected = sum(draft.counts.get(Count.REJECTED, 0) for draft in self._drafts.values())
+        return by_status.get("2xx", 0) - max(rejected - by_status.get("5xx", 0), 0)
 
     def _read_timers(self) -> None:
         for timer, names in TIMERS.items():

@@ -1,0 +1,73 @@
+"""How long requests have lately waited at one scheduler."""
+
+import math
+
+from ttft_exporter.accounting.estimates.placement import place
+from ttft_exporter.accounting.steps import Step
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import Histogram
+
+MEMORY_SECONDS, MEMORY_POLLS = 15.0, 3
+# The latest step outweighs the past once it has more requests than this.
+STEADYING_REQUESTS = 4
+# A queue that has let nobody through for this long is as long as that, whatever it was before.
+BLOCKED_SECONDS = 5.0
+
+
+def fading(step: Step, seconds: float = MEMORY_SECONDS) -> float:
+    """What is left, after this step, of a sum over the recent past."""
+    elapsed = max(step.end - step.start, 0.0)
+    return math.exp(-elapsed / max(seconds, MEMORY_POLLS * elapsed))
+
+
+class Waits:
+    def __init__(self) -> None:
+        self.unqueued: float | None = None  # the mean of TTFT less its wait
+        self.longest_unqueued = 0.0  # of any recent step
+        self.unserved_seconds = 0.0  # of recent waiting, what no first token accounts for
+        self._served = self._blocked_for = 0.0
+
+    @property
+    def typical(self) -> float:
+        """A median, so that a few who wait for minutes at low priority do not move it."""
+        return max(self._served, self._blocked_for if self._blocked_for >= BLOCKED_SECONDS else 0)
+
+    def observe(self, step: Step) -> None:
+        kept, waited = fading(step), step.load.waiting_seconds
+        self.longest_unqueued *= kept
+        if (finished := step.finished) and finished.requests:
+            waits = sum(finished.phases.get(p, 0) for p in (Phase.QUEUE, Phase.KV_TRANSFER))
+            mean = (sum(finished.phases.values()) - waits) / finished.requests
+            weight = 1 if self.unqueued is None else _weight(finished.requests)
+            self.unqueued = (1 - weight) * (self.unqueued or 0) + weight * mean
+            self.longest_unqueued = max(self.longest_unqueued, mean)
+        self.unserved_seconds = kept * self.unserved_seconds + (waited or 0)
+        if (served := step.first_tokens) and served.count:
+            self.unserved_seconds -= self.queued(served)
+            wait = 0.0
+            if self.unqueued is not None and waited != 0:
+                wait = max(median(served) - self.unqueued, 0.0)
+            weight = 1 if waited is None else _weight(served.count)
+            self._served += weight * (wait - self._served)
+            self._blocked_for = 0.0
+        elif step.load.waiting:
+            self._blocked_for += max(step.end - step.start, 0.0)
+        else:
+            self._served, self._blocked_for = kept * self._served, 0.0
+
+    def queued(self, first_tokens: Histogram) -> float:
+        """An estimate of the seconds that these requests waited, in all."""
+        return max(first_tokens.total - first_tokens.count * (self.unqueued or 0), 0.0)
+
+
+def median(histogram: Histogram) -> float:
+    below, half = 0, histogram.count / 2
+    for value, requests in place(histogram):
+        below += requests
+        if below >= half:
+            return value
+    return 0.0
+
+
+def _weight(requests: int) -> float:
+    return requests / (requests + STEADYING_REQUESTS)
