@@ -106,7 +106,7 @@ class LostWaits:
         self._samples.append((step.end, self._waiting))
         is_proven = step.end <= self._proven_until
         if not (waited or self._open):
-            self._emptied_at, self._passed_over = step.end, 0.0
+            self._emptied_at, self._passed_over, self._passed_over_seconds = step.end, 0.0, 0.0
             self._plateau.restart()
             return 0.0
 
