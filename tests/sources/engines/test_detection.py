@@ -72,7 +72,7 @@ def test_a_client_that_cancels_is_neither_an_error_nor_ok():
         "trtllm_request_success_total", 5, finished_reason="cancelled", model_name="undefined"
     )
 
-    for text, expected in ((of_triton, [2, 5, 2, 3]), (of_trtllm, [2, 5, 0, None])):
+    for text, expected in ((of_triton, [2, 5, 2, 3, None]), (of_trtllm, [2, 5, 0, None, None])):
         (series,) = read_scrape(text).series.values()
         assert [series.counts.get(outcome) for outcome in OUTCOMES] == expected
 
