@@ -192,7 +192,7 @@ def test_arrivals_are_exported_once_for_all_ranks_or_not_at_all(shows_arrivals, 
     for number, poll in enumerate(each_second(*[""] * 4)):
         api = api_server_text(6 * number + 6, 6 * number + 6) * shows_arrivals
         sidecar.take(replace(poll, body=scrape_text(*(rank.serve(3) for rank in ranks)) + api))
-    text, labels = sidecar.scrape_text(), {"model": "llama", "serving_role": role or "both"}
+    text, labels = sidecar.scrape_text(), {"model_name": "llama", "serving_role": role or "both"}
 
     assert len(re.findall("^ttft_arrivals_total", text, re.MULTILINE)) == shows_arrivals
     assert not shows_arrivals or Scrape(text)("ttft_arrivals_total", **labels) == 18

@@ -53,7 +53,7 @@ def test_those_who_give_up_in_the_queue_are_counted_once_and_nobody_else(rig):
         now = sidecar.until(lambda now, then=then: rise(now, then, **ABANDONED) >= IMPATIENT, 10)
         assert rise(now, then, **ABANDONED) == IMPATIENT
         assert rise(now, then, "ttft_requests_total", outcome="aborted") == 0
-        assert rise(now, then, "ttft_arrivals_total", model=MODEL) >= served + IMPATIENT
+        assert rise(now, then, "ttft_arrivals_total", model_name=MODEL) >= served + IMPATIENT
         assert rise(now, then, "ttft_budget_requests_total") == served + IMPATIENT
         assert rise(now, then, "ttft_budget_breaches_total") == IMPATIENT
         waited = rise(now, then, "ttft_budget_overrun_seconds_total", phase="queue")

@@ -15,8 +15,8 @@ ESTIMATED = (
     "time spent waiting."
 )
 TIMED = (
-    "The engine timed a first token for clients that had already left. They are in the TTFT "
-    "figures, with the time until it noticed, and are judged once."
+    "This engine timed a first token for clients that had already left, so those are in its mean "
+    "and quantiles all the same, with the time until it noticed. Each is judged once."
 )
 
 

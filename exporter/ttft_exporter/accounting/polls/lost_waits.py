@@ -159,12 +159,12 @@ class LostWaits:
         if is_jumped:
             self._passed_over = stayed
             self._plateau.restart()
-        elif self._served_per_second * self.patience < SHORT_QUEUE:
-            self._passed_over = max(self._passed_over, FEW_PASSED_OVER)
-        if served and not (is_jumped or is_proven):
+        elif served and not is_proven:
             self._passed_over += PASSED_OVER_SHARE * served.count
         self._passed_over = min(self._passed_over, self._waiting)
-        self._passed_over_seconds += self._passed_over * elapsed
+        is_short = self._served_per_second * self.patience < SHORT_QUEUE
+        by_chance = min(self._waiting, FEW_PASSED_OVER) if is_short else 0.0
+        self._passed_over_seconds += max(self._passed_over, by_chance) * elapsed
         if is_jumped and not is_proven:
             self._passed_over_seconds = self._open
 
