@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS ?= accuracy drills probe cost effect serving spans recording soak fleet rules
 
-.PHONY: demo test lint test-newer-stack test-vllm test-deploy preview rig bench generate lock clean
+.PHONY: demo test lint test-newer-stack test-vllm test-litellm test-deploy preview rig bench generate lock clean
 
 demo: .venv/runtime-installed
 	@exec $(BIN)/ttft demo
@@ -23,6 +23,9 @@ test-newer-stack: .venv/dev-installed
 
 test-vllm: .venv/dev-installed rig
 	$(BIN)/pytest -m vllm -s
+
+test-litellm: .venv/dev-installed rig .tools/litellm/installed
+	$(BIN)/pytest -m litellm -s
 
 test-deploy: .venv/dev-installed
 	$(BIN)/pytest -m deploy
@@ -63,4 +66,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .rig
 	.rig/bin/pip install -q --no-compile torch==2.13.0
 	.rig/bin/pip install -q --no-compile --no-deps -r harness/rig/requirements.txt
+	@touch $@
+
+.tools/litellm/installed: harness/rig/litellm-requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --no-compile --no-deps --only-binary :all: -r $<
 	@touch $@

@@ -61,18 +61,18 @@ def writable_prometheus(folder):
 
 
 @contextlib.contextmanager
-def prometheus_scraping(folder, sidecar, rule_files=(), alertmanager=None):
+def prometheus_scraping(folder, sidecar, rule_files=(), alertmanager=None, other_jobs=()):
     target = {"targets": [sidecar.url.removeprefix("http://")]}
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [str(path) for path in rule_files],
-        "scrape_configs": [{"job_name": "ttft", "static_configs": [target]}],
+        "scrape_configs": [{"job_name": "ttft", "static_configs": [target]}, *other_jobs],
     }
     if alertmanager:
         listeners = [{"targets": [alertmanager.removeprefix("http://")]}]
         config["alerting"] = {"alertmanagers": [{"static_configs": listeners}]}
     with prometheus(folder, config) as store:
-        wait_for(lambda: store.query("up == 1"), 60, "Prometheus to scrape the sidecar")
+        wait_for(lambda: store.query('up{job="ttft"} == 1'), 60, "Prometheus to scrape the sidecar")
         yield store
 
 

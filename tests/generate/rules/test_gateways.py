@@ -4,9 +4,11 @@ import pytest
 
 from harness.rule_checks import RuleTest
 from harness.simulators.made_up_series import HEALTHY, MINUTE, change, gateway
+from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Gateway, Monitoring
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules.gateways import HISTOGRAMS
+from ttft_exporter.generate.rules.gateways import HISTOGRAMS, groups
+from ttft_exporter.generate.rules.promql import Grouping
 
 POOL = {"severity": "critical", "namespace": "prod", "model_name": "llama", "serving_role": "both"}
 LOST, END = 6 * MINUTE, 10 * MINUTE
@@ -52,13 +54,83 @@ def test_each_gateway_gives_its_vantage(rules):
     rules.run()
 
 
-def test_a_slow_gateway_pages_within_three_minutes_and_is_named(rules):
-    rules.monitoring = Monitoring(gateways=(Gateway.DYNAMO,))
-    rules.fleet.replica()
-    gateway(rules.fleet, DYNAMO, {"model": "llama"}, 5, change([0.3], 5 * MINUTE, [4]))
+def test_the_rules_are_short_and_each_has_a_comment():
+    for group in groups(Grouping(Monitoring(selector='job="ttft"'))):
+        assert len(group["rules"]) <= 20
+        for rule in group["rules"]:
+            assert len(rule["expr"]) <= 1000, rule["record"]
+            assert rule.comment, rule["record"]
 
-    rules.says(5 * MINUTE + 165, "TTFTBudgetBurn", JUDGED, phase="gateway")
+
+def behind_dynamo(rules, seconds, model="llama", **engine):
+    """Its bounds are 0.5, 1, 2.5, 5 and 10 s, so none is at the 2 s budget."""
+    rules.monitoring = Monitoring(gateways=(Gateway.DYNAMO,), interval=rules.step)
+    replica = rules.fleet.replica(model, model=model, **engine)
+    gateway(rules.fleet, DYNAMO, {"model": model}, 5, seconds)
+    return replica
+
+
+@pytest.mark.parametrize(
+    ("interval", "seconds", "within"), [(15, 4, 150), (15, 2.2, 165), (60, 4, 240)]
+)
+def test_a_slow_gateway_pages_soon_and_is_named(tmp_path, interval, seconds, within):
+    rules = RuleTest(tmp_path, step=interval)
+    behind_dynamo(rules, change([0.3], 6 * MINUTE, [seconds]))
+
+    rules.only = "TTFTBudgetBurn"
+    rules.fires(6 * MINUTE)
+    rules.says(6 * MINUTE + within, "TTFTBudgetBurn", JUDGED, phase="gateway")
     rules.run()
+
+
+def test_neither_a_burst_nor_a_service_just_within_budget_pages(rules):
+    rules.only = "TTFTBudgetBurn"
+    behind_dynamo(rules, change([0.3], 4 * MINUTE, [8], until=4 * MINUTE + 30), "burst")
+    behind_dynamo(rules, [1.99], "close")
+    behind_dynamo(rules, [1.9] * 49 + [120], "a-few-wait-for-minutes")
+    behind_dynamo(rules, [2] * 19 + [2.5], "worst-case-at-its-target")
+
+    rules.has_fired(END)
+    rules.gives(END, f"count(max_over_time({n.BREACH_NOW}{AT_THE_GATEWAY}[10m]) == 5)", {"": 1})
+    rules.run()
+
+
+ESTIMATES = {  # TTFTs, the engines' share, and the certain and estimated shares at the gateway
+    "just-within": ([1.9], 0, 0, 0),
+    "just-over": ([2.2], 0, 0, 1),
+    "two-peaks": ([0.45] * 6 + [2.3] * 4, 0, 0, 0.4),
+    "over-the-next-bound": ([0.3, 4], 0, 0.5, 0.5),
+    "a-long-tail": ([1.9] * 9 + [9], 0, 0.1, 0.1),
+    "slow-engines": ([1.5, 1.5, 1.5, 2.1], 0.25, 0, 0.25),
+    "engines-that-the-buckets-deny": ([0.9], 0.25, 0, 0),
+}
+
+
+@pytest.mark.parametrize("interval", [15, 60])
+def test_the_estimate_is_near_the_truth_where_no_bound_is_at_the_budget(tmp_path, interval):
+    rules = RuleTest(tmp_path, step=interval)
+    for model, (seconds, slow, *_) in ESTIMATES.items():
+        behind_dynamo(rules, seconds, model, slow=slow)
+
+    for series, column in ((n.CERTAIN_RATE, 2), (n.BREACH_RATE, 3), (n.BREACH_NOW, 3)):
+        shares = {f'model_name="{model}"': case[column] for model, case in ESTIMATES.items()}
+        rules.gives(6 * MINUTE, f"sum by (model_name) ({series}{AT_THE_GATEWAY}) / 5", shares)
+    rules.run()
+
+
+def test_breaches_are_unknown_if_the_budget_is_above_every_bound(rules):
+    behind_dynamo(rules, [60], budget=15)
+
+    judged, breaches = (name + AT_THE_GATEWAY for name in (n.JUDGED_RATE, n.BREACH_RATE))
+    expect(rules, 2 * MINUTE, {judged: 5, breaches: None})
+
+
+@pytest.mark.xfail(strict=True, reason="budget.py also records a default page_at for this vantage")
+def test_page_at_is_the_budgets_own_and_outlives_the_sidecars(rules):
+    replica = behind_dynamo(rules, [0.3], alive=change(True, MINUTE, False))
+    replica.gauge(c.BUDGET_PAGE_AT, 0.4)
+
+    expect(rules, 3 * MINUTE, {n.PAGE_AT + AT_THE_GATEWAY: 0.4})
 
 
 def test_a_gap_is_unknown_if_negative_or_over_other_requests(rules):
@@ -94,9 +166,10 @@ def test_the_wait_for_a_replica_from_zero_is_cold_start_and_not_the_gateways(rul
     gateway(rules.fleet, DYNAMO, {"model": "llama"}, lambda t: before(t) + after(t), seconds)
 
     rules.gives(ready - 2 * MINUTE, f"sum({n.BUDGET}{AT_THE_GATEWAY})", {"": 2})
-    # 30 requests of 240 waited a minute each.
+    # 30 requests of 240 waited a minute each. Prometheus 3's rate() is up to a quarter too low
+    # for a counter that starts near zero, as this sum does.
     booked = f"sum by (phase) (round(15 * sum_over_time({n.GATEWAY_PHASE_RATE}[5m]), 50))"
-    rules.gives(ready + 135, booked, {'phase="cold_start"': 1800})
+    rules.gives(ready + 135, f"({booked} > 0 <= 1800) >= bool 1350", {'phase="cold_start"': 1})
     expect(rules, ready + 135, {f"round({n.COLD_START_SHARE}, 0.05)": 0.15})
 
 
