@@ -1,6 +1,7 @@
 """Has a real store evaluate the generated rules over its past, and writes back what they give."""
 
 import re
+from graphlib import TopologicalSorter
 
 import yaml
 
@@ -16,28 +17,27 @@ def rule_groups(monitoring):
 
 
 def in_order_of_need(groups):
-    """Each rule with its interval, after the rules that it reads.
+    """Each rule with its interval, after the other rules whose series it reads."""
+    rules = [(rule, round(parse_duration(g["interval"]))) for g in groups for rule in g["rules"]]
+    needs = {
+        index: [at for at, (maker, _) in enumerate(rules) if at != index and _reads(rule, maker)]
+        for index, (rule, _) in enumerate(rules)
+    }
+    return [rules[index] for index in TopologicalSorter(needs).static_order()]
 
-    The gateway's rules both read and add to some series, so a cycle is broken in file order.
-    """
-    waiting = [(rule, round(parse_duration(g["interval"]))) for g in groups for rule in g["rules"]]
-    reads = {id(rule): set(re.findall(r"\w+:\w+:\w+", rule["expr"])) for rule, _ in waiting}
-    while waiting:
-        ready = (
-            (rule, interval)
-            for rule, interval in waiting
-            if not any(x is not rule and x.get("record") in reads[id(rule)] for x, _ in waiting)
+
+def _reads(rule, maker):
+    """Several rules may record one name, each with labels that a reader can ask for."""
+    if maker.get("record", "no name") not in rule["expr"]:
+        return False
+    own = maker.get("labels", {})
+    return any(
+        all(
+            label not in own or own[label] in values.split("|")
+            for label, values in re.findall(r'(\w+)=~?"([\w|-]+)"', matchers)
         )
-        chosen = next(ready, None) or _cycle_breaker(waiting, reads)
-        waiting.remove(chosen)
-        yield chosen
-
-
-def _cycle_breaker(waiting, reads):
-    makers = {rule.get("record") for rule, _ in waiting if "labels" not in rule}
-    unblocked = (x for x in waiting if not reads[id(x[0])] & makers - {x[0].get("record")})
-    gateways_first = sorted(unblocked, key=lambda x: "gateway" not in str(x[0].get("record")))
-    return (gateways_first or waiting)[0]
+        for matchers in re.findall(rf"{maker['record']}\b(\{{.*?\}})?", rule["expr"])
+    )
 
 
 def backfill(store, groups, start, end):
