@@ -203,6 +203,15 @@ def test_a_backlog_that_pages_is_not_called_within_budget(tmp_path):
     rules.run()
 
 
+def test_the_guilty_phase_is_the_sidecars_verdict_as_in_an_alert(tmp_path):
+    rules = RuleTest(tmp_path, ["ttft-budget"])
+    said = {"phase": "prefill", "cause": "", "advice": "", "basis": "overrun", "doubt": ""}
+    rules.fleet.replica(slow=1, overrun={"queue": 3, "prefill": 1}).gauge(c.VERDICT, 9, **said)
+
+    rules.gives(MINUTE, query("Guilty phase"), {'phase="prefill"': 0.25})
+    rules.run()
+
+
 def test_an_incident_that_has_passed_is_told_from_one_that_goes_on(view):
     passed = view(model=SPLIT, role="prefill")
 

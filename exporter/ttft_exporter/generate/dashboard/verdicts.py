@@ -72,7 +72,9 @@ def burn(scope: ModelScope, match: str = "") -> str:
 
 def queued(scope: ModelScope) -> str:
     """1 where the queue alone breaks the budget, though no slow request need be counted yet."""
-    return grouped("group", scope.by, scope.select(n.GUILTY, VANTAGE, 'basis="backlog"'))
+    # The verdict is held for a while after the queue has gone, as into a stall.
+    guilty = scope.select(n.GUILTY, VANTAGE, 'basis="backlog"')
+    return grouped("group", scope.by, f"{guilty} and ignoring (phase, basis) {n.LONG_QUEUE}")
 
 
 def budget_left(scope: ModelScope) -> str:
@@ -162,7 +164,8 @@ def _guilty_now(each: ModelScope) -> str:
             for basis in (Basis.BACKLOG, Basis.MEAN)
         )
     )
-    return f"({early}) or on ({', '.join(each.by)}) {guilty(each)}"
+    named = f"{each.select(n.OVERRUN_SHARE)} and ignoring (basis) {n.GUILTY}"
+    return f" or on ({', '.join(each.by)}) ".join((f"({early})", f"({named})", guilty(each)))
 
 
 def _of_the_worst(models: ModelScope, phases: str) -> str:
