@@ -3,101 +3,131 @@ groups:
 - name: ttft-replicas
   interval: 15s
   rules:
+  # 1 for each replica, with its model and state. One whose model is not known yet has no info
+  # series, so one of its states stands in: anything to the power of 0 is 1.
   - record: replica:ttft_engine_state:info
     expr: |-
       (ttft_engine_info or ignoring (model_name, serving_role, engine, state) ttft_engine_state{state="ready"} ^ 0)
       * ignoring (model_name, serving_role, engine, state) group_left (state)
       (ttft_engine_state == 1)
+  # How many of a model's replicas are in each state.
   - record: model:ttft_replicas:count
     expr: count by (cluster, namespace, model_name, serving_role, state) (replica:ttft_engine_state:info)
+  # Replicas that were ready when their sidecar's scrapes began to fail.
   - record: replica:ttft_engine_unscraped:info
     expr: |-
       (last_over_time(replica:ttft_engine_state:info{state="ready"}[90s]) or last_over_time(replica:ttft_engine_unscraped:info[90s]))
       and on (job, instance) up == 0
+  # The value is how many replicas are seen to be stalled. Once firing, it stays for 150s after the
+  # last, so that a failed scrape does not resolve it and page again.
   - alert: TTFTEngineStalled
     expr: |-
-      (sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"}))
+      sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"})
       or
       (
-        -group by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state="stalled"}[150s]))
+        0 * sum by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state="stalled"}[150s]))
         and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTEngineStalled", alertstate="firing"}
       )
     for: 1m
     labels:
       severity: critical
     annotations:
-      summary: Requests are in an engine and no token is coming.
+      summary: '{{ if $value }}An engine is stalled: requests are in it and no token is coming.{{ else }}An engine was stalled.{{ end }}'
       description: |-
-        {{- if lt $value -0.5 }}{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: it has just recovered, or a scrape has failed. The alert is held for 150s.{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ printf "%.0f" $value }}{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.5 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.{{ end }}
+        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if $value }}{{ printf "%.0f" $value }}{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled: {{ range $index, $_ := query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%[1]s} or (last_over_time(replica:ttft_engine_state:info{state="stalled",%[1]s}[150s]) unless on () replica:ttft_engine_state:info{state="stalled",%[1]s}))` $pool) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.{{ else }}{{ range $index, $_ := query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%[1]s} or (last_over_time(replica:ttft_engine_state:info{state="stalled",%[1]s}[150s]) unless on () replica:ttft_engine_state:info{state="stalled",%[1]s}))` $pool) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }} was stalled. It has recovered, or cannot be scraped; this alert resolves within 150s.{{ end }}
+      cause: stall
+      replica: |-
+        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{ range $index, $_ := query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%[1]s} or (last_over_time(replica:ttft_engine_state:info{state="stalled",%[1]s}[150s]) unless on () replica:ttft_engine_state:info{state="stalled",%[1]s}))` $pool) }}{{ if $index }}, {{ end }}{{ label "instance" . | reReplaceAll `\pC+` " " }}/{{ label "target" . | reReplaceAll `\pC+` " " }}{{ end }}
       action: Take the replica out of the route, save its log, then restart it.
       runbook: alerts/runbooks.md#ttftenginestalled
-  - alert: TTFTNoReadyReplica
+  # How many replicas Kubernetes sends requests to. Absent without kube-state-metrics.
+  - record: model:ttft_replicas_available:sum
+    expr: |-
+      sum by (cluster, namespace, model_name, serving_role) (
+        workload:ttft_engine:info
+        * on (cluster, namespace, workload) group_left () (
+          max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)"))
+          or max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)"))
+        )
+      )
+  # Replicas that answer. One whose answer cannot be read may still serve, unless Kubernetes has
+  # none available.
+  - record: model:ttft_replicas_answering:count
+    expr: |-
+      count by (cluster, namespace, model_name, serving_role) (
+        replica:ttft_engine_state:info{state=~"ready|stalled|sleeping"}
+        or (replica:ttft_engine_state:info{state=~"unreadable"} unless on (cluster, namespace, model_name, serving_role) model:ttft_replicas_available:sum == 0)
+      )
+  # How many replicas Kubernetes asks for, or else how many are down or starting.
+  - record: model:ttft_replicas_expected:count
+    expr: |-
+      model:ttft_replicas_wanted:sum > 0
+      or count by (cluster, namespace, model_name, serving_role) (replica:ttft_engine_state:info{state=~"down|starting"})
+  # Models that should have a replica by now: one answered lately, one has been expected for 8
+  # minutes, or one is down. With the alert's 2 minutes, a start from zero gets 10.
+  - record: model:ttft_replica_due:info
     expr: |-
       group by (cluster, namespace, model_name, serving_role) (
-        (model:ttft_replicas:count{state=~"down"})
-        or
         (
-          (model:ttft_replicas:count{state=~"starting"} or model:ttft_replicas_wanted:sum > 0)
-          and on (cluster, namespace, model_name, serving_role) (
-            (sum_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) > 0 unless min_over_time(model:ttft_replicas_wanted:sum[6m]) == 0)
-            or
-            (
-              (model:ttft_replicas:count{state=~"starting"} offset 8m or model:ttft_replicas_wanted:sum offset 8m > 0)
-              unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"}[8m])
-            )
-            or
-            (ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
-          )
+          present_over_time(model:ttft_replicas_answering:count[5m])
+          or (model:ttft_replicas_expected:count offset 8m unless present_over_time(model:ttft_replicas_answering:count[8m]))
         )
-        or
-        (
-          -group by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state=~"down|starting"}[150s]) or last_over_time(model:ttft_replicas_wanted:sum[150s]) > 0)
-          and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"}
-        )
+        unless min_over_time(model:ttft_replicas_wanted:sum[6m]) == 0
+        or model:ttft_replicas:count{state="down"}
       )
-      unless on (cluster, namespace, model_name, serving_role) (
-        (model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"})
-        or
-        (model:ttft_replicas_wanted:sum == 0)
-        or
-        (last_over_time(model:ttft_replicas:count{model_name=""}[150s]) and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
-        or
-        (
-          sum by (cluster, namespace, model_name, serving_role) (
-            workload:ttft_engine:info
-            * on (cluster, namespace, workload) group_left ()
-            (
-              (max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)")))
-              or
-              (max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)")))
-            )
-          ) > 0
-          unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count[90s])
-          unless on (cluster, namespace) last_over_time(model:ttft_replicas:count{model_name=""}[150s])
-        )
-        or
-        (
-          sum by (cluster, namespace, model_name, serving_role) (
-            workload:ttft_engine:info
-            * on (cluster, namespace, workload) group_left ()
-            (
-              (max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)")))
-              or
-              (max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)")))
-            )
-          ) > 0
-          and on (cluster, namespace, model_name, serving_role) (replica:ttft_engine_unscraped:info and replica:ttft_engine_unscraped:info offset 90s)
-        )
+  # No outage: Kubernetes asks for no replica.
+  - record: model:ttft_no_replica_excused:info
+    expr: group by (cluster, namespace, model_name, serving_role) (model:ttft_replicas_wanted:sum == 0)
+    labels:
+      reason: scaled_to_zero
+  # No outage of its own: an engine with no known model may be a new replica of any model beside it.
+  - record: model:ttft_no_replica_excused:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role) (
+        last_over_time(model:ttft_replicas:count{model_name=""}[150s])
+        and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum)
       )
+    labels:
+      reason: unnamed
+  # No outage: Kubernetes has pods available, and no sidecar is in sight. The wait is because a dead
+  # node's pods count as available for a minute.
+  - record: model:ttft_no_replica_excused:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role) (
+        model:ttft_replicas_available:sum > 0
+        unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count[90s])
+        unless on (cluster, namespace) last_over_time(model:ttft_replicas:count{model_name=""}[150s])
+      )
+    labels:
+      reason: unwatched
+  # No outage: Kubernetes has pods available, and a ready replica's scrapes keep failing.
+  - record: model:ttft_no_replica_excused:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role) (
+        model:ttft_replicas_available:sum > 0
+        and on (cluster, namespace, model_name, serving_role) (replica:ttft_engine_unscraped:info and replica:ttft_engine_unscraped:info offset 90s)
+      )
+    labels:
+      reason: unscraped
+  # The value is how many replicas are expected. Once firing, it stays for 150s after its series
+  # vanish, but ends as soon as a replica answers.
+  - alert: TTFTNoReadyReplica
+    expr: |-
+      (
+        (model:ttft_replicas_expected:count and on (cluster, namespace, model_name, serving_role) (model:ttft_replica_due:info or ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"}))
+        or (0 * last_over_time(model:ttft_replicas_expected:count[150s]) and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
+      )
+      unless on (cluster, namespace, model_name, serving_role) (model:ttft_replicas_answering:count or model:ttft_no_replica_excused:info)
     for: 2m
     labels:
       severity: critical
     annotations:
-      summary: A model has no ready replica while one is wanted.
+      summary: 'Outage: no ready replica.'
       description: |-
         {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
+        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if $value }}no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}{{ else }}no replica was ready. Its pods are gone, or cannot be scraped; this alert resolves within 150s.{{ end }}
       action: Read the engine's log, or the pod's events if it is pending. If it began with a rollout, roll back.
       runbook: alerts/runbooks.md#ttftnoreadyreplica
 - name: ttft-budget

@@ -241,9 +241,8 @@ groups:
       and on (cluster, namespace, pod) (
         (
           topk by (cluster, namespace, pod) (1, group by (cluster, namespace, pod, workload) (
-            (label_replace(kube_pod_owner{owner_kind="ReplicaSet"}, "workload", "$1", "owner_name", "(.+)-[^-]+"))
-            or
-            (label_replace(kube_pod_owner{owner_kind="StatefulSet"}, "workload", "$1", "owner_name", "(.+)"))
+            label_replace(kube_pod_owner{owner_kind="ReplicaSet"}, "workload", "$1", "owner_name", "(.+)-[^-]+")
+            or label_replace(kube_pod_owner{owner_kind="StatefulSet"}, "workload", "$1", "owner_name", "(.+)")
           ))
           and on (cluster, namespace, workload) workload:ttft_engine:info
         )

@@ -3,14 +3,15 @@
 import pytest
 
 from harness.rule_checks import RuleTest
-from harness.simulators.made_up_series import MINUTE, change, workload
+from harness.simulators.made_up_series import MINUTE, MadeUpSeries, change, value_at, workload
 from ttft_exporter import catalogue as c
+from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.alert import NO_REPLICA, STALLED
 
 POOL = {"severity": "critical", "namespace": "prod", "model_name": "llama", "serving_role": "both"}
 LOST, END = 6 * MINUTE, 10 * MINUTE
-ONE_SCRAPE, A_MINUTE = range(LOST, LOST + 15), range(LOST, LOST + MINUTE)
+A_MINUTE = range(LOST, LOST + MINUTE)
 IN_TIME = 165  # with Alertmanager's 15 s of grouping, three minutes
 BEGINS = 5 * MINUTE
 STALL = {"state": "stalled", "rate": 0, "waiting": 3}
@@ -45,16 +46,34 @@ def test_an_alert_keeps_firing(rules, incident, scrape, is_restart):
     rules.run()
 
 
-@pytest.mark.parametrize("incident", ["stall"])
-def test_so_it_does_beside_a_healthy_replica_and_says_that_it_is_held(rules, incident):
-    alert, engine = INCIDENTS[incident]
-    rules.fleet.unscraped = {"a": A_MINUTE}
-    rules.fleet.replica("a", **engine)
+@pytest.mark.parametrize("is_over", [False, True], ids=["unscraped", "recovered"])
+def test_a_stall_that_is_no_longer_seen_is_told_in_the_past(rules, is_over):
+    rules.fleet.unscraped = {} if is_over else {"a": A_MINUTE}
+    state = change("stalled", LOST, "ready", until=LOST + MINUTE)
+    rules.fleet.replica("a", **STALL | {"state": state})
     rules.fleet.replica("b")
 
-    fires_throughout(rules, alert)
-    held = "llama: it has just recovered, or a scrape has failed. The alert is held for 150s."
-    rules.says(LOST + 15, alert, POOL, description=held)
+    fires_throughout(rules, STALLED)
+    rules.says(
+        LOST + 15,
+        STALLED,
+        POOL,
+        summary="An engine was stalled.",
+        description="llama: engine at a stalled. That has ended, or a scrape has failed; this "
+        "alert resolves within 150s.",
+        replica="a:10076/engine",
+    )
+    rules.run()
+
+
+def test_so_is_an_outage(rules):
+    rules.fleet.replica(alive=change(True, LOST, False), state="down", rate=0)
+
+    described = (
+        "llama: no replica was ready. Its pods are gone, or cannot be scraped; this alert "
+        "resolves within 150s."
+    )
+    rules.says(LOST + 15, NO_REPLICA, POOL, description=described)
     rules.run()
 
 
@@ -66,11 +85,6 @@ def test_an_alert_ends_soon_after_its_sidecar_is_gone_for_good(rules, incident):
     rules.fires(LOST - 15, alert)
     rules.fires(LOST + 150)
     rules.run()
-
-
-@pytest.fixture
-def in_kubernetes(tmp_path):
-    return RuleTest(tmp_path, ["ttft-budget", "ttft-kubernetes"])
 
 
 def test_a_silent_stall_pages_once_and_names_the_replica(rules):
@@ -88,6 +102,9 @@ def test_a_silent_stall_pages_once_and_names_the_replica(rules):
         POOL,
         description="llama: 1 of 2 replicas stalled: engine at b. Requests are in the engine and "
         "no token is coming, though /health may say 200.",
+        summary="An engine is stalled: requests are in it and no token is coming.",
+        cause="stall",
+        replica="b:10076/engine",
     )
     rules.has_fired(BEGINS + 5 * MINUTE, STALLED)
     rules.run()
@@ -130,8 +147,8 @@ def test_an_engine_that_never_answered_pages_after_ten_minutes(rules):
     rules.run()
 
 
-def test_scaling_to_zero_and_back_pages_nobody(in_kubernetes):
-    rules, gone, wanted, ready = in_kubernetes, 3 * MINUTE, 10 * MINUTE, 16 * MINUTE
+def test_scaling_to_zero_and_back_pages_nobody(rules):
+    gone, wanted, ready = 3 * MINUTE, 10 * MINUTE, 16 * MINUTE
     pods = {"a": change(True, gone, False), "b": change(False, wanted, True)}
     workload(rules.fleet, change(1, gone - 30, 0, until=wanted), pods)
     rules.fleet.replica("a", alive=pods["a"], state=change("ready", gone - 30, "down"))
@@ -143,8 +160,8 @@ def test_scaling_to_zero_and_back_pages_nobody(in_kubernetes):
     rules.run()
 
 
-def test_a_start_from_zero_soon_after_the_last_request_still_gets_ten_minutes(in_kubernetes):
-    rules, gone, wanted = in_kubernetes, 4 * MINUTE, 5 * MINUTE
+def test_a_start_from_zero_soon_after_the_last_request_still_gets_ten_minutes(rules):
+    gone, wanted = 4 * MINUTE, 5 * MINUTE
     pods = {"a": change(True, gone, False), "b": change(False, wanted, True)}
     workload(rules.fleet, change(1, gone, 0, until=wanted), pods)
     rules.fleet.replica("a", alive=pods["a"], rate=change(5, gone - MINUTE, 0))
@@ -156,8 +173,7 @@ def test_a_start_from_zero_soon_after_the_last_request_still_gets_ten_minutes(in
 
 
 @pytest.mark.parametrize("successor", [False, True], ids=["unseen", "seen to be starting"])
-def test_ready_pods_whose_sidecars_are_gone_are_no_outage(in_kubernetes, successor):
-    rules = in_kubernetes
+def test_ready_pods_whose_sidecars_are_gone_are_no_outage(rules, successor):
     workload(rules.fleet, 1, {"a": True}, ready=1)
     rules.fleet.replica("a", alive=change(True, BEGINS, False))
     if successor:  # with no readiness probe, Kubernetes calls it ready
@@ -167,8 +183,8 @@ def test_ready_pods_whose_sidecars_are_gone_are_no_outage(in_kubernetes, success
     rules.run()
 
 
-def test_a_wanted_replica_that_has_no_pod_pages(in_kubernetes):
-    rules, exists = in_kubernetes, change(True, BEGINS, False)
+def test_a_wanted_replica_that_has_no_pod_pages(rules):
+    exists = change(True, BEGINS, False)
     # Kubernetes takes a while to notice that a node has died.
     workload(rules.fleet, 2, {"a": exists}, ready=change(1, BEGINS + 75, 0))
     rules.fleet.replica("a", alive=exists)
@@ -254,3 +270,75 @@ def test_a_deleted_deployment_is_forgotten(rules):
 
     rules.gives(3 * MINUTE, f"sum({n.WANTED})", {"": 3})
     expect(rules, 5 * MINUTE, {n.WANTED: None, n.WORKLOAD: None})
+
+
+def test_a_replaced_model_does_not_come_back_with_an_outage(rules):
+    pods = {"a": change(True, 2 * MINUTE, False), "b": change(False, 2 * MINUTE, True, BEGINS)}
+    workload(rules.fleet, 1, pods)
+    rules.fleet.replica("a", model="old", alive=pods["a"])
+    rules.fleet.replica("b", alive=pods["b"])
+
+    rules.gives(END, f"sum by (model_name) ({n.WANTED})", {'model_name="llama"': 1})
+    rules.run()
+
+
+@pytest.mark.parametrize("available", [None, 1, 0])
+def test_an_unreadable_replica_is_an_outage_only_if_kubernetes_says_so(rules, available):
+    workload(rules.fleet, 1, {"a": True}, ready=change(1, BEGINS, available))
+    rules.fleet.replica("a", state=change("ready", BEGINS, "unreadable"))
+
+    rules.fires(BEGINS + IN_TIME, *[NO_REPLICA] * (available == 0))
+    rules.run()
+
+
+def watched(rules, target, alive=True, **engine):
+    """As the chart's watcher gives a replica: by its address, and with no `pod`."""
+    for series, value in MadeUpSeries().replica("w", alive=alive, **engine).fleet.series.items():
+        own = series.replace(',pod="w"', "").replace('"engine"', f'"{target}"')
+        rules.fleet.series[own] = value
+
+
+def pod_at(rules, pod, address, exists=True):
+    labels = {"job": "kube-state-metrics", "namespace": "prod", "pod": pod, "pod_ip": address}
+    rules.fleet.gauge("kube_pod_info", labels, lambda t: value_at(exists, t) or None)
+
+
+def test_a_watched_address_is_a_workloads_only_where_one_live_pod_has_it(rules):
+    cases = {  # the target, and the addresses of the model's pod and of a stranger
+        "plain": ("10.0.0.1:8000", "10.0.0.1", "10.0.0.11"),
+        "named": ("chat/10.0.0.2:8000/llm", "10.0.0.2", None),
+        "ipv6": ("[fd00::3]:8000", "fd00::3", None),
+        "evicted": ("10.0.0.4:8000", "10.0.0.4", "10.0.0.4"),
+        "host-network": ("10.0.0.5:8000", "10.0.0.5", "10.0.0.5"),
+        "no-address": ("llama.prod:8000", "", None),
+        "down": ("10.0.0.6:8000", None, "10.0.0.6"),  # its address has gone to another pod
+    }
+    for name, (target, *addresses) in cases.items():
+        watched(rules, target, model=name, state="down" if name == "down" else "ready")
+        for pod, address in zip((name, f"{name}-stranger"), addresses, strict=True):
+            if address is not None:
+                workload(rules.fleet, 1, {pod: True}, name=pod)
+                pod_at(rules, pod, address)
+    ended = {"namespace": "prod", "pod": "evicted-stranger", "phase": "Failed"}
+    rules.fleet.gauge("kube_pod_status_phase", ended, 1)
+
+    found = {f'model_name="{x}",workload="{x}"': 1 for x in ("plain", "named", "ipv6", "evicted")}
+    rules.gives(MINUTE, f"sum by (model_name, workload) ({n.WORKLOAD})", found)
+    rules.run()
+
+
+@pytest.mark.parametrize("every", [15, 30, MINUTE])
+def test_at_any_interval_a_lost_model_pages_once_and_a_scaled_down_one_never(rules, every):
+    """Neither has had a request, and each is `down` only until DNS forgets it."""
+    rules.step = rules.scrape = every
+    rules.monitoring = Monitoring(interval=every)
+    exists, listed = change(True, BEGINS, False), change(True, BEGINS + 30, False)
+    for index, (name, wanted) in enumerate((("llama", 1), ("night", change(1, BEGINS, 0)))):
+        workload(rules.fleet, wanted, {name: exists}, name=name, ready=change(1, BEGINS, 0))
+        pod_at(rules, name, f"10.0.0.{index}", exists)
+        state = change("ready", BEGINS, "down")
+        watched(rules, f"10.0.0.{index}:8000", listed, model=name, state=state, rate=0)
+
+    fired = 'sum by (model_name) (count_over_time(ALERTS{alertstate="firing"}[20m]))'
+    rules.gives(BEGINS + 12 * MINUTE, fired, {'model_name="llama"': 10 * MINUTE // every + 1})
+    rules.run()
