@@ -10,101 +10,140 @@ spec:
   - name: ttft-replicas
     interval: 15s
     rules:
+    # 1 for each replica, with its model and state. One whose model is not known yet has no info
+    # series, so one of its states stands in: anything to the power of 0 is 1.
     - record: replica:ttft_engine_state:info
       expr: |-
         (ttft_engine_info or ignoring (model_name, serving_role, engine, state) ttft_engine_state{state="ready"} ^ 0)
         * ignoring (model_name, serving_role, engine, state) group_left (state)
         (ttft_engine_state == 1)
+    # How many of a model's replicas are in each state.
     - record: model:ttft_replicas:count
       expr: count by (cluster, namespace, model_name, serving_role, state) (replica:ttft_engine_state:info)
+    # Replicas that were ready when their sidecar's scrapes began to fail.
     - record: replica:ttft_engine_unscraped:info
       expr: |-
         (last_over_time(replica:ttft_engine_state:info{state="ready"}[90s]) or last_over_time(replica:ttft_engine_unscraped:info[90s]))
         and on (job, instance) up == 0
+    # The value is how many replicas are seen to be stalled. Once firing, it stays for 150s after the
+    # last, so that a failed scrape does not resolve it and page again.
     - alert: TTFTEngineStalled
       expr: |-
-        (sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"}))
-        or
-        (
-          -group by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state="stalled"}[150s]))
+        sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"})
+        or (
+          0 * sum by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state="stalled"}[150s]))
           and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTEngineStalled", alertstate="firing"}
         )
       for: 1m
       labels:
         severity: critical
       annotations:
-        summary: Requests are in an engine and no token is coming.
+        summary: |-
+          {{ if $value }}An engine is stalled: requests are in it and no token is coming.
+          {{- else }}An engine was stalled.{{ end }}
         description: |-
-          {{- if lt $value -0.5 }}{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: it has just recovered, or a scrape has failed. The alert is held for 150s.{{ else }}{{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-          {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ printf "%.0f" $value }}{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled{{- with query (printf `topk(1, replica:ttft_engine_state:info{state="stalled",%s})` $pool) }}{{ with first . }}{{ if gt $value 1.5 }}, among them{{ else }}:{{ end }} {{ label "target" . }} at {{ or (label "pod" .) (label "instance" .) }}{{ end }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.{{ end }}
+          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+          {{- $stalled := or (query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%s})` $pool)) (query (printf `topk(5, last_over_time(replica:ttft_engine_state:info{state="stalled",%s}[150s]))` $pool)) -}}
+          {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if $value }}{{ printf "%.0f" $value }}
+          {{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled: {{ range $index, $_ := $stalled }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.
+          {{- else }}{{ range $index, $_ := $stalled }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }} stalled. That has ended, or a scrape has failed; this alert resolves within 150s.{{ end }}
+        cause: stall
+        replica: |-
+          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+          {{- $stalled := or (query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%s})` $pool)) (query (printf `topk(5, last_over_time(replica:ttft_engine_state:info{state="stalled",%s}[150s]))` $pool)) -}}
+          {{ range $index, $_ := $stalled }}{{ if $index }}, {{ end }}{{ label "instance" . | reReplaceAll `\pC+` " " }}/{{ label "target" . | reReplaceAll `\pC+` " " }}{{ end }}
         action: Take the replica out of the route, save its log, then restart it.
         runbook: alerts/runbooks.md#ttftenginestalled
-    - alert: TTFTNoReadyReplica
+    # How many replicas Kubernetes sends requests to. Absent without kube-state-metrics.
+    - record: model:ttft_replicas_available:sum
+      expr: |-
+        sum by (cluster, namespace, model_name, serving_role) (
+          workload:ttft_engine:info
+          * on (cluster, namespace, workload) group_left () (
+            max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)"))
+            or max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)"))
+          )
+        )
+    # Replicas that answer. One whose answer cannot be read may still serve, unless Kubernetes has
+    # none available.
+    - record: model:ttft_replicas_answering:count
+      expr: |-
+        count by (cluster, namespace, model_name, serving_role) (
+          replica:ttft_engine_state:info{state=~"ready|stalled|sleeping"}
+          or (replica:ttft_engine_state:info{state=~"unreadable"} unless on (cluster, namespace, model_name, serving_role) model:ttft_replicas_available:sum == 0)
+        )
+    # How many replicas Kubernetes asks for, or else how many are down or starting.
+    - record: model:ttft_replicas_expected:count
+      expr: |-
+        model:ttft_replicas_wanted:sum > 0
+        or count by (cluster, namespace, model_name, serving_role) (replica:ttft_engine_state:info{state=~"down|starting"})
+    # Models that should have a replica by now: one answered lately, one has been expected for 8
+    # minutes, or one is down. With the alert's 2 minutes, a start from zero gets 10.
+    - record: model:ttft_replica_due:info
       expr: |-
         group by (cluster, namespace, model_name, serving_role) (
-          (model:ttft_replicas:count{state=~"down"})
-          or
           (
-            (model:ttft_replicas:count{state=~"starting"} or model:ttft_replicas_wanted:sum > 0)
-            and on (cluster, namespace, model_name, serving_role) (
-              (sum_over_time(model:ttft_first_token_seconds_count:rate1m[5m]) > 0 unless min_over_time(model:ttft_replicas_wanted:sum[6m]) == 0)
-              or
-              (
-                (model:ttft_replicas:count{state=~"starting"} offset 8m or model:ttft_replicas_wanted:sum offset 8m > 0)
-                unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"}[8m])
-              )
-              or
-              (ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
-            )
+            present_over_time(model:ttft_replicas_answering:count[5m])
+            or (model:ttft_replicas_expected:count offset 8m unless present_over_time(model:ttft_replicas_answering:count[8m]))
           )
-          or
-          (
-            -group by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state=~"down|starting"}[150s]) or last_over_time(model:ttft_replicas_wanted:sum[150s]) > 0)
-            and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"}
-          )
+          unless min_over_time(model:ttft_replicas_wanted:sum[6m]) == 0
+          or model:ttft_replicas:count{state="down"}
         )
-        unless on (cluster, namespace, model_name, serving_role) (
-          (model:ttft_replicas:count{state=~"ready|stalled|sleeping|unreadable"})
-          or
-          (model:ttft_replicas_wanted:sum == 0)
-          or
-          (last_over_time(model:ttft_replicas:count{model_name=""}[150s]) and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum))
-          or
-          (
-            sum by (cluster, namespace, model_name, serving_role) (
-              workload:ttft_engine:info
-              * on (cluster, namespace, workload) group_left ()
-              (
-                (max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)")))
-                or
-                (max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)")))
-              )
-            ) > 0
-            unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count[90s])
-            unless on (cluster, namespace) last_over_time(model:ttft_replicas:count{model_name=""}[150s])
-          )
-          or
-          (
-            sum by (cluster, namespace, model_name, serving_role) (
-              workload:ttft_engine:info
-              * on (cluster, namespace, workload) group_left ()
-              (
-                (max by (cluster, namespace, workload) (label_replace(kube_deployment_status_replicas_available, "workload", "$1", "deployment", "(.+)")))
-                or
-                (max by (cluster, namespace, workload) (label_replace(kube_statefulset_status_replicas_ready, "workload", "$1", "statefulset", "(.+)")))
-              )
-            ) > 0
-            and on (cluster, namespace, model_name, serving_role) (replica:ttft_engine_unscraped:info and replica:ttft_engine_unscraped:info offset 90s)
-          )
+    # No outage: Kubernetes asks for no replica.
+    - record: model:ttft_no_replica_excused:info
+      expr: group by (cluster, namespace, model_name, serving_role) (model:ttft_replicas_wanted:sum == 0)
+      labels:
+        reason: scaled_to_zero
+    # No outage of its own: an engine with no known model may be a new replica of any model beside it.
+    - record: model:ttft_no_replica_excused:info
+      expr: |-
+        group by (cluster, namespace, model_name, serving_role) (
+          last_over_time(model:ttft_replicas:count{model_name=""}[150s])
+          and on (cluster, namespace) (model:ttft_replicas:count{model_name!=""} or model:ttft_replicas_wanted:sum)
         )
+      labels:
+        reason: unnamed
+    # No outage: Kubernetes has pods available, and no sidecar is in sight. The wait is because a dead
+    # node's pods count as available for a minute.
+    - record: model:ttft_no_replica_excused:info
+      expr: |-
+        group by (cluster, namespace, model_name, serving_role) (
+          model:ttft_replicas_available:sum > 0
+          unless on (cluster, namespace, model_name, serving_role) present_over_time(model:ttft_replicas:count[90s])
+          unless on (cluster, namespace) last_over_time(model:ttft_replicas:count{model_name=""}[150s])
+        )
+      labels:
+        reason: unwatched
+    # No outage: Kubernetes has pods available, and a ready replica's scrapes keep failing.
+    - record: model:ttft_no_replica_excused:info
+      expr: |-
+        group by (cluster, namespace, model_name, serving_role) (
+          model:ttft_replicas_available:sum > 0
+          and on (cluster, namespace, model_name, serving_role) (replica:ttft_engine_unscraped:info and replica:ttft_engine_unscraped:info offset 90s)
+        )
+      labels:
+        reason: unscraped
+    # The value is how many replicas are expected. Once firing, it stays for 150s after its series
+    # vanish, but ends as soon as a replica answers.
+    - alert: TTFTNoReadyReplica
+      expr: |-
+        (
+          (model:ttft_replicas_expected:count and on (cluster, namespace, model_name, serving_role) (model:ttft_replica_due:info or ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"}))
+          or (0 * last_over_time(model:ttft_replicas_expected:count[150s]) and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
+        )
+        unless on (cluster, namespace, model_name, serving_role) (model:ttft_replicas_answering:count or model:ttft_no_replica_excused:info)
       for: 2m
       labels:
         severity: critical
       annotations:
-        summary: A model has no ready replica while one is wanted.
+        summary: 'Outage: no ready replica.'
         description: |-
           {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-          {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
+          {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if $value }}no replica is ready.
+          {{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}
+          {{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}
+          {{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
+          {{- else }}no replica was ready. Its pods are gone, or cannot be scraped; this alert resolves within 150s.{{ end }}
         action: Read the engine's log, or the pod's events if it is pending. If it began with a rollout, roll back.
         runbook: alerts/runbooks.md#ttftnoreadyreplica
   - name: ttft-budget
@@ -948,9 +987,8 @@ spec:
         and on (cluster, namespace, pod) (
           (
             topk by (cluster, namespace, pod) (1, group by (cluster, namespace, pod, workload) (
-              (label_replace(kube_pod_owner{owner_kind="ReplicaSet"}, "workload", "$1", "owner_name", "(.+)-[^-]+"))
-              or
-              (label_replace(kube_pod_owner{owner_kind="StatefulSet"}, "workload", "$1", "owner_name", "(.+)"))
+              label_replace(kube_pod_owner{owner_kind="ReplicaSet"}, "workload", "$1", "owner_name", "(.+)-[^-]+")
+              or label_replace(kube_pod_owner{owner_kind="StatefulSet"}, "workload", "$1", "owner_name", "(.+)")
             ))
             and on (cluster, namespace, workload) workload:ttft_engine:info
           )
@@ -1058,53 +1096,104 @@ spec:
   - name: ttft-kubernetes
     interval: 60s
     rules:
+    # 1 for each pod with a sidecar. One of its models stands for it.
+    - record: replica:ttft_sidecar_pod:info
+      expr: topk by (cluster, namespace, pod) (1, group by (cluster, namespace, pod, model_name, serving_role) (replica:ttft_engine_state:info{pod!=""}))
+    # A pod's start: the wait for a node.
     - record: replica:ttft_pod_start_step_seconds:max
       expr: |-
         (
-          (
-            (label_replace(max by (cluster, namespace, pod) (kube_pod_status_scheduled_time) - max by (cluster, namespace, pod) (kube_pod_created) >= 0, "step", "scheduling", "", ""))
-            or
-            (label_replace(max by (cluster, namespace, pod) (kube_pod_status_initialized_time) - max by (cluster, namespace, pod) (kube_pod_status_scheduled_time) >= 0, "step", "init", "", ""))
-            or
-            (label_replace(max by (cluster, namespace, pod) (kube_pod_container_state_started) - max by (cluster, namespace, pod) (kube_pod_status_initialized_time) >= 0, "step", "image_pull", "", ""))
-            or
-            (label_replace(max by (cluster, namespace, pod) (ttft_engine_ready_timestamp_seconds) - max by (cluster, namespace, pod) (kube_pod_container_state_started) >= 0, "step", "engine", "", ""))
-          )
-          unless on (cluster, namespace, pod, step) (
-            (label_replace(max by (cluster, namespace, pod) (kube_pod_container_status_restarts_total) > 0, "step", "image_pull", "", ""))
-            or
-            (label_replace(max by (cluster, namespace, pod) (kube_pod_container_status_restarts_total) > 0, "step", "engine", "", ""))
-          )
+          max by (cluster, namespace, pod) (kube_pod_status_scheduled_time)
+          - max by (cluster, namespace, pod) (kube_pod_created) >= 0
         )
-        * on (cluster, namespace, pod) group_left (model_name, serving_role)
-        topk by (cluster, namespace, pod) (1, group by (cluster, namespace, pod, model_name, serving_role) (replica:ttft_engine_state:info))
-    - record: workload:ttft_engine:info
+        * on (cluster, namespace, pod) group_left (model_name, serving_role) replica:ttft_sidecar_pod:info
+      labels:
+        step: scheduling
+    # Then its init containers.
+    - record: replica:ttft_pod_start_step_seconds:max
+      expr: |-
+        (
+          max by (cluster, namespace, pod) (kube_pod_status_initialized_time)
+          - max by (cluster, namespace, pod) (kube_pod_status_scheduled_time) >= 0
+        )
+        * on (cluster, namespace, pod) group_left (model_name, serving_role) replica:ttft_sidecar_pod:info
+      labels:
+        step: init
+    # Then the time until its last container ran. A restart moves that moment, so this step and the
+    # next are only known of a first start.
+    - record: replica:ttft_pod_start_step_seconds:max
+      expr: |-
+        (
+          max by (cluster, namespace, pod) (kube_pod_container_state_started)
+          - max by (cluster, namespace, pod) (kube_pod_status_initialized_time) >= 0
+          unless max by (cluster, namespace, pod) (kube_pod_container_status_restarts_total) > 0
+        )
+        * on (cluster, namespace, pod) group_left (model_name, serving_role) replica:ttft_sidecar_pod:info
+      labels:
+        step: image_pull
+    # Then the time until the engine answered. A native sidecar's own figure would hold the image's
+    # pull too.
+    - record: replica:ttft_pod_start_step_seconds:max
+      expr: |-
+        (
+          max by (cluster, namespace, pod) (ttft_engine_ready_timestamp_seconds)
+          - max by (cluster, namespace, pod) (kube_pod_container_state_started) >= 0
+          unless max by (cluster, namespace, pod) (kube_pod_container_status_restarts_total) > 0
+        )
+        * on (cluster, namespace, pod) group_left (model_name, serving_role) replica:ttft_sidecar_pod:info
+      labels:
+        step: engine
+    # Each pod's address, in namespaces that have a watcher. A pod that has ended still shows its
+    # address, though another may have it now.
+    - record: replica:ttft_pod_address:info
+      expr: |-
+        group by (cluster, namespace, pod_ip, pod) (kube_pod_info{pod_ip!=""})
+        and on (cluster, namespace) replica:ttft_engine_state:info{pod=""}
+        unless on (cluster, namespace, pod) kube_pod_status_phase{phase=~"Failed|Succeeded"} == 1
+    # The pod at each address where the watcher reads an engine. An address that several pods share,
+    # as on the host's network, names none.
+    - record: replica:ttft_watched_pod:info
+      expr: |-
+        group by (cluster, namespace, pod, model_name, serving_role) (
+          label_replace(
+            replica:ttft_engine_state:info{pod="", state=~"ready|stalled|sleeping"},
+            "pod_ip", "$1", "target", `(?:.*/)?\[?([0-9a-f.:]+)\]?:[0-9]+(?:/.*)?`
+          )
+          * on (cluster, namespace, pod_ip) group_left (pod)
+          (replica:ttft_pod_address:info and on (cluster, namespace, pod_ip) count by (cluster, namespace, pod_ip) (replica:ttft_pod_address:info) == 1)
+        )
+    # The Deployments and StatefulSets whose pods serve each model now. A ReplicaSet's name is its
+    # Deployment's and a hash.
+    - record: workload:ttft_engine_now:info
       expr: |-
         group by (cluster, namespace, workload, model_name, serving_role) (
-          replica:ttft_engine_state:info{model_name!=""}
+          (replica:ttft_engine_state:info{pod!="", model_name!=""} or replica:ttft_watched_pod:info)
           * on (cluster, namespace, pod) group_left (workload)
           topk by (cluster, namespace, pod) (1, group by (cluster, namespace, pod, workload) (
-            (label_replace(kube_pod_owner{owner_kind="ReplicaSet"}, "workload", "$1", "owner_name", "(.+)-[^-]+"))
-            or
-            (label_replace(kube_pod_owner{owner_kind="StatefulSet"}, "workload", "$1", "owner_name", "(.+)"))
+            label_replace(kube_pod_owner{owner_kind="ReplicaSet"}, "workload", "$1", "owner_name", "(.+)-[^-]+")
+            or label_replace(kube_pod_owner{owner_kind="StatefulSet"}, "workload", "$1", "owner_name", "(.+)")
           ))
         )
+    # The same, remembered while a workload has no pod, for as long as it exists. The hour spans a gap
+    # in Prometheus or in kube-state-metrics.
+    - record: workload:ttft_engine:info
+      expr: |-
+        workload:ttft_engine_now:info
         or on (cluster, namespace, workload) (
-          last_over_time(workload:ttft_engine:info[1h]) and on (cluster, namespace, workload) (
-            (max by (cluster, namespace, workload) (label_replace(kube_deployment_spec_replicas, "workload", "$1", "deployment", "(.+)")))
-            or
-            (max by (cluster, namespace, workload) (label_replace(kube_statefulset_replicas, "workload", "$1", "statefulset", "(.+)")))
+          (workload:ttft_engine:info or on (cluster, namespace, workload) last_over_time(workload:ttft_engine:info[1h]))
+          and on (cluster, namespace, workload) (
+            max by (cluster, namespace, workload) (label_replace(kube_deployment_spec_replicas, "workload", "$1", "deployment", "(.+)"))
+            or max by (cluster, namespace, workload) (label_replace(kube_statefulset_replicas, "workload", "$1", "statefulset", "(.+)"))
           )
         )
+    # How many replicas a model's workloads ask for.
     - record: model:ttft_replicas_wanted:sum
       expr: |-
         sum by (cluster, namespace, model_name, serving_role) (
           workload:ttft_engine:info
-          * on (cluster, namespace, workload) group_left ()
-          (
-            (max by (cluster, namespace, workload) (label_replace(kube_deployment_spec_replicas, "workload", "$1", "deployment", "(.+)")))
-            or
-            (max by (cluster, namespace, workload) (label_replace(kube_statefulset_replicas, "workload", "$1", "statefulset", "(.+)")))
+          * on (cluster, namespace, workload) group_left () (
+            max by (cluster, namespace, workload) (label_replace(kube_deployment_spec_replicas, "workload", "$1", "deployment", "(.+)"))
+            or max by (cluster, namespace, workload) (label_replace(kube_statefulset_replicas, "workload", "$1", "statefulset", "(.+)"))
           )
         )
   - name: ttft-gateway-joins

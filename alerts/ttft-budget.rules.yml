@@ -23,8 +23,7 @@ groups:
   - alert: TTFTEngineStalled
     expr: |-
       sum by (cluster, namespace, model_name, serving_role) (model:ttft_replicas:count{state="stalled"})
-      or
-      (
+      or (
         0 * sum by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_replicas:count{state="stalled"}[150s]))
         and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTEngineStalled", alertstate="firing"}
       )
@@ -32,14 +31,20 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: '{{ if $value }}An engine is stalled: requests are in it and no token is coming.{{ else }}An engine was stalled.{{ end }}'
+      summary: |-
+        {{ if $value }}An engine is stalled: requests are in it and no token is coming.
+        {{- else }}An engine was stalled.{{ end }}
       description: |-
         {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if $value }}{{ printf "%.0f" $value }}{{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled: {{ range $index, $_ := query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%[1]s} or (last_over_time(replica:ttft_engine_state:info{state="stalled",%[1]s}[150s]) unless on () replica:ttft_engine_state:info{state="stalled",%[1]s}))` $pool) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.{{ else }}{{ range $index, $_ := query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%[1]s} or (last_over_time(replica:ttft_engine_state:info{state="stalled",%[1]s}[150s]) unless on () replica:ttft_engine_state:info{state="stalled",%[1]s}))` $pool) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }} was stalled. It has recovered, or cannot be scraped; this alert resolves within 150s.{{ end }}
+        {{- $stalled := or (query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%s})` $pool)) (query (printf `topk(5, last_over_time(replica:ttft_engine_state:info{state="stalled",%s}[150s]))` $pool)) -}}
+        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if $value }}{{ printf "%.0f" $value }}
+        {{- with query (printf `sum(model:ttft_replicas:count{%s})` $pool) }}{{ with first . }} of {{ value . }}{{ end }}{{ end }} replicas stalled: {{ range $index, $_ := $stalled }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}. Requests are in the engine and no token is coming, though /health may say 200.
+        {{- else }}{{ range $index, $_ := $stalled }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }} stalled. That has ended, or a scrape has failed; this alert resolves within 150s.{{ end }}
       cause: stall
       replica: |-
         {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-        {{ range $index, $_ := query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%[1]s} or (last_over_time(replica:ttft_engine_state:info{state="stalled",%[1]s}[150s]) unless on () replica:ttft_engine_state:info{state="stalled",%[1]s}))` $pool) }}{{ if $index }}, {{ end }}{{ label "instance" . | reReplaceAll `\pC+` " " }}/{{ label "target" . | reReplaceAll `\pC+` " " }}{{ end }}
+        {{- $stalled := or (query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%s})` $pool)) (query (printf `topk(5, last_over_time(replica:ttft_engine_state:info{state="stalled",%s}[150s]))` $pool)) -}}
+        {{ range $index, $_ := $stalled }}{{ if $index }}, {{ end }}{{ label "instance" . | reReplaceAll `\pC+` " " }}/{{ label "target" . | reReplaceAll `\pC+` " " }}{{ end }}
       action: Take the replica out of the route, save its log, then restart it.
       runbook: alerts/runbooks.md#ttftenginestalled
   # How many replicas Kubernetes sends requests to. Absent without kube-state-metrics.
@@ -127,7 +132,11 @@ groups:
       summary: 'Outage: no ready replica.'
       description: |-
         {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
-        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if $value }}no replica is ready.{{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}{{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}{{ else }}no replica was ready. Its pods are gone, or cannot be scraped; this alert resolves within 150s.{{ end }}
+        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if $value }}no replica is ready.
+        {{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}
+        {{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}
+        {{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
+        {{- else }}no replica was ready. Its pods are gone, or cannot be scraped; this alert resolves within 150s.{{ end }}
       action: Read the engine's log, or the pod's events if it is pending. If it began with a rollout, roll back.
       runbook: alerts/runbooks.md#ttftnoreadyreplica
 - name: ttft-budget

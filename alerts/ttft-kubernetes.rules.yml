@@ -81,12 +81,13 @@ groups:
           or label_replace(kube_pod_owner{owner_kind="StatefulSet"}, "workload", "$1", "owner_name", "(.+)")
         ))
       )
-  # The same, remembered while a workload has no pod, for as long as it exists.
+  # The same, remembered while a workload has no pod, for as long as it exists. The hour spans a gap
+  # in Prometheus or in kube-state-metrics.
   - record: workload:ttft_engine:info
     expr: |-
       workload:ttft_engine_now:info
       or on (cluster, namespace, workload) (
-        last_over_time(workload:ttft_engine:info[1h])
+        (workload:ttft_engine:info or on (cluster, namespace, workload) last_over_time(workload:ttft_engine:info[1h]))
         and on (cluster, namespace, workload) (
           max by (cluster, namespace, workload) (label_replace(kube_deployment_spec_replicas, "workload", "$1", "deployment", "(.+)"))
           or max by (cluster, namespace, workload) (label_replace(kube_statefulset_replicas, "workload", "$1", "statefulset", "(.+)"))

@@ -5,6 +5,7 @@ stands for minutes in promtool, beside made-up series of kube-state-metrics.
 """
 
 import contextlib
+import re
 import socket
 
 import pytest
@@ -21,10 +22,11 @@ from ttft_exporter.generate.rules.alert import NO_REPLICA
 from ttft_exporter.sidecar import app, dns
 
 pytestmark = pytest.mark.deploy
-STEP, LOST, END = 15, 5 * MINUTE, 35 * MINUTE
+STEP, LOST, END = 15, 5 * MINUTE, 20 * MINUTE
 IN_TIME = 165  # with Alertmanager's 15 s of grouping, three minutes
 OLD, NEW = "127.0.0.1", "127.0.0.2"  # nothing listens on the new one
 UNLISTED = LOST + 30
+PAGING = ("ttft-budget", "ttft-kubernetes")
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +55,9 @@ def chart(tmp_path_factory):
         llama = {"name": "llama", "selector": {"app": "llama"}, "namespace": "prod", "port": port}
         objects = rendered({"engines": [llama], "dashboards": {"enabled": False}})
         (own,) = (x for x in of_kind(objects, "ConfigMap") if "watcher" in x["metadata"]["name"])
-        config = loaded(own["data"]["config.yaml"] + "gpus: false", tmp_path_factory.mktemp("own"))
+        config = loaded(
+            own["data"]["config.yaml"] + "gpus: {enabled: false}", tmp_path_factory.mktemp("own")
+        )
         with app.sidecar(config, ("127.0.0.1", 0), 0.05) as watcher:
             keep("healthy", watcher, "ready")
             engine.close()
@@ -90,11 +94,14 @@ def kubernetes(wanted=1, available=0):
 def check(chart, folder, stage_at, fleet, expected):
     objects, pages = chart
     (monitor,), times = of_kind(objects, "PodMonitor"), range(0, END + 1, STEP)
+    files = [x for x in of_kind(objects, "PrometheusRule") if x["metadata"]["name"] in PAGING]
+    groups = [group for item in files for group in item["spec"]["groups"]]
+    read = set(re.findall(r"\w+", str(groups)))
     series = dict(fleet.samples(END, STEP))
     for index, (stage, address) in enumerate(map(stage_at, times)):
         labels = scraped_labels(monitor, address=address)
         scraped = [("up", {}, 1), *(s[:3] for s in pages[stage].samples)] if stage else ()
-        for name, own, value in scraped:
+        for name, own, value in (sample for sample in scraped if sample[0] in read):
             series.setdefault(selector(name, labels | own), [None] * len(times))[index] = value
     test = {
         "interval": f"{STEP}s",
@@ -111,7 +118,6 @@ def check(chart, folder, stage_at, fleet, expected):
             for query, samples in expected.items()
         ],
     }
-    groups = [g for item in of_kind(objects, "PrometheusRule") for g in item["spec"]["groups"]]
     result = run_rule_test(folder, groups, STEP, test)
     assert result.returncode == 0, result.stdout[-3000:]
 
