@@ -136,9 +136,10 @@ def is_warning(firing):
 
 def print_alarm(run, what, began, ended):
     day, until = run.scenario, min(ended, run.seconds)
+    rates = " ".join(f"{rate:g}" for rate in day.rates)
     print(
         f"- {what} from {began:.0f} s to {until:.0f} s: --rows --first-day {day.number} --days 1 "
-        f"--seed {day.seed}\n  {run.facts}, a budget of {day.budget:g} s"
+        f"--rates {rates} --seed {day.seed}\n  {run.facts}, a budget of {day.budget:g} s"
     )
     for at, entry in [(at, entry) for at, entry in run.diary if at <= began][-3:]:
         print(f"  {began - at:.0f} s before: {entry}")
@@ -164,7 +165,7 @@ def parse_options():
     add("--budgets", nargs="+", type=float, default=BUDGETS, help="of incidents, in seconds")
     add("--shapes", nargs="+", choices=SHAPES, default=SHAPES, help="of incidents")
     add("--past-hours", type=float, default=1, help="of health before each incident")
-    add("--no-replays", action="store_true", help="simulate every second of each incident")
+    add("--no-replays", action="store_true", help="simulate every second")
     add("--days", type=int, default=7, help="healthy ones")
     add("--first-day", type=int, default=0, help="to run a later day alone")
     add("--day-poll", type=int, choices=(1, 3, 5, 15), default=15, help="seconds between polls")
@@ -181,7 +182,7 @@ def main():
     if incidents := grid(o.rows, o.rates, o.budgets, o.shapes, o.seed, **how):
         missed |= report_incidents(run_all(incidents, o.jobs), o.verbose)
     numbers = range(o.first_day, o.first_day + o.days)
-    if days := [Day(number, o.seed, tuple(o.rates), o.day_poll) for number in numbers]:
+    if days := [Day(n, o.seed, tuple(o.rates), o.day_poll, not o.no_replays) for n in numbers]:
         missed |= report_days(run_all(days, o.jobs, o.all_warnings, batch_size=4), o.verbose)
     sys.exit(missed)
 

@@ -26,6 +26,9 @@ class Counts:
     told_requests: float = 0.0
     told_over: float = 0.0
 
+    def __add__(self, other):
+        return Counts(*(mine + vars(other)[name] for name, mine in vars(self).items()))
+
     def __sub__(self, other):
         return Counts(*(mine - vars(other)[name] for name, mine in vars(self).items()))
 
@@ -60,6 +63,11 @@ class Fleet:
         for _ in range(replicas):
             self.add_pod().started_at = -1000
         self._poll()
+
+    @property
+    def played(self):
+        """The time on promtool's clock."""
+        return self.tape.seconds_played + self.now % SCRAPE_SECONDS
 
     @property
     def counts(self):

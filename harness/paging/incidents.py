@@ -106,19 +106,15 @@ class Play:
         self.fleet, self._replays = fleet, replays
         self._begins = self._ends = self._before = self._counts = None
 
-    @property
-    def now(self):
-        return self.fleet.tape.seconds_played + self.fleet.now % SCRAPE_SECONDS
-
     def steady(self, traffic, seconds, least_requests=300, settling=SETTLING):
         """Simulates one lap, which holds enough requests to stand for the rest, and replays it."""
-        fleet, until = self.fleet, self.now + seconds
+        fleet, until = self.fleet, self.fleet.played + seconds
         lap = SCRAPE_SECONDS * math.ceil(
             max(SHORTEST_LAP, least_requests / traffic.per_second) / SCRAPE_SECONDS
         )
         simulated = min(settling + lap, seconds) if self._replays else seconds
         fleet.run(traffic, simulated + -(fleet.now + simulated) % SCRAPE_SECONDS)
-        fleet.tape.replay(lap, until - self.now)
+        fleet.tape.replay(lap, until - self.fleet.played)
 
     def fault(self, healthy, faulty, seconds, chance, settling=SETTLING):
         self.fleet.run(healthy, chance.randrange(SCRAPE_SECONDS))
@@ -129,13 +125,13 @@ class Play:
         self.end()
 
     def begin(self):
-        self._begins, self._before = self.now, self.fleet.counts
+        self._begins, self._before = self.fleet.played, self.fleet.counts
 
     def end(self):
-        self._ends, self._counts = self.now, self.fleet.counts - self._before
+        self._ends, self._counts = self.fleet.played, self.fleet.counts - self._before
 
     def run(self, scenario, facts, past):
-        return Run(scenario, facts, self._counts, self.now, self._begins, self._ends, past)
+        return Run(scenario, facts, self._counts, self.fleet.played, self._begins, self._ends, past)
 
 
 def _stall(play, healthy, lasts, chance):
