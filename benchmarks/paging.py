@@ -110,8 +110,12 @@ def report_incidents(runs, is_verbose):
     )
     missed = [", ".join(judging.misses(run)) for run in runs]
     for run, what in zip(runs, missed, strict=True):
-        if what or is_verbose:
-            print_incident(run, f"MISS, {what}" if what else "Met")
+        if what:
+            print_incident(run, f"MISS, {what}")
+        elif judging.is_false_alarm(run, SLOW_BURN):
+            print_incident(run, "Met, but warned in the healthy past")
+        elif is_verbose:
+            print_incident(run, "Met")
     print(f"{sum(map(bool, missed))} of {len(runs)} incidents had a miss.", flush=True)
     return any(missed)
 
