@@ -161,6 +161,11 @@ class Sidecar:
             )
         return self
 
+    def says(self, phase, cause="", advice="", seconds=100, basis="overrun", doubt=""):
+        """A verdict. Without one, these are the series of a sidecar that is too old to give any."""
+        said = {"phase": phase, "cause": cause, "advice": advice, "basis": basis, "doubt": doubt}
+        return self.gauge(c.VERDICT, seconds, **said)
+
     def probe(self, every, **judging):
         self.own = {
             "target": "edge",

@@ -25,10 +25,11 @@ GROUPS = [
     for group in yaml.safe_load(path.read_text())["groups"]
 ]
 RULES = [rule for group in GROUPS for rule in group["rules"]]
+RULE_TESTS = sorted(ROOT.glob("alerts/*.test.yml"))
 
 
 def files_in(folder):
-    paths = [*folder.glob("alerts/*"), *folder.glob("dashboards/*.json")]
+    paths = {*folder.glob("alerts/*"), *folder.glob("dashboards/*.json")} - set(RULE_TESTS)
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
 
@@ -63,6 +64,21 @@ def test_nothing_is_recorded_twice_and_all_that_is_read_exists():
     assert len({group["name"] for group in GROUPS}) == len(GROUPS)
     unknown = {re.sub(r"_(sum|count|bucket)$", "", name) for name in read - exported} - exported
     assert unknown == {name for name, _ in recorded}
+
+
+def test_the_rules_can_be_read_and_fit_managed_stores():
+    assert [g["name"] for g in GROUPS if len(g["rules"]) > 20] == []
+    assert [r.get("record") or r["alert"] for r in RULES if len(r["expr"]) > 1000] == []
+    assert [r["expr"] for r in RULES if re.search(r"__name__|time\(\) %|-group", r["expr"])] == []
+
+
+@pytest.mark.parametrize("path", RULE_TESTS, ids=lambda path: path.name)
+def test_the_shipped_rule_tests_pass(path):
+    command = [prometheus_program("promtool"), "test", "rules", path]
+
+    result = subprocess.run(command, capture_output=True, text=True)
+
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_every_alert_has_a_whole_runbook_and_a_row_in_the_manual():
@@ -110,11 +126,11 @@ def test_someone_elses_file_is_kept_and_a_leftover_is_pointed_out(save, tmp_path
 def test_the_section_is_read_as_people_type_it(save):
     config = save(
         "monitoring:\n  group_by: [cluster, team, team]\n  selector: '{ job = \"a,b\", }'\n"
-        "  period: 4 weeks\n  grafana_url: https://grafana.test/\n  gateways: [LLM-D]\n"
+        "  period: 4 weeks\n  grafana_url: https://grafana.test/\n  gateways: [LLM-D]\n  interval: 1m\n"
     )
 
     assert load_config(str(config)).monitoring == Monitoring(
-        ("cluster", "team"), 'job="a,b"', 28, None, "https://grafana.test", (Gateway.LLM_D,)
+        ("cluster", "team"), 'job="a,b"', 28, None, "https://grafana.test", (Gateway.LLM_D,), 60
     )
     assert load_config(str(save("monitoring:"))).monitoring == Monitoring()
 
@@ -133,6 +149,8 @@ def test_the_section_is_read_as_people_type_it(save):
         ('selector: job=~"*ttft"', "not a regular expression"),
         ('selector: job=~"(?!dev).*"', "cannot look ahead"),
         (r'selector: job=~"a\.b"', r"write \. as \\."),
+        ("interval: 2m", "not 1 to 60 whole seconds"),
+        ("interval: 500ms", "not 1 to 60 whole seconds"),
         ("period: 28", "whole days"),
         ("period: 1y", "whole days"),
         ("period: 36h", "whole days"),

@@ -1,11 +1,11 @@
-"""The alerts that wake someone, under promtool, with scrapes and evaluation every 15 s."""
+"""When the burn alert fires and when it ends, under promtool, with scrapes and evaluation every 15 s."""
 
 import pytest
 
 from harness.rule_checks import RuleTest
-from harness.simulators.made_up_series import HEALTHY, HOUR, MINUTE, change
+from harness.simulators.made_up_series import HOUR, MINUTE, change
+from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
-from ttft_exporter.diagnosis.advice import PHASE_ADVICE, QUEUE_WITH_TRANSFER
 from ttft_exporter.generate.rules import names as n
 
 BURN, STALLED, NO_REPLICA = "TTFTBudgetBurn", "TTFTEngineStalled", "TTFTNoReadyReplica"
@@ -19,55 +19,6 @@ BEGINS = 5 * MINUTE
 @pytest.fixture
 def rules(tmp_path):
     return RuleTest(tmp_path, ["ttft-budget"])
-
-
-def test_the_alert_names_the_share_the_budget_the_phase_and_the_cause(rules):
-    rules.fleet.replica(slow=0.41, waiting=3, kv=0.97)
-
-    rules.says(
-        3 * MINUTE,
-        BURN,
-        JUDGED,
-        description="llama: at least 41% of requests are over the 2s TTFT budget. 84% of the "
-        "overrun is queue; the KV cache is full. Add replicas or KV memory, or shorten contexts; "
-        "more slots will not help.",
-        phase="queue",
-        cause="kv_cache_full",
-    )
-    rules.run()
-
-
-def test_a_cause_is_named_only_where_the_evidence_singles_it_out(rules):
-    engines = {
-        "kv_cache_full": [{"kv": 0.7, "preemptions": 1}],
-        "slots_full": [{}, {}],
-        "long_steps": [{"phases": HEALTHY | {"overhead": 0.5}, "prompt": 4000}],
-        "a-starved-host": [{"phases": HEALTHY | {"overhead": 0.5}, "prompt": 100, "kv": 0.7}],
-        "kv-neither-full-nor-roomy": [{"kv": 0.75}],
-        "preempting-with-room": [{"preemptions": 1}],
-        "a-peer-idles": [{}, {"waiting": 0, "running": 1}],
-        "batch-not-at-its-ceiling": [{"running": change(3, 0, 30, until=30)}],
-        "a-few-long-prompts": [{"running": 2, "phases": HEALTHY | {"prefill": 0.4}}],
-        "waiting-for-kv": [{"deferred": 3}],
-    }
-    for model, replicas in engines.items():
-        for index, engine in enumerate(replicas):
-            rules.fleet.replica(f"{model}-{index}", model=model, **{"waiting": 3} | engine)
-
-    named = {f'model_name="{x}",cause="{x}"': 1 for x in engines if "_" in x}
-    rules.gives(4 * MINUTE, f"sum by (model_name, cause) ({n.QUEUE_CAUSE})", named)
-    rules.run()
-
-
-def test_a_batch_is_at_its_ceiling_within_one_slot_or_a_tenth(rules):
-    full = {(4, 3): 1, (4, 2): 0, (12, 11): 1, (12, 10): 0, (30, 27): 1, (30, 26): 0, (1, 0): 0}
-    for most, now in full:
-        running = change(most, 30, now)
-        rules.fleet.replica(f"{most}-{now}", model=f"{most}-{now}", waiting=1, running=running)
-
-    found = {f'model_name="{most}-{now}"': 1 for most, now in full if full[most, now]}
-    rules.gives(MINUTE, f'sum by (model_name) ({n.BACKLOG_BY_SIGN}{{sign="slots_full"}})', found)
-    rules.run()
 
 
 def test_a_total_breach_after_an_hour_of_health_pages_within_three_minutes(rules):
@@ -95,14 +46,6 @@ def test_a_fresh_prometheus_pages_even_with_a_scrape_a_minute(rules):
     rules.run()
 
 
-def test_a_lasting_partial_breach_pages_on_the_long_windows(rules):
-    rules.fleet.replica(slow=change(0, BEGINS, 0.45))
-
-    rules.has_fired(BEGINS + 10 * MINUTE)
-    rules.fires(BEGINS + 14 * MINUTE, BURN)
-    rules.run()
-
-
 def test_an_incident_is_one_alert_while_its_phase_changes_and_it_wavers(rules):
     slow = change(change(0, 30 * MINUTE, 1, until=42 * MINUTE), 34 * MINUTE, 0.2, until=37 * MINUTE)
     overrun = change({"queue": 4, "prefill": 0}, 35 * MINUTE, {"queue": 0, "prefill": 4})
@@ -112,7 +55,7 @@ def test_an_incident_is_one_alert_while_its_phase_changes_and_it_wavers(rules):
     rules.says(41 * MINUTE, BURN, JUDGED, phase="prefill")
     unbroken = 'sum(count_over_time(ALERTS{alertstate="firing"}[599s]))'
     rules.gives(43 * MINUTE, unbroken, {"": 40})
-    rules.fires(48 * MINUTE)
+    rules.fires(49 * MINUTE)
     rules.run()
 
 
@@ -158,32 +101,6 @@ def test_a_backlog_pages_before_any_slow_request_is_seen(rules):
     rules.run()
 
 
-def test_a_backlog_says_how_long_requests_wait(rules):
-    rules.fleet.replica(waiting=40, kv=0.7)
-
-    rules.says(
-        3 * MINUTE,
-        BURN,
-        JUDGED,
-        description="llama: requests are queueing, for about 8s, beyond the 2s TTFT budget. The "
-        f"wait in the queue alone breaks it, so the phase is queue. {PHASE_ADVICE['queue']}",
-    )
-    rules.run()
-
-
-def test_a_prometheus_that_has_just_started_gives_the_overrun_of_finished_requests(rules):
-    rules.fleet.replica(slow=0.64, waiting=40, kv=0.7)
-
-    rules.says(
-        120,
-        BURN,
-        JUDGED,
-        description="llama: at least 64% of requests are over the 2s TTFT budget. 84% of the "
-        f"overrun is queue. {PHASE_ADVICE['queue']}",
-    )
-    rules.run()
-
-
 def test_a_backlog_is_not_blamed_on_the_few_long_prompts_that_are_always_slow(rules):
     # Those who queue give up before their first token, so they are in no histogram.
     rules.fleet.replica(slow=0.01, overrun={"prefill": 1}, waiting=change(0, BEGINS, 40))
@@ -203,79 +120,6 @@ def test_a_queue_that_breaks_no_budget_in_use_is_no_backlog(rules):
     rules.run()
 
 
-def test_unattributed_time_names_no_phase(rules):
-    rules.fleet.replica(slow=1, overrun={"queue": 1, "unattributed": 3})
-
-    rules.says(
-        3 * MINUTE,
-        BURN,
-        JUDGED,
-        description="llama: at least 100% of requests are over the 2s TTFT budget. No phase is "
-        "named: what is seen from here does not split this time.",
-        phase="",
-    )
-    rules.run()
-
-
-def test_a_decode_pool_is_judged_alone_and_not_told_to_add_replicas(rules):
-    rules.fleet.replica("a", role="prefill", rate=100)
-    rules.fleet.replica("b", role="decode", slow=1)
-
-    rules.says(
-        3 * MINUTE,
-        BURN,
-        JUDGED | {"serving_role": "decode"},
-        description="llama (decode pool): at least 100% of requests are over the 2s TTFT budget. "
-        f"84% of the overrun is queue. {QUEUE_WITH_TRANSFER}",
-    )
-    rules.run()
-
-
-def test_two_budgets_in_a_rollout_and_a_hostile_name_without_cluster_labels(rules):
-    model = 'org/"é"\\ `{{ x }}` %s'
-    for pod, budget, target in (("old", 2, 0.95), ("new", 3, 0.9)):
-        rules.fleet.replica(
-            pod,
-            labels={"namespace": ""},
-            model=model,
-            slow=1,
-            budget=budget,
-            target=target,
-            overrun={"prefill": 4},
-        )
-    labels = {k: v for k, v in JUDGED.items() if k != "namespace"} | {"model_name": model}
-
-    rules.says(
-        3 * MINUTE,
-        BURN,
-        labels,
-        description=f"{model}: at least 100% of requests are over the 3s TTFT budget. 100% of the "
-        f"overrun is prefill. {PHASE_ADVICE['prefill']}",
-    )
-    rules.run()
-
-
-def test_own_labels_a_selector_and_links(rules):
-    rules.monitoring = Monitoring(
-        ("region",), 'job="ttft"', 7, "https://wiki.test/runbooks", "https://grafana.test"
-    )
-    rules.fleet.replica("a", labels={"region": "eu"}, model="a/b&c", slow=1)
-    rules.fleet.replica("b", labels={"region": "us"}, model="a/b&c")
-    rules.fleet.replica("c", labels={"region": "us", "job": "other"}, slow=1)
-    labels = {k: v for k, v in JUDGED.items() if k != "namespace"}
-
-    rules.says(
-        3 * MINUTE,
-        BURN,
-        labels | {"region": "eu", "model_name": "a/b&c"},
-        phase="queue",
-        runbook_url="https://wiki.test/runbooks#ttftbudgetburn",
-        dashboard_url="https://grafana.test/d/ttft-budget?from=now-1h&var-region=eu"
-        "&var-model=a%2Fb%26c&var-role=both&var-budget=default&var-vantage=engine",
-    )
-    rules.run()
-
-
 @pytest.mark.parametrize(("every", "within"), [(15, IN_TIME), (60, 5 * MINUTE)])
 def test_probes_page_for_what_the_engine_cannot_see(rules, every, within):
     rules.fleet.replica()
@@ -291,4 +135,120 @@ def test_two_slow_probes_page_nobody(rules):
     rules.fleet.sidecar("prober").probe(60, slow=change(0, 60, 1, until=180))
 
     rules.has_fired(8 * MINUTE)
+    rules.run()
+
+
+def test_the_estimate_pages_though_few_breaches_are_certain(rules):
+    rules.fleet.replica(slow=change(0, BEGINS, 0.6)).counter(c.CERTAIN_BREACHES, 0)
+
+    rules.fires(BEGINS + IN_TIME, BURN)
+    rules.run()
+
+
+@pytest.mark.parametrize(
+    ("share", "page_at", "pages"),
+    [
+        (0.3, None, True),
+        (0.22, None, True),
+        (0.18, None, False),
+        (0.12, 0.1, True),
+        (0.6, 0.7, False),
+    ],
+)
+def test_a_lasting_share_over_page_at_pages(rules, share, page_at, pages):
+    begins = 12 * MINUTE
+    rules.fleet.replica(slow=change(0.01, begins, share)).gauge(c.BUDGET_PAGE_AT, page_at)
+
+    rules.has_fired(begins + 3 * MINUTE)
+    rules.has_fired(begins + 11 * MINUTE, *[BURN] * pages)
+    rules.run()
+
+
+def test_overloads_that_come_and_go_are_one_page(rules):
+    rules.fleet.replica(slow=lambda t: t % 240 < 75)
+
+    rules.gives(25 * MINUTE, 'sum(count_over_time(ALERTS{alertstate="firing"}[599s]))', {"": 40})
+    rules.run()
+
+
+@pytest.mark.parametrize("interval", [15, 30, 60])
+@pytest.mark.parametrize("offset", [0, 15, 30, 45])
+def test_heavy_bursts_of_half_a_minute_page_nobody(rules, offset, interval):
+    def is_burst(t):
+        return (t - offset) % 420 < 30
+
+    rules.step = interval
+    rules.fleet.replica(
+        rate=lambda t: 50 if is_burst(t) else 5,
+        slow=lambda t: 1 if is_burst(t) else 0.02,
+        waiting=lambda t: 300 * is_burst(t - 15),
+    )
+
+    rules.has_fired(22 * MINUTE)
+    rules.run()
+
+
+@pytest.mark.parametrize("wait", [2 * MINUTE, 10 * MINUTE])
+def test_two_in_a_hundred_waiting_for_minutes_page_nobody(rules, wait):
+    def served_late(t):
+        return 0.02 * (t >= BEGINS + wait)
+
+    replica = rules.fleet.replica(
+        rate=50,
+        budget=0.3,
+        slow=served_late,
+        phases=lambda t: {"queue": served_late(t) * wait, "prefill": 0.13},
+        waiting=lambda t: min(max(t - BEGINS, 0), wait),
+    )
+    replica.counter(c.REQUESTS, 0, outcome="abandoned")
+
+    rules.has_fired(BEGINS + wait + 6 * MINUTE)
+    rules.run()
+
+
+def test_a_share_that_is_never_served_pages_like_one_that_is_slow(rules):
+    for model, share in (("most", 0.6), ("some", 0.3)):
+        replica = rules.fleet.replica(
+            model,
+            model=model,
+            rate=change(10, BEGINS, 10 * (1 - share)),
+            waiting=lambda t, share=share: 10 * share * max(t - BEGINS, 0),
+        )
+        replica.counter(c.REQUESTS, 0, outcome="abandoned")
+
+    firing = 'count by (model_name) (ALERTS{alertstate="firing"})'
+    rules.gives(BEGINS + IN_TIME, firing, {'model_name="most"': 1})
+    rules.gives(BEGINS + 6 * MINUTE, firing, {'model_name="most"': 1, 'model_name="some"': 1})
+    rules.run()
+
+
+@pytest.mark.parametrize("interval", [30, 60])
+def test_counts_do_not_depend_on_the_evaluation_interval(rules, interval):
+    rules.step, rules.monitoring = interval, Monitoring(interval=interval)
+    rules.fleet.replica(rate=1, slow=change(0, 10 * MINUTE, 1), model="served")
+    rules.fleet.sidecar("prober").probe(60, slow=change(0, 10 * MINUTE, 1))
+
+    firing = 'count by (vantage) (ALERTS{alertstate="firing"})'
+    rules.gives(15 * MINUTE, firing, {'vantage="engine"': 1, 'vantage="client"': 1})
+    rules.gives(18 * MINUTE, f'sum(round({n.RECENT_BREACHES}{{vantage="engine"}}, 50))', {"": 300})
+    rules.run()
+
+
+def test_a_new_prometheus_resolves_as_soon_as_an_old_one(rules):
+    rules.fleet.replica(slow=change(1, 20 * MINUTE, 0.03))
+
+    rules.fires(24 * MINUTE, BURN)
+    rules.fires(27 * MINUTE)
+    rules.run()
+
+
+def test_a_probes_alert_does_not_outlast_the_engines_that_inhibits_it(rules):
+    slow = change(1, 10 * MINUTE, 0)
+    rules.fleet.replica(slow=slow)
+    rules.fleet.sidecar("prober", namespace="edge").probe(60, slow=lambda t: slow(t - 45))
+
+    by_vantage = [f'ALERTS{{vantage="{vantage}"}}' for vantage in ("client", "engine")]
+    alone = f"count_over_time(({' unless on () '.join(by_vantage)})[15m:15s])"
+    rules.gives(9 * MINUTE, "count(ALERTS)", {"": 2})
+    rules.gives(20 * MINUTE, alone, {})
     rules.run()

@@ -22,9 +22,26 @@ def case(alert, minutes, says):
     return keep
 
 
-@case("TTFTBudgetSlowBurn", 64, "llama: at least 10% of requests have been over the default")
+@case("TTFTBudgetSlowBurn", 74, "llama: about 8% of requests missed the default TTFT budget")
 def a_slow_burn(fleet, bad):
-    fleet.replica(slow=0.1 if bad else 0.04)
+    fleet.replica(slow=0.08 if bad else 0.04)
+
+
+@case("TTFTBudgetSlowBurn", 13, "llama: about 12% of requests missed the default TTFT budget")
+def half_of_page_at(fleet, bad):
+    fleet.replica(slow=0.12).gauge(c.BUDGET_PAGE_AT, 0.2 if bad else 0.3)
+
+
+@case("TTFTBudgetInDoubt", 33, "between 1% and 22% of requests missed the default TTFT budget")
+def bounds_on_both_sides_of_the_target(fleet, bad):
+    fleet.replica(slow=0.01).counter(c.POSSIBLE_BREACHES, 5 * (0.22 if bad else 0.04))
+
+
+@case("TTFTBudgetInDoubt", 33, "about the phase. Start it with --buckets '[2]'.")
+def a_phase_in_doubt(fleet, bad):
+    replica = fleet.replica(slow=0.08).says("queue", doubt="phase" if bad else "")
+    replica.counter(c.POSSIBLE_BREACHES, 1)
+    replica.gauge(c.BUCKET_ADVICE, 1, advice="Start it with --buckets '[2]'.")
 
 
 @case("TTFTPhaseOverBudget", 18, "llama: queue takes 600ms on average")
@@ -76,10 +93,11 @@ def a_slow_replica(fleet, bad):
     fleet.replica("d", model="quick", phases={"prefill": 0.1})
 
 
-@case("TTFTDecodeSlow", 18, "llama: the mean time between tokens is 80ms")
-def slow_decode(fleet, bad):
+@case("TTFTDecodeSlow", 18, "llama: the mean time for each token is 80ms")
+def slow_decode_but_not_slow_steps_that_give_several_tokens(fleet, bad):
     replica = fleet.replica().gauge(c.BUDGET_PER_TOKEN, 0.05)
-    replica.counter(c.INTER_TOKEN, 100, "_count").counter(c.INTER_TOKEN, 8 if bad else 4, "_sum")
+    replica.counter(c.INTER_TOKEN, 100, "_count").counter(c.INTER_TOKEN, 8, "_sum")
+    replica.counter(c.OUTPUT_TOKENS, 105 if bad else 305)
 
 
 @case("TTFTRequestsFailing", 13, "llama: 20% of requests end as rejected")
@@ -203,6 +221,6 @@ def test_a_warning_fires_and_its_near_miss_does_not(tmp_path, alert, minutes, sa
 def test_every_warning_has_a_case():
     groups = rule_files(Monitoring())["ttft-warnings"]
 
-    assert {rule["alert"] for group in groups for rule in group["rules"]} == {
+    assert {rule["alert"] for group in groups for rule in group["rules"] if "alert" in rule} == {
         case.values[0] for case in CASES
     }

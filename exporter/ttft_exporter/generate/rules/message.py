@@ -96,8 +96,8 @@ def _finding(s: Grouping) -> str:
 
 def _is_ongoing() -> str:
     """Probes come a minute apart, so the last share that there is counts."""
-    now = f"last_over_time({n.MISSING_NOW}{{%s}}[75s]) > {n.ALLOWED}"
-    return f"(query (printf `{now}` $judged))"
+    breaches = f"last_over_time({n.breach_ratio('1m')}{{%[1]s}}[75s]) > {n.ALLOWED}"
+    return f"(query (printf `{breaches} or {n.LONG_QUEUE}{{%[1]s}} > {n.PAGE_AT}` $judged))"
 
 
 def _label(name: str) -> str:

@@ -22,7 +22,7 @@ from ttft_exporter.generate.rules.promql import (
 
 MIN_SLOW_PROBES = 3  # they are few, but come evenly and never in a burst
 HOLD_MINUTES = 5
-_PROBES = '{vantage="client"}'
+_PROBES = 'vantage="client"'
 _OVER_NOW = f"{n.MISSING_NOW} > {n.PAGE_AT}"
 
 
@@ -52,8 +52,11 @@ def reasons(s: Grouping) -> list[Rule]:
     def over(window: str, part: str = "") -> str:
         return f"{n.breach_ratio(window)} > {part}{n.PAGE_AT}"
 
+    def probes(counter: c.Metric) -> str:
+        return f"sum {by(*s.judged)} (increase({s.raw(counter, _PROBES)}[200s]))"
+
     # Rates only estimate a count, so it is rounded.
-    slow_probes = f"{n.RECENT_BREACHES}{_PROBES} >= {MIN_SLOW_PROBES - 0.5}"
+    slow_probes = f"{n.RECENT_BREACHES}{{{_PROBES}}} >= {MIN_SLOW_PROBES - 0.5}"
     enough = f"{n.RECENT_BREACHES} >= {MIN_BREACHES - 0.5}\nor {slow_probes}\nor {n.LONG_QUEUE}"
     return [
         reason(
@@ -74,9 +77,9 @@ def reasons(s: Grouping) -> list[Rule]:
         ),
         reason(
             "probes",
-            f"Every probe of the last 3 minutes was slow, and {MIN_SLOW_PROBES} or more were.",
-            f"min_over_time({n.MISSING_NOW}{_PROBES}[3m]) > {n.PAGE_AT}",
-            slow_probes,
+            f"Nearly every probe of the last 200 s was slow, and {MIN_SLOW_PROBES} or more were.",
+            f"{probes(c.BREACHES)} >= {MIN_SLOW_PROBES - 0.5}",
+            f"{probes(c.BREACHES)}\n  / {probes(c.BUDGET_REQUESTS)}\n  > {n.PAGE_AT} > 0.8",
         ),
         reason(
             "not_over",

@@ -56,7 +56,9 @@ class Grouping:
         return f"sum {by(*labels)} (rate({self.raw(metric, *matchers)}[5m]))"
 
     def recent_rate(self, metric: c.Metric | str, labels: tuple[str, ...]) -> str:
-        return f"sum {by(*labels)} {block(last_minute(self.raw(metric)))}"
+        """A rate begins at its window's first sample, so the window must outlast the interval."""
+        window = "1m" if self.monitoring.interval <= 45 else "75s"
+        return f"sum {by(*labels)} {block(last_minute(self.raw(metric), window))}"
 
     def rate_now(self, metric: c.Metric | str, labels: tuple[str, ...]) -> str:
         return f"sum {by(*labels)} {block(last_scrapes(self.raw(metric)))}"
@@ -68,9 +70,9 @@ class Grouping:
         return f"0 * {self.raw(judged)}\n+ {joined}\n{gauge}"
 
 
-def last_minute(series: str) -> str:
+def last_minute(series: str, window: str = "1m") -> str:
     """A minute holds no rate where scrapes are a minute apart; the last two scrapes do."""
-    return f"rate({series}[1m])\nor (irate({series}[3m]) and {series})"
+    return f"rate({series}[{window}])\nor (irate({series}[3m]) and {series})"
 
 
 def last_scrapes(series: str) -> str:
