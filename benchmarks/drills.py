@@ -3,6 +3,7 @@
 import argparse
 import logging
 import math
+import operator
 import statistics
 import sys
 import tempfile
@@ -21,19 +22,20 @@ ALERTS = (None, PLAIN, PLAIN_FOR_5M)
 
 def first_alert(run):
     """What it named, and what was true of the requests that had arrived by then."""
-    alerts = sorted((a for a in run.paging_alerts if a.at > BEGINS), key=lambda alert: alert.at)
-    if not alerts:
+    if (page := run.first_page) is None:
         return None
-    truth = "stall" if "stall" in run.fault.causes else run.guilty(alerts[0].at)
-    return "stall" if alerts[0].alert == STALLED else alerts[0].annotations.get("phase"), truth
+    truth = "stall" if "stall" in run.fault.causes else run.guilty(page.at)
+    return "stall" if page.alert == STALLED else page.annotations.get("phase"), truth
 
 
 def scores(runs):
     paged = list(filter(None, map(first_alert, runs)))
     named = [(run.verdict.get("cause"), run.fault.causes) for run in runs]
+    agree = [operator.eq(*run.alert_and_explain) for run in runs if run.first_page]
     return (
         f"{sum(r.verdict.get('phase') == r.guilty() for r in runs)} of {len(runs)}",
         f"{sum(said == truth for said, truth in paged)} of {len(paged)}",
+        f"{sum(agree)} of {len(agree)}",
         f"{sum(cause in staged for cause, staged in named)}, "
         f"{sum(cause not in (*staged, None) for cause, staged in named)}",
     )
@@ -75,7 +77,8 @@ def print_faults(runs):
     # fmt: off
     head = (
         "Fault", "True phase", "Over budget", "`explain`: right phase", "First alert: right phase",
-        "Cause right, wrong", "Paging alert: median, worst", "Plain alert", "Plain, `for: 5m`",
+        "It equals `explain`", "Cause right, wrong", "Paging alert: median, worst", "Plain alert",
+        "Plain, `for: 5m`",
     )
     # fmt: on
     table(head, [row(name, some) for name, some in groups.items() if some])
@@ -94,15 +97,17 @@ def print_misses(runs):
             "explain": (run.verdict.get("phase"), run.guilty()),
             "first alert": first_alert(run) or ("no alert", run.guilty()),
         }
+        if run.first_page:
+            said["first alert, against explain"] = run.alert_and_explain
         if run.verdict.get("cause") not in run.fault.causes:
             said["cause"] = (run.verdict.get("cause"), run.fault.causes[0])
         rows += [
-            (run.fault.name, run.trace, by, named or "none", truth or "none")
+            (run.fault.name, run.namespace, by, named or "none", truth or "none")
             for by, (named, truth) in said.items()
             if named != truth
         ]
     if rows:
-        table(("Miss", "Trace", "In", "Named", "Truth"), rows)
+        table(("Miss", "Run", "In", "Named", "Truth"), rows)
 
 
 def print_day(day, hours):
@@ -119,6 +124,7 @@ def print_day(day, hours):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3, help="runs of each fault")
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--hours", type=int, default=24, help="of healthy traffic")
     parser.add_argument("--only", default="", help="faults whose name holds this")
     options = parser.parse_args()
@@ -128,7 +134,8 @@ def main():
     faults = [fault for fault in FAULTS if options.only.lower() in fault.name.lower()]
     with tempfile.TemporaryDirectory() as folder:
         if faults and options.seeds:
-            runs = drill(Path(folder), faults, options.seeds)
+            seeds = range(options.first_seed, options.first_seed + options.seeds)
+            runs = drill(Path(folder), faults, seeds)
             print_faults(runs)
             print_misses(runs)
         if options.hours:

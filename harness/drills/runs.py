@@ -12,15 +12,17 @@ from harness.drills.service import SCRAPE_SECONDS, Service
 from harness.real.stores import prometheus_holding
 from harness.simulators.scrapes import Scrapes
 from ttft_exporter.config import Config
+from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.explain.from_prometheus import explain_prometheus
+from ttft_exporter.generate.rules.alert import BURN
 from ttft_exporter.outputs.as_json import report_json
 from ttft_exporter.sources.prometheus import prometheus_address
 
 START = 1_700_006_400  # a midnight
 LEAD_IN, FAULT, AFTER = 600, 480, 120
 BEGINS, ENDS = START + LEAD_IN, START + LEAD_IN + FAULT
-HEALTHY_REPEATS = 5  # of the lead-in, which makes an hour
-HOUR = 3600
+HEALTHY_REPEATS = 2  # of the lead-in, which fills the longest window that pages
+HOUR, ALERT_WINDOW = 3600, 300
 
 
 @dataclass
@@ -31,10 +33,27 @@ class Run:
     requests: list  # each one's arrival and true phases, from the fault's vantage
     firings: list = field(default_factory=list)
     verdict: dict = field(default_factory=dict)
+    verdict_at_page: dict = field(default_factory=dict)  # for the first alert's own window
 
     @property
     def paging_alerts(self):
         return [firing for firing in self.firings if not firing.is_plain]
+
+    @property
+    def first_page(self):
+        """A stall inhibits a burn that fires with it."""
+        after = (firing for firing in self.paging_alerts if firing.at > BEGINS)
+        return min(after, key=lambda firing: (firing.at, firing.alert == BURN), default=None)
+
+    @property
+    def alert_and_explain(self):
+        """The phase, the cause and the replicas, as each of them gives them."""
+        said, verdict = self.first_page.annotations, self.verdict_at_page
+        replicas = set(filter(None, said.get("replica", "").split(", ")))
+        return (
+            (said.get("phase") or None, said.get("cause") or None, replicas),
+            (verdict.get("phase"), verdict.get("cause"), set(verdict.get("replicas", ()))),
+        )
 
     def over_budget(self, since, until):
         met = [phases for at, phases in self.requests if since <= at < until]
@@ -64,18 +83,24 @@ def drill(folder, faults, seeds, repeats=HEALTHY_REPEATS):
     scrapes = Scrapes()
     runs = {}
     for number, fault in enumerate(faults):
-        for seed in range(seeds):
+        for seed in seeds:
             run = _simulate(fault, f"drill-{number}-{seed}", seed, scrapes)
             runs[run.namespace] = run
     for firing in firings(folder, scrapes, START, ENDS + AFTER, LEAD_IN, repeats):
         runs[firing.labels["namespace"]].firings.append(firing)
     with prometheus_holding(folder, scrapes) as url:
-        window = (BEGINS - AFTER, ENDS + AFTER)
-        report = explain_prometheus(prometheus_address(url), Config(), *window, own_budgets=False)
-    for model in report_json(report)["models"]:
-        if (run := runs[model["labels"]["namespace"]]).fault.vantage == model["vantage"]:
-            run.verdict = model["verdict"]
+        for run in runs.values():
+            run.verdict = _explain(url, run, BEGINS - AFTER, ENDS + AFTER)
+            if page := run.first_page:
+                run.verdict_at_page = _explain(url, run, page.at - ALERT_WINDOW, page.at)
     return list(runs.values())
+
+
+def _explain(url, run, start, end):
+    config = Config(monitoring=Monitoring(selector=f'namespace="{run.namespace}"'))
+    report = explain_prometheus(prometheus_address(url), config, start, end, own_budgets=False)
+    models = report_json(report)["models"]
+    return next(model["verdict"] for model in models if model["vantage"] == run.fault.vantage)
 
 
 def _simulate(fault, namespace, seed, scrapes):

@@ -16,7 +16,7 @@ def test_faults_page_and_are_explained(tmp_path):
     causes = ("uneven_routing", "stall")
     faults = [fault for fault in FAULTS if fault.causes[0] in causes or "Gateway" in fault.name]
 
-    routing, hang, gateway = runs = drill(tmp_path, faults, seeds=1, repeats=0)
+    routing, hang, gateway = runs = drill(tmp_path, faults, seeds=[0], repeats=0)
 
     assert [run.guilty() for run in runs] == ["queue", "overhead", "gateway"]
     assert [run.verdict["phase"] for run in runs] == ["queue", "overhead", "gateway"]
@@ -24,5 +24,7 @@ def test_faults_page_and_are_explained(tmp_path):
     assert all(alert.at > BEGINS for run in runs for alert in run.paging_alerts)
     assert routing.paging_alerts[0].annotations["phase"] == "queue"
     assert gateway.paging_alerts[0].annotations["phase"] == "gateway"
+    assert all(alert == explained for alert, explained in (r.alert_and_explain for r in runs))
+    assert routing.first_page.annotations["replica"].startswith("pod-1/")
     assert hang.delay("TTFTEngineStalled") <= 180
     assert gateway.delay(PLAIN) == math.inf > routing.delay(PLAIN)

@@ -18,7 +18,11 @@ from ttft_exporter.generate.rules.gateways import HISTOGRAMS
 
 def incidents():
     fleet = MadeUpSeries()
-    fleet.replica("a", model='l"a', slow=0.6, waiting=3, kv=0.97).gauge(c.CONFIG_OK, 0)
+    fleet.replica("a", model='l"a', slow=0.9, waiting=3).gauge(c.CONFIG_OK, 0).says(
+        "queue", "kv_cache_full", "Add KV memory."
+    )
+    fleet.replica("peer", model='l"a', rate=10)
+    fleet.replica("third", model='l"a', rate=10, slow=0.9).says("queue", seconds=1)
     fleet.replica("b", model="stuck", state="stalled", rate=0, waiting=3)
     fleet.replica("c", model="gone", state="down", rate=0)
     workload(fleet, 2, {"c": True})
@@ -39,15 +43,16 @@ def store(storage, fleet):
 
 
 def hurried(folder):
-    """The shipped rules, with their intervals, `for` and the gateways' windows shortened."""
+    """The shipped rules, with their intervals, the time a breach must last and some windows shortened."""
     for path in ALERTS.glob("*.rules.yml"):
         content = yaml.safe_load(path.read_text())
         for group in content["groups"]:
             group["interval"] = "2s"
             for rule in group["rules"]:
                 rule.pop("for", None)
+                rule["expr"] = rule["expr"].replace("[2m:15s]) >= 90", "[2m:2s]) >= 90")
                 # Its series begin one after another, and are in step only after a whole window.
-                if group["name"] == "ttft-gateways":
+                if group["name"].startswith("ttft-gateway"):
                     rule["expr"] = rule["expr"].replace("[5m]", "[20s]")
         (folder / path.name).write_text(yaml.safe_dump(content))
     return folder
@@ -60,12 +65,13 @@ def test_every_rule_evaluates_in_vmalert_and_alerts_read_the_same(serve, stack, 
     notifier, rules = serve("ok"), hurried(tmp_path) / "*.rules.yml"
     vmalert = stack.enter_context(vmalert_process(tmp_path, storage, rules, notifier.url))
     expected = [
-        'l"a: at least 60% of requests are over the 2s TTFT budget. 84% of the overrun is queue; '
-        "the KV cache is full.",
+        'l"a: About 54% of requests missed the 2s TTFT budget in the last 5 minutes, and 54% in '
+        "the last one; the target allows 5%. Far slower than the other replicas: engine at ",
+        "The guilty phase is queue, with 84% of the overrun. Add KV memory.",
         "stuck: 1 of 1 replicas stalled: engine at b.",
         "gone: no replica is ready. Wanted: 2. Down: 1.",
-        "fronted: at least 100% of requests at the gateway are over the 2s TTFT budget. Most of "
-        "the mean TTFT is gateway.",
+        "fronted: About 100% of requests at the gateway missed the 2s TTFT budget",
+        "The guilty phase is gateway.",
         "The sidecar at a runs on its last good config",
     ]
 
@@ -76,7 +82,7 @@ def test_every_rule_evaluates_in_vmalert_and_alerts_read_the_same(serve, stack, 
         sent = {
             a["annotations"]["description"] for x in received(notifier, "/api/v2/alerts") for a in x
         }
-        return [text for text in expected if not any(x.startswith(text) for x in sent)]
+        return [text for text in expected if not any(text in x for x in sent)]
 
     try:
         wait_for(lambda: not unsent(), 120)
