@@ -497,12 +497,14 @@ groups:
       )
     labels:
       reason: lasting
-  # Every probe of the last 3 minutes was slow, and 3 or more were.
+  # Nearly every probe of the last 200 s was slow, and 3 or more were.
   - record: model:ttft_budget_paging:info
     expr: |-
       group by (cluster, namespace, model_name, serving_role, budget, vantage) (
-        min_over_time(model:ttft_budget_misses_per_requests:ratio_irate{vantage="client"}[3m]) > model:ttft_budget_paging_breaches:ratio
-        and model:ttft_budget_breaches:sum5m{vantage="client"} >= 2.5
+        sum by (cluster, namespace, model_name, serving_role, budget, vantage) (increase(ttft_budget_breaches_total{vantage="client"}[200s])) >= 2.5
+        and sum by (cluster, namespace, model_name, serving_role, budget, vantage) (increase(ttft_budget_breaches_total{vantage="client"}[200s]))
+          / sum by (cluster, namespace, model_name, serving_role, budget, vantage) (increase(ttft_budget_requests_total{vantage="client"}[200s]))
+          > model:ttft_budget_paging_breaches:ratio > 0.8
       )
     labels:
       reason: probes
@@ -538,7 +540,7 @@ groups:
     annotations:
       summary: |-
         {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
-        TTFT {{ if (query (printf `last_over_time(model:ttft_budget_misses_per_requests:ratio_irate{%s}[75s]) > model:ttft_budget_allowed_breaches:ratio` $judged)) }}is{{ else }}was{{ end }} over budget
+        TTFT {{ if (query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%[1]s}[75s]) > model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_long_queue:ratio{%[1]s} > model:ttft_budget_paging_breaches:ratio` $judged)) }}is{{ else }}was{{ end }} over budget
         {{- with query (printf `model:ttft_budget_verdict:info{phase!="unattributed",%s}` $judged) }}{{ with first . }}: {{ label "phase" . }}{{ with label "cause" . }} ({{ . }}){{ end }}{{ if match "phase" (label "doubt" .) }}, probably{{ end }}{{ end }}{{ end }}.
       description: |-
         {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
@@ -552,7 +554,7 @@ groups:
         {{- with query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%s}[1m])` $judged) }}{{ with first . }}, and {{ value . | printf "%.2g" | humanizePercentage }} in the last one{{ end }}{{ end }}
         {{- with query (printf `last_over_time(model:ttft_budget_allowed_breaches:ratio{%s}[1m])` $judged) }}{{ with first . }}; the target allows {{ value . | printf "%.2g" | humanizePercentage }}{{ end }}{{ end }}.{{ end }}{{ end }}
         {{- with query (printf `model:ttft_queue_wait_seconds:mean1m{%s} and ignoring (budget, vantage) model:ttft_budget_long_queue:ratio` $pool) }}{{ with first . }} Requests now wait about {{ value . | humanizeDuration }} in the queue.{{ end }}{{ end }}
-        {{- if not (query (printf `last_over_time(model:ttft_budget_misses_per_requests:ratio_irate{%s}[75s]) > model:ttft_budget_allowed_breaches:ratio` $judged)) }} It has ended, or the sidecars cannot be scraped; this alert resolves within 5 minutes.{{ end }}
+        {{- if not (query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%[1]s}[75s]) > model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_long_queue:ratio{%[1]s} > model:ttft_budget_paging_breaches:ratio` $judged)) }} It has ended, or the sidecars cannot be scraped; this alert resolves within 5 minutes.{{ end }}
         {{- if $blamed }} Far slower than the other replicas: {{ range $index, $_ := query (printf `sort_desc(topk(5, replica:ttft_budget_breaches_per_requests:blamed5m{%s}))` $judged) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}.{{ end }}
         {{- with query (printf `model:ttft_budget_verdict:info{%s}` $judged) }}{{ with first . }}{{ $phase := label "phase" . }}
         {{- if eq $phase "unattributed" }} No phase is named: what is seen from here does not split this time.

@@ -126,7 +126,8 @@ def test_someone_elses_file_is_kept_and_a_leftover_is_pointed_out(save, tmp_path
 def test_the_section_is_read_as_people_type_it(save):
     config = save(
         "monitoring:\n  group_by: [cluster, team, team]\n  selector: '{ job = \"a,b\", }'\n"
-        "  period: 4 weeks\n  grafana_url: https://grafana.test/\n  gateways: [LLM-D]\n  interval: 1m\n"
+        "  period: 4 weeks\n  grafana_url: https://grafana.test/\n  gateways: [LLM-D]\n"
+        "  interval: 1m\n"
     )
 
     assert load_config(str(config)).monitoring == Monitoring(

@@ -62,7 +62,9 @@ def engine_tally(pool: Pool, added: View, budgets: ModelBudgets, *, rejudge: boo
     _enter_judged(tally, added.where(vantage="engine"), rejudge)
     for name, replica in added.by_replica().items():
         if replica.rows(f"{c.FIRST_TOKEN}_count"):
-            tally.replicas[name] = _totals(_step(pool, replica), replica).workload()
+            own = _totals(_step(pool, replica), replica)
+            _enter_judged(own, replica.where(vantage="engine"), rejudge)
+            tally.replicas[name] = own.workload()
     return tally
 
 

@@ -161,8 +161,8 @@ def test_an_older_sidecar_gives_the_overrun_of_finished_requests(rules):
         150,
         BURN,
         JUDGED,
-        description=f"llama: {missed(64)} Requests now wait about 8s in the queue. The guilty phase "
-        f"is queue, with 84% of the overrun. {PHASE_ADVICE['queue']}",
+        description=f"llama: {missed(64)} Requests now wait about 8s in the queue. The guilty "
+        f"phase is queue, with 84% of the overrun. {PHASE_ADVICE['queue']}",
     )
     rules.run()
 

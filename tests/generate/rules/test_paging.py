@@ -1,4 +1,4 @@
-"""When the burn alert fires and when it ends, under promtool, with scrapes and evaluation every 15 s."""
+"""When the burn alert fires and when it ends, under promtool, with scrapes every 15 s."""
 
 import pytest
 

@@ -43,7 +43,7 @@ def store(storage, fleet):
 
 
 def hurried(folder):
-    """The shipped rules, with their intervals, the time a breach must last and some windows shortened."""
+    """The shipped rules, with their intervals, their waits and some windows shortened."""
     for path in ALERTS.glob("*.rules.yml"):
         content = yaml.safe_load(path.read_text())
         for group in content["groups"]:
