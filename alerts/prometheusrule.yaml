@@ -1506,7 +1506,8 @@ spec:
         )
     # An estimate from that time. What the certain breaches cannot have spent was spent in the
     # budget's own bucket, by requests that each take a third of the way to its top. It is never over
-    # 3 times the truth, so it cannot page a service that keeps its target at the default page_at.
+    # 3 times the truth, so it cannot page a service that keeps a target of 80% or more at the default
+    # page_at.
     - record: model:ttft_gateway_estimated_breaches:rate1m
       expr: |-
         model:ttft_budget_certain_breaches:rate1m{vantage="gateway"} + 3 * (
@@ -1777,7 +1778,8 @@ spec:
         )
     # An estimate from that time. What the certain breaches cannot have spent was spent in the
     # budget's own bucket, by requests that each take a third of the way to its top. It is never over
-    # 3 times the truth, so it cannot page a service that keeps its target at the default page_at.
+    # 3 times the truth, so it cannot page a service that keeps a target of 80% or more at the default
+    # page_at.
     - record: model:ttft_gateway_estimated_breaches:irate
       expr: |-
         model:ttft_gateway_certain_breaches:irate{vantage="gateway"} + 3 * (

@@ -15,8 +15,8 @@ from ttft_exporter.generate.rules.promql import Grouping, Rule, block, by, on, r
 from ttft_exporter.model.budgets import PAGE_FACTOR
 
 # TTFTs thin out towards a bucket's top, so a breach in it overruns by about a third of what it
-# could. This is also the most by which the estimate can be too high, so a service that keeps its
-# target stays under the default page_at.
+# could. This is also the most by which the estimate can be too high, so a service that keeps a
+# target of 80% or more stays under the default page_at.
 SPREAD = PAGE_FACTOR - 1
 
 
@@ -110,8 +110,8 @@ def _from_the_sum(w: Window, estimates: str) -> list[Rule]:
             f"{certain} + {SPREAD} * {block(unexplained)}\n/ min without (le) ({MARGIN} > 0)",
             "An estimate from that time. What the certain breaches cannot have spent was spent in "
             "the budget's own bucket, by requests that each take a third of the way to its top. It "
-            f"is never over {SPREAD} times the truth, so it cannot page a service that keeps its "
-            "target at the default page_at.",
+            f"is never over {SPREAD} times the truth, so it cannot page a service that keeps a "
+            "target of 80% or more at the default page_at.",
             basis="sum",
         ),
     ]
