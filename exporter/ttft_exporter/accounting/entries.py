@@ -53,8 +53,12 @@ def enter_quantiles(tally: Tally, first_tokens: Histogram, sign: int = 1) -> Non
         tally.first_tokens.add_range(least, most, sign * requests)
 
 
-def enter_breaches(tally: Tally, first_tokens: Histogram, budget: Budget, sign: int = 1) -> None:
-    likely = likely_over(first_tokens, budget.ttft)
+def enter_breaches(
+    tally: Tally, first_tokens: Histogram, budget: Budget, sign: int = 1, likely: int | None = None
+) -> None:
+    """`likely` is how many were over, from a caller that knows more than this one histogram."""
+    if likely is None:
+        likely = likely_over(first_tokens, budget.ttft)
     counts = (first_tokens.count, likely, *count_over(first_tokens, budget.ttft))
     tally.budgets[budget.name].count(*(sign * count for count in counts))
 

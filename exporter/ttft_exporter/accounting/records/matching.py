@@ -87,16 +87,22 @@ class Open:
         raise NotImplementedError
 
 
+class RankFirstTokens(NamedTuple):
+    histogram: Histogram
+    expected: float  # over the budget that holds for any size of prompt
+    likely: int  # the same in whole requests, as it is booked
+
+
 class OpenFirstTokens(Open):
-    def __init__(self, since: float, end: float, ranks: Sequence[Histogram]) -> None:
-        super().__init__(since, end, sum(histogram.count for histogram in ranks))
-        self.ranks, self._vacancies = ranks, Vacancies(ranks)
+    def __init__(self, since: float, end: float, ranks: Sequence[RankFirstTokens]) -> None:
+        super().__init__(since, end, sum(rank.histogram.count for rank in ranks))
+        self.ranks, self._vacancies = ranks, Vacancies([rank.histogram for rank in ranks])
 
     def _needs(self, records: Sequence[Record]) -> Iterator[tuple[Vacancies, list[float]]]:
         yield self._vacancies, [record.ttft - record.unpolled_seconds for record in records]
 
-    def unclaimed(self) -> Sequence[Histogram]:
-        return self.ranks if self.vacant == self.requests else [self._vacancies.left()]
+    def unclaimed(self) -> Histogram:
+        return self._vacancies.left()
 
 
 class RankFinishes(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 
 from ttft_exporter.accounting import entries
+from ttft_exporter.accounting.estimates.breaches import BreachEstimator, Rounding, expected_among
 from ttft_exporter.accounting.estimates.placement import place
 from ttft_exporter.accounting.estimates.tail import Decoding
 from ttft_exporter.accounting.records import exact_entries
@@ -14,12 +15,13 @@ from ttft_exporter.accounting.records.matching import (
     OpenFirstTokens,
     OpenPolls,
     RankFinishes,
+    RankFirstTokens,
 )
 from ttft_exporter.accounting.records.overrun_bounds import OverrunBounds
 from ttft_exporter.accounting.steps import Finished, Step
 from ttft_exporter.accounting.tally import Split, Tally
 from ttft_exporter.model.budgets import ModelBudgets
-from ttft_exporter.model.readings import Record, SeriesKey
+from ttft_exporter.model.readings import Histogram, Record, SeriesKey
 from ttft_exporter.model.sums import Sums
 
 # Engines send spans every 5 s; this leaves room for a retry.
@@ -40,6 +42,8 @@ class Reconciler:
         self.budgets, self._book = budgets, book
         self._decoding: defaultdict[SeriesKey, Decoding] = defaultdict(Decoding)
         self._bounds = OverrunBounds()
+        self._breaches: defaultdict[SeriesKey, BreachEstimator] = defaultdict(BreachEstimator)
+        self._rounding, self._rounding_of_rests = Rounding(), Rounding()
         self._first_tokens: OpenPolls[OpenFirstTokens] = OpenPolls()
         self._finishes: OpenPolls[OpenFinishes] = OpenPolls()
         self._in_flight = self._longest_decode = self._busy_at = 0.0
@@ -56,7 +60,7 @@ class Reconciler:
         tally, end = Tally(), steps[0].end
         # A breach waits for its record only if the budget depends on the prompt's size.
         judge = None if expects_records and self.budgets.sized else self.budgets.unsized
-        held = []
+        held, seen = [], []
         self._bounds.note(steps, self.budgets.unsized.ttft)
         for step in steps:
             decoding = self._decoding[step.scheduler]
@@ -67,8 +71,11 @@ class Reconciler:
             elif step.first_tokens is not None:
                 decoding.add(place(step.first_tokens))
                 entries.enter_quantiles(tally, step.first_tokens)
+                first = self._estimate_breaches(step.scheduler, step.first_tokens)
                 if judge:
-                    entries.enter_breaches(tally, step.first_tokens, judge)
+                    entries.enter_breaches(tally, first.histogram, judge, likely=first.likely)
+                if first.histogram.count:
+                    seen.append(first)
             if finished := step.finished:
                 rank = RankFinishes(finished, decoding.take(finished.requests))
                 decoding.keep_at_most(_in_flight(step))
@@ -85,11 +92,15 @@ class Reconciler:
             self._busy_at = end
         for gone in self._decoding.keys() - {step.scheduler for step in steps}:
             del self._decoding[gone]
+            self._breaches.pop(gone, None)
         if held:
             self._finishes.add(OpenFinishes(end, held))
-        seen = [s.first_tokens for s in steps if s.first_tokens and s.first_tokens.count]
         if seen and expects_records:
             self._first_tokens.add(OpenFirstTokens(min(step.start for step in steps), end, seen))
+
+    def _estimate_breaches(self, scheduler: SeriesKey, histogram: Histogram) -> RankFirstTokens:
+        expected = self._breaches[scheduler].expected_over(histogram, self.budgets.unsized.ttft)
+        return RankFirstTokens(histogram, expected, self._rounding.whole(expected))
 
     def _note_timing(self, finished: Finished) -> None:
         self._split_at = _finish if finished.durations else _first_token
@@ -188,14 +199,23 @@ class Reconciler:
     def _correct(self, poll: OpenFirstTokens, judged: Tally) -> None:
         """Takes back the first estimate, and estimates again what no record has replaced."""
         tally, budget = poll.exact, self.budgets.unsized
-        for histogram in poll.ranks:
+        for histogram, _, likely in poll.ranks:
             entries.enter_quantiles(tally, histogram, sign=-1)
             if not self.budgets.sized:
-                entries.enter_breaches(tally, histogram, budget, sign=-1)
-        for histogram in poll.unclaimed():
+                entries.enter_breaches(tally, histogram, budget, sign=-1, likely=likely)
+        account = judged if self.budgets.sized else tally
+        for histogram, _, likely in self._unclaimed(poll):
             entries.enter_quantiles(tally, histogram)
-            entries.enter_breaches(judged if self.budgets.sized else tally, histogram, budget)
+            entries.enter_breaches(account, histogram, budget, likely=likely)
         self._book(poll.end, tally)
+
+    def _unclaimed(self, poll: OpenFirstTokens) -> Sequence[RankFirstTokens]:
+        if poll.vacant == poll.requests:
+            return poll.ranks
+        rest, polled = poll.unclaimed(), [rank.histogram for rank in poll.ranks]
+        in_all = sum(rank.expected for rank in poll.ranks)
+        expected = expected_among(rest, polled, in_all, self.budgets.unsized.ttft)
+        return [RankFirstTokens(rest, expected, self._rounding_of_rests.whole(expected))]
 
 
 def _in_flight(step: Step) -> float:
