@@ -5,7 +5,7 @@ to poll, so least squares tells the means apart, and the size of the noise gives
 Both start from a guess, which counts for less as polls add up.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import mul
 from typing import NamedTuple
 
@@ -91,7 +91,7 @@ class BucketFit:
         self._weights = faded(self._weights)
 
 
-def _dot(left: list[float] | list[int], right: list[float]) -> float:
+def _dot(left: Sequence[float], right: Sequence[float]) -> float:
     product: float = sum(map(mul, left, right))
     return product
 
