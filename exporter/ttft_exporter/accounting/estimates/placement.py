@@ -135,7 +135,7 @@ def _filled_buckets(histogram: Histogram, surplus: float) -> list[_Bucket]:
 def _lean(histogram: Histogram, index: int) -> float:
     """How the log of the density changes across a bucket, going by those on either side."""
     finite = len(histogram.bounds) - 2
-    if not 0 < index <= finite:
+    if not 0 < index <= finite or histogram.bounds[index - 1] <= 0:
         return 0.0
 
     def centre_and_log_density(bucket: int) -> tuple[float, float]:

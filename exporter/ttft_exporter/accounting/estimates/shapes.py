@@ -21,7 +21,8 @@ class Guess(NamedTuple):
 
     def variance_at(self, mean: float, low: float, high: float) -> float:
         """A peak nearer to an edge must be narrower, or more of it would have crossed."""
-        mean = min(max(mean, low * 1.001), high / 1.001)
+        margin = (high - low) / 1000
+        mean = min(max(mean, low + margin), high - margin)
         room = min(math.log(edge / mean) / math.log(edge / self.mean) for edge in (low, high))
         return self.variance * (room * mean / self.mean) ** 2
 
@@ -30,8 +31,8 @@ def guess(bounds: Sequence[float], counts: Sequence[float], index: int) -> Guess
     """From the lognormal that leaves as much of the bucket's peak on each side as was counted."""
     low, high = bounds[index - 1] if index else 0.0, bounds[index]
     even = (high - low) ** 2 / 12
-    if low <= 0:
-        return Guess(high / 2, even, even)
+    if not 0 < low < 0.99 * high:  # it has no logarithm, or is too thin to have a slope
+        return Guess((low + high) / 2, even, even)
     sides = min(_density(bounds, counts, index + step) for step in (-1, 1))
     isolation = max(1 - sides / (_density(bounds, counts, index) + 1), 0.0)
     doubt = even * (DOUBT_ON_A_SLOPE + DOUBT_ALONE * isolation**2)
