@@ -591,7 +591,7 @@ spec:
           {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
           {{ range $index, $_ := query (printf `sort_desc(topk(5, replica:ttft_budget_breaches_per_requests:blamed5m{%s}))` $judged) }}{{ if $index }}, {{ end }}{{ label "instance" . | reReplaceAll `\pC+` " " }}/{{ label "target" . | reReplaceAll `\pC+` " " }}{{ end }}
         window: 5m
-        action: Act on the phase that is named. If none is, run `ttft explain` on a sidecar, or `ttft probe` if only clients see it. If it began with a rollout, roll back.
+        action: Follow the advice in the alert. If it has none, run `ttft explain` on a sidecar, or `ttft probe` if only clients see it. If it began with a rollout, roll back.
         runbook: alerts/runbooks.md#ttftbudgetburn
   - name: ttft-split
     interval: 60s
@@ -943,7 +943,7 @@ spec:
       annotations:
         summary: Requests end in errors, are rejected, or are given up by their clients.
         description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of requests end as {{ $labels.outcome }}.'
-        action: For errors and rejections, read the engine's log. For aborts, compare the queue with the clients' timeout.
+        action: For errors and rejections, read the engine's log. For aborts, compare the time that an answer takes with the clients' timeout.
         runbook: alerts/runbooks.md#ttftrequestsfailing
     - alert: TTFTProbeFailing
       expr: |-
@@ -1043,7 +1043,10 @@ spec:
         runbook: alerts/runbooks.md#ttftsidecarblind
     - alert: TTFTSourceDown
       expr: |-
-        (ttft_exporter_source_up == 0)
+        (
+          ttft_exporter_source_up == 0
+          unless (ttft_exporter_source_up{source="dns"} and on (cluster, namespace) model:ttft_replicas_wanted:sum == 0)
+        )
         or
         (
           label_replace((

@@ -195,7 +195,7 @@ groups:
     annotations:
       summary: Requests end in errors, are rejected, or are given up by their clients.
       description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of requests end as {{ $labels.outcome }}.'
-      action: For errors and rejections, read the engine's log. For aborts, compare the queue with the clients' timeout.
+      action: For errors and rejections, read the engine's log. For aborts, compare the time that an answer takes with the clients' timeout.
       runbook: alerts/runbooks.md#ttftrequestsfailing
   - alert: TTFTProbeFailing
     expr: |-
@@ -295,7 +295,10 @@ groups:
       runbook: alerts/runbooks.md#ttftsidecarblind
   - alert: TTFTSourceDown
     expr: |-
-      (ttft_exporter_source_up == 0)
+      (
+        ttft_exporter_source_up == 0
+        unless (ttft_exporter_source_up{source="dns"} and on (cluster, namespace) model:ttft_replicas_wanted:sum == 0)
+      )
       or
       (
         label_replace((

@@ -342,3 +342,14 @@ def test_at_any_interval_a_lost_model_pages_once_and_a_scaled_down_one_never(rul
     fired = 'sum by (model_name) (count_over_time(ALERTS{alertstate="firing"}[20m]))'
     rules.gives(BEGINS + 12 * MINUTE, fired, {'model_name="llama"': 10 * MINUTE // every + 1})
     rules.run()
+
+
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_a_service_with_no_address_is_no_warning_while_it_is_scaled_to_zero(tmp_path, wanted):
+    rules, exists = RuleTest(tmp_path, only="TTFTSourceDown"), change(True, MINUTE, False)
+    workload(rules.fleet, change(1, MINUTE, wanted), {"a": exists})
+    rules.fleet.replica("a", alive=exists)
+    rules.fleet.sidecar("w").gauge(c.SOURCE_UP, change(1, MINUTE, 0), target="llama", source="dns")
+
+    rules.has_fired(13 * MINUTE, *["TTFTSourceDown"] * wanted)
+    rules.run()

@@ -104,8 +104,11 @@ def _sidecar(s: Grouping) -> list[Alert]:
     # NVML is down on every machine without a driver, so only its loss counts.
     lost = f"{nvml} == 0\nand {_SIDECAR} (max_over_time({nvml}[30m]) == 1 or {known})"
     one_gpu = s.raw(c.GPU_UP, 'target!=""') + f" == 0 unless {_SIDECAR} {nvml} == 0"
+    # A Service that is scaled to zero has no address.
+    look_up = s.raw(c.SOURCE_UP, 'source="dns"')
+    at_zero = f"{look_up} and {on(*s.place)} {n.WANTED} == 0"
     sources = either(
-        f"{s.raw(c.SOURCE_UP)} == 0",
+        f"{s.raw(c.SOURCE_UP)} == 0\nunless ({at_zero})",
         labelled(block(lost), source="nvml"),
         labelled(one_gpu, source="gpu"),
     )
