@@ -278,7 +278,7 @@ def _notes(tally: Tally, budgets: ModelBudgets) -> list[str]:
     if round(tally.counts.get(Count.ABANDONED, 0)):
         notes.append(
             "Clients that gave up in a long queue count as over budget, with their wait as queue. "
-            "They had no first token, so the mean and the quantiles leave them out."
+            "That wait ended when they left, so it can be shorter than the budget."
         )
     has_applied = tally.totals.get(Total.EXACT_REQUESTS) or any(
         tally.budgets[budget.name].requests for budget in budgets.sized
