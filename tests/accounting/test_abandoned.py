@@ -7,8 +7,10 @@ from dataclasses import replace
 import pytest
 
 from harness.captures import DATA
+from harness.engine_samples import sglang
 from harness.real.servers import Scrape
 from harness.replays import each_second, explained
+from harness.simulators import trtllm_metrics
 from harness.simulators.impatient_clients import (
     accounts_of,
     arrivals,
@@ -18,8 +20,9 @@ from harness.simulators.impatient_clients import (
     polls_of_engine,
     polls_of_requests,
 )
+from harness.simulators.metric_lines import line
 from harness.simulators.offline_sidecar import OfflineSidecar
-from harness.simulators.vllm_metrics import T0, Rank, api_server_text, drop, scrape_text
+from harness.simulators.vllm_metrics import T0, Rank, Request, api_server_text, drop, scrape_text
 from ttft_exporter.config import Config
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Count, Role
@@ -79,6 +82,15 @@ def test_quick_cancels_on_an_idle_engine_are_counted_but_are_no_breach():
 
     assert accounts.abandoned == sum(job.gave_up_at < math.inf for job in jobs) > 200
     assert accounts.against_budget == accounts.judged.breaches == 0
+
+
+def test_those_who_give_up_while_long_answers_hold_every_slot_are_breaches():
+    engine, _ = engine_for(2, shows_arrivals=True)
+    holders = jobs_at([T0 + 0.1] * 4, 500, 0)
+    jobs = jobs_at([T0 + 1 + n / 4 for n in range(12)], 2, 0, lambda chance: 1.2)
+    accounts = accounts_of(polls_of_engine(engine, holders + jobs, 35))
+
+    assert accounts.abandoned == accounts.judged.breaches == 12
 
 
 def test_clients_that_give_up_on_a_stalled_engine_are_breaches_with_no_phase():
@@ -172,6 +184,69 @@ def test_with_several_choices_to_a_reply_waiting_still_tells(patience):
     polls, gave_up = overload(30, shows_arrivals=True, patience=patience)
     polls = [replace(p, body=re.sub(r'(status="2xx"}) (.*)', quartered, p.body)) for p in polls]
     assert accounts_of(polls).abandoned == pytest.approx(len(gave_up), rel=0.3)
+
+
+@pytest.mark.parametrize("patience", [2.0, math.inf])
+def test_tensorrt_llm_times_first_tokens_only_at_the_finish(patience):
+    engine, tokens = engine_for(5)
+    jobs, texts = jobs_at(arrivals(0, (5, 2), (35, 12)), tokens, 0, lambda chance: patience), []
+    for poll in polls_of_engine(engine, jobs, 50):
+        done = [
+            Request(0, 0, job.phases["queue"], 0.05, job.finished_at - job.first_token_at)
+            for job in jobs
+            if job.finished_at <= poll.at
+        ]
+        gauges = re.findall(r"vllm:(num_requests_(?:waiting|running)){.*} (.*)", poll.body)
+        lines = (line(f"trtllm_{name}", value, model_name="undefined") for name, value in gauges)
+        texts.append(trtllm_metrics.scrape_text(done) + "".join(lines))
+    gave_up = sum(job.gave_up_at < math.inf for job in jobs)
+    assert accounts_of(each_second(*texts)).abandoned == pytest.approx(gave_up, rel=0.4)
+
+
+def test_a_batch_of_low_priority_that_others_go_ahead_of_invents_none():
+    batch = [Request(T0 + 10.5, queue=10 + number / 4) for number in range(200)]
+    polls = polls_of_requests([*patient_requests(0, 2, 60, queue=0.4), *batch], 80)
+    assert accounts_of(polls).abandoned == 0
+
+
+def test_the_rust_front_end_times_those_who_left_as_if_they_had_finished():
+    rank, texts = Rank().serve(5), []
+    aborts = 'request_success_total|finished_reason="abort"'
+    for second in range(10):
+        rank.values[aborts] = 4 * second
+        texts.append(scrape_text(rank.set(running=2, waiting=10)))
+        rank.serve(3, queue=1.4)
+        rank.first_token(Request(queue=1.4))
+        for request in (Request(queue=1.4), *[Request(0, 1.5, 0, 0, 0)] * 3):
+            rank.finish(request)
+    accounts = accounts_of(each_second(*texts), budget=3.0)
+
+    assert (accounts.abandoned, accounts.tally.counts[Count.ABORTED]) == (27, 9)
+    assert (accounts.judged.requests, accounts.judged.breaches) == (63, 27)
+    assert accounts.judged.slow.means() == {Phase.QUEUE: pytest.approx(1.5, abs=0.05)}
+    assert accounts.tally.split.means()[Phase.OVERHEAD] < 0.02
+
+
+@pytest.mark.parametrize(("budget", "breaches"), [(1.0, 54), (3.0, 36)])
+def test_sglang_times_some_who_left_and_they_are_judged_once(budget, breaches):
+    def scrape(second):
+        """Each second two are served, three are timed after they left, and one is not."""
+        text = sglang.scrape_text([Request(queue=1.4)] * 5 * second)
+        text += line("sglang:num_aborted_requests_total", 4 * second, model_name="llama")
+        for status, each in ((200, 2), (400, 4)):
+            labels = {"endpoint": "/v1/completions", "status_code": status}
+            text += line("sglang:http_responses_total", each * second, **labels)
+        return text
+
+    accounts = accounts_of(each_second(*map(scrape, range(1, 11))), budget)
+    counts = accounts.tally.counts
+
+    assert (counts[Count.OK], counts[Count.ABORTED], accounts.abandoned) == (18, 0, 36)
+    assert (accounts.judged.requests, accounts.judged.breaches) == (54, breaches)
+
+    untold = accounts_of(each_second(*(drop(scrape(n), "http_responses") for n in range(1, 11))))
+    assert untold.abandoned is None
+    assert any("does not tell which aborted" in note for note in untold.tally.notes)
 
 
 def test_two_dumps_count_those_who_left_between_them(save):

@@ -26,6 +26,13 @@ MAX_WAIT_FACTOR = 3
 class _Rank:
     def __init__(self, baseline: Series | None) -> None:
         self.waits, self.lost, self.finishes = Waits(), LostWaits(), EmptyFinishes(baseline)
+        self._estimated_until: float | None = None
+
+    def estimate(self, step: Step, series: Series) -> float:
+        if step.start != self._estimated_until:  # the steps in between held first tokens too
+            self.lost = LostWaits()
+        self._estimated_until = step.end
+        return self.lost.newly_gone(step, series, self.waits)
 
 
 class Departures:
@@ -142,7 +149,7 @@ class _Model:
             if since is None or abs(steps[0].end - since) > OUTNUMBERED_SECONDS:
                 return 0
         lost = sum(
-            rank.lost.newly_gone(step, series, rank.waits)
+            rank.estimate(step, series)
             for step, series, rank in zip(steps, ranks, self._ranks.values(), strict=True)
         )
         # The estimate comes later than the count of the same clients.

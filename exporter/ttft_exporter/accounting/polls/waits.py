@@ -11,7 +11,8 @@ MEMORY_SECONDS, MEMORY_POLLS = 15.0, 3
 # The latest step outweighs the past once it has more requests than this.
 STEADYING_REQUESTS = 4
 # A queue that has let nobody through for this long is as long as that, whatever it was before.
-BLOCKED_SECONDS = 5.0
+BLOCKED_SECONDS = 1.5
+NEGLIGIBLE_SECONDS = 0.02
 
 
 def fading(step: Step, seconds: float = MEMORY_SECONDS) -> float:
@@ -25,12 +26,9 @@ class Waits:
         self.unqueued: float | None = None  # the mean of TTFT less its wait
         self.longest_unqueued = 0.0  # of any recent step
         self.unserved_seconds = 0.0  # of recent waiting, what no first token accounts for
-        self._served = self._blocked_for = 0.0
-
-    @property
-    def typical(self) -> float:
-        """A median, so that a few who wait for minutes at low priority do not move it."""
-        return max(self._served, self._blocked_for if self._blocked_for >= BLOCKED_SECONDS else 0)
+        # Of those who stayed. A median, so that a few who wait for minutes do not move it.
+        self.typical = 0.0
+        self._blocked_for = 0.0
 
     def observe(self, step: Step) -> None:
         kept, waited = fading(step), step.load.waiting_seconds
@@ -43,17 +41,19 @@ class Waits:
             self.longest_unqueued = max(self.longest_unqueued, mean)
         self.unserved_seconds = kept * self.unserved_seconds + (waited or 0)
         if (served := step.first_tokens) and served.count:
-            self.unserved_seconds -= self.queued(served)
+            self.unserved_seconds -= (queued := self.queued(served))
             wait = 0.0
-            if self.unqueued is not None and waited != 0:
+            if self.unqueued is not None and queued > NEGLIGIBLE_SECONDS * served.count:
                 wait = max(median(served) - self.unqueued, 0.0)
             weight = 1 if waited is None else _weight(served.count)
-            self._served += weight * (wait - self._served)
+            self.typical += weight * (wait - self.typical)
             self._blocked_for = 0.0
         elif step.load.waiting:
             self._blocked_for += max(step.end - step.start, 0.0)
+            if self._blocked_for >= BLOCKED_SECONDS:
+                self.typical = max(self.typical, self._blocked_for)
         else:
-            self._served, self._blocked_for = kept * self._served, 0.0
+            self.typical, self._blocked_for = kept * self.typical, 0.0
 
     def queued(self, first_tokens: Histogram) -> float:
         """An estimate of the seconds that these requests waited, in all."""
