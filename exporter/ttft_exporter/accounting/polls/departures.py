@@ -187,11 +187,17 @@ class _Model:
             elif wait is None and (timed or steps[0].load.waiting_seconds is None):
                 wait = typical
             elif wait is None:
-                unserved = sum(max(of_rank.unserved_seconds, 0.0) for of_rank in waits)
-                wait = min(unserved / self._recently_gone, MAX_WAIT_FACTOR * typical)
+                wait = min(self._mean_wait(steps, gone), MAX_WAIT_FACTOR * typical)
             abandoned = Abandoned(gone, wait, typical, _where(steps), is_counted, timed)
             steps[0] = replace(steps[0], abandoned=abandoned)
         return steps
+
+    def _mean_wait(self, steps: Sequence[Step], gone: float) -> float:
+        """Shares recent waiting in vain with those still at it, and those about to be counted."""
+        unserved = sum(max(rank.waits.unserved_seconds, 0.0) for rank in self._ranks.values())
+        waiting = sum(step.load.waiting or 0 for step in steps)
+        uncounted = gone / max(steps[0].end - steps[0].start, 1.0)
+        return unserved / (self._recently_gone + waiting / 2 + uncounted)
 
 
 def _where(steps: Sequence[Step]) -> Phase | None:
