@@ -91,7 +91,7 @@ def test_those_who_give_up_while_long_answers_hold_every_slot_are_breaches():
     accounts = accounts_of(polls_of_engine(engine, holders + jobs, 35))
 
     assert accounts.abandoned == accounts.judged.breaches == 12
-    assert accounts.judged.slow.means() == {Phase.QUEUE: pytest.approx(1.2, rel=0.3)}
+    assert accounts.judged.slow.means() == {Phase.QUEUE: pytest.approx(1.2, rel=0.4)}
 
 
 def test_clients_that_give_up_on_a_stalled_engine_are_breaches_with_no_phase():

@@ -138,8 +138,7 @@ class _Model:
         if (levels := Levels.of(reading.replies, ranks)) is None:
             return 0.0
         self._empty = self._empty or EmptyReplies(at, levels)
-        timed = [r.waits for r in self._ranks.values() if r.waits.unqueued is not None]
-        prefill = 2 * max((waits.longest_unqueued for waits in timed), default=math.inf)
+        prefill = 2 * max(r.waits.longest_unqueued for r in self._ranks.values()) or math.inf
         return self._empty.newly_gone(at, levels, steps, prefill)
 
     def _beyond(self, counted: float, steps: list[Step], ranks: list[Series]) -> int:

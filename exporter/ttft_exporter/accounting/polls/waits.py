@@ -43,7 +43,9 @@ class Waits:
         if (served := step.first_tokens) and served.count:
             self.unserved_seconds -= (queued := self.queued(served))
             wait = 0.0
-            if self.unqueued is not None and queued > NEGLIGIBLE_SECONDS * served.count:
+            if self.unqueued is None:  # until one finishes, only its whole TTFT bounds that
+                self.longest_unqueued = max(self.longest_unqueued, served.total / served.count)
+            elif queued > NEGLIGIBLE_SECONDS * served.count:
                 wait = max(median(served) - self.unqueued, 0.0)
             weight = 1 if waited is None else _weight(served.count)
             self.typical += weight * (wait - self.typical)
