@@ -78,10 +78,7 @@ class BreachEstimator:
 
     def _share_over(self, poll: Histogram, threshold: float, index: int, likeness: float) -> float:
         for is_first_try in (True, False):
-            filled = [bucket for bucket, count in enumerate(self._counts[:-1]) if count]
-            guesses = {
-                b: guess(self._bounds, self._counts, b) for b in filled if self._bounds[b] > 0
-            }
+            guesses = guess(self._bounds, self._counts)
             mean, variance, miss = self._fit.update(poll, guesses, index)
             if is_first_try and abs(miss) > JUMP:
                 self._start_from(poll)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -27,17 +28,32 @@ class Guess(NamedTuple):
         return self.variance * (room * mean / self.mean) ** 2
 
 
-def guess(bounds: Sequence[float], counts: Sequence[float], index: int) -> Guess:
+def guess(bounds: Sequence[float], counts: Sequence[float]) -> dict[int, Guess]:
+    """For each filled bucket that has a finite width."""
+    edges = list(pairwise((0.0, *bounds)))
+    densities = [
+        count / math.log(high / low) if count and 0 < low < high < math.inf else count
+        for count, (low, high) in zip(counts, edges, strict=True)
+    ]
+    return {
+        index: _guess(low, high, counts, densities, index)
+        for index, (low, high) in enumerate(edges)
+        if counts[index] and low < high < math.inf
+    }
+
+
+def _guess(
+    low: float, high: float, counts: Sequence[float], densities: list[float], index: int
+) -> Guess:
     """From the lognormal that leaves as much of the bucket's peak on each side as was counted."""
-    low, high = bounds[index - 1] if index else 0.0, bounds[index]
     even = (high - low) ** 2 / 12
     if not 0 < low < 0.99 * high:  # it has no logarithm, or is too thin to have a slope
         return Guess((low + high) / 2, even, even)
-    sides = min(_density(bounds, counts, index + step) for step in (-1, 1))
-    isolation = max(1 - sides / (_density(bounds, counts, index) + 1), 0.0)
+    sides = min(densities[index - 1], densities[index + 1])
+    isolation = max(1 - sides / (densities[index] + 1), 0.0)
     doubt = even * (DOUBT_ON_A_SLOPE + DOUBT_ALONE * isolation**2)
 
-    below, above = (_rest_of_peak(bounds, counts, index, step) for step in (-1, 1))
+    below, above = (_rest_of_peak(counts, densities, index, step) for step in (-1, 1))
     peak = below + counts[index] + above
     start, end = _edge_score(below, peak), -_edge_score(above, peak)
     width = math.log(high / low)
@@ -63,17 +79,11 @@ def _edge_score(beyond: float, peak: float) -> float:
     return _NORMAL.inv_cdf((beyond + 0.5) / (peak + 1)) - 1 / (1 + beyond) ** 2
 
 
-def _density(bounds: Sequence[float], counts: Sequence[float], index: int) -> float:
-    if 0 < index < len(bounds) - 1 and bounds[index - 1] > 0:
-        return counts[index] / math.log(bounds[index] / bounds[index - 1])
-    return counts[index]
-
-
-def _rest_of_peak(bounds: Sequence[float], counts: Sequence[float], index: int, step: int) -> float:
+def _rest_of_peak(counts: Sequence[float], densities: list[float], index: int, step: int) -> float:
     """The values on one side of a bucket, as far as a gap or a valley."""
-    values, has_fallen, last = 0.0, False, _density(bounds, counts, index)
+    values, has_fallen, last = 0.0, False, densities[index]
     while 0 <= (index := index + step) < len(counts) and counts[index] > FORGOTTEN:
-        density = _density(bounds, counts, index)
+        density = densities[index]
         if has_fallen and density > RISE * last:
             break
         has_fallen |= density < FALL * last
