@@ -18,10 +18,10 @@ SEEDS = range(1000, 1003)
 GPU_RUNS = CAPTURES.parent / "gpu-runs"
 # What is truly over, and the estimates that raise the right alert at a 95% target.
 DUTIES = {
-    "30% reads 20% or more (pages)": (lambda true: true >= 29.5, lambda found: found >= 20),
-    "15% reads 10% or more (warns)": (lambda true: 14.5 <= true < 29.5, lambda found: found >= 10),
-    "3% or less reads under 20%": (lambda true: true <= 3, lambda found: found < 20),
-    "3% or less reads under 10%": (lambda true: true <= 3, lambda found: found < 10),
+    "30% or more pages": (lambda true: true >= 29.5, lambda found: found >= 20),
+    "15% to 30% at least warns": (lambda true: 14.5 <= true < 29.5, lambda found: found >= 10),
+    "3% or less does not page": (lambda true: true <= 3, lambda found: found < 20),
+    "3% or less does not warn": (lambda true: true <= 3, lambda found: found < 10),
 }
 
 
