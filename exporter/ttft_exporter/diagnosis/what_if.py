@@ -26,7 +26,9 @@ def what_if(split: Split, tail: Split | None, judged: Judged, guilty: Phase | No
     met = saved = None
     if guilty and judged.slow.requests and (overrun := judged.overruns.get(guilty)):
         # Overruns are known only of requests over budget, so the others keep their time.
-        met = Means(*(_ttft_less(overrun, requests) for requests in (split, judged.slow)))
+        # Those who gave up never reached the other phases, and would have had to pass them.
+        rest = sum(seconds for phase, seconds in split.means().items() if phase is not guilty)
+        met = Means(*(max(_ttft_less(overrun, some), rest) for some in (split, judged.slow)))
     if prefill := split.means().get(Phase.PREFILL):
         of_tail = tail.means().get(Phase.PREFILL) if tail else None
         saved = Means(prefill / 2, of_tail and of_tail / 2)

@@ -16,7 +16,7 @@ from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.readings import Poll, Pool, Role
 from ttft_exporter.model.status import ProbeStatus, Status
 from ttft_exporter.monitor.accounts import Booking, EngineAccount
-from ttft_exporter.monitor.troubles import Troubles
+from ttft_exporter.monitor.troubles import WINDOW_SECONDS, Troubles
 from ttft_exporter.probe.account import budget_of
 
 
@@ -99,12 +99,12 @@ class Monitor:
         ]
         return replace(window.report(), start=since, end=now, notes=notes)
 
-    def report_troubles(self, seconds: float, now: float) -> Iterator[ModelReport]:
-        """On these last seconds, of only those whose budget was in trouble in them."""
+    def report_troubles(self, now: float) -> Iterator[ModelReport]:
+        """On the last few minutes, of only those whose budget was in trouble in them."""
         with self._history_lock:
-            subjects = self._troubles.within(seconds, now)
+            subjects = self._troubles.recent(now)
         if subjects:
-            yield from map(self._window(now - seconds)[0].model, subjects)
+            yield from map(self._window(now - WINDOW_SECONDS)[0].model, subjects)
 
     def _window(self, since: float) -> tuple[Window, dict[str, StartTotals]]:
         with self._history_lock:

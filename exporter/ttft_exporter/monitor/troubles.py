@@ -8,6 +8,7 @@ from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.model.budgets import Budget
 
 MEMORY_SECONDS = 60.0
+WINDOW_SECONDS = 300.0  # that of the alert
 
 
 class Troubles:
@@ -15,10 +16,13 @@ class Troubles:
         # Recent breaches less those that the target allows, and when that was last updated.
         self._excess: dict[tuple[Subject, str], tuple[float, float]] = {}
         self._seen_at: dict[Subject, float] = {}
+        self._tidied_at = -math.inf
 
     def note_requests(
         self, subject: Subject, now: float, tally: Tally, budgets: Iterable[Budget]
     ) -> None:
+        if abs(now - self._tidied_at) > MEMORY_SECONDS:
+            self._forget_old(now)
         for budget in budgets:
             if (judged := tally.budgets.get(budget.name)) is None:
                 continue
@@ -35,8 +39,12 @@ class Troubles:
         if any(longest_wait > budget.ttft for budget in budgets):
             self._seen_at[subject] = now
 
-    def within(self, seconds: float, now: float) -> list[Subject]:
-        """Those in trouble at some time in these last seconds. What is older is forgotten."""
-        self._excess = {k: v for k, v in self._excess.items() if abs(now - v[1]) <= seconds}
-        self._seen_at = {k: at for k, at in self._seen_at.items() if abs(now - at) <= seconds}
+    def recent(self, now: float) -> list[Subject]:
+        """Those in trouble at some time in the window."""
+        self._forget_old(now)
         return list(self._seen_at)
+
+    def _forget_old(self, now: float) -> None:
+        self._tidied_at = now
+        self._excess = {k: v for k, v in self._excess.items() if abs(now - v[1]) < WINDOW_SECONDS}
+        self._seen_at = {k: at for k, at in self._seen_at.items() if abs(now - at) < WINDOW_SECONDS}

@@ -8,7 +8,6 @@ from ttft_exporter.monitor.monitor import Monitor
 from ttft_exporter.series.families import Families
 from ttft_exporter.series.verdicts import Row, verdict_rows
 
-WINDOW_SECONDS = 300.0  # that of the alert
 EVERY_SECONDS = 10.0
 MOST_OF_A_CORE = 0.1
 
@@ -29,7 +28,7 @@ class Verdicts:
             self._rows = []
 
     def refresh(self, now: float) -> None:
-        reports = self._monitor.report_troubles(WINDOW_SECONDS, now)
+        reports = self._monitor.report_troubles(now)
         self._rows = [row for report in reports for row in verdict_rows(report)]
 
     def collect(self, out: Families) -> None:
