@@ -16,7 +16,7 @@ RATE, BUDGET, LASTS = 50, 2.0, 1200
 
 @pytest.fixture(scope="module")
 def runs():
-    """Each follows a healthy hour."""
+    """Each follows 20 healthy minutes."""
     chance = random.Random(0)
 
     def mix(*peaks):
@@ -32,7 +32,7 @@ def runs():
     found, series = {}, []
     for name, (faulty, settling) in faults.items():
         play = Play(Fleet(1, BUDGET, False, names_read(all_warnings=False), chance))
-        play.steady(Traffic(RATE, healthy), 3600)
+        play.steady(Traffic(RATE, healthy), 1200)
         play.fault(Traffic(RATE, healthy), Traffic(RATE, faulty), LASTS, chance, settling)
         found[name] = play.run(None, name, None)
         series += play.fleet.tape.input_series(namespace=name)
