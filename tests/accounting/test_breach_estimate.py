@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.simulators.vllm_metrics import T0, Request, polls_of
+from harness.simulators.vllm_metrics import T0, Request, polls_of, record_of
 from harness.ttft_shapes import (
     BOUNDS,
     arrivals,
@@ -17,10 +17,11 @@ from harness.ttft_shapes import (
     peaks,
     polled,
 )
-from tests.accounting.test_records import batched, final
 from ttft_exporter.accounting.estimates.breaches import BreachEstimator, Rounding
 from ttft_exporter.accounting.estimates.placement import count_over, likely_over
 from ttft_exporter.accounting.estimates.shapes import share_over
+from ttft_exporter.config import Config
+from ttft_exporter.explain.replay import Replay
 from ttft_exporter.model.readings import Histogram
 
 
@@ -135,9 +136,12 @@ def test_records_replace_their_own_part_of_the_estimate(recorded, allowed):
     chance = random.Random(3)
     draw = peaks(chance, 0.04, 1.8)
     requests = [Request(T0 + at, prefill=draw(at)) for at in arrivals(chance, 20, 40)]
-    records = [record for record in batched(requests) if chance.random() < recorded]
+    records = [record_of(r, n) for n, r in enumerate(requests) if chance.random() < recorded]
+    replay = Replay(Config().engines[0], Config(), expects_records=True)
 
-    (model,) = final(requests, records, polls=polls_of(requests, linger=6))
+    for poll in polls_of(requests, linger=6):
+        replay.take(poll, [r for r in records if poll.at - 3 < r.finished_at <= poll.at - 2])
 
+    (model,) = replay.finish().models
     true = sum(request.ttft > 2 for request in requests)
-    assert model["budget"]["breaches"] == pytest.approx(true, abs=allowed * len(requests))
+    assert model.judged.breaches == pytest.approx(true, abs=allowed * len(requests))
