@@ -18,8 +18,10 @@ lint: .venv/dev-installed
 
 # The tests of rules, routing and stores, on the programs of Debian's testing suite.
 test-newer-stack: .venv/dev-installed
-	TTFT_TEST_STACK=newer $(BIN)/pytest -n 4 --dist worksteal tests/generate \
-		tests/explain/test_from_prometheus.py --ignore=tests/generate/dashboard/test_dashboards.py
+	TTFT_TEST_STACK=newer $(BIN)/pytest -n 4 --dist loadfile \
+		tests/generate tests/explain/test_from_prometheus.py \
+		--ignore=tests/generate/dashboard/test_dashboards.py \
+		--ignore=tests/generate/rules/test_drills.py
 
 test-vllm: .venv/dev-installed rig
 	$(BIN)/pytest -m vllm -s

@@ -36,6 +36,9 @@ groups:
     expr: sum by (cluster, namespace, model_name, serving_role) (ttft_requests_running)
   - record: model:ttft_kv_cache_usage_ratio:max
     expr: max by (cluster, namespace, model_name, serving_role) (ttft_kv_cache_usage_ratio)
+- name: ttft-dashboard-rates
+  interval: 60s
+  rules:
   - record: model:ttft_budget_tail_phase_seconds:increase5m
     expr: sum by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (increase(ttft_budget_tail_phase_seconds_total[5m]))
   - record: model:ttft_budget_tail_requests:increase5m

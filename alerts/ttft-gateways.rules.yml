@@ -277,15 +277,17 @@ groups:
       gateway: dynamo
       serving_role: both
       vantage: gateway
-  # Requests judged.
-  - record: model:ttft_budget_requests:rate1m
-    expr: max without (gateway) (model:ttft_gateway_histogram_count:rate1m)
-    labels:
-      serving_role: both
-      vantage: gateway
   # The fewest that were over budget: those beyond the first bound at or above it.
   - record: model:ttft_budget_certain_breaches:rate1m
     expr: clamp_min(max without (gateway, le) (model:ttft_gateway_requests_beyond_bound:rate1m and ignoring (gateway) model:ttft_gateway_bound_over_budget_seconds:max >= 0), 0)
+    labels:
+      serving_role: both
+      vantage: gateway
+  # Requests are judged only while that is known, or they would pass for good ones.
+  - record: model:ttft_budget_requests:rate1m
+    expr: |-
+      max without (gateway) (model:ttft_gateway_histogram_count:rate1m)
+      and model:ttft_budget_certain_breaches:rate1m{vantage="gateway"}
     labels:
       serving_role: both
       vantage: gateway
@@ -293,7 +295,7 @@ groups:
   - record: model:ttft_gateway_possible_breaches:rate1m
     expr: |-
       clamp_min(min without (gateway, le) (model:ttft_gateway_requests_beyond_bound:rate1m and ignoring (gateway) model:ttft_gateway_bound_over_budget_seconds:max <= 0), 0)
-      or model:ttft_budget_requests:rate1m{vantage="gateway"}
+      or max without (gateway) (model:ttft_gateway_histogram_count:rate1m)
   # The least time that was spent over budget: the sum, less the budget for each request, plus what
   # the requests under a lower bound cannot have used of theirs.
   - record: model:ttft_gateway_overrun_seconds:rate1m
@@ -549,15 +551,17 @@ groups:
       gateway: dynamo
       serving_role: both
       vantage: gateway
-  # Requests judged.
-  - record: model:ttft_budget_requests:irate
-    expr: max without (gateway) (model:ttft_gateway_histogram_count:irate)
-    labels:
-      serving_role: both
-      vantage: gateway
   # The fewest that were over budget: those beyond the first bound at or above it.
   - record: model:ttft_gateway_certain_breaches:irate
     expr: clamp_min(max without (gateway, le) (model:ttft_gateway_requests_beyond_bound:irate and ignoring (gateway) model:ttft_gateway_bound_over_budget_seconds:max >= 0), 0)
+    labels:
+      serving_role: both
+      vantage: gateway
+  # Requests are judged only while that is known, or they would pass for good ones.
+  - record: model:ttft_budget_requests:irate
+    expr: |-
+      max without (gateway) (model:ttft_gateway_histogram_count:irate)
+      and model:ttft_gateway_certain_breaches:irate{vantage="gateway"}
     labels:
       serving_role: both
       vantage: gateway
@@ -565,7 +569,7 @@ groups:
   - record: model:ttft_gateway_possible_breaches:irate
     expr: |-
       clamp_min(min without (gateway, le) (model:ttft_gateway_requests_beyond_bound:irate and ignoring (gateway) model:ttft_gateway_bound_over_budget_seconds:max <= 0), 0)
-      or model:ttft_budget_requests:irate{vantage="gateway"}
+      or max without (gateway) (model:ttft_gateway_histogram_count:irate)
   # The least time that was spent over budget: the sum, less the budget for each request, plus what
   # the requests under a lower bound cannot have used of theirs.
   - record: model:ttft_gateway_overrun_seconds:irate

@@ -122,7 +122,7 @@ def test_breaches_are_unknown_if_the_budget_is_above_every_bound(rules):
     behind_dynamo(rules, [60], budget=15)
 
     judged, breaches = (name + AT_THE_GATEWAY for name in (n.JUDGED_RATE, n.BREACH_RATE))
-    expect(rules, 2 * MINUTE, {judged: 5, breaches: None})
+    expect(rules, 2 * MINUTE, {n.GATEWAY_RATE: 5, judged: None, breaches: None})
 
 
 @pytest.mark.xfail(strict=True, reason="budget.py gives this vantage the default page_at")

@@ -84,7 +84,7 @@ def dashboard_rule_groups(monitoring: Monitoring) -> list[Group]:
     ready_at = (
         f"{s.raw(c.ENGINE_INFO)}\n* ignoring (model_name, serving_role, engine) group_left ()"
     )
-    rules = [
+    levels = [
         record(SIDECARS, f"count {by(*s.place)} ({s.raw(c.BUILD_INFO)})"),
         record(READY_AT, f"max {by(*s.model)} {block(f'{ready_at} {s.raw(c.READY_AT)}')}"),
         record(LIMITS[c.BUDGET_PER_TOKEN], limit(c.BUDGET_PER_TOKEN)),
@@ -93,7 +93,12 @@ def dashboard_rule_groups(monitoring: Monitoring) -> list[Group]:
             for phase in (Phase.QUEUE, Phase.PREFILL)
         ),
         *(record(level_of(m), f"{how} {by(*kept(m))} ({s.raw(m)})") for m, how in LEVELS.items()),
+    ]
+    rates = [
         *(record(rate_of(m), f"sum {by(*kept(m))} (increase({s.raw(m)}[5m]))") for m in _SLOW),
         *(record(rate_of(m, end), s.rate(f"{m}{end}", kept(m, end))) for m, end in _OWN),
     ]
-    return [group("dashboards", SLOW_SECONDS, rules)]
+    return [
+        group("dashboards", SLOW_SECONDS, levels),
+        group("dashboard-rates", SLOW_SECONDS, rates),
+    ]

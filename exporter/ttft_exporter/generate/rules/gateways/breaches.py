@@ -21,13 +21,12 @@ SPREAD = PAGE_FACTOR - 1
 
 
 def rules(s: Grouping, w: Window) -> list[Rule]:
-    judged, certain = w.judged + AT_GATEWAY, w.certain + AT_GATEWAY
+    requests, certain = f"max without (gateway) ({w.requests})", w.certain + AT_GATEWAY
     possible, estimates = w.step("possible_breaches"), w.step("estimated_breaches")
     of_engines = f'{w.breaches}{{vantage="engine", serving_role="both"}}'
     best = f"max without (basis) ({estimates} or {certain})"
     return [
         *(rule for gateway in s.monitoring.gateways for rule in _histogram(s, w, gateway)),
-        record(w.judged, f"max without (gateway) ({w.requests})", "Requests judged.", **VANTAGE),
         record(
             w.certain,
             f"clamp_min(max without (gateway, le) ({_beyond(w, '>= 0')}), 0)",
@@ -35,8 +34,14 @@ def rules(s: Grouping, w: Window) -> list[Rule]:
             **VANTAGE,
         ),
         record(
+            w.judged,
+            f"{requests}\nand {certain}",
+            "Requests are judged only while that is known, or they would pass for good ones.",
+            **VANTAGE,
+        ),
+        record(
             possible,
-            f"clamp_min(min without (gateway, le) ({_beyond(w, '<= 0')}), 0)\nor {judged}",
+            f"clamp_min(min without (gateway, le) ({_beyond(w, '<= 0')}), 0)\nor {requests}",
             "The most: those beyond the last bound at or below it.",
         ),
         *_from_the_sum(w, estimates),
