@@ -87,11 +87,11 @@ def test_quick_cancels_on_an_idle_engine_are_counted_but_are_no_breach():
 def test_those_who_give_up_while_long_answers_hold_every_slot_are_breaches():
     engine, _ = engine_for(2, shows_arrivals=True)
     holders = jobs_at([T0 + 0.1] * 4, 500, 0)
-    jobs = jobs_at([T0 + 1 + n / 4 for n in range(12)], 2, 0, lambda chance: 1.2)
+    jobs = jobs_at([T0 + 1 + n / 4 for n in range(12)], 2, 0, lambda chance: 2.5)
     accounts = accounts_of(polls_of_engine(engine, holders + jobs, 35))
 
     assert accounts.abandoned == accounts.judged.breaches == 12
-    assert accounts.judged.slow.means() == {Phase.QUEUE: pytest.approx(1.2, rel=0.4)}
+    assert accounts.judged.slow.means() == {Phase.QUEUE: pytest.approx(2.5, rel=0.4)}
 
 
 def test_clients_that_give_up_on_a_stalled_engine_are_breaches_with_no_phase():
@@ -289,4 +289,7 @@ def test_real_engines_with_impatient_clients(name, sent, gave_up):
 
 
 def test_those_who_left_before_a_token_are_told_from_those_who_left_after():
-    assert explained(case("vllm-captures/aborts/scrapes.jsonl.gz"))["abandoned"] == 34
+    report = explained(case("vllm-captures/aborts/scrapes.jsonl.gz"))
+
+    assert report["abandoned"] == 34
+    assert report["verdict"]["within_budget"]  # a fifth left, all within 1 s, from a short queue

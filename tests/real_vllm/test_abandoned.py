@@ -13,7 +13,7 @@ from harness.rig.shared import rise
 
 pytestmark = pytest.mark.vllm
 
-PATIENCE, IMPATIENT = 1.2, 12
+PATIENCE, IMPATIENT = 2.5, 12
 ABANDONED = {"name": "ttft_requests_total", "outcome": "abandoned"}
 
 
@@ -39,7 +39,7 @@ def test_those_who_give_up_in_the_queue_are_counted_once_and_nobody_else(rig):
     assert [ask(url, max_tokens=10**7, stream=stream) for stream in (True, False)] == [400, 400]
 
     # Four long answers take every slot, so none of the others can get a token.
-    holders = Load(url, evenly(40, 0.1, max_tokens=300))
+    holders = Load(url, evenly(40, 0.1, max_tokens=450))
     with ThreadPoolExecutor(IMPATIENT) as pool:
         asked = [
             pool.submit(ask, url, 1 + number / 4, patience=PATIENCE, stream=number % 2 == 0)

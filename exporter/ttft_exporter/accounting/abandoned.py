@@ -6,10 +6,12 @@ from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.readings import Histogram
 
-# A client that cancels sooner has changed its mind, as autocomplete does at each key.
-LONG_WAIT_SECONDS, LONG_WAIT_SHARE = 0.5, 0.5  # the lesser; the share is of the budget
-# Those who stayed must have waited too, if only this share of that.
-TYPICAL_SHARE = 0.5
+# A queue is long when those who stay in it wait this long: the lesser, and the share is of the
+# budget. A shorter one will do if it loses many of its clients.
+LONG_SECONDS, LONG_SHARE = 1.0, 0.5
+MANY, SHORTER = 1 / 3, 0.25
+# A client that leaves before this share of that has changed its mind, as autocomplete does.
+QUICK_CANCEL = 0.5
 ESTIMATED = (
     "The engine does not count clients that leave its queue, so their number is an estimate from "
     "time spent waiting."
@@ -28,8 +30,9 @@ def enter_abandoned(
         tally.notes.add(ESTIMATED)
     if gone.timed:
         tally.notes.add(TIMED)
-    long_wait = min(LONG_WAIT_SECONDS, LONG_WAIT_SHARE * budget.ttft)
-    has_queued = gone.wait >= long_wait and gone.typical_wait >= TYPICAL_SHARE * long_wait
+    long_wait = min(LONG_SECONDS, LONG_SHARE * budget.ttft)
+    is_long = gone.typical_wait >= long_wait * (SHORTER if gone.share >= MANY else 1)
+    has_queued = is_long and gone.wait >= QUICK_CANCEL * long_wait
     if not (has_queued or gone.phase is None):
         return
     untimed = breaches = certain = possible = gone.requests - gone.timed

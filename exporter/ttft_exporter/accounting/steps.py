@@ -80,6 +80,7 @@ class Abandoned:
     requests: float
     wait: float  # of each, estimated
     typical_wait: float  # of those who stayed
+    share: float  # of recent clients, those who left
     phase: Phase | None  # None: the engine was stalled, so its gauges do not say where they were
     is_counted: bool  # or else estimated from time spent waiting
     timed: float = 0  # of them, those that are among the step's first tokens all the same

@@ -83,7 +83,7 @@ class _Model:
         self._ranks = {key: _Rank(baseline.series.get(key) if baseline else None) for key in keys}
         self._empty: EmptyReplies | None = None
         self._refused: RefusedAborts | None = None
-        self._replies = 0.0
+        self._replies = self._recently_served = 0.0
         self._recently_gone = self._counted = self._fraction = self._aborts_owed = 0.0
 
     def mark(self, steps: list[Step], reading: Reading) -> list[Step]:
@@ -168,7 +168,10 @@ class _Model:
         is_counted: bool = True,
     ) -> list[Step]:
         """`aborts`, `timed`: how many of them the engine has called aborted, and finished."""
-        self._recently_gone = self._recently_gone * fading(steps[0]) + gone
+        kept = fading(steps[0])
+        served = sum(step.first_tokens.count for step in steps if step.first_tokens) - timed
+        self._recently_gone = kept * self._recently_gone + gone
+        self._recently_served = kept * self._recently_served + max(served, 0)
         self._aborts_owed += aborts
         for index, step in enumerate(steps):
             counts = {**step.counts, Count.ABANDONED: 0 if index else gone}
@@ -187,7 +190,8 @@ class _Model:
                 wait = typical
             elif wait is None:
                 wait = min(self._mean_wait(steps, gone), MAX_WAIT_FACTOR * typical)
-            abandoned = Abandoned(gone, wait, typical, _where(steps), is_counted, timed)
+            share = self._recently_gone / (self._recently_gone + self._recently_served)
+            abandoned = Abandoned(gone, wait, typical, share, _where(steps), is_counted, timed)
             steps[0] = replace(steps[0], abandoned=abandoned)
         return steps
 
