@@ -47,6 +47,10 @@ def queue(s: Grouping) -> list[Rule]:
 
 def _unserved(s: Grouping) -> list[Rule]:
     timed = f"sum {by(*s.pool)} (rate({s.raw(f'{c.FIRST_TOKEN}_sum')}[2m]))"
+    queued, waited = (
+        f"sum {by(*s.pool)} (rate({series}[10m]))"
+        for series in (s.raw(c.PHASE_SECONDS, 'phase="queue"'), s.raw(c.WAITING_SECONDS))
+    )
     counts_them = s.raw(c.REQUESTS, 'outcome="abandoned"')
     return [
         record(
@@ -59,7 +63,8 @@ def _unserved(s: Grouping) -> list[Rule]:
         ),
         record(
             n.UNSERVED,
-            f"1 - {timed} / ({n.BACKLOG} > 0) > 0.5\n"
+            f"1 - {timed} / ({n.BACKLOG} >= 5) > 0.5\n"
+            f"unless {queued}\n  > {waited} / 2\n"
             f"unless {n.BACKLOG} > 1.25 * {n.BACKLOG} offset 30s\n"
             f"unless {on(*s.pool)} {counts_them}",
             "Only for older sidecars, which do not count clients that give up: most of the time "
