@@ -247,7 +247,7 @@ groups:
       sum_over_time(model:ttft_budget_possible_breaches:rate1m[1h])
       /
       (sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0)
-- name: ttft-verdicts
+- name: ttft-peers
   interval: 15s
   rules:
   # One that was starting or down got less traffic for that reason, so it is no peer.
@@ -310,6 +310,9 @@ groups:
     labels:
       cause: cold_start
       advice: The rest carry the load of a replica that is still starting. Start the new one before the old one stops, keep a spare, and shorten the start's longest step.
+- name: ttft-verdicts
+  interval: 15s
+  rules:
   - record: model:ttft_budget_tail_requests:rate5m
     expr: sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_tail_requests_total[5m]))
   # The time that requests over budget lost to each phase.
@@ -323,12 +326,19 @@ groups:
   # What the sidecars say of the last 5 minutes, each weighted by the time lost.
   - record: model:ttft_verdict_seconds:sum
     expr: sum by (cluster, namespace, model_name, serving_role, budget, vantage, phase, cause, advice, basis, doubt) (ttft_verdict_seconds)
-  # The phase that lost the most, and of its causes the one that lost the most.
+  # The phase that lost the most.
+  - record: model:ttft_verdict_phase_seconds:max
+    expr: topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, sum by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (model:ttft_verdict_seconds:sum))
+  # Of the sidecars that found that phase guilty, the verdict whose cause lost the most.
   - record: model:ttft_verdict_seconds:max
     expr: |-
       topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, (
-        model:ttft_verdict_seconds:sum
-        and on (cluster, namespace, model_name, serving_role, budget, vantage, phase) topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, sum by (cluster, namespace, model_name, serving_role, budget, vantage, phase) (model:ttft_verdict_seconds:sum))
+        model:ttft_verdict_seconds:sum{advice!=""}
+        and on (cluster, namespace, model_name, serving_role, budget, vantage, phase, cause) topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, (
+          sum by (cluster, namespace, model_name, serving_role, budget, vantage, phase, cause) (model:ttft_verdict_seconds:sum{advice!=""})
+          and on (cluster, namespace, model_name, serving_role, budget, vantage, phase) model:ttft_verdict_phase_seconds:max
+        ))
+        or on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_verdict_seconds:sum and on (cluster, namespace, model_name, serving_role, budget, vantage, phase) model:ttft_verdict_phase_seconds:max
       ))
   # What used up the capacity comes before the limit that was met.
   - record: model:ttft_budget_verdict_of_fleet:info
@@ -426,7 +436,9 @@ groups:
   # steady queue is in nobody's TTFT.
   - record: model:ttft_unserved_per_requests:ratio
     expr: |-
-      1 - sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_sum[2m])) / (model:ttft_backlog_requests:sum > 0) > 0.5
+      1 - sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_sum[2m])) / (model:ttft_backlog_requests:sum >= 5) > 0.5
+      unless sum by (cluster, namespace, model_name, serving_role) (rate(ttft_phase_seconds_total{phase="queue"}[10m]))
+        > sum by (cluster, namespace, model_name, serving_role) (rate(ttft_waiting_seconds_total[10m])) / 2
       unless model:ttft_backlog_requests:sum > 1.25 * model:ttft_backlog_requests:sum offset 30s
       unless on (cluster, namespace, model_name, serving_role) ttft_requests_total{outcome="abandoned"}
     labels:

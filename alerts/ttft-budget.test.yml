@@ -2,7 +2,7 @@
 # A value such as 0+75x60 is a counter that rises by 75 at each of 60 scrapes.
 rule_files: [ttft-budget.rules.yml]
 evaluation_interval: 15s
-group_eval_order: [ttft-replicas, ttft-budget, ttft-verdicts, ttft-paging]
+group_eval_order: [ttft-replicas, ttft-budget, ttft-peers, ttft-verdicts, ttft-paging]
 tests:
   - name: 60% over budget from minute 10 to 20 pages within 3 minutes, with the sidecar's verdict, and resolves
     interval: 15s

@@ -49,7 +49,7 @@ groups:
       /
       ((sum by (cluster, namespace, model_name, serving_role) (replica:ttft_first_token_seconds_count:rate5m)
       - on (cluster, namespace, model_name, serving_role) group_right () replica:ttft_first_token_seconds_count:rate5m) >= 10 / 300)
-  # The share is over half of page_at, or has been over the target for a day or more.
+  # The share is over half of page_at, or has long been over the target and still is.
   - alert: TTFTBudgetSlowBurn
     expr: |-
       (
@@ -58,7 +58,7 @@ groups:
         and 15 * sum_over_time(model:ttft_budget_breaches:rate1m[30m:15s]) >= 9.5
       )
       or
-      (model:ttft_budget_slow_burn:ratio)
+      (model:ttft_budget_slow_burn:ratio and model:ttft_budget_breaches_per_requests:ratio_rate5m > model:ttft_budget_allowed_breaches:ratio)
     for: 10m
     labels:
       severity: warning

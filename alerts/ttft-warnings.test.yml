@@ -2,7 +2,7 @@
 # A value such as 0+100x60 is a counter that rises by 100 at each of 60 scrapes.
 rule_files: [ttft-budget.rules.yml, ttft-warnings.rules.yml]
 evaluation_interval: 1m
-group_eval_order: [ttft-replicas, ttft-budget, ttft-verdicts, ttft-paging, ttft-service-warnings]
+group_eval_order: [ttft-replicas, ttft-budget, ttft-peers, ttft-verdicts, ttft-paging, ttft-service-warnings]
 tests:
   - name: 15% over budget from minute 10 warns within an hour and never pages
     interval: 15s

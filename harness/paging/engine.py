@@ -20,7 +20,6 @@ from harness.simulators.vllm_metrics import (
     TTFT,
     Rank,
     api_server_text,
-    drop,
     scrape_text,
 )
 
@@ -161,5 +160,4 @@ class Engine:
                 return
 
     def _api_server_lines(self):
-        text = api_server_text(self._arrived, self._answered)
-        return text if self._counts_arrivals else drop(text, "request_render_duration")
+        return api_server_text(self._arrived, self._answered) if self._counts_arrivals else ""

@@ -33,7 +33,7 @@ ROWS = {
     "stall": Row("A stall", 180, (240, 360)),
     "outage": Row("No replica", 180, (240, 600)),
     "give-up": Row("Half give up, arrivals counted", 180, (300, 1200)),
-    "give-up-unseen": Row("Half give up, arrivals not counted", 180, (300, 1200)),
+    "give-up-unseen": Row("Half give up, only a waiting gauge", 180, (300, 1200)),
     "30": Row("30%", 720, (900, 2400), (0.3, 0.3)),
     "15": Row("15%", 3600, (3600, 3600), (0.15, 0.15), only_warns=True),
 }

@@ -101,6 +101,22 @@ def polls_of_requests(requests, seconds, interval=1.0, *, shows_arrivals=False):
         yield Poll(now, 200, scrape_text(rank) + api * shows_arrivals)
 
 
+def polls_with_leavers(requests, leavers, seconds):
+    """Each leaver is its arrival and its patience, all of which it spends in the queue."""
+    came, left = sorted(at for at, _ in leavers), sorted(map(sum, leavers))
+    rank = Rank()
+    timetable = Timetable([rank])
+    for request in requests:
+        timetable.add(rank, request)
+    arrived = sorted([*came, *(r.at for r in requests)])
+    ended = sorted([*left, *(r.finished_at for r in requests)])
+    for now in (T0 + second for second in range(seconds)):
+        timetable.advance(now)
+        rank.values["num_requests_waiting"] += bisect_right(came, now) - bisect_right(left, now)
+        api = api_server_text(bisect_right(arrived, now), bisect_right(ended, now))
+        yield Poll(now, 200, scrape_text(rank) + api)
+
+
 def patient_requests(seed, rate, seconds, queue=0.0, prefill=0.1, low_priority=0.0, **more):
     """With a burst of 30 s in every 200, through which the queue grows to 8 s and shrinks."""
     chance, requests = random.Random(seed), []

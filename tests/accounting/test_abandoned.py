@@ -19,6 +19,7 @@ from harness.simulators.impatient_clients import (
     patient_requests,
     polls_of_engine,
     polls_of_requests,
+    polls_with_leavers,
 )
 from harness.simulators.metric_lines import line
 from harness.simulators.offline_sidecar import OfflineSidecar
@@ -82,6 +83,27 @@ def test_quick_cancels_on_an_idle_engine_are_counted_but_are_no_breach():
 
     assert accounts.abandoned == sum(job.gave_up_at < math.inf for job in jobs) > 200
     assert accounts.against_budget == accounts.judged.breaches == 0
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5])
+def test_those_who_are_passed_over_until_they_leave_are_breaches(share):
+    served = [Request(at, decode=2) for at in arrivals(0, (60, 20 * (1 - share)))]
+    leavers = [(at, 6.0) for at in arrivals(1, (60, 20 * share))]
+    accounts = accounts_of(polls_with_leavers(served, leavers, 60))
+
+    assert accounts.abandoned > 200
+    assert accounts.judged.breaches == accounts.abandoned
+    assert accounts.judged.slow.means() == {Phase.QUEUE: pytest.approx(6, rel=0.4)}
+
+
+def test_quick_cancels_are_not_given_the_wait_of_requests_of_low_priority():
+    times = arrivals(0, (400, 10))
+    served = [Request(at, queue=60 * (n % 25 == 0), decode=2) for n, at in enumerate(times)]
+    leavers = [(at, 0.05) for at in arrivals(1, (400, 10)) if at > T0 + 300]
+    accounts = accounts_of(polls_with_leavers(served, leavers, 400))
+
+    assert accounts.abandoned > 900
+    assert accounts.against_budget == 0
 
 
 def test_those_who_give_up_while_long_answers_hold_every_slot_are_breaches():

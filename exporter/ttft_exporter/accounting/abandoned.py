@@ -12,6 +12,8 @@ LONG_SECONDS, LONG_SHARE = 1.0, 0.5
 MANY, SHORTER = 1 / 3, 0.25
 # A client that leaves before this share of that has changed its mind, as autocomplete does.
 QUICK_CANCEL = 0.5
+# Where those who stay do not wait, the wait of those who left is a rough estimate.
+PASSED_OVER = 1.5
 ESTIMATED = (
     "The engine does not count clients that leave its queue, so their number is an estimate from "
     "time spent waiting."
@@ -33,6 +35,7 @@ def enter_abandoned(
     long_wait = min(LONG_SECONDS, LONG_SHARE * budget.ttft)
     is_long = gone.typical_wait >= long_wait * (SHORTER if gone.share >= MANY else 1)
     has_queued = is_long and gone.wait >= QUICK_CANCEL * long_wait
+    has_queued |= gone.passed_over >= PASSED_OVER * long_wait
     if not (has_queued or gone.phase is None):
         return
     untimed = breaches = certain = possible = gone.requests - gone.timed

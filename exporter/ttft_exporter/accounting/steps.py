@@ -84,6 +84,7 @@ class Abandoned:
     phase: Phase | None  # None: the engine was stalled, so its gauges do not say where they were
     is_counted: bool  # or else estimated from time spent waiting
     timed: float = 0  # of them, those that are among the step's first tokens all the same
+    passed_over: float = 0  # the part of `wait` that is sure, however quickly others were served
 
 
 @dataclass(frozen=True, slots=True)

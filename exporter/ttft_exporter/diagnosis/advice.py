@@ -19,6 +19,9 @@ class Cause(StrEnum):
     STALL = auto()
 
 
+# Which limit was met, as opposed to what used up the capacity.
+LIMITS = (Cause.SLOTS_FULL, Cause.KV_CACHE_FULL, Cause.LONG_STEPS)
+
 PHASE_ADVICE = {
     Phase.NETWORK: (
         "Reaching the service is slow: DNS, connecting or TLS. Reuse connections, or serve from "

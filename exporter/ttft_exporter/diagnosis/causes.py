@@ -73,6 +73,11 @@ def _of_pool(
     case = _Case(tally, slow, gauges, incident, find_changes(incident))
     pressure = Pressure.of(tally, slow)
     cause = _stall(case, phase) or _cause(case, phase, pressure)
+    # A limit is told by gauges, of which the sidecars saw every poll. They can neither compare
+    # replicas nor look far back, so a cause that rests on either stays.
+    if cause in (None, *advice.LIMITS) and (theirs := incident.reported.get(phase, cause)) != cause:
+        cause = theirs
+        case.evidence.append(f"From every poll, the sidecars found {cause or 'no single cause'}.")
     evidence = [*case.evidence, *case.changes.values()]
     if phase is not Phase.PREFILL and Change.LONGER_PROMPTS not in case.changes:
         tokens = incident.during.whole.prompt_tokens if cause is Cause.LONG_STEPS else None

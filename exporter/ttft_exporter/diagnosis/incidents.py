@@ -1,11 +1,14 @@
 """Finds the incident in a window, and what to compare it with: the time before, and peers."""
 
 import itertools
+import statistics
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.accounting.workload import MIN_REQUESTS, Work, Workload
+from ttft_exporter.diagnosis.advice import Cause
+from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.sums import Table
 
 # A stretch with fewer of the window's breaches than this is one incident of several.
@@ -16,6 +19,9 @@ MUCH_BETTER = 1 / 3
 WELL_BESIDE = 0.2
 MIN_BLAMED_BREACHES = 8
 _MEAN_TTFT = (Work.TTFT_SECONDS, Work.REQUESTS)
+
+# What sidecars found each phase's cause to be, where their series are read at a coarser pace.
+Reported = Mapping[Phase, Cause | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +41,7 @@ class Stretch:
     start: float | None = None
     end: float | None = None
     replicas: Mapping[str, Workload] = field(default_factory=dict)
-    serving: float | None = None  # replicas, on average
+    serving: float | None = None  # replicas, most of the time
 
     @classmethod
     def of(cls, slices: Sequence[Slice]) -> "Stretch":
@@ -44,10 +50,11 @@ class Stretch:
         whole[Work.SECONDS] = end - start
         for piece in slices:
             replicas.merge(piece.replicas)
-        # One that was starting got less traffic for that reason, so it is nobody's peer.
-        for name in {name for piece in slices for name in piece.starting}:
+        # One that was starting, or has gone, got less traffic for that reason, so it is no peer.
+        starting = {name for piece in slices for name in piece.starting}
+        for name in starting | (replicas.keys() - slices[-1].replicas.keys()):
             replicas.pop(name, None)
-        serving = sum(len(piece.replicas) for piece in slices) / len(slices)
+        serving = statistics.median_low(len(piece.replicas) for piece in slices)
         return cls(whole, start, end, replicas, serving or None)
 
 
@@ -67,11 +74,10 @@ class Incident:
     before: Stretch | None = None
     peers: Peers | None = None
     is_part_of_window: bool = False
+    reported: Reported = field(default_factory=dict)
 
 
-def find_incident(
-    tally: Tally, earlier: Sequence[Slice], window: Sequence[Slice], budget_ttft: float
-) -> Incident:
+def find_incident(tally: Tally, earlier: Sequence[Slice], window: Sequence[Slice]) -> Incident:
     """The stretch that holds most breaches; failing that, the whole window."""
     whole = Workload.sum(piece.whole for piece in window)
     breaches = whole.get(Work.BREACHES, 0)

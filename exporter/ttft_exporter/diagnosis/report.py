@@ -7,7 +7,7 @@ from ttft_exporter.accounting.steps import Discard
 from ttft_exporter.accounting.tally import Caveat, Judged, Prefills, Split, Tally, Total
 from ttft_exporter.diagnosis.changes import is_preempting
 from ttft_exporter.diagnosis.doubts import Doubt
-from ttft_exporter.diagnosis.incidents import Slice, find_incident
+from ttft_exporter.diagnosis.incidents import Reported, Slice, find_incident
 from ttft_exporter.diagnosis.verdict import Verdict, judge
 from ttft_exporter.diagnosis.what_if import WhatIf, what_if
 from ttft_exporter.model.budgets import Budget, ModelBudgets
@@ -125,6 +125,7 @@ def report_model(
     probe: ProbeStatus | None = None,
     earlier: Sequence[Slice] = (),
     window: Sequence[Slice] = (),
+    reported: Reported | None = None,
 ) -> ModelReport:
     """With a `probe`, the requests are that probe's, as a client saw them."""
     placed = Caveat.NO_BUCKETS not in tally.caveats
@@ -137,7 +138,7 @@ def report_model(
         if placed and (value := tally.first_tokens.estimate(share)) is not None
     }
     tail = _tail(tally, budget, judged, quantiles.get("p95")) if placed else None
-    incident = find_incident(tally, earlier, window, budget.ttft)
+    incident = replace(find_incident(tally, earlier, window), reported=reported or {})
     start, end = incident.during.start, incident.during.end
     tail_split = tail.split if tail else None
     verdict = judge(tally, budget, judged, tail_split, gauges, incident, probe)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from ttft_exporter.accounting.history import Presence, Subject, TimeSlice
 from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.accounting.workload import Work, Workload
-from ttft_exporter.diagnosis.incidents import Slice
+from ttft_exporter.diagnosis.incidents import Reported, Slice
 from ttft_exporter.diagnosis.report import ModelReport, Moment, Report, report_model
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
 from ttft_exporter.model.budgets import Budget, ModelBudgets
@@ -27,6 +27,7 @@ class Window:
     probes: Mapping[str, ProbeStatus] = field(default_factory=dict)
     cold_starts: Sequence[ColdStart] = ()  # their `target` is the replica's name
     is_timed: bool = True  # False for saved scrapes, which give totals and no time between them
+    reported: Mapping[Pool, Reported] = field(default_factory=dict)
 
     def report(self) -> Report:
         subjects = {s for piece in self.slices if piece.end > self.since for s in piece.packed}
@@ -51,7 +52,8 @@ class Window:
         gauges = Gauges() if probe else gauges_of(pool, self.engines, replicas.values())
         status = self.probes.get(probe, ProbeStatus()) if probe else None
         budgets, notes = self._budgets(subject, whole)
-        report = report_model(pool, whole, budgets, gauges, status, earlier, window)
+        reported = self.reported.get(pool)
+        report = report_model(pool, whole, budgets, gauges, status, earlier, window, reported)
         labels = {"probe": probe} if probe else {}
         return replace(report, timeline=timeline, labels=labels, notes=[*report.notes, *notes])
 

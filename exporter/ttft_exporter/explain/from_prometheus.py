@@ -80,7 +80,10 @@ def _of_group(series: GroupSeries, grids: Grids, config: Config | None) -> Repor
         reader.take(at, slices.step, series.added[index], series.settings[index])
     for index, troubles in series.troubles.items():
         reader.sample(instants.time(index) - instants.step / 2, instants.step, troubles)
-    report = reader.report(slices.time(EARLIER_SLICES - 1) + 0.001, series.at_end[0])
+    # Another budget would have had other verdicts.
+    rows = [] if config else [r for view in series.verdicts.values() for r in view.rows(c.VERDICT)]
+    since, verdicts = slices.time(EARLIER_SLICES - 1) + 0.001, View({c.VERDICT.name: rows})
+    report = reader.report(since, series.at_end[0], verdicts=verdicts)
     return replace(report, models=[_with_coverage(m, series, grids) for m in report.models])
 
 

@@ -16,8 +16,9 @@ from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.readings import Poll, Pool, Role
 from ttft_exporter.model.status import ProbeStatus, Status
 from ttft_exporter.monitor.accounts import Booking, EngineAccount
-from ttft_exporter.monitor.troubles import WINDOW_SECONDS, Troubles
+from ttft_exporter.monitor.troubles import Troubles
 from ttft_exporter.probe.account import budget_of
+from ttft_exporter.series.verdicts import WINDOW_SECONDS
 
 
 class Monitor:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from ttft_exporter.accounting.history import Subject
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.model.budgets import Budget
+from ttft_exporter.series.verdicts import WINDOW_SECONDS
 
 MEMORY_SECONDS = 60.0
-WINDOW_SECONDS = 300.0  # that of the alert
 
 
 class Troubles:

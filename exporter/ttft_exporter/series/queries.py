@@ -9,6 +9,7 @@ from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.model.status import State
 from ttft_exporter.series.read_gauges import BUDGETS, LOAD
 from ttft_exporter.series.read_tallies import BY_POOL, BY_REPLICA
+from ttft_exporter.series.verdicts import WINDOW_SECONDS
 from ttft_exporter.series.view import REPLICA, Name, View
 from ttft_exporter.sources.prometheus import Grid, Prometheus
 
@@ -47,6 +48,13 @@ class Grids:
             Grid(last, width, EARLIER_SLICES + slices), Grid(last, width // each, slices * each)
         )
 
+    @property
+    def verdicts(self) -> Grid:
+        """The ends of verdicts whose windows follow one another, within this one."""
+        length = self.instants.points * self.instants.step_ms
+        step = max(WINDOW_SECONDS * 1000, length // MAX_INSTANTS)
+        return Grid(self.slices.last_ms, step, round(length / 1000) * 1000 // step)
+
 
 class GroupSeries:
     def __init__(self) -> None:
@@ -55,6 +63,7 @@ class GroupSeries:
         self.troubles = defaultdict[int, View](View)  # by instant, when any
         self.coverage = defaultdict[int, View](View)  # by instant
         self.at_end = defaultdict[int, View](View)  # at 0 alone
+        self.verdicts = defaultdict[int, View](View)
 
 
 def period_totals(
@@ -78,9 +87,10 @@ def fetch(prometheus: Prometheus, monitoring: Monitoring, grids: Grids) -> dict[
         "troubles": (queries.troubles(), grids.instants),
         "coverage": (queries.coverage(), grids.instants),
         "at_end": (queries.at_end(), Grid(grids.slices.last_ms, MIN_SLICE_MS, 1)),
+        "verdicts": (queries.verdicts(), grids.verdicts),
     }
     for part, (named_queries, grid) in parts.items():
-        for name, query in named_queries:
+        for name, query in named_queries if grid.points else ():
             for labels, index, value in prometheus.ask(query, grid):
                 group = groups[tuple(labels.get(label, "") for label in monitoring.group_by)]
                 getattr(group, part)[index].add(name, labels, value)
@@ -128,6 +138,10 @@ class _Queries:
         yield c.ENGINE_INFO, f"{read} / {self._by('count', pool, info)}"
         probes = self._by("max", c.PROBE[:2], f"{self._series(c.PROBE_REQUESTS)} >= bool 0")
         yield c.PROBE_REQUESTS, probes
+
+    def verdicts(self) -> Iterator[tuple[Name, str]]:
+        guilty = self._series(c.VERDICT, 'vantage="engine", advice!=""')
+        yield c.VERDICT, self._by("sum", (*c.MODEL[1:], "phase", "cause"), guilty)
 
     def at_end(self) -> Iterator[tuple[Name, str]]:
         for metric in (*LOAD, c.LONGEST_WAIT, c.STATE, c.ENGINE_INFO, c.BUCKET_ADVICE):

@@ -17,6 +17,7 @@ from ttft_exporter.model.status import Gauges, ProbeStatus, State, Status
 from ttft_exporter.series.cold_starts import last_start_of
 from ttft_exporter.series.read_gauges import BUDGETS, LOAD, budget_of, load_of, statuses_of
 from ttft_exporter.series.read_tallies import engine_tally, probe_tally
+from ttft_exporter.series.verdicts import leading_causes
 from ttft_exporter.series.view import View
 
 # A start that ended this long before we first looked is still worth showing.
@@ -86,7 +87,13 @@ class SeriesReader:
                 self._history.book(Subject(pool), at, tally)
 
     def report(
-        self, since: float, at_end: View, *, is_timed: bool = True, problem: str = ""
+        self,
+        since: float,
+        at_end: View,
+        *,
+        is_timed: bool = True,
+        problem: str = "",
+        verdicts: View | None = None,
     ) -> Report:
         """`problem`: why the sidecar itself could not be read after it gave those gauges."""
         slices = self._history.slices()
@@ -95,7 +102,8 @@ class SeriesReader:
         if problem:
             statuses = {name: _out_of_sight(status, problem) for name, status in statuses.items()}
         starts = list(self._starts.values())
-        return Window(slices, since, statuses, self._probes, starts, is_timed).report()
+        reported = leading_causes(verdicts or View())
+        return Window(slices, since, statuses, self._probes, starts, is_timed, reported).report()
 
     def _take_probe(self, subject: Subject, at: float, added: View, settings: Settings) -> Tally:
         judged = added.only(c.BUDGET_REQUESTS).where(vantage="client")

@@ -53,9 +53,10 @@ def test_it_repeats_the_sidecars_verdict_with_its_window(rules):
 
 
 def test_the_phase_that_lost_most_over_all_replicas_leads_and_then_its_cause(rules):
-    rules.fleet.replica("a", slow=1).says("prefill", "longer_prompts", seconds=100)
-    rules.fleet.replica("b", slow=1).says("queue", "slots_full", seconds=50)
-    rules.fleet.replica("c", slow=1).says("queue", "kv_cache_full", seconds=70)
+    rules.fleet.replica("a", slow=1).says("prefill", "longer_prompts", "Trim.", seconds=100)
+    rules.fleet.replica("b", slow=1).says(*SLOTS, seconds=50).says("prefill", seconds=5)
+    for pod, doubt in (("c", ""), ("d", "budget")):
+        rules.fleet.replica(pod, slow=1).says("queue", "kv_cache_full", "Add.", 35, doubt=doubt)
 
     rules.says(AT, BURN, JUDGED, phase="queue", cause="kv_cache_full")
     rules.gives(AT, f"sum by (cause) ({n.QUEUE_CAUSE})", {'cause="kv_cache_full"': 1})

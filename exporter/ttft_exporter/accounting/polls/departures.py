@@ -19,7 +19,7 @@ from ttft_exporter.model.readings import Count, Method, Reading, Role, Series, S
 
 # For this long after requests were seen to outnumber replies, waiting is consulted as well.
 OUTNUMBERED_SECONDS = 600.0
-# Those who gave up are not thought to have waited longer than this many times those who stayed.
+# In a queue served in order, those who gave up waited at most this many times those who stayed.
 MAX_WAIT_FACTOR = 3
 
 
@@ -183,21 +183,25 @@ class _Model:
             steps[index] = replace(step, counts=counts)
         if gone:
             waits = [rank.waits for rank in self._ranks.values()]
-            typical = max(of_rank.typical for of_rank in waits)
+            typical, passed_over = max(of_rank.typical for of_rank in waits), 0.0
             if not is_counted:
                 wait = typical = max(rank.lost.patience for rank in self._ranks.values())
             elif wait is None and (timed or steps[0].load.waiting_seconds is None):
                 wait = typical
             elif wait is None:
-                wait = min(self._mean_wait(steps, gone), MAX_WAIT_FACTOR * typical)
+                unserved = self._mean_wait(steps, gone, [w.unserved_seconds for w in waits])
+                passed_over = self._mean_wait(steps, gone, [w.passed_over_seconds for w in waits])
+                wait = max(min(unserved, MAX_WAIT_FACTOR * typical), passed_over)
             share = self._recently_gone / (self._recently_gone + self._recently_served)
-            abandoned = Abandoned(gone, wait, typical, share, _where(steps), is_counted, timed)
+            abandoned = Abandoned(
+                gone, wait, typical, share, _where(steps), is_counted, timed, passed_over
+            )
             steps[0] = replace(steps[0], abandoned=abandoned)
         return steps
 
-    def _mean_wait(self, steps: Sequence[Step], gone: float) -> float:
+    def _mean_wait(self, steps: Sequence[Step], gone: float, in_vain: list[float]) -> float:
         """Shares recent waiting in vain with those still at it, and those about to be counted."""
-        unserved = sum(max(rank.waits.unserved_seconds, 0.0) for rank in self._ranks.values())
+        unserved = sum(max(seconds, 0.0) for seconds in in_vain)
         waiting = sum(step.load.waiting or 0 for step in steps)
         uncounted = gone / max(steps[0].end - steps[0].start, 1.0)
         return unserved / (self._recently_gone + waiting / 2 + uncounted)

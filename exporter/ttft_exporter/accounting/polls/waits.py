@@ -13,6 +13,8 @@ STEADYING_REQUESTS = 4
 # A queue that has let nobody through for this long is as long as that, whatever it was before.
 BLOCKED_SECONDS = 1.5
 NEGLIGIBLE_SECONDS = 0.02
+# Requests of low priority are served seldom, so their number in the queue swings about its mean.
+USUAL_SECONDS, USUAL_SWING = 600.0, 3
 
 
 def fading(step: Step, seconds: float = MEMORY_SECONDS) -> float:
@@ -29,6 +31,14 @@ class Waits:
         # Of those who stayed. A median, so that a few who wait for minutes do not move it.
         self.typical = 0.0
         self._blocked_for = 0.0
+        self._recent_seconds = self._recent_waiting = 0.0
+        self._usual_queue = 0.0  # the mean length of queue that first tokens account for
+
+    @property
+    def passed_over_seconds(self) -> float:
+        """Of recent waiting, what not even requests of low priority are likely to account for."""
+        likely = USUAL_SWING * self._usual_queue * self._recent_seconds
+        return min(self.unserved_seconds, self._recent_waiting - likely)
 
     def observe(self, step: Step) -> None:
         kept, waited = fading(step), step.load.waiting_seconds
@@ -40,8 +50,12 @@ class Waits:
             self.unqueued = (1 - weight) * (self.unqueued or 0) + weight * mean
             self.longest_unqueued = max(self.longest_unqueued, mean)
         self.unserved_seconds = kept * self.unserved_seconds + (waited or 0)
+        self._recent_seconds = kept * self._recent_seconds + max(step.end - step.start, 0.0)
+        self._recent_waiting = kept * self._recent_waiting + (waited or 0)
+        self._usual_queue *= fading(step, USUAL_SECONDS)
         if (served := step.first_tokens) and served.count:
             self.unserved_seconds -= (queued := self.queued(served))
+            self._usual_queue += queued / USUAL_SECONDS
             wait = 0.0
             if self.unqueued is None:  # until one finishes, only its whole TTFT bounds that
                 self.longest_unqueued = max(self.longest_unqueued, served.total / served.count)

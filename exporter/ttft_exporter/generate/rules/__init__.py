@@ -9,6 +9,7 @@ from ttft_exporter.generate.rules import (
     outages,
     overview,
     paging,
+    peers,
     verdicts,
 )
 from ttft_exporter.generate.rules.alert import CRITICAL, WARNING
@@ -32,8 +33,6 @@ def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
         paging.burn(s).rule(s, CRITICAL),
     ]
     to_a_verdict = [
-        *verdicts.replicas(s),
-        *verdicts.fleet_causes(s),
         *verdicts.overrun(s),
         *verdicts.verdict(s),
     ]
@@ -49,6 +48,7 @@ def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
         "ttft-budget": [
             *outages.groups(s),
             group("budget", fast, budget.limits(s) + budget.shares(s) + budget.bounds(s)),
+            group("peers", fast, peers.replicas(s) + peers.fleet_causes(s)),
             group("verdicts", fast, to_a_verdict),
             group("paging", fast, to_a_page),
             group("split", SLOW_SECONDS, overview.split(s)),

@@ -43,6 +43,7 @@ def possible_ratio(window: str) -> str:
 
 # Verdicts: by `budget`, `vantage`, `phase` and `basis`, and where known `cause`, `advice`, `doubt`.
 VERDICTS = "model:ttft_verdict_seconds:sum"
+LEADING_PHASE = "model:ttft_verdict_phase_seconds:max"
 LEADING_VERDICT = "model:ttft_verdict_seconds:max"
 FLEET_VERDICT = "model:ttft_budget_verdict_of_fleet:info"
 PLAIN_VERDICT = "model:ttft_budget_verdict_from_counters:info"  # where no sidecar gives one

@@ -109,12 +109,12 @@ def _slow_burn(_: Grouping) -> Alert:
     )
     return Alert(
         "TTFTBudgetSlowBurn",
-        either(lasting, n.SLOW_SPENDING),
+        either(lasting, f"{n.SLOW_SPENDING} and {over('5m', n.ALLOWED)}"),
         "10m",
         "The TTFT error budget is being spent faster than it lasts.",
         f"{MODEL}: about {PERCENT} of requests missed the {plain('budget')} TTFT budget over half "
         "an hour or longer, as seen from the {{ $labels.vantage }}.",
-        comment="The share is over half of page_at, or has been over the target for a day or more.",
+        comment="The share is over half of page_at, or has long been over the target and still is.",
     )
 
 
