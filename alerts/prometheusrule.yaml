@@ -196,11 +196,20 @@ spec:
         model:ttft_budget_breaches:rate1m
         /
         (model:ttft_budget_requests:rate1m > 0)
+    # The alert quotes this one, and a sum of rates would lag. A gateway has only those.
     - record: model:ttft_budget_breaches_per_requests:ratio_rate5m
       expr: |-
-        sum_over_time(model:ttft_budget_breaches:rate1m[5m])
-        /
-        (sum_over_time(model:ttft_budget_requests:rate1m[5m]) > 0)
+        (
+          sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_breaches_total[5m]))
+          /
+          (sum by (cluster, namespace, model_name, serving_role, budget, vantage) (rate(ttft_budget_requests_total[5m])) > 0)
+        )
+        or
+        (
+          sum_over_time(model:ttft_budget_breaches:rate1m[5m])
+          /
+          (sum_over_time(model:ttft_budget_requests:rate1m[5m]) > 0)
+        )
     - record: model:ttft_budget_breaches_per_requests:ratio_rate10m
       expr: |-
         sum_over_time(model:ttft_budget_breaches:rate1m[10m])
@@ -572,7 +581,7 @@ spec:
           {{- with query (printf `last_over_time(model:ttft_budget_seconds:max{%s}[1m])` $judged) }}{{ with first . }} {{ value . | humanizeDuration }}{{ end }}{{ end }} TTFT budget in the last 5 minutes
           {{- with query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%s}[1m])` $judged) }}{{ with first . }}, and {{ value . | printf "%.2g" | humanizePercentage }} in the last one{{ end }}{{ end }}
           {{- with query (printf `last_over_time(model:ttft_budget_allowed_breaches:ratio{%s}[1m])` $judged) }}{{ with first . }}; the target allows {{ value . | printf "%.2g" | humanizePercentage }}{{ end }}{{ end }}.{{ end }}{{ end }}
-          {{- with query (printf `model:ttft_queue_wait_seconds:mean1m{%s} and ignoring (budget, vantage) model:ttft_budget_long_queue:ratio` $pool) }}{{ with first . }} Requests now wait about {{ value . | humanizeDuration }} in the queue.{{ end }}{{ end }}
+          {{- with query (printf `model:ttft_queue_wait_seconds:mean1m{%s} and ignoring (budget, vantage) model:ttft_budget_long_queue:ratio` $pool) }}{{ with first . }} Requests now wait about {{ value . | printf "%.2g" | humanizeDuration }} in the queue.{{ end }}{{ end }}
           {{- if not (query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%[1]s}[75s]) > model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_long_queue:ratio{%[1]s} > model:ttft_budget_paging_breaches:ratio` $judged)) }} It has ended, or the sidecars cannot be scraped; this alert resolves within 5 minutes.{{ end }}
           {{- if $blamed }} Far slower than the other replicas: {{ range $index, $_ := query (printf `sort_desc(topk(5, replica:ttft_budget_breaches_per_requests:blamed5m{%s}))` $judged) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}.{{ end }}
           {{- with query (printf `model:ttft_budget_verdict:info{%s}` $judged) }}{{ with first . }}{{ $phase := label "phase" . }}

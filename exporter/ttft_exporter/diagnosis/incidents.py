@@ -41,7 +41,7 @@ class Stretch:
     start: float | None = None
     end: float | None = None
     replicas: Mapping[str, Workload] = field(default_factory=dict)
-    serving: float | None = None  # replicas, most of the time
+    serving: float | None = None  # replicas, on average when requests missed the budget
 
     @classmethod
     def of(cls, slices: Sequence[Slice]) -> "Stretch":
@@ -54,7 +54,9 @@ class Stretch:
         starting = {name for piece in slices for name in piece.starting}
         for name in starting | (replicas.keys() - slices[-1].replicas.keys()):
             replicas.pop(name, None)
-        serving = statistics.median_low(len(piece.replicas) for piece in slices)
+        breaches = [max(piece.whole.get(Work.BREACHES, 0), 0) for piece in slices]
+        counts = [len(piece.replicas) for piece in slices]
+        serving = statistics.fmean(counts, breaches if any(breaches) else None)
         return cls(whole, start, end, replicas, serving or None)
 
 

@@ -60,9 +60,17 @@ def shares(s: Grouping) -> list[Rule]:
         ),
         record(n.RECENT_BREACHES, count_of(n.BREACH_RATE, "5m")),
         record(n.breach_ratio("1m"), per(n.BREACH_RATE, n.JUDGED_RATE)),
+        record(
+            n.breach_ratio("5m"),
+            either(
+                per(s.rate(c.BREACHES, s.judged), s.rate(c.BUDGET_REQUESTS, s.judged)),
+                _ratio(n.BREACH_RATE, n.JUDGED_RATE, "5m"),
+            ),
+            "The alert quotes this one, and a sum of rates would lag. A gateway has only those.",
+        ),
         *(
             record(n.breach_ratio(window), _ratio(n.BREACH_RATE, n.JUDGED_RATE, window))
-            for window in ("5m", "10m", "30m")
+            for window in ("10m", "30m")
         ),
     ]
 

@@ -51,7 +51,7 @@ def description(s: Grouping, hold_minutes: int) -> str:
     )
     queueing = (
         lookup(f"{n.QUEUE_WAIT}{{%s}} and ignoring (budget, vantage) {n.LONG_QUEUE}", "$pool")
-        + " Requests now wait about {{ value . | humanizeDuration }} in the queue."
+        + ' Requests now wait about {{ value . | printf "%.2g" | humanizeDuration }} in the queue.'
         + END
     )
     ended = (
