@@ -174,8 +174,8 @@ spec:
           + ignoring (target, model_name, serving_role, vantage) group_left ()
           ttft_budget_page_ratio
         )
-        or 4 * model:ttft_budget_allowed_breaches:ratio < (1 + model:ttft_budget_allowed_breaches:ratio) / 2
-        or (1 + model:ttft_budget_allowed_breaches:ratio) / 2
+        or 4 * model:ttft_budget_allowed_breaches:ratio{vantage!="gateway"} < (1 + model:ttft_budget_allowed_breaches:ratio{vantage!="gateway"}) / 2
+        or (1 + model:ttft_budget_allowed_breaches:ratio{vantage!="gateway"}) / 2
     - record: model:ttft_budget_requests:rate1m
       expr: |-
         sum by (cluster, namespace, model_name, serving_role, budget, vantage) (
@@ -1269,6 +1269,17 @@ spec:
         max by (cluster, namespace, model_name, budget) (
           model:ttft_budget_allowed_breaches:ratio{vantage="engine"}
           or on (cluster, namespace, model_name) last_over_time(model:ttft_budget_allowed_breaches:ratio{vantage="gateway"}[1h])
+        )
+        and on (cluster, namespace, model_name, budget) model:ttft_budget_seconds:max{vantage="gateway"}
+      labels:
+        serving_role: both
+        vantage: gateway
+    # This budget's page_at.
+    - record: model:ttft_budget_paging_breaches:ratio
+      expr: |-
+        max by (cluster, namespace, model_name, budget) (
+          model:ttft_budget_paging_breaches:ratio{vantage="engine"}
+          or on (cluster, namespace, model_name) last_over_time(model:ttft_budget_paging_breaches:ratio{vantage="gateway"}[1h])
         )
         and on (cluster, namespace, model_name, budget) model:ttft_budget_seconds:max{vantage="gateway"}
       labels:

@@ -167,8 +167,8 @@ groups:
         + ignoring (target, model_name, serving_role, vantage) group_left ()
         ttft_budget_page_ratio
       )
-      or 4 * model:ttft_budget_allowed_breaches:ratio < (1 + model:ttft_budget_allowed_breaches:ratio) / 2
-      or (1 + model:ttft_budget_allowed_breaches:ratio) / 2
+      or 4 * model:ttft_budget_allowed_breaches:ratio{vantage!="gateway"} < (1 + model:ttft_budget_allowed_breaches:ratio{vantage!="gateway"}) / 2
+      or (1 + model:ttft_budget_allowed_breaches:ratio{vantage!="gateway"}) / 2
   - record: model:ttft_budget_requests:rate1m
     expr: |-
       sum by (cluster, namespace, model_name, serving_role, budget, vantage) (

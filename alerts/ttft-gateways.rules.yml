@@ -52,6 +52,17 @@ groups:
     labels:
       serving_role: both
       vantage: gateway
+  # This budget's page_at.
+  - record: model:ttft_budget_paging_breaches:ratio
+    expr: |-
+      max by (cluster, namespace, model_name, budget) (
+        model:ttft_budget_paging_breaches:ratio{vantage="engine"}
+        or on (cluster, namespace, model_name) last_over_time(model:ttft_budget_paging_breaches:ratio{vantage="gateway"}[1h])
+      )
+      and on (cluster, namespace, model_name, budget) model:ttft_budget_seconds:max{vantage="gateway"}
+    labels:
+      serving_role: both
+      vantage: gateway
   # The models that have both a gateway and a budget. Only these are judged.
   - record: model:ttft_gateway_joined:info
     expr: |-

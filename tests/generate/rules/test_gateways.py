@@ -125,7 +125,6 @@ def test_breaches_are_unknown_if_the_budget_is_above_every_bound(rules):
     expect(rules, 2 * MINUTE, {n.GATEWAY_RATE: 5, judged: None, breaches: None})
 
 
-@pytest.mark.xfail(strict=True, reason="budget.py gives this vantage the default page_at")
 def test_page_at_is_the_budgets_own_and_outlives_the_sidecars(rules):
     replica = behind_dynamo(rules, [0.3], alive=change(True, MINUTE, False))
     replica.gauge(c.BUDGET_PAGE_AT, 0.4)

@@ -28,7 +28,8 @@ def limits(s: Grouping) -> list[Rule]:
     def loosest(gauge: str) -> str:
         return f"max {by(*s.judged)} {block(s.of_budget(gauge))}"
 
-    halfway = f"(1 + {n.ALLOWED}) / 2"
+    allowed = n.ALLOWED + '{vantage!="gateway"}'  # the gateway's rules record its page_at
+    halfway = f"(1 + {allowed}) / 2"
     return [
         record(
             n.BUDGET,
@@ -44,7 +45,7 @@ def limits(s: Grouping) -> list[Rule]:
         record(
             n.PAGE_AT,
             f"{loosest(s.raw(c.BUDGET_PAGE_AT))}\n"
-            f"or {PAGE_FACTOR} * {n.ALLOWED} < {halfway}\nor {halfway}",
+            f"or {PAGE_FACTOR} * {allowed} < {halfway}\nor {halfway}",
             "The share that pages when it lasts: page_at, or its default for an older sidecar.",
         ),
     ]

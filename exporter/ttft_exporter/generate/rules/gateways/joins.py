@@ -49,6 +49,7 @@ def rules(s: Grouping) -> list[Rule]:
             **VANTAGE,
         ),
         of_that_budget(n.ALLOWED, "The share that this budget's target allows over it."),
+        of_that_budget(n.PAGE_AT, "This budget's page_at."),
         record(
             JOINED,
             f"group {by(*budget)} ({_BUDGET})\n* {model} group_left (gateway) {SEEN}",
