@@ -61,7 +61,8 @@ def test_replicas_are_weighted_by_their_traffic_and_places_kept_apart(rules):
             n.HIT_RATIO: 0.5,
             n.OUTPUT_TOKEN_RATE: 200,
             f"{n.certain_ratio('5m')}{{{here}}}": 0.1,
-            f"{n.JUDGED_COUNT}{{{here}}}": 3150,  # this Prometheus's ranges include both edges
+            # 3,000 on Prometheus 3, and 3,150 on 2, whose ranges include both edges.
+            f"(round({n.JUDGED_COUNT}{{{here}}}) >= 3000) <= bool 3150": 1,
         },
     )
 
