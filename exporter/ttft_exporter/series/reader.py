@@ -151,6 +151,8 @@ def _out_of_sight(last: Status, problem: str) -> Status:
 
 
 def _probe_status(tally: Tally, added: View, before: ProbeStatus) -> ProbeStatus:
-    location = ", ".join(sorted(filter(None, added.by(c.PROBE_REQUESTS, "location"))))
+    labels = (labels for labels, _ in added.rows(c.PROBE_REQUESTS))
+    places = {each.get("probe_location") or each.get("location", "") for each in labels}
+    location = ", ".join(sorted(filter(None, places)))
     was_sent = any(tally.probes.values())
     return ProbeStatus(location, not tally.probes.get("ok") if was_sent else before.is_failing)
