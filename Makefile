@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= accuracy breaches drills probe cost effect serving spans recording soak fleet rules
+BENCHMARKS ?= accuracy breaches paging drills probe cost effect serving spans recording soak fleet rules
 
 .PHONY: demo test lint test-newer-stack test-vllm test-litellm test-deploy preview rig bench generate lock clean
 

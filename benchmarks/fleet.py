@@ -1,6 +1,6 @@
 """Rules and the landing dashboard for a large fleet, in real Prometheus and VictoriaMetrics.
 
-docs/scale.md says what is loaded and what is timed.
+docs/cost.md says what is loaded and what is timed.
 """
 
 import argparse
@@ -40,7 +40,7 @@ GROUPS = rule_groups(Monitoring())
 def longest_window(name):
     """How far back any rule reads these series."""
     rules = "\n".join(rule["expr"] for group in GROUPS for rule in group["rules"])
-    windows = re.findall(rf"(?<![\w:]){re.escape(name)}(?:\{{[^}}]*\}})?\[(\w+)\]", rules)
+    windows = re.findall(rf"(?<![\w:]){re.escape(name)}(?:\{{[^}}]*\}})?\[(\w+)(?::\w+)?\]", rules)
     return round(max(map(parse_duration, windows), default=0))
 
 
@@ -169,8 +169,7 @@ def time_dashboard(store, end, timed):
 
 
 def large_victoria_metrics(folder):
-    limits = ("-search.maxQueryLen=65536", "-search.maxUniqueTimeseries=1000000")
-    return stores.victoria_metrics(folder, *limits, "-memory.allowedBytes=3GB")
+    return stores.victoria_metrics(folder, "-memory.allowedBytes=3GB")
 
 
 def measure(fleet, name, start, repeats):

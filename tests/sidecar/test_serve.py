@@ -45,7 +45,7 @@ def test_the_core_metrics(serve, start_sidecar, save):
     counters = [
         s for s in baseline.samples if s.name.startswith("ttft_") and "model_name" in s.labels
     ]
-    assert {s.value for s in counters if s.name != "ttft_engine_info"} == {0}
+    assert {s.value for s in counters if not s.name.endswith("_info")} == {0}
     assert {s.name for s in baseline.samples} == {s.name for s in seen.samples}
     assert seen.by("ttft_phase_seconds_total", "phase", **labels) == pytest.approx(
         {"overhead": 0.02, "queue": 2.1, "prefill": 0.2}

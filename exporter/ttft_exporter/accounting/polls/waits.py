@@ -33,12 +33,13 @@ class Waits:
         self._blocked_for = 0.0
         self._recent_seconds = self._recent_waiting = 0.0
         self._usual_queue = 0.0  # the mean length of queue that first tokens account for
+        self._to_be_served = 0.0  # the seconds that those waiting now may yet account for
 
     @property
     def passed_over_seconds(self) -> float:
         """Of recent waiting, what not even requests of low priority are likely to account for."""
         likely = USUAL_SWING * self._usual_queue * self._recent_seconds
-        return min(self.unserved_seconds, self._recent_waiting - likely)
+        return min(self.unserved_seconds - self._to_be_served, self._recent_waiting - likely)
 
     def observe(self, step: Step) -> None:
         kept, waited = fading(step), step.load.waiting_seconds
@@ -52,6 +53,7 @@ class Waits:
         self.unserved_seconds = kept * self.unserved_seconds + (waited or 0)
         self._recent_seconds = kept * self._recent_seconds + max(step.end - step.start, 0.0)
         self._recent_waiting = kept * self._recent_waiting + (waited or 0)
+        self._to_be_served = (step.load.waiting or 0) * self.typical
         self._usual_queue *= fading(step, USUAL_SECONDS)
         if (served := step.first_tokens) and served.count:
             self.unserved_seconds -= (queued := self.queued(served))

@@ -9,7 +9,7 @@ from ttft_exporter.generate.rules.gateways.series import (
     MARGIN,
     SAME_REQUESTS,
     VANTAGE,
-    Window,
+    RateWindow,
 )
 from ttft_exporter.generate.rules.promql import Grouping, Rule, block, by, on, record
 from ttft_exporter.model.budgets import PAGE_FACTOR
@@ -20,7 +20,7 @@ from ttft_exporter.model.budgets import PAGE_FACTOR
 SPREAD = PAGE_FACTOR - 1
 
 
-def rules(s: Grouping, w: Window) -> list[Rule]:
+def rules(s: Grouping, w: RateWindow) -> list[Rule]:
     requests, certain = f"max without (gateway) ({w.requests})", w.certain + AT_GATEWAY
     possible, estimates = w.step("possible_breaches"), w.step("estimated_breaches")
     of_engines = f'{w.breaches}{{vantage="engine", serving_role="both"}}'
@@ -63,11 +63,11 @@ def rules(s: Grouping, w: Window) -> list[Rule]:
     ]
 
 
-def _beyond(w: Window, margin: str) -> str:
+def _beyond(w: RateWindow, margin: str) -> str:
     return f"{w.beyond} and ignoring (gateway) {MARGIN} {margin}"
 
 
-def _histogram(s: Grouping, w: Window, gateway: Gateway) -> list[Rule]:
+def _histogram(s: Grouping, w: RateWindow, gateway: Gateway) -> list[Rule]:
     """Gives one gateway's histogram the names and labels that all of them share."""
     histogram = HISTOGRAMS[gateway]
     buckets, count, seconds = map(histogram.series, ("bucket", "count", "sum"))
@@ -96,7 +96,7 @@ def _histogram(s: Grouping, w: Window, gateway: Gateway) -> list[Rule]:
     ]
 
 
-def _from_the_sum(w: Window, estimates: str) -> list[Rule]:
+def _from_the_sum(w: RateWindow, estimates: str) -> list[Rule]:
     certain, overrun = w.certain + AT_GATEWAY, w.step("overrun_seconds")
     requests, seconds = (f"max without (gateway) ({name})" for name in (w.requests, w.seconds))
     within = f"{requests}\n- ignoring (le) group_right () max without (gateway) ({w.beyond})"

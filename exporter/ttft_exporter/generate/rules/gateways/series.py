@@ -17,7 +17,7 @@ ENGINE_MEAN = "model:ttft_gateway_engine_first_token_seconds:mean1m"
 SAME_REQUESTS = "model:ttft_gateway_same_requests:info"
 
 
-class Window(NamedTuple):
+class RateWindow(NamedTuple):
     words: str
     operation: str
     rate: Callable[[str], str]
@@ -41,10 +41,10 @@ class Window(NamedTuple):
         return self.step("requests_beyond_bound")
 
 
-MINUTE = Window(
+MINUTE = RateWindow(
     "the last minute", "rate1m", last_minute, n.JUDGED_RATE, n.BREACH_RATE, n.CERTAIN_RATE
 )
-NOW = Window(
+NOW = RateWindow(
     "the last two scrapes",
     "irate",
     last_scrapes,
