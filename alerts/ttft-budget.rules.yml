@@ -349,12 +349,16 @@ groups:
         ))
         or on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_verdict_seconds:sum and on (cluster, namespace, model_name, serving_role, budget, vantage, phase) model:ttft_verdict_phase_seconds:max
       ))
-  # What used up the capacity comes before the limit that was met.
+  # What used up the capacity comes before the limit that was met, unless traffic also rose by half.
   - record: model:ttft_budget_verdict_of_fleet:info
     expr: |-
       model:ttft_verdict_seconds:max{vantage="engine", phase="queue", cause=~"|slots_full|kv_cache_full|long_steps"}
       * on (cluster, namespace, model_name, serving_role) group_left (cause, advice)
       (model:ttft_fleet_cause:info and on (cluster, namespace, model_name, serving_role) count by (cluster, namespace, model_name, serving_role) (model:ttft_fleet_cause:info) == 1)
+      unless on (cluster, namespace, model_name, serving_role) (
+        avg_over_time(model:ttft_first_token_seconds_count:rate1m[2m])
+        >= 1.5 * (avg_over_time(model:ttft_first_token_seconds_count:rate1m[30m] offset 5m) > 0)
+      )
   # An older sidecar gives no verdict, nor does one whose budget holds. The phase is then the one
   # with the largest overrun.
   - record: model:ttft_budget_verdict_from_counters:info
@@ -441,8 +445,8 @@ groups:
       or model:ttft_first_token_seconds_count:irate == bool 0
     labels:
       fate: waiting
-  # Only for older sidecars, which do not count clients that give up: most of the time spent in a
-  # steady queue is in nobody's TTFT.
+  # Only where the sidecar does not count clients that give up, as an older one does not: most of
+  # the time spent in a steady queue is in nobody's TTFT.
   - record: model:ttft_unserved_per_requests:ratio
     expr: |-
       1 - sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_sum[2m])) / (model:ttft_backlog_requests:sum >= 5) > 0.5

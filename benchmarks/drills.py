@@ -125,6 +125,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3, help="runs of each fault")
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--rate", type=int, default=0, help="scale to this many requests a second")
     parser.add_argument("--hours", type=int, default=24, help="of healthy traffic")
     parser.add_argument("--only", default="", help="faults whose name holds this")
     options = parser.parse_args()
@@ -132,10 +133,12 @@ def main():
         sys.exit(f"This needs the traces in {TRACES}.")
     logging.disable()
     faults = [fault for fault in FAULTS if options.only.lower() in fault.name.lower()]
+    if options.rate:  # an engine of many times the capacity would hardly notice the others
+        faults = [fault for fault in faults if fault.scales]
     with tempfile.TemporaryDirectory() as folder:
         if faults and options.seeds:
             seeds = range(options.first_seed, options.first_seed + options.seeds)
-            runs = drill(Path(folder), faults, seeds)
+            runs = drill(Path(folder), faults, seeds, rate=options.rate)
             print_faults(runs)
             print_misses(runs)
         if options.hours:

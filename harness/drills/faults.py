@@ -20,6 +20,12 @@ class Fault:
     vantage: str = "engine"
     is_sudden: bool = False  # a total breach or a stall, which must page within 3 minutes
 
+    @property
+    def scales(self):
+        """Whether it is the same fault with more traffic on a larger engine."""
+        about_prefill = {"long_steps", "lost_cache_hits", "gpu_throttled"} & set(self.causes)
+        return self.vantage == "engine" and not about_prefill
+
 
 FAULTS = []
 

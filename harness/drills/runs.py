@@ -78,13 +78,13 @@ class Run:
         return min((f.at - BEGINS for f in found if f.at > BEGINS), default=math.inf)
 
 
-def drill(folder, faults, seeds, repeats=HEALTHY_REPEATS):
-    """All in one Prometheus, a namespace each."""
+def drill(folder, faults, seeds, repeats=HEALTHY_REPEATS, rate=0):
+    """All in one Prometheus, a namespace each. With a `rate`, traffic and engines grow to it."""
     scrapes = Scrapes()
     runs = {}
     for number, fault in enumerate(faults):
         for seed in seeds:
-            run = _simulate(fault, f"drill-{number}-{seed}", seed, scrapes)
+            run = _simulate(fault, f"drill-{number}-{seed}", seed, scrapes, rate)
             runs[run.namespace] = run
     for firing in firings(folder, scrapes, START, ENDS + AFTER, LEAD_IN, repeats):
         runs[firing.labels["namespace"]].firings.append(firing)
@@ -103,10 +103,12 @@ def _explain(url, run, start, end):
     return next(model["verdict"] for model in models if model["vantage"] == run.fault.vantage)
 
 
-def _simulate(fault, namespace, seed, scrapes):
+def _simulate(fault, namespace, seed, scrapes, rate=0):
     trace, seed = fault.traces[seed % len(fault.traces)], f"{fault.name} {seed}"
-    arrivals = traces.arrivals(trace, START, fault.per_second, seed)
+    scale = max(round(rate / fault.per_second), 1)
+    arrivals = traces.arrivals(trace, START, scale * fault.per_second, seed)
     service = Service(namespace, scrapes, arrivals, START, seed, fault.budget, fault.role)
+    service.scale = scale
     stage = fault.stage(service)
     for seconds in (LEAD_IN, FAULT, AFTER):
         next(stage, None)

@@ -41,8 +41,21 @@ class Traffic:
     )
 
 
+class Scaled:
+    """A tuning as it stands at each moment, for an engine with this many times the capacity."""
+
+    def __init__(self, tuning, scale):
+        self._tuning = tuning
+        self._factors = dict.fromkeys(("running_seconds", "token_seconds"), 1 / scale)
+        self._factors |= dict.fromkeys(("slots", "kv_tokens", "tokens_per_step"), scale)
+
+    def __getattr__(self, name):
+        return getattr(self._tuning, name) * self._factors.get(name, 1)
+
+
 class Pod:
-    def __init__(self, name, config, tuning, role, now, load_seconds):
+    def __init__(self, name, config, tuning, role, now, load_seconds, scale):
+        self._scaled = Scaled(tuning, scale) if scale > 1 else tuning
         self.name, self.tuning, self.takes_traffic = name, tuning, True
         self.started_at = now if load_seconds else now - 1000
         self.ready_at, self.engine = now + load_seconds, None
@@ -52,7 +65,7 @@ class Pod:
 
     def advance(self, now):
         if self.engine is None and now >= self.ready_at:
-            self.engine = Engine(self.tuning, self.started_at, now)
+            self.engine = Engine(self._scaled, self.started_at, now)
         if self.engine is None:
             self.sidecar.take(Poll(now, None, error="connection refused", refused=True))
             return
@@ -74,6 +87,7 @@ class Pod:
 
 class Service:
     def __init__(self, namespace, scrapes, arrivals, start, seed, budget=2.0, role=None):
+        self.scale = 1  # of each new pod's capacity
         self.namespace, self.now, self.traffic, self.pods = namespace, start, Traffic(), []
         self.jobs, self.probes = [], []  # the truth: (job, the path's phases) for a probe
         self._config = Config(budgets=(Budget(ttft=budget),))
@@ -84,7 +98,9 @@ class Service:
     def add_pod(self, load_seconds=0, **tuning):
         self._made += 1
         name = f"pod-{self._made}"
-        pod = Pod(name, self._config, Tuning(**tuning), self._role, self.now, load_seconds)
+        pod = Pod(
+            name, self._config, Tuning(**tuning), self._role, self.now, load_seconds, self.scale
+        )
         self.pods.append(pod)
         pod.advance(self.now)
         return pod

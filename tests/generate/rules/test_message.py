@@ -120,11 +120,17 @@ def test_uneven_routing_is_found_by_comparing_replicas(rules):
     assert advise("queue", Cause.UNEVEN_ROUTING, None) in rules.message(AT, BURN)
 
 
-@pytest.mark.parametrize(("old_one_stays", "cause"), [(False, "cold_start"), (True, "slots_full")])
-def test_a_start_is_the_cause_only_if_it_left_fewer_replicas(rules, old_one_stays, cause):
+@pytest.mark.parametrize(
+    ("old_one_stays", "rate", "cause"),
+    [(False, 10, "cold_start"), (True, 5, "slots_full"), (False, 30, "slots_full")],
+)
+def test_a_start_is_the_cause_if_it_left_fewer_replicas_for_the_same_traffic(
+    rules, old_one_stays, rate, cause
+):
     begins = 8 * MINUTE
     slow = change(0, begins, 1)
-    rules.fleet.replica("a", slow=slow).says(*SLOTS, seconds=change(None, begins, 100))
+    survivor = rules.fleet.replica("a", slow=slow, rate=change(5, begins, rate))
+    survivor.says(*SLOTS, seconds=change(None, begins, 100))
     rules.fleet.replica("old", slow=slow, alive=change(True, begins, old_one_stays))
     rules.fleet.replica("new", state="starting", rate=0, alive=change(False, begins, True))
 

@@ -67,8 +67,8 @@ def _unserved(s: Grouping) -> list[Rule]:
             f"unless {queued}\n  > {waited} / 2\n"
             f"unless {n.BACKLOG} > 1.25 * {n.BACKLOG} offset 30s\n"
             f"unless {on(*s.pool)} {counts_them}",
-            "Only for older sidecars, which do not count clients that give up: most of the time "
-            "spent in a steady queue is in nobody's TTFT.",
+            "Only where the sidecar does not count clients that give up, as an older one does not: "
+            "most of the time spent in a steady queue is in nobody's TTFT.",
             fate="gone",
         ),
     ]

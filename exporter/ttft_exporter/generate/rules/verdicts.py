@@ -3,6 +3,7 @@
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.entries import KV_FULL
 from ttft_exporter.diagnosis.advice import LIMITS, Cause
+from ttft_exporter.diagnosis.changes import MARKEDLY
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
     HELD_FOR,
@@ -52,6 +53,10 @@ def verdict(s: Grouping) -> list[Rule]:
     )
     at_a_limit = f'{n.LEADING_VERDICT}{{vantage="engine", phase="queue", cause=~"{_LIMITS}"}}'
     of_fleet = f"{n.FLEET_CAUSE} and {on(*s.pool)} count {by(*s.pool)} ({n.FLEET_CAUSE}) == 1"
+    more_traffic = (
+        f"avg_over_time({n.FIRST_TOKEN_RATE}[2m])\n"
+        f">= {MARKEDLY} * (avg_over_time({n.FIRST_TOKEN_RATE}[30m] offset 5m) > 0)"
+    )
     best_known = f"\nor {judged} ".join(
         (
             n.FLEET_VERDICT,
@@ -75,8 +80,10 @@ def verdict(s: Grouping) -> list[Rule]:
         ),
         record(
             n.FLEET_VERDICT,
-            f"{at_a_limit}\n* {on(*s.pool)} group_left (cause, advice)\n({of_fleet})",
-            "What used up the capacity comes before the limit that was met.",
+            f"{at_a_limit}\n* {on(*s.pool)} group_left (cause, advice)\n({of_fleet})\n"
+            f"unless {on(*s.pool)} {block(more_traffic)}",
+            "What used up the capacity comes before the limit that was met, unless traffic also "
+            "rose by half.",
         ),
         *_from_counters(s),
         record(
