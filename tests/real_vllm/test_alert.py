@@ -1,5 +1,6 @@
 """A real overload, through the sidecar, Prometheus and Alertmanager, with the shipped rules."""
 
+import json
 import time
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from harness.paths import ALERTS
 from harness.real.alerting import alertmanager_process, received
 from harness.real.processes import wait_for
+from harness.real.servers import ttft
 from harness.real.stores import prometheus_scraping
 from harness.rig.load import Load, evenly
 from harness.rig.server import MODEL
@@ -35,8 +37,12 @@ def test_an_overload_is_one_alert_that_names_the_queue(rig, serve, stack, tmp_pa
     assert alert["labels"]["alertname"] == "TTFTBudgetBurn"
     assert alert["annotations"]["phase"] == "queue"
     assert alert["annotations"].get("cause", "") in ("slots_full", "")
-    assert text.startswith(f"{MODEL}: at least ")
-    assert "over the 2s TTFT budget" in text
-    assert "of the overrun is queue" in text
+    assert text.startswith(f"{MODEL}: About ")
+    assert "missed the 2s TTFT budget in the last 5 minutes" in text
+    assert message["attachments"][0]["title"].startswith(f"{MODEL}: TTFT is over budget: queue")
+    explained = ttft("explain", "--prometheus", prometheus.url, "--from", "5m", "--json")
+    (model,) = json.loads(explained.stdout)["models"]
+    assert model["verdict"]["phase"] == "queue"
+    assert model["verdict"].get("cause", "") == alert["annotations"].get("cause", "")
     rules = [rule for group in prometheus.api("rules")["groups"] for rule in group["rules"]]
     assert [rule["name"] for rule in rules if rule["health"] == "err"] == []
