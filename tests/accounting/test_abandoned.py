@@ -96,6 +96,16 @@ def test_those_who_are_passed_over_until_they_leave_are_breaches(share):
     assert accounts.judged.slow.means() == {Phase.QUEUE: pytest.approx(6, rel=0.4)}
 
 
+def test_the_estimate_is_quick_though_the_queue_was_never_empty_before():
+    before = [Request(at, queue=0.9, decode=2) for at in arrivals(0, (60, 40))]
+    served = [Request(at + 60, queue=1.1, decode=2) for at in arrivals(1, (45, 20))]
+    leavers = [(at + 60, 1.4) for at in arrivals(2, (45, 20))]
+    polls = polls_with_leavers([*before, *served], leavers, 105)
+    accounts = accounts_of(replace(p, body=drop(p.body, "http_", "render")) for p in polls)
+
+    assert 60 < next(second for second, gone, _ in accounts.history if gone) <= 95
+
+
 def test_quick_cancels_are_not_given_the_wait_of_requests_of_low_priority():
     times = arrivals(0, (400, 10))
     served = [Request(at, queue=60 * (n % 25 == 0), decode=2) for n, at in enumerate(times)]

@@ -57,6 +57,8 @@ class _Plateau:
     """Requests that are passed over pile up. Waiting in vain that stays level is not theirs."""
 
     LEAST_SECONDS, MOST_SECONDS, LEAST_POLLS, LEAST_REQUESTS = 60.0, 600.0, 5, 4.0
+    # This long will do if it is also more than could have piled up meanwhile.
+    EARLIEST_SECONDS = 24.0
     # Its centre in time is at 1/2 when level, and at 2/3 when it grows from nothing.
     LATEST_CENTRE = 0.55
 
@@ -64,15 +66,21 @@ class _Plateau:
         self.restart()
 
     def restart(self) -> None:
-        self._age = self._seconds = self._moment = 0.0
+        self._age = self._seconds = self._moment = self._in_order_for = 0.0
 
-    def holds(self, in_vain: float, elapsed: float, noise: float) -> bool:
-        if self._age > self.MOST_SECONDS:
+    def note_jump(self) -> None:
+        self._in_order_for = 0.0
+
+    def holds(self, in_vain: float, elapsed: float, noise: float, served_per_second: float) -> bool:
+        if self._age > self.MOST_SECONDS or self._seconds <= 0:  # its age counts from the onset
             self.restart()
         self._moment += in_vain * (self._age + elapsed / 2)
         self._age, self._seconds = self._age + elapsed, self._seconds + in_vain
+        self._in_order_for += elapsed
+        is_steep = self._seconds > PASSED_OVER_SHARE * served_per_second * self._age**2 / 2
+        least = self.EARLIEST_SECONDS if is_steep else self.LEAST_SECONDS
         return (
-            self._age >= max(self.LEAST_SECONDS, self.LEAST_POLLS * elapsed)
+            self._in_order_for >= max(least, self.LEAST_POLLS * elapsed)
             and self._seconds > max(self.LEAST_REQUESTS * self._age, noise)
             and abs(self._moment / self._age / self._seconds - 0.5) <= self.LATEST_CENTRE - 0.5
         )
@@ -120,7 +128,9 @@ class LostWaits:
         else:
             self._open = max(self._open + cautious, 0.0)
         self._pass_over(served, waits, min(before, self._waiting), elapsed, is_proven)
-        is_level = self._plateau.holds(cautious, elapsed, self._noise.seconds)
+        is_level = self._plateau.holds(
+            cautious, elapsed, self._noise.seconds, self._served_per_second
+        )
         if (pending := self._pending(step, series, served, waits)) is None:
             return 0.0
         if is_level and not is_proven:
@@ -158,7 +168,7 @@ class LostWaits:
         is_jumped = served is not None and self._is_jumped(served, waits)
         if is_jumped:
             self._passed_over = stayed
-            self._plateau.restart()
+            self._plateau.note_jump()
         elif served and not is_proven:
             self._passed_over += PASSED_OVER_SHARE * served.count
         self._passed_over = min(self._passed_over, self._waiting)
