@@ -53,36 +53,56 @@ class _Noise:
         self._leap = max(kept * self._leap, abs(change) * elapsed / 2)
 
 
-class _Plateau:
-    """Requests that are passed over pile up. Waiting in vain that stays level is not theirs."""
+class _Shape:
+    """Waiting in vain since some moment: how much, and where its centre in time lies."""
 
-    LEAST_SECONDS, MOST_SECONDS, LEAST_POLLS, LEAST_REQUESTS = 60.0, 600.0, 5, 4.0
-    # This long will do if it is also more than could have piled up meanwhile.
-    EARLIEST_SECONDS = 24.0
-    # Its centre in time is at 1/2 when level, and at 2/3 when it grows from nothing.
+    MOST_SECONDS, LEAST_REQUESTS = 600.0, 4.0
+    # The centre is at 1/2 when it is level, and at 2/3 when it grows from nothing.
     LATEST_CENTRE = 0.55
 
     def __init__(self) -> None:
         self.restart()
 
     def restart(self) -> None:
-        self._age = self._seconds = self._moment = self._in_order_for = 0.0
+        self.age = self.seconds = self._moment = 0.0
 
-    def note_jump(self) -> None:
-        self._in_order_for = 0.0
+    def add(self, in_vain: float, elapsed: float) -> None:
+        if self.age > self.MOST_SECONDS:
+            self.restart()
+        self._moment += in_vain * (self.age + elapsed / 2)
+        self.age, self.seconds = self.age + elapsed, self.seconds + in_vain
+
+    def is_level(self, noise: float) -> bool:
+        return (
+            self.seconds > max(self.LEAST_REQUESTS * self.age, noise)
+            and abs(self._moment / self.age / self.seconds - 0.5) <= self.LATEST_CENTRE - 0.5
+        )
+
+
+class _Plateau:
+    """Requests that are passed over pile up. Waiting in vain that stays level is not theirs."""
+
+    # Seconds and polls. Fewer seconds will do if it rose faster than such a pile can.
+    LEAST, LEAST_IF_STEEP = (60.0, 5), (24.0, 20)
+
+    def __init__(self) -> None:
+        self.in_order, self._since_onset = _Shape(), _Shape()
+
+    def restart(self) -> None:
+        self.in_order.restart()
+        self._since_onset.restart()
 
     def holds(self, in_vain: float, elapsed: float, noise: float, served_per_second: float) -> bool:
-        if self._age > self.MOST_SECONDS or self._seconds <= 0:  # its age counts from the onset
-            self.restart()
-        self._moment += in_vain * (self._age + elapsed / 2)
-        self._age, self._seconds = self._age + elapsed, self._seconds + in_vain
-        self._in_order_for += elapsed
-        is_steep = self._seconds > PASSED_OVER_SHARE * served_per_second * self._age**2 / 2
-        least = self.EARLIEST_SECONDS if is_steep else self.LEAST_SECONDS
-        return (
-            self._in_order_for >= max(least, self.LEAST_POLLS * elapsed)
-            and self._seconds > max(self.LEAST_REQUESTS * self._age, noise)
-            and abs(self._moment / self._age / self._seconds - 0.5) <= self.LATEST_CENTRE - 0.5
+        in_order, onset = self.in_order, self._since_onset
+        if onset.seconds <= 0:
+            onset.restart()
+        in_order.add(in_vain, elapsed)
+        onset.add(in_vain, elapsed)
+        is_steep = onset.seconds > PASSED_OVER_SHARE * served_per_second * onset.age**2 / 2
+        cases = [(in_order, self.LEAST), *([(onset, self.LEAST_IF_STEEP)] if is_steep else [])]
+        return any(
+            min(in_order.age, shape.age) >= max(seconds, polls * elapsed) and shape.is_level(noise)
+            for shape, (seconds, polls) in cases
         )
 
 
@@ -168,7 +188,7 @@ class LostWaits:
         is_jumped = served is not None and self._is_jumped(served, waits)
         if is_jumped:
             self._passed_over = stayed
-            self._plateau.note_jump()
+            self._plateau.in_order.restart()
         elif served and not is_proven:
             self._passed_over += PASSED_OVER_SHARE * served.count
         self._passed_over = min(self._passed_over, self._waiting)
