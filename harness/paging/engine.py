@@ -99,7 +99,9 @@ class Engine:
         self._observe_first_tokens(self._first_tokens.pop(poll, ()))
         self._observe_finishes([course.finish for course in ends if course.finish])
         if not self.frozen[0] < now <= self.frozen[1]:
-            tokens = round((was_decoding + self._decoding) / 2 * self._poll_seconds / TOKEN_SECONDS)
+            # No real engine idles while requests wait, even one that is draining.
+            decoding = max((was_decoding + self._decoding) / 2, bool(self._waiting))
+            tokens = round(decoding * self._poll_seconds / TOKEN_SECONDS)
             self.rank.observe(ITL, TOKEN_SECONDS, tokens)
             self.rank.values["generation_tokens_total"] += tokens
             # The cache's use creeps while anything runs.

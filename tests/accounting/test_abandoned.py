@@ -106,10 +106,11 @@ def test_the_estimate_is_quick_though_the_queue_was_never_empty_before():
     assert 60 < next(second for second, gone, _ in accounts.history if gone) <= 95
 
 
-def test_quick_cancels_are_not_given_the_wait_of_requests_of_low_priority():
+@pytest.mark.parametrize(("wait", "cancels_from"), [(60, 300), (300, 0)])
+def test_quick_cancels_are_not_given_the_wait_of_requests_of_low_priority(wait, cancels_from):
     times = arrivals(0, (400, 10))
-    served = [Request(at, queue=60 * (n % 25 == 0), decode=2) for n, at in enumerate(times)]
-    leavers = [(at, 0.05) for at in arrivals(1, (400, 10)) if at > T0 + 300]
+    served = [Request(at, queue=wait * (n % 25 == 24), decode=2) for n, at in enumerate(times)]
+    leavers = [(at, 0.05) for at in arrivals(1, (400, 10)) if at > T0 + cancels_from]
     accounts = accounts_of(polls_with_leavers(served, leavers, 400))
 
     assert accounts.abandoned > 900

@@ -39,7 +39,7 @@ def test_an_overload_is_one_alert_that_names_the_queue(rig, serve, stack, tmp_pa
     assert alert["annotations"].get("cause", "") in ("slots_full", "")
     assert text.startswith(f"{MODEL}: About ")
     assert "missed the 2s TTFT budget in the last 5 minutes" in text
-    assert message["attachments"][0]["title"].startswith(f"{MODEL}: TTFT is over budget: queue")
+    assert message["attachments"][0]["title"].startswith(f"{MODEL}: TTFT over budget: queue")
     explained = ttft("explain", "--prometheus", prometheus.url, "--from", "5m", "--json")
     (model,) = json.loads(explained.stdout)["models"]
     assert model["verdict"]["phase"] == "queue"

@@ -41,7 +41,7 @@ def test_it_repeats_the_sidecars_verdict_with_its_window(rules):
         AT,
         BURN,
         JUDGED,
-        summary="TTFT is over budget: queue (slots_full).",
+        summary="TTFT over budget: queue (slots_full).",
         description=f"llama: {missed(41)} The guilty phase is queue, with 84% of the overrun. "
         "Raise --max-num-seqs.",
         phase="queue",
@@ -75,7 +75,7 @@ def test_a_sidecars_silence_on_the_cause_is_not_overruled_by_its_gauges(rules):
 def test_a_doubt_is_stated(rules):
     rules.fleet.replica(slow=0.41).says(*SLOTS, doubt="budget,phase")
 
-    rules.says(AT, BURN, JUDGED, summary="TTFT is over budget: queue (slots_full), probably.")
+    rules.says(AT, BURN, JUDGED, summary="TTFT over budget: queue (slots_full), probably.")
     rules.run()
     assert "too coarse to be sure of the share or the phase; `ttft check`" in rules.message(
         AT, BURN
@@ -148,14 +148,14 @@ def test_once_it_has_ended_it_says_so(rules):
     assert "and 0% in the last one; the target allows 5%. It has ended" in said
 
 
-def test_a_backlog_says_how_long_requests_wait(rules):
+def test_a_backlog_says_how_many_wait(rules):
     rules.fleet.replica(waiting=40, kv=0.7)
 
     rules.says(
         AT,
         BURN,
         JUDGED,
-        description="llama: Requests now wait about 8s in the queue. The guilty phase is queue. "
+        description="llama: The queue was long, with 40 waiting. The guilty phase is queue. "
         + PHASE_ADVICE["queue"],
     )
     rules.run()
@@ -168,7 +168,7 @@ def test_an_older_sidecar_gives_the_overrun_of_finished_requests(rules):
         150,
         BURN,
         JUDGED,
-        description=f"llama: {missed(64)} Requests now wait about 8s in the queue. The guilty "
+        description=f"llama: {missed(64)} The queue was long, with 40 waiting. The guilty "
         f"phase is queue, with 84% of the overrun. {PHASE_ADVICE['queue']}",
     )
     rules.run()
@@ -181,7 +181,7 @@ def test_unattributed_time_names_no_phase(rules):
         AT,
         BURN,
         JUDGED,
-        summary="TTFT is over budget.",
+        summary="TTFT over budget.",
         description=f"llama: {missed(100)} No phase is named: what is seen from here does not "
         "split this time.",
         phase="",

@@ -21,6 +21,9 @@ from ttft_exporter.model.readings import Count, Method, Reading, Role, Series, S
 OUTNUMBERED_SECONDS = 600.0
 # In a queue served in order, those who gave up waited at most this many times those who stayed.
 MAX_WAIT_FACTOR = 3
+# Clients who leave while the queue holds less than this for each are quick cancels. A queue that
+# builds later is somebody else's, unless this many times more are leaving by then.
+QUICK_SECONDS, QUICK_MEMORY_SECONDS, MORE_THAN_QUICK = 0.5, 60.0, 2
 
 
 class _Rank:
@@ -85,6 +88,7 @@ class _Model:
         self._refused: RefusedAborts | None = None
         self._replies = self._recently_served = 0.0
         self._recently_gone = self._counted = self._fraction = self._aborts_owed = 0.0
+        self._quickly_gone = self._served_meanwhile = 0.0
 
     def mark(self, steps: list[Step], reading: Reading) -> list[Step]:
         steps, gone, wait = self._without_empty_finishes(steps, reading)
@@ -172,6 +176,7 @@ class _Model:
         served = sum(step.first_tokens.count for step in steps if step.first_tokens) - timed
         self._recently_gone = kept * self._recently_gone + gone
         self._recently_served = kept * self._recently_served + max(served, 0)
+        passed_over = self._passed_over(steps, gone, max(served, 0))
         self._aborts_owed += aborts
         for index, step in enumerate(steps):
             counts = {**step.counts, Count.ABANDONED: 0 if index else gone}
@@ -183,14 +188,13 @@ class _Model:
             steps[index] = replace(step, counts=counts)
         if gone:
             waits = [rank.waits for rank in self._ranks.values()]
-            typical, passed_over = max(of_rank.typical for of_rank in waits), 0.0
+            typical = max(of_rank.typical for of_rank in waits)
             if not is_counted:
                 wait = typical = max(rank.lost.patience for rank in self._ranks.values())
             elif wait is None and (timed or steps[0].load.waiting_seconds is None):
                 wait = typical
             elif wait is None:
                 unserved = self._mean_wait(steps, gone, [w.unserved_seconds for w in waits])
-                passed_over = self._mean_wait(steps, gone, [w.passed_over_seconds for w in waits])
                 wait = max(min(unserved, MAX_WAIT_FACTOR * typical), passed_over)
             share = self._recently_gone / (self._recently_gone + self._recently_served)
             abandoned = Abandoned(
@@ -199,12 +203,24 @@ class _Model:
             steps[0] = replace(steps[0], abandoned=abandoned)
         return steps
 
+    def _passed_over(self, steps: Sequence[Step], gone: float, served: float) -> float:
+        """How long each of those who left was passed over for, or 0."""
+        in_vain = [rank.waits.passed_over_seconds for rank in self._ranks.values()]
+        if (wait := self._mean_wait(steps, gone, in_vain)) < QUICK_SECONDS:
+            kept = fading(steps[0], QUICK_MEMORY_SECONDS)
+            self._quickly_gone = kept * self._quickly_gone + gone
+            self._served_meanwhile = kept * self._served_meanwhile + served
+            return 0.0
+        quick = self._quickly_gone / max(self._served_meanwhile, 1)
+        is_more = self._recently_gone > MORE_THAN_QUICK * quick * max(self._recently_served, 1)
+        return wait if is_more else 0.0
+
     def _mean_wait(self, steps: Sequence[Step], gone: float, in_vain: list[float]) -> float:
         """Shares recent waiting in vain with those still at it, and those about to be counted."""
         unserved = sum(max(seconds, 0.0) for seconds in in_vain)
         waiting = sum(step.load.waiting or 0 for step in steps)
         uncounted = gone / max(steps[0].end - steps[0].start, 1.0)
-        return unserved / (self._recently_gone + waiting / 2 + uncounted)
+        return unserved / max(self._recently_gone + waiting / 2 + uncounted, 1)
 
 
 def _where(steps: Sequence[Step]) -> Phase | None:

@@ -98,7 +98,7 @@ class _Plateau:
             onset.restart()
         in_order.add(in_vain, elapsed)
         onset.add(in_vain, elapsed)
-        is_steep = onset.seconds > PASSED_OVER_SHARE * served_per_second * onset.age**2 / 2
+        is_steep = onset.seconds - noise > PASSED_OVER_SHARE * served_per_second * onset.age**2 / 2
         cases = [(in_order, self.LEAST), *([(onset, self.LEAST_IF_STEEP)] if is_steep else [])]
         return any(
             min(in_order.age, shape.age) >= max(seconds, polls * elapsed) and shape.is_level(noise)

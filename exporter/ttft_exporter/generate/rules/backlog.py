@@ -68,7 +68,8 @@ def _unserved(s: Grouping) -> list[Rule]:
             f"unless {n.BACKLOG} > 1.25 * {n.BACKLOG} offset 30s\n"
             f"unless {on(*s.pool)} {counts_them}",
             "Only where the sidecar does not count clients that give up, as an older one does not: "
-            "most of the time spent in a steady queue is in nobody's TTFT.",
+            "5 or more are waiting, the queue is not growing by a quarter in 30 s, and over half "
+            "of the time spent in it is in nobody's TTFT.",
             fate="gone",
         ),
     ]
@@ -82,7 +83,7 @@ def _long_queue(s: Grouping) -> Rule:
     )
     query = (
         f"max {by(*s.pool)} ({n.UNSERVED})\n* {on(*s.pool)} group_right ()\n"
-        f"({budget} < bool {on(*s.pool)} group_left () {n.QUEUE_WAIT} > 0)\n"
+        f"(({budget} < bool {on(*s.pool)} group_left () {n.QUEUE_WAIT}) == 1)\n"
         f"and {on(*s.pool)} {n.BACKLOG} >= {MIN_BACKLOG}\nand {block(in_use)}"
     )
     return record(

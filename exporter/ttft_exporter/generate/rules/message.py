@@ -24,13 +24,15 @@ def fields(s: Grouping) -> dict[str, str]:
 
 
 def summary(s: Grouping) -> str:
+    """It never says "is": Alertmanager can send a line minutes after it was written."""
     finding = (
         ': {{ label "phase" . }}{{ with label "cause" . }} ({{ . }}){{ end }}'
         '{{ if match "phase" (label "doubt" .) }}, probably{{ end }}'
     )
     return (
         matchers("judged", s.judged)
-        + f"TTFT {{{{ if {_is_ongoing()} }}}}is{{{{ else }}}}was{{{{ end }}}} over budget\n"
+        + f"TTFT {{{{ if {_is_ongoing()} }}}}over budget"
+        + "{{ else }}was over budget{{ end }}\n"
         + lookup(_VERDICT, "$judged")
         + f"{finding}{END}."
     )
@@ -50,8 +52,8 @@ def description(s: Grouping, hold_minutes: int) -> str:
         + "."
     )
     queueing = (
-        lookup(f"{n.QUEUE_WAIT}{{%s}} and ignoring (budget, vantage) {n.LONG_QUEUE}", "$pool")
-        + ' Requests now wait about {{ value . | printf "%.2g" | humanizeDuration }} in the queue.'
+        lookup(f"{n.BACKLOG}{{%s}} and ignoring (budget, vantage) {n.LONG_QUEUE}", "$pool")
+        + ' The queue was long, with {{ value . | printf "%.0f" }} waiting.'
         + END
     )
     ended = (

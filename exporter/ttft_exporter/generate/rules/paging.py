@@ -63,8 +63,8 @@ def reasons(s: Grouping) -> list[Rule]:
             "sudden",
             "Over a third of requests, and over page_at, have missed the budget for 90 s of the "
             f"last 2 minutes. It takes {MIN_BREACHES} requests, {MIN_SLOW_PROBES} probes or a "
-            "long queue.",
-            f"{seconds_of(f'{_OVER_NOW} > 1 / 3', '2m')} >= 90",
+            "long queue. Counts come from rates, so 9.5 stands for 10.",
+            f"{seconds_of(f'({_OVER_NOW}) > 1 / 3', '2m')} >= 90",
             block(enough),
         ),
         reason(
@@ -79,7 +79,7 @@ def reasons(s: Grouping) -> list[Rule]:
             "probes",
             f"Nearly every probe of the last 200 s was slow, and {MIN_SLOW_PROBES} or more were.",
             f"{probes(c.BREACHES)} >= {MIN_SLOW_PROBES - 0.5}",
-            f"{probes(c.BREACHES)}\n  / {probes(c.BUDGET_REQUESTS)}\n  > {n.PAGE_AT} > 0.8",
+            f"({probes(c.BREACHES)}\n  / {probes(c.BUDGET_REQUESTS)}\n  > {n.PAGE_AT}) > 0.8",
         ),
         reason(
             "not_over",
