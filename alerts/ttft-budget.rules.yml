@@ -445,8 +445,9 @@ groups:
       or model:ttft_first_token_seconds_count:irate == bool 0
     labels:
       fate: waiting
-  # Only where the sidecar does not count clients that give up, as an older one does not: most of
-  # the time spent in a steady queue is in nobody's TTFT.
+  # Only where the sidecar does not count clients that give up, as an older one does not: 5 or more
+  # are waiting, the queue is not growing by a quarter in 30 s, and over half of the time spent in
+  # it is in nobody's TTFT.
   - record: model:ttft_unserved_per_requests:ratio
     expr: |-
       1 - sum by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_sum[2m])) / (model:ttft_backlog_requests:sum >= 5) > 0.5
@@ -462,7 +463,7 @@ groups:
     expr: |-
       max by (cluster, namespace, model_name, serving_role) (model:ttft_unserved_per_requests:ratio)
       * on (cluster, namespace, model_name, serving_role) group_right ()
-      (model:ttft_budget_seconds:max{vantage="engine"} < bool on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m > 0)
+      ((model:ttft_budget_seconds:max{vantage="engine"} < bool on (cluster, namespace, model_name, serving_role) group_left () model:ttft_queue_wait_seconds:mean1m) == 1)
       and on (cluster, namespace, model_name, serving_role) model:ttft_backlog_requests:sum >= 2
       and (
         sum_over_time(model:ttft_budget_requests:rate1m[1h]) > 0
@@ -494,11 +495,12 @@ groups:
       or model:ttft_budget_breaches_per_requests:ratio_irate
       or model:ttft_budget_long_queue:ratio
   # Over a third of requests, and over page_at, have missed the budget for 90 s of the last 2
-  # minutes. It takes 10 requests, 3 probes or a long queue.
+  # minutes. It takes 10 requests, 3 probes or a long queue. Counts come from rates, so 9.5 stands
+  # for 10.
   - record: model:ttft_budget_paging:info
     expr: |-
       group by (cluster, namespace, model_name, serving_role, budget, vantage) (
-        15 * count_over_time((model:ttft_budget_misses_per_requests:ratio_irate > model:ttft_budget_paging_breaches:ratio > 1 / 3)[2m:15s]) >= 90
+        15 * count_over_time(((model:ttft_budget_misses_per_requests:ratio_irate > model:ttft_budget_paging_breaches:ratio) > 1 / 3)[2m:15s]) >= 90
         and (
           model:ttft_budget_breaches:sum5m >= 9.5
           or model:ttft_budget_breaches:sum5m{vantage="client"} >= 2.5
@@ -527,9 +529,9 @@ groups:
     expr: |-
       group by (cluster, namespace, model_name, serving_role, budget, vantage) (
         sum by (cluster, namespace, model_name, serving_role, budget, vantage) (increase(ttft_budget_breaches_total{vantage="client"}[200s])) >= 2.5
-        and sum by (cluster, namespace, model_name, serving_role, budget, vantage) (increase(ttft_budget_breaches_total{vantage="client"}[200s]))
+        and (sum by (cluster, namespace, model_name, serving_role, budget, vantage) (increase(ttft_budget_breaches_total{vantage="client"}[200s]))
           / sum by (cluster, namespace, model_name, serving_role, budget, vantage) (increase(ttft_budget_requests_total{vantage="client"}[200s]))
-          > model:ttft_budget_paging_breaches:ratio > 0.8
+          > model:ttft_budget_paging_breaches:ratio) > 0.8
       )
     labels:
       reason: probes
@@ -565,7 +567,7 @@ groups:
     annotations:
       summary: |-
         {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
-        TTFT {{ if (query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%[1]s}[75s]) > model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_long_queue:ratio{%[1]s} > model:ttft_budget_paging_breaches:ratio` $judged)) }}is{{ else }}was{{ end }} over budget
+        TTFT {{ if (query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%[1]s}[75s]) > model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_long_queue:ratio{%[1]s} > model:ttft_budget_paging_breaches:ratio` $judged)) }}over budget{{ else }}was over budget{{ end }}
         {{- with query (printf `model:ttft_budget_verdict:info{phase!="unattributed",%s}` $judged) }}{{ with first . }}: {{ label "phase" . }}{{ with label "cause" . }} ({{ . }}){{ end }}{{ if match "phase" (label "doubt" .) }}, probably{{ end }}{{ end }}{{ end }}.
       description: |-
         {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
@@ -578,7 +580,7 @@ groups:
         {{- with query (printf `last_over_time(model:ttft_budget_seconds:max{%s}[1m])` $judged) }}{{ with first . }} {{ value . | humanizeDuration }}{{ end }}{{ end }} TTFT budget in the last 5 minutes
         {{- with query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%s}[1m])` $judged) }}{{ with first . }}, and {{ value . | printf "%.2g" | humanizePercentage }} in the last one{{ end }}{{ end }}
         {{- with query (printf `last_over_time(model:ttft_budget_allowed_breaches:ratio{%s}[1m])` $judged) }}{{ with first . }}; the target allows {{ value . | printf "%.2g" | humanizePercentage }}{{ end }}{{ end }}.{{ end }}{{ end }}
-        {{- with query (printf `model:ttft_queue_wait_seconds:mean1m{%s} and ignoring (budget, vantage) model:ttft_budget_long_queue:ratio` $pool) }}{{ with first . }} Requests now wait about {{ value . | printf "%.2g" | humanizeDuration }} in the queue.{{ end }}{{ end }}
+        {{- with query (printf `model:ttft_backlog_requests:sum{%s} and ignoring (budget, vantage) model:ttft_budget_long_queue:ratio` $pool) }}{{ with first . }} The queue was long, with {{ value . | printf "%.0f" }} waiting.{{ end }}{{ end }}
         {{- if not (query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%[1]s}[75s]) > model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_long_queue:ratio{%[1]s} > model:ttft_budget_paging_breaches:ratio` $judged)) }} It has ended, or the sidecars cannot be scraped; this alert resolves within 5 minutes.{{ end }}
         {{- if $blamed }} Far slower than the other replicas: {{ range $index, $_ := query (printf `sort_desc(topk(5, replica:ttft_budget_breaches_per_requests:blamed5m{%s}))` $judged) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}.{{ end }}
         {{- with query (printf `model:ttft_budget_verdict:info{%s}` $judged) }}{{ with first . }}{{ $phase := label "phase" . }}

@@ -72,6 +72,10 @@ class _Shape:
         self._moment += in_vain * (self.age + elapsed / 2)
         self.age, self.seconds = self.age + elapsed, self.seconds + in_vain
 
+    @property
+    def grows(self) -> bool:
+        return self._moment > self.LATEST_CENTRE * self.age * self.seconds
+
     def is_level(self, noise: float) -> bool:
         return (
             self.seconds > max(self.LEAST_REQUESTS * self.age, noise)
@@ -100,7 +104,8 @@ class _Plateau:
         onset.add(in_vain, elapsed)
         is_steep = onset.seconds - noise > PASSED_OVER_SHARE * served_per_second * onset.age**2 / 2
         cases = [(in_order, self.LEAST), *([(onset, self.LEAST_IF_STEEP)] if is_steep else [])]
-        return any(
+        # The last minute of a slow pile looks level too, so all of its life is asked as well.
+        return not onset.grows and any(
             min(in_order.age, shape.age) >= max(seconds, polls * elapsed) and shape.is_level(noise)
             for shape, (seconds, polls) in cases
         )
@@ -148,9 +153,9 @@ class LostWaits:
         else:
             self._open = max(self._open + cautious, 0.0)
         self._pass_over(served, waits, min(before, self._waiting), elapsed, is_proven)
-        is_level = self._plateau.holds(
-            cautious, elapsed, self._noise.seconds, self._served_per_second
-        )
+        # Where first tokens are timed at the finish, any rise in waiting looks vain at first.
+        pace = math.inf if series.method is Method.LESS_QUEUE else self._served_per_second
+        is_level = self._plateau.holds(cautious, elapsed, self._noise.seconds, pace)
         if (pending := self._pending(step, series, served, waits)) is None:
             return 0.0
         if is_level and not is_proven:
