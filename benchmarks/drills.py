@@ -137,8 +137,11 @@ def main():
         faults = [fault for fault in faults if fault.scales]
     with tempfile.TemporaryDirectory() as folder:
         if faults and options.seeds:
-            seeds = range(options.first_seed, options.first_seed + options.seeds)
-            runs = drill(Path(folder), faults, seeds, rate=options.rate)
+            runs = []
+            # A seed at a time, since promtool lets a query read only 10,000 samples.
+            for seed in range(options.first_seed, options.first_seed + options.seeds):
+                (own := Path(folder) / str(seed)).mkdir()
+                runs += drill(own, faults, [seed], rate=options.rate)
             print_faults(runs)
             print_misses(runs)
         if options.hours:
