@@ -19,6 +19,9 @@ class ServedModels:
         if answering := {pod.serving for pod in pods if pod.status and pod.status.reading}:
             recent = {s: at for s, at in self._seen_at.items() if now - at < REPLACED_AFTER_SECONDS}
             self._seen_at = recent | dict.fromkeys(filter(None, answering), now)
+        for pod in pods:  # one may have answered and died between two calls
+            if pod.good_polls and pod.serving:
+                self._seen_at.setdefault(pod.serving, now)
         agreed = next(iter(self._seen_at)) if len(self._seen_at) == 1 else frozenset()
         for pod in pods:
             if not (pod.good_polls or pod.engine.model):
