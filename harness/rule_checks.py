@@ -24,6 +24,12 @@ class RuleTest:
         rounded = f"round(1000 * ({query})) / 1000"
         self._queries.append({"expr": rounded, "eval_time": f"{at}s", "exp_samples": samples})
 
+    def check_sums(self, at, values):
+        """Runs at once. `values` maps a series to its sum, or to None if it must be absent."""
+        for series, value in values.items():
+            self.gives(at, f"sum({series})", {} if value is None else {"": value})
+        self.run()
+
     def fires(self, at, *alerts):
         """These, each once, and no others."""
         query = 'count by (alertname) (ALERTS{alertstate="firing"})'

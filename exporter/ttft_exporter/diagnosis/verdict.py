@@ -7,8 +7,7 @@ from ttft_exporter.accounting.tally import Caveat, Judged, Split, Tally, Total
 from ttft_exporter.diagnosis import advice
 from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.diagnosis.causes import Diagnosis, diagnose, diagnose_probe
-from ttft_exporter.diagnosis.doubts import Doubt as Doubt
-from ttft_exporter.diagnosis.doubts import InDoubt, find_doubts, holds_with, is_open
+from ttft_exporter.diagnosis.doubts import Doubt, InDoubt, find_doubts, holds_with, is_open
 from ttft_exporter.diagnosis.incidents import Incident
 from ttft_exporter.diagnosis.pressure import MOSTLY, mostly_deferred
 from ttft_exporter.model.budgets import Budget
@@ -109,12 +108,15 @@ def judge(
         in_doubt = find_doubts(budget, judged, guilty, gauges.bucket_advice)
     if in_doubt and in_doubt.other_phases:
         finding = f"By the estimate, {finding}"
+    standing = (
+        _unjudged(tally, gauges) if holds is None else _headline(tally, budget, judged, gauges)
+    )
     return Verdict(
         holds,
         _sentences(
             gauges.absent and f"The engine is {gauges.absent}.",
             failures,
-            _unjudged(tally, gauges) if holds is None else _headline(tally, budget, judged, gauges),
+            standing,
             _gave_up(tally),
         ),
         _sentences(
@@ -131,7 +133,7 @@ def judge(
         remedy=found.advice,
         replicas=found.replicas,
         in_doubt=in_doubt,
-        idle=holds is None and _unjudged(tally, gauges) == _IDLE,
+        idle=standing == _IDLE,
     )
 
 

@@ -23,12 +23,6 @@ def rules(tmp_path):
     return RuleTest(tmp_path)
 
 
-def expect(rules, at, values):
-    for series, value in values.items():
-        rules.gives(at, f"sum({series})", {} if value is None else {"": value})
-    rules.run()
-
-
 def only_ever(rules, series, label, values):
     seen = f"group by ({label}) (present_over_time({series}[5m]))"
     rules.gives(END, seen, {f'{label}="{value}"': 1 for value in values})
@@ -122,14 +116,14 @@ def test_breaches_are_unknown_if_the_budget_is_above_every_bound(rules):
     behind_dynamo(rules, [60], budget=15)
 
     judged, breaches = (name + AT_THE_GATEWAY for name in (n.JUDGED_RATE, n.BREACH_RATE))
-    expect(rules, 2 * MINUTE, {n.GATEWAY_RATE: 5, judged: None, breaches: None})
+    rules.check_sums(2 * MINUTE, {n.GATEWAY_RATE: 5, judged: None, breaches: None})
 
 
 def test_page_at_is_the_budgets_own_and_outlives_the_sidecars(rules):
     replica = behind_dynamo(rules, [0.3], alive=change(True, MINUTE, False))
     replica.gauge(c.BUDGET_PAGE_AT, 0.4)
 
-    expect(rules, 3 * MINUTE, {n.PAGE_AT + AT_THE_GATEWAY: 0.4})
+    rules.check_sums(3 * MINUTE, {n.PAGE_AT + AT_THE_GATEWAY: 0.4})
 
 
 def test_a_gap_is_unknown_if_negative_or_over_other_requests(rules):
@@ -137,7 +131,7 @@ def test_a_gap_is_unknown_if_negative_or_over_other_requests(rules):
         rules.fleet.replica(model, model=model)
         gateway(rules.fleet, DYNAMO, {"model": model}, rate, [seconds])
 
-    expect(rules, 3 * MINUTE, {n.GATEWAY_PHASE_MEAN: None, f"count({n.GATEWAY_MEAN})": 2})
+    rules.check_sums(3 * MINUTE, {n.GATEWAY_PHASE_MEAN: None, f"count({n.GATEWAY_MEAN})": 2})
 
 
 def test_a_bound_is_read_under_either_spelling_and_across_an_upgrade(rules):
@@ -151,7 +145,7 @@ def test_a_bound_is_read_under_either_spelling_and_across_an_upgrade(rules):
     ratio = n.certain_ratio("1m") + AT_THE_GATEWAY
 
     rules.gives(3 * MINUTE, f"sum({ratio})", {"": 0.02})
-    expect(rules, 9 * MINUTE, {ratio: 0.02, f"max_over_time({ratio}[9m])": 0.02})
+    rules.check_sums(9 * MINUTE, {ratio: 0.02, f"max_over_time({ratio}[9m])": 0.02})
 
 
 def test_the_wait_for_a_replica_from_zero_is_cold_start_and_not_the_gateways(rules):
@@ -169,7 +163,7 @@ def test_the_wait_for_a_replica_from_zero_is_cold_start_and_not_the_gateways(rul
     # for a counter that starts near zero, as this sum does.
     booked = f"sum by (phase) (round(15 * sum_over_time({n.GATEWAY_PHASE_RATE}[5m]), 50))"
     rules.gives(ready + 135, f"({booked} > 0 <= 1800) >= bool 1350", {'phase="cold_start"': 1})
-    expect(rules, ready + 135, {f"round({n.COLD_START_SHARE}, 0.05)": 0.15})
+    rules.check_sums(ready + 135, {f"round({n.COLD_START_SHARE}, 0.05)": 0.15})
 
 
 @pytest.mark.parametrize("state", ["starting", "sleeping", "down"])

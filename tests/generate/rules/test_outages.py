@@ -23,12 +23,6 @@ def rules(tmp_path):
     return RuleTest(tmp_path, ["ttft-budget", "ttft-kubernetes"])
 
 
-def expect(rules, at, values):
-    for series, value in values.items():
-        rules.gives(at, f"sum({series})", {} if value is None else {"": value})
-    rules.run()
-
-
 def fires_throughout(rules, alert):
     evaluations = 'sum by (alertname) (count_over_time(ALERTS{alertstate="firing"}[299s]))'
     rules.gives(END, evaluations, {f'alertname="{alert}"': 20})
@@ -269,7 +263,7 @@ def test_a_deleted_deployment_is_forgotten(rules):
     workload(rules.fleet, change(3, 4 * MINUTE, None), {"a": exists})
 
     rules.gives(3 * MINUTE, f"sum({n.WANTED})", {"": 3})
-    expect(rules, 5 * MINUTE, {n.WANTED: None, n.WORKLOAD: None})
+    rules.check_sums(5 * MINUTE, {n.WANTED: None, n.WORKLOAD: None})
 
 
 def test_a_replaced_model_does_not_come_back_with_an_outage(rules):

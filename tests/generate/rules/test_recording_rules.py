@@ -26,12 +26,6 @@ def rules(tmp_path):
     return RuleTest(tmp_path)
 
 
-def expect(rules, at, values):
-    for series, value in values.items():
-        rules.gives(at, f"sum({series})", {} if value is None else {"": value})
-    rules.run()
-
-
 def test_replicas_are_weighted_by_their_traffic_and_places_kept_apart(rules):
     for pod, rate, queue in (("a", 9, 0.1), ("b", 1, 1.1)):
         replica = rules.fleet.replica(
@@ -48,8 +42,7 @@ def test_replicas_are_weighted_by_their_traffic_and_places_kept_apart(rules):
     rules.fleet.replica("c", role="decode", phases={"queue": 9})
     here = 'cluster="", serving_role="both"'
 
-    expect(
-        rules,
+    rules.check_sums(
         6 * MINUTE,
         {
             f'{n.PHASE_MEAN}{{{here}, phase="queue"}}': 0.2,
@@ -71,7 +64,7 @@ def test_an_idle_model_has_no_means_rather_than_zeros(rules):
     rules.fleet.replica(rate=0).counter(c.FIRST_TOKEN, 0, "_bucket", le="+Inf")
 
     unknown = (n.PHASE_MEAN, n.TTFT_MEAN, n.TTFT_QUANTILE, n.GUILTY, n.ERROR_BUDGET_LEFT)
-    expect(rules, 2 * MINUTE, dict.fromkeys(unknown) | {n.JUDGED_RATE: 0})
+    rules.check_sums(2 * MINUTE, dict.fromkeys(unknown) | {n.JUDGED_RATE: 0})
 
 
 def test_the_error_budget_is_weighted_by_traffic_and_outlives_its_replicas(rules):
@@ -79,4 +72,4 @@ def test_the_error_budget_is_weighted_by_traffic_and_outlives_its_replicas(rules
     rules.fleet.replica("a", rate=quiet, slow=1, alive=change(True, 13 * MINUTE, False))
     rules.fleet.replica("b", rate=busy, alive=change(True, 23 * MINUTE, False))
 
-    expect(rules, 35 * MINUTE, {f"round({n.ERROR_BUDGET_LEFT}, 0.01)": 0.8})
+    rules.check_sums(35 * MINUTE, {f"round({n.ERROR_BUDGET_LEFT}, 0.01)": 0.8})

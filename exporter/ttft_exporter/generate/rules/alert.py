@@ -17,11 +17,26 @@ DURATION = "{{ $value | humanizeDuration }}"
 # Other people's text must not break a line or drive a terminal.
 PLAIN = r'reReplaceAll `\pC+` " "'
 
+REPLICAS_NAMED = 5
+
+
+def printed(value: str) -> str:
+    return f"{{{{ {value} | {PLAIN} }}}}"
+
 
 def plain(*labels: str, otherwise: str = "") -> str:
     """The first of these labels that the alert has."""
     choices = " ".join(f"$labels.{label}" for label in labels)
-    return f'{{{{ or {choices} "{otherwise}" | {PLAIN} }}}}'
+    return printed(f'or {choices} "{otherwise}"')
+
+
+def found(label: str) -> str:
+    """A label of the series that a template's own query found."""
+    return printed(f'label "{label}" .')
+
+
+def listed(series: str, name: str) -> str:
+    return "{{ range $index, $_ := " + series + " }}{{ if $index }}, {{ end }}" + name + "{{ end }}"
 
 
 MODEL = (
@@ -30,6 +45,8 @@ MODEL = (
 )
 SIDECAR = plain("pod", "instance")
 REPLICA = f"{plain('target')} at {SIDECAR}"
+FOUND_REPLICA = found("target") + " at " + printed('or (label "pod" .) (label "instance" .)')
+FOUND_REPLICA_ID = f"{found('instance')}/{found('target')}"  # as `explain --json` names it
 _VARIABLES = {"model_name": "model", "serving_role": "role"}
 
 
@@ -93,5 +110,5 @@ def runbooks() -> str:
 
 @cache
 def _first_steps() -> dict[str, str]:
-    found = re.findall(r"^## (\w+)$.*?^\*\*Do first\.\*\* (.*?)\n\n", runbooks(), re.M | re.S)
-    return {name: " ".join(text.split()) for name, text in found}
+    steps = re.findall(r"^## (\w+)$.*?^\*\*Do first\.\*\* (.*?)\n\n", runbooks(), re.M | re.S)
+    return {name: " ".join(text.split()) for name, text in steps}

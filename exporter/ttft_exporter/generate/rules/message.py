@@ -2,11 +2,21 @@
 
 from ttft_exporter.diagnosis.advice import ONE_REPLICA, PHASE_ADVICE, QUEUE_WITH_TRANSFER
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules.alert import AS_PERCENT, END, MODEL, PLAIN, lookup, matchers
+from ttft_exporter.generate.rules.alert import (
+    AS_PERCENT,
+    END,
+    FOUND_REPLICA,
+    FOUND_REPLICA_ID,
+    MODEL,
+    REPLICAS_NAMED,
+    found,
+    listed,
+    lookup,
+    matchers,
+)
 from ttft_exporter.generate.rules.promql import Grouping
 from ttft_exporter.model.phases import Phase
 
-REPLICAS_NAMED = 5
 _UNSPLIT = "No phase is named: what is seen from here does not split this time."
 _VERDICT = f'{n.VERDICT}{{phase!="{Phase.UNATTRIBUTED}",%s}}'
 
@@ -14,11 +24,10 @@ _VERDICT = f'{n.VERDICT}{{phase!="{Phase.UNATTRIBUTED}",%s}}'
 def fields(s: Grouping) -> dict[str, str]:
     """For programs. Each is what `explain --json` gives, and empty when unknown."""
     judged = matchers("judged", s.judged)
-    name = f"{_label('instance')}/{_label('target')}"
     return {
         "phase": judged + lookup(_VERDICT, "$judged") + '{{ label "phase" . }}' + END,
         "cause": judged + lookup(_VERDICT, "$judged") + '{{ label "cause" . }}' + END,
-        "replica": judged + _blamed(name),
+        "replica": judged + _blamed(FOUND_REPLICA_ID),
         "window": "5m",
     }
 
@@ -60,8 +69,7 @@ def description(s: Grouping, hold_minutes: int) -> str:
         f"\n{{{{- if not {_is_ongoing()} }}}} It has ended, or the sidecars cannot be scraped; "
         f"this alert resolves within {hold_minutes} minutes.{{{{ end }}}}"
     )
-    pod = '{{ or (label "pod" .) (label "instance" .) | ' + PLAIN + " }}"
-    where = _blamed(f"{_label('target')} at {pod}")
+    where = _blamed(FOUND_REPLICA)
     blamed = f"\n{{{{- if $blamed }}}} Far slower than the other replicas: {where}.{{{{ end }}}}"
     return (
         matchers("pool", s.pool)
@@ -89,7 +97,7 @@ def _finding(s: Grouping) -> str:
         "{{- else }} The guilty phase is {{ $phase }}\n"
         f'{{{{- if eq (label "basis" .) "overrun" }}}}{share}{{{{ end }}}}.{{{{ end }}}}\n'
         f'{{{{- if and $blamed (not (label "cause" .)) }}}} {ONE_REPLICA}\n'
-        f'{{{{- else if label "advice" . }}}} {_label("advice")}\n'
+        f'{{{{- else if label "advice" . }}}} {found("advice")}\n'
         f"{{{{- else if {decode} }}}} {QUEUE_WITH_TRANSFER}\n"
         f'{{{{- else if ne $phase "{Phase.UNATTRIBUTED}" }}}} {usual}{{{{ end }}}}{doubt}'
         f"{{{{ end }}}}\n{{{{- else }}}} {_UNSPLIT}{{{{ end }}}}"
@@ -102,20 +110,13 @@ def _is_ongoing() -> str:
     return f"(query (printf `{breaches} or {n.LONG_QUEUE}{{%[1]s}} > {n.PAGE_AT}` $judged))"
 
 
-def _label(name: str) -> str:
-    return f'{{{{ label "{name}" . | {PLAIN} }}}}'
-
-
 def _fact(series: str, text: str) -> str:
     return f"\n{lookup(f'last_over_time({series}{{%s}}[1m])', '$judged')}{text}{END}"
 
 
 def _blamed(name: str) -> str:
     worst = f"sort_desc(topk({REPLICAS_NAMED}, {n.BLAMED_REPLICAS}{{%s}}))"
-    return (
-        f"{{{{ range $index, $_ := query (printf `{worst}` $judged) }}}}"
-        f"{{{{ if $index }}}}, {{{{ end }}}}{name}{{{{ end }}}}"
-    )
+    return listed(f"query (printf `{worst}` $judged)", name)
 
 
 def _choice(variable: str, texts: dict[str, str], otherwise: str = "") -> str:

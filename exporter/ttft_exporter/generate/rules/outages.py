@@ -6,12 +6,15 @@ from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.alert import (
     CRITICAL,
     END,
+    FOUND_REPLICA,
+    FOUND_REPLICA_ID,
     MODEL,
     NO_REPLICA,
-    PLAIN,
+    REPLICAS_NAMED,
     STALLED,
     Alert,
     firing,
+    listed,
     lookup,
     matchers,
 )
@@ -34,7 +37,6 @@ ANSWERING = "model:ttft_replicas_answering:count"
 EXPECTED = "model:ttft_replicas_expected:count"
 DUE = "model:ttft_replica_due:info"
 EXCUSED = "model:ttft_no_replica_excused:info"  # and `reason`
-STALLED_NAMED = 5
 _MODEL = "model_name, serving_role, engine, state"
 _RESOLVES = f"this alert resolves within {HELD_FOR}."
 
@@ -81,8 +83,7 @@ def _stalled(s: Grouping) -> Alert:
     stalled = f'{n.REPLICAS}{{state="stalled"}}'
     recent = f"sum {by(*s.pool)} ({lately(stalled, HELD_FOR)})"
     held = f"0 * {recent}\nand {on(*s.pool)} {firing(STALLED)}"
-    target, instance = _plain('label "target" .'), _plain('label "instance" .')
-    names = _each_stalled(target + " at " + _plain('or (label "pod" .) (label "instance" .)'))
+    names = listed("$stalled", FOUND_REPLICA)
     now = (
         '{{ printf "%.0f" $value }}\n'
         + lookup(f"sum({n.REPLICAS}{{%s}})", "$pool")
@@ -102,7 +103,7 @@ def _stalled(s: Grouping) -> Alert:
         dashboard="ttft-fleet",
         more={
             "cause": "stall",
-            "replica": _find_stalled(s) + _each_stalled(f"{instance}/{target}"),
+            "replica": _find_stalled(s) + listed("$stalled", FOUND_REPLICA_ID),
         },
         comment="The value is how many replicas are seen to be stalled. Once firing, it stays for "
         f"{HELD_FOR} after the last, so that a failed scrape does not resolve it and page again.",
@@ -113,14 +114,10 @@ def _find_stalled(s: Grouping) -> str:
     """Sets $stalled to the replicas that are, or else to those that last were."""
     series = f'{n.REPLICA_STATE}{{state="stalled",%s}}'
     now, before = (
-        f"(query (printf `topk({STALLED_NAMED}, {x})` $pool))"
+        f"(query (printf `topk({REPLICAS_NAMED}, {x})` $pool))"
         for x in (series, lately(series, HELD_FOR))
     )
     return f"{matchers('pool', s.pool)}{{{{- $stalled := or {now} {before} -}}}}\n"
-
-
-def _each_stalled(name: str) -> str:
-    return "{{ range $index, $_ := $stalled }}{{ if $index }}, {{ end }}" + name + "{{ end }}"
 
 
 def _expectations(s: Grouping) -> list[Rule]:
@@ -219,7 +216,3 @@ def _no_ready_replica(s: Grouping) -> Alert:
 def _by_tense(now: str, past: str) -> str:
     """Both alerts count replicas, so their value is 0 once the trouble is no longer seen."""
     return f"{{{{ if $value }}}}{now}\n{{{{- else }}}}{past}{{{{ end }}}}"
-
-
-def _plain(value: str) -> str:
-    return f"{{{{ {value} | {PLAIN} }}}}"

@@ -66,6 +66,7 @@ def fleet_causes(s: Grouping) -> list[Rule]:
     blamed, peers = (
         f"ignoring (budget, vantage) {x}" for x in (n.BLAMED_REPLICAS, n.REPLICA_JUDGED)
     )
+    by_the_others = block(f"{served} and {peers}\nunless {blamed}")
     ready = f'{n.REPLICAS}{{state="ready"}}'
     starting = f'present_over_time({n.REPLICAS}{{state="starting"}}[2m])'
     return [
@@ -73,7 +74,7 @@ def fleet_causes(s: Grouping) -> list[Rule]:
             Cause.UNEVEN_ROUTING,
             "No replica can see these two causes by itself. Those to blame get far more requests.",
             f"avg {by(*s.pool)} ({served} and {blamed})\n>= {MARKEDLY} *\n"
-            f"avg {by(*s.pool)} {block(f'{served} and {peers}' + chr(10) + f'unless {blamed}')}",
+            f"avg {by(*s.pool)} {by_the_others}",
         ),
         cause(
             Cause.COLD_START,

@@ -77,7 +77,7 @@ def last_minute(series: str, window: str = "1m") -> str:
 
 def last_scrapes(series: str) -> str:
     """Over the last two scrapes, or over 20 s where that holds more."""
-    return f"rate({series}[20s])\nor (irate({series}[3m]) and {series})"
+    return last_minute(series, "20s")
 
 
 def by(*labels: str) -> str:
