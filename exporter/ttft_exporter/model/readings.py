@@ -127,6 +127,9 @@ class Count(StrEnum):
     # Of finished requests, so they compare with prefill time.
     FINISHED_PROMPT_TOKENS = auto()
     FINISHED_COMPUTED_TOKENS = auto()
+    FINISHED_OUTPUT_TOKENS = auto()
+    STEPS = auto()  # of the scheduler
+    RENDER_SECONDS = auto()  # the API server's work on the arrivals: templates, tokenising, media
 
 
 OUTCOMES = (Count.OK, Count.ABORTED, Count.ERROR, Count.REJECTED, Count.ABANDONED)
@@ -146,6 +149,15 @@ class Pool(NamedTuple):
     role: Role = Role.BOTH
 
 
+class Rank(NamedTuple):
+    """The gauges of one data-parallel rank, from an engine that times all its ranks as one."""
+
+    waiting: float | None = None  # for capacity
+    running: float | None = None
+    kv_usage: float | None = None
+    state_usage: float | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Series:
     """One scheduler's totals since it started: one model, one data-parallel rank."""
@@ -160,6 +172,11 @@ class Series:
     role: Role = Role.BOTH
     role_is_open: bool = False  # nothing in the scrape tells it yet
     kv_usage: float | None = None
+    state_usage: float | None = None  # of a hybrid model's pool of recurrent states
+    ranks: Mapping[str, Rank] = field(default_factory=dict)  # by number, if there are several
+    # Limits of each rank, where the engine states them.
+    slots: float | None = None
+    kv_tokens: float | None = None
     asleep: bool = False
     prefix_caching: bool | None = None
     lifetime_hit_ratio: float | None = None
