@@ -217,6 +217,7 @@ class Reading:
     # stayed; and the refusals, where a client that has left gets one.
     replies: float | None = None
     refusals: float | None = None
+    takes_spans: bool = True  # false for a server that exits when it is told to send spans
 
     def observed(self, timer: Timer) -> int:
         return sum(series.observed(timer) for series in self.series.values())
