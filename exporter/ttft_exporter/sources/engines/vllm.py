@@ -45,6 +45,9 @@ COUNTS = {
     Count.EXTERNAL_HITS: ("external_prefix_cache_hits_total",),
     Count.FINISHED_PROMPT_TOKENS: ("request_prompt_tokens_sum",),
     Count.FINISHED_COMPUTED_TOKENS: ("request_prefill_kv_computed_tokens_sum",),
+    Count.FINISHED_OUTPUT_TOKENS: ("request_generation_tokens_sum",),
+    Count.STEPS: ("iteration_tokens_total_count",),
+    Count.RENDER_SECONDS: ("request_render_duration_seconds_sum",),
 }
 # family: (the label that divides it, what each value counts, what any other value counts)
 DIVIDED_COUNTS: dict[str, tuple[str, dict[str, Count], Count | None]] = {
@@ -76,6 +79,7 @@ DIVIDED_GAUGES = {
     "transferring": ("num_requests_kv_fetch_by_stage", ("stage", "in_progress")),
 }
 CACHE_CONFIG = "cache_config_info"
+MOST_DIGITS = 15
 CREATED = "time_to_first_token_seconds_created"
 RESPONSES = "http_requests_total"
 # A prefill worker makes one token a request; probes and warm-ups may make a few more.
@@ -124,6 +128,7 @@ class _Scrape:
         self._under_ray = prefix.startswith("ray")
         self._drafts: defaultdict[Labels, _Draft] = defaultdict(_Draft)
         self._flawed: set[str] = set()
+        self._cache_configs = [dict(labels) for labels in samples.get(CACHE_CONFIG, {})]
 
     def reading(self, whole_scrape: Samples, text: str) -> Reading | None:
         self._read_timers()
@@ -219,7 +224,8 @@ class _Scrape:
 
     def _series(self, key: Labels, draft: _Draft, declares_split: bool) -> Series:
         hit_ratio = draft.gauges.get("hit_ratio")
-        caching = self._prefix_caching(key)
+        config = self._cache_config(key)
+        caching = {"True": True, "False": False}.get(config.get("enable_prefix_caching", ""))
         if hit_ratio is not None and hit_ratio < 0:
             hit_ratio, caching = None, False
         labels, role = dict(key), _role(draft)
@@ -236,6 +242,7 @@ class _Scrape:
             role_is_open=role is Role.BOTH and (has_connector or not draft.timers),
             running=draft.gauges.get("running"),
             kv_usage=draft.gauges.get("kv_usage"),
+            kv_tokens=self._kv_tokens(config) if "running" in draft.gauges else None,
             asleep=draft.gauges.get("awake") == 0,
             prefix_caching=caching,
             lifetime_hit_ratio=hit_ratio,
@@ -244,11 +251,27 @@ class _Scrape:
             broken=frozenset(draft.broken),
         )
 
-    def _prefix_caching(self, key: Labels) -> bool | None:
-        for config in map(dict, self._samples.get(CACHE_CONFIG, {})):
+    def _cache_config(self, key: Labels) -> dict[str, str]:
+        for config in self._cache_configs:
             if all(config.get(name, value) == value for name, value in key):
-                return {"True": True, "False": False}.get(config.get("enable_prefix_caching", ""))
-        return None
+                return config
+        return {}
+
+    def _kv_tokens(self, config: dict[str, str]) -> float | None:
+        if stated := _size(config, "kv_cache_size_tokens"):
+            return stated
+        # Each data-parallel rank states the blocks of all the server's ranks together.
+        ranks = sum(
+            other | {"engine": ""} == config | {"engine": ""} for other in self._cache_configs
+        )
+        blocks = _size(config, "num_gpu_blocks") // max(ranks, 1)
+        return blocks * _size(config, "block_size") or None
+
+
+def _size(config: dict[str, str], name: str) -> int:
+    """0 where it is not stated, which vLLM writes as None."""
+    text = config.get(name, "")
+    return int(text) if text.isdecimal() and len(text) <= MOST_DIGITS else 0
 
 
 def _role(draft: _Draft) -> Role:
