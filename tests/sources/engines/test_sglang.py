@@ -9,7 +9,8 @@ from harness.engine_samples.sglang import TWO, decode_worker, scrape_text
 from harness.replays import each_second, explained, replayed
 from harness.simulators.metric_lines import histogram, line
 from harness.simulators.vllm_metrics import T0, Request
-from ttft_exporter.model.readings import Poll
+from ttft_exporter.model.readings import Count, Poll, Rank
+from ttft_exporter.sources.engines import sglang
 
 WARM_UP = Request(at=T0 - 50, overhead=0.002)
 
@@ -124,3 +125,62 @@ def test_a_wait_for_the_prefill_pool_is_not_the_decode_pools_queue(save):
 
     assert model["verdict"]["phase"] == "kv_transfer"
     assert "prefill pool" in " ".join(model["notes"])
+
+
+def series_of(*ranks, more=""):
+    """Each rank is a mapping of its gauges, and has a tensor-parallel twin that repeats them."""
+    text = "".join(
+        line(f"sglang:{name}", value, model_name="llama", dp_rank=number, tp_rank=2 * number + twin)
+        for number, gauges in enumerate(ranks)
+        for name, value in gauges.items()
+        for twin in (0, 1)
+    )
+    (series,) = sglang.read(text + more).series.values()
+    return series
+
+
+@pytest.mark.parametrize(
+    ("gauges", "kv_usage", "state_usage"),
+    [
+        ({"token_usage": 0.8, "full_token_usage": 0.01, "mamba_usage": 0.8}, 0.01, 0.8),
+        ({"token_usage": 0.9, "full_token_usage": 0.9, "mamba_usage": 0.1}, 0.9, 0.1),
+        ({"token_usage": 0.7, "full_token_usage": 0.2, "swa_token_usage": 0.7}, 0.7, None),
+        ({"token_usage": 0.6, "full_token_usage": 0.2, "window_token_usage": 0.6}, 0.6, None),
+        ({"token_usage": 0.3, "full_token_usage": 0.3, "mamba_usage": 0}, 0.3, None),
+        ({"token_usage": 0, "mamba_usage": 0, "mamba_available_tokens": 9}, 0, 0),
+        ({"token_usage": 0.3, "mamba_usage": 0.8}, 0.3, 0.8),
+        ({"token_usage": 0, "full_token_usage": 0.9}, 0, None),
+        ({"num_running_reqs": 1}, None, None),
+    ],
+)
+def test_kv_and_a_hybrid_models_states_are_told_apart(gauges, kv_usage, state_usage):
+    series = series_of(gauges)
+
+    assert (series.kv_usage, series.state_usage) == (kv_usage, state_usage)
+
+
+def test_each_data_parallel_rank_keeps_its_gauges_and_limits_are_of_one_rank():
+    limits = {"max_running_requests_under_SLO": 8, "max_total_num_tokens": 5000}
+    busy = {"num_queue_reqs": 30, "num_running_reqs": 8, "token_usage": 0.5, **limits}
+    idle = {"num_queue_reqs": 0, "num_running_reqs": 1, "token_usage": 0.1, **limits}
+    series = series_of(busy, idle)
+
+    assert series.ranks == {"0": Rank(30, 8, 0.5), "1": Rank(0, 1, 0.1)}
+    assert (series.waiting, series.running, series.kv_usage) == (30, 9, 0.5)
+    assert (series.slots, series.kv_tokens) == (8, 5000)
+    assert not series_of(busy).ranks
+    assert series_of({"max_running_requests_under_SLO": 0}).slots is None
+
+
+@pytest.mark.parametrize(
+    ("modes", "steps"),
+    [({"prefill_none": 3, "decode_cuda_graph": 40}, 43), ({"decode_cuda_graph": 40}, None)],
+)
+def test_steps_are_counted_where_those_of_prefill_are_among_them(modes, steps):
+    passes = "".join(
+        line("sglang:cuda_graph_passes_total", count, model_name="llama", mode=mode, tp_rank=rank)
+        for mode, count in modes.items()
+        for rank in (0, 1)
+    )
+
+    assert series_of(more=passes).counts.get(Count.STEPS) == steps

@@ -1,9 +1,18 @@
 """SGLang. Its HTTP side gives TTFT and tokens; each scheduler rank gives stages and load."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ttft_exporter.model.phases import Phase
-from ttft_exporter.model.readings import NOTHING, Count, Histogram, Reading, Role, Series, Timer
+from ttft_exporter.model.readings import (
+    NOTHING,
+    Count,
+    Histogram,
+    Rank,
+    Reading,
+    Role,
+    Series,
+    Timer,
+)
 from ttft_exporter.model.sums import known
 from ttft_exporter.sources.engines import adapter
 from ttft_exporter.sources.engines.adapter import GENERATING, Adapter, SampleSet
@@ -13,17 +22,24 @@ PREFIXES = ("sglang:", "sglang_")
 TTFT, DURATION = "time_to_first_token_seconds", "e2e_request_latency_seconds"
 INTER_TOKEN, OLD_INTER_TOKEN = "inter_token_latency_seconds", "time_per_output_token_seconds"
 QUEUE, STAGE = "queue_time_seconds", "per_stage_req_latency_seconds"
-PROMPT, CACHED = "prompt_tokens_total", "cached_tokens_total"
+# A request's tokens are added to these when it finishes.
+PROMPT, OUTPUT, CACHED = "prompt_tokens_total", "generation_tokens_total", "cached_tokens_total"
 COUNTS = {
     Count.OK: "num_requests_total",
     Count.ABORTED: "num_aborted_requests_total",
     Count.PROMPT_TOKENS: PROMPT,
-    Count.OUTPUT_TOKENS: "generation_tokens_total",
+    Count.OUTPUT_TOKENS: OUTPUT,
+    Count.FINISHED_PROMPT_TOKENS: PROMPT,
+    Count.FINISHED_OUTPUT_TOKENS: OUTPUT,
 }
 RESPONSES = "http_responses_total"
 RETRACTIONS = "num_retracted_requests_total"
 FAILURES = ("num_transfer_failed_reqs_total", "num_bootstrap_failed_reqs_total")
-RUNNING, KV_USAGE = "num_running_reqs", "token_usage"
+STEPS = "cuda_graph_passes_total"  # with a graph or without
+RUNNING, FULLEST_POOL = "num_running_reqs", "token_usage"
+KV_POOL, WINDOW_POOLS = "full_token_usage", ("swa_token_usage", "window_token_usage")
+STATE_POOL, STATE_ROOM = "mamba_usage", ("mamba_available_tokens", "mamba_evictable_tokens")
+SLOTS, KV_TOKENS = "max_running_requests_under_SLO", "max_total_num_tokens"
 OWN_QUEUES = ("num_queue_reqs", "num_decode_prealloc_queue_reqs")
 OTHER_QUEUES = (
     "num_decode_transfer_queue_reqs",
@@ -60,12 +76,15 @@ ABORTS_UNTOLD = (
 # An idle scheduler can take 30 s to set its gauges back to 0.
 QUIET_SECONDS = 45.0
 
-_GAUGES = (RUNNING, KV_USAGE, *OWN_QUEUES, *OTHER_QUEUES)
+_GAUGES = (
+    *(RUNNING, *OWN_QUEUES, *OTHER_QUEUES, SLOTS, KV_TOKENS),
+    *(FULLEST_POOL, KV_POOL, *WINDOW_POOLS, STATE_POOL, *STATE_ROOM),
+)
 _PARSER = adapter.parser_for(
     PREFIXES,
     {
         *adapter.histogram_names(TTFT, DURATION, INTER_TOKEN, OLD_INTER_TOKEN, QUEUE, STAGE),
-        *(*COUNTS.values(), CACHED, RETRACTIONS, RESPONSES, *FAILURES, *_GAUGES),
+        *(*COUNTS.values(), CACHED, RETRACTIONS, RESPONSES, STEPS, *FAILURES, *_GAUGES),
     },
 )
 
@@ -120,7 +139,8 @@ def _series(model: str, role: Role, scrape: SampleSet) -> Series:
     )
     stages = {t: p for t, p in [(Timer.QUEUE, Phase.QUEUE), *STAGES[role].values()] if t in timers}
     is_whole = {Timer.QUEUE, Timer.KV_IN if role is Role.DECODE else Timer.PREFILL} <= stages.keys()
-    gauges = {name: _gauge(scrape, name) for name in _GAUGES}
+    gauges = _gauges(scrape)
+    whole = _rank(gauges)
     own, others = ([v for n in names for v in gauges[n]] for names in (OWN_QUEUES, OTHER_QUEUES))
     return Series(
         model,
@@ -128,8 +148,12 @@ def _series(model: str, role: Role, scrape: SampleSet) -> Series:
         _counts(scrape),
         waiting=sum(own) + sum(others) if own else None,
         deferred=sum(others) if own and others and role is not Role.BOTH else None,
-        running=sum(gauges[RUNNING]) if gauges[RUNNING] else None,
-        kv_usage=max(gauges[KV_USAGE], default=None),
+        running=whole.running,
+        kv_usage=whole.kv_usage,
+        state_usage=whole.state_usage,
+        ranks=_ranks(scrape),
+        slots=min(filter(None, gauges[SLOTS]), default=None),
+        kv_tokens=min(filter(None, gauges[KV_TOKENS]), default=None),
         role=role,
         stages=stages,
         remainder=Phase.OVERHEAD if is_whole else Phase.UNATTRIBUTED,
@@ -163,9 +187,38 @@ def _one_rank_each(scrape: SampleSet, family: str) -> SampleSet:
     )
 
 
-def _gauge(scrape: SampleSet, name: str) -> list[float]:
+def _gauges(scrape: SampleSet) -> dict[str, list[float]]:
     """With priorities, the series without one is the total of the others."""
-    return _one_rank_each(scrape, name).keep(lambda labels: not labels.get("priority")).values(name)
+    totals = scrape.only(*_GAUGES).keep(lambda labels: not labels.get("priority"))
+    return {name: _one_rank_each(totals, name).values(name) for name in _GAUGES}
+
+
+def _ranks(scrape: SampleSet) -> dict[str, Rank]:
+    gauges = scrape.only(*_GAUGES)
+    numbers = gauges.label_values("dp_rank")
+    return {n: _rank(_gauges(gauges.where(dp_rank=n))) for n in numbers} if numbers[1:] else {}
+
+
+def _rank(gauges: Mapping[str, list[float]]) -> Rank:
+    """Over several ranks, requests add up and the fullest pool counts."""
+    waiting = [requests for name in OWN_QUEUES for requests in gauges[name]]
+    # Every model has the state pool's gauges; they stay 0 unless it has such a pool.
+    has_states = any(value for name in (STATE_POOL, *STATE_ROOM) for value in gauges[name])
+    return Rank(
+        sum(waiting) if waiting else None,
+        sum(gauges[RUNNING]) if gauges[RUNNING] else None,
+        _kv_usage(gauges),
+        max(gauges[STATE_POOL], default=None) if has_states else None,
+    )
+
+
+def _kv_usage(gauges: Mapping[str, list[float]]) -> float | None:
+    fullest = max(gauges[FULLEST_POOL], default=None)
+    if not gauges[KV_POOL]:
+        return fullest  # before 0.5.10, which added the state pool to it
+    kv_usage = max(usage for name in (KV_POOL, *WINDOW_POOLS) for usage in gauges[name])
+    # Some releases set only the fullest pool's gauge back when they fall idle.
+    return 0.0 if fullest == 0 else kv_usage
 
 
 def _counts(scrape: SampleSet) -> dict[Count, float]:
@@ -175,6 +228,9 @@ def _counts(scrape: SampleSet) -> dict[Count, float]:
         counts[Count.ERROR] = sum(failed or 0 for failed in failures)
     if (retractions := _one_rank_each(scrape, RETRACTIONS).total(RETRACTIONS)) is not None:
         counts[Count.PREEMPTIONS] = retractions
+    steps = _one_rank_each(scrape, STEPS).by(STEPS, "mode")
+    if any(mode.startswith("prefill") for mode in steps):  # 0.5.9 counts decode steps alone
+        counts[Count.STEPS] = sum(steps.values())
     cached, prompt = scrape.by(CACHED, "cache_source"), counts.get(Count.PROMPT_TOKENS)
     # The counter appears with the first hit, in the releases that have these histograms.
     counts_hits = bool(cached) or INTER_TOKEN in scrape or QUEUE in scrape
