@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= accuracy breaches paging drills probe cost effect serving spans recording soak fleet rules
+BENCHMARKS ?= accuracy breaches paging drills causes probe cost effect serving spans recording soak fleet rules
 
-.PHONY: demo test lint test-newer-stack test-vllm test-litellm test-deploy preview rig bench generate lock clean
+.PHONY: demo test lint test-newer-stack test-vllm test-sglang test-remedies test-litellm test-deploy preview rig bench generate lock clean
 
 demo: .venv/runtime-installed
 	@exec $(BIN)/ttft demo
@@ -24,7 +24,13 @@ test-newer-stack: .venv/dev-installed
 		--ignore=tests/generate/rules/test_drills.py
 
 test-vllm: .venv/dev-installed rig
-	$(BIN)/pytest -m vllm -s
+	$(BIN)/pytest -m "vllm and not remedies" -s
+
+test-sglang: .venv/dev-installed rig
+	$(BIN)/pytest -m "sglang and not remedies" -s
+
+test-remedies: .venv/dev-installed rig
+	$(BIN)/pytest -m remedies -s
 
 test-litellm: .venv/dev-installed rig .tools/litellm/installed
 	$(BIN)/pytest -m litellm -s
