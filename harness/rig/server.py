@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.paths import RIG
-from harness.real.processes import get, running, wait_for
+from harness.real.processes import get, post_json, running, wait_for
+from harness.real.programs import missing
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # only its config and tokenizer are fetched
 VLLM = RIG / "bin" / "vllm"
@@ -27,9 +28,17 @@ class Vllm:
                     return int(child)
         raise LookupError("vLLM has no engine core process")
 
+    def set_speed(self, *speeds):
+        """2 is a GPU twice as fast as the usual. Give one speed, or one for each rank."""
+        call = {"method": "set_speed", "args": [str(speed) for speed in speeds]}
+        post_json(f"{self.url}/collective_rpc", call)
+
 
 @contextlib.contextmanager
-def vllm_server(port, log, flags=(), env=None):
+def vllm_server(port, log, flags=(), env=None, within=()):
+    """`within` is a command that runs the server's own."""
+    if not VLLM.exists():
+        missing("the real-vLLM rig", "run `make test-vllm`")
     environment = {
         **os.environ,
         "PYTHONPATH": str(Path(__file__).with_name("plugin")),
@@ -38,7 +47,8 @@ def vllm_server(port, log, flags=(), env=None):
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": "1",
-        "VLLM_SERVER_DEV_MODE": "1",  # adds /sleep and /wake_up
+        "VLLM_WORKER_MULTIPROC_METHOD": "fork",  # saves each process 8 s of imports
+        "VLLM_SERVER_DEV_MODE": "1",  # adds /sleep, /wake_up and /collective_rpc
         **(env or {}),
     }
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # bytecode halves the next start
@@ -46,7 +56,7 @@ def vllm_server(port, log, flags=(), env=None):
     command += ["--max-model-len", "8192", *flags]
     url = f"http://127.0.0.1:{port}"
     spawned_at = time.time()
-    with running(command, log, environment) as process:
+    with running([*within, *command], log, environment) as process:
 
         def healthy():
             if process.poll() is not None:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from harness.captures import RIG_CAPTURES
 from harness.real.processes import free_port, get, wait_for
-from harness.real.programs import missing
 from harness.real.servers import Scrape, Scripted, sidecar_process
 from harness.rig.load import Ask, Load, evenly
-from harness.rig.server import VLLM, vllm_server
+from harness.rig.server import vllm_server
 from harness.simulators.otlp import flat_spans
 
 INJECTED = {"LOAD": 2.0, "WARMUP": 1.0, "FIRST_STEP": 1.0, "WAKE": 0.3}  # seconds
@@ -61,8 +60,6 @@ def rise(now, then, name, **labels):
 
 @contextlib.contextmanager
 def running_rig(folder):
-    if not VLLM.exists():
-        missing("the real-vLLM rig", "run `make test-vllm`")
     port, grpc_port = free_port(), free_port()
     engine = ("--engine", f"127.0.0.1:{port}")
     shutil.rmtree(RIG_CAPTURES, ignore_errors=True)
@@ -75,7 +72,8 @@ def running_rig(folder):
         plain.until(lambda seen: seen.state == "starting")
         flags = ["--max-num-seqs", "4", "--otlp-traces-endpoint", f"grpc://127.0.0.1:{grpc_port}"]
         delays = {f"SLEEPING_{name}_SECONDS": str(delay) for name, delay in INJECTED.items()}
-        vllm = stack.enter_context(vllm_server(port, folder / "vllm.log", flags, delays))
+        env = delays | {"VLLM_WORKER_MULTIPROC_METHOD": "spawn"}  # a start as users have it
+        vllm = stack.enter_context(vllm_server(port, folder / "vllm.log", flags, env))
         for sidecar in (plain, exact):
             sidecar.until(lambda seen: seen.state == "ready")
         # The slow first step is spent here, so that no test meets it.

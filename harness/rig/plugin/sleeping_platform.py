@@ -15,6 +15,10 @@ class SleepingPlatform(Platform):
         pass
 
     @classmethod
+    def set_device(cls, device):
+        pass
+
+    @classmethod
     def is_pin_memory_available(cls):
         return False
 
@@ -24,4 +28,8 @@ class SleepingPlatform(Platform):
 
     @classmethod
     def check_and_update_config(cls, vllm_config):
-        vllm_config.parallel_config.worker_cls = "sleeping_worker.SleepingWorker"
+        vllm_config.parallel_config.worker_cls = (
+            "transferring_worker.TransferringWorker"
+            if vllm_config.kv_transfer_config
+            else "sleeping_worker.SleepingWorker"
+        )

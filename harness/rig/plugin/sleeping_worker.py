@@ -4,13 +4,12 @@ import os
 import time
 
 import torch
+from step_cost import StepCost
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.kv_cache_interface import AttentionSpec
 from vllm.v1.outputs import AsyncModelRunnerOutput, ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
-STEP_SECONDS = 0.020
-PROMPT_TOKEN_SECONDS = 0.00025
 KV_CACHE_BYTES = 32 << 20  # never allocated; makes 2048 blocks
 ORDINARY_TOKEN = 1000
 
@@ -38,6 +37,12 @@ class SleepingWorker(WorkerBase):
         self.busy_until = 0.0
         self.prepared = None
         self.first_step_seconds = injected("FIRST_STEP")
+        self.dp_rank = self.vllm_config.parallel_config.data_parallel_index
+        self.cost = StepCost(seed=f"{self.vllm_config.model_config.seed} {self.dp_rank}")
+
+    def set_speed(self, *speeds):
+        """Called through /collective_rpc, with one speed for all ranks or one for each."""
+        self.cost.speed = float(speeds[self.dp_rank % len(speeds)])
 
     def nothing_to_do(self, *args, **kwargs):
         return None
@@ -94,7 +99,8 @@ class SleepingWorker(WorkerBase):
             sampled.append([ORDINARY_TOKEN] if tokens >= left else [])
 
         # Steps queue up behind each other as on a device, so async scheduling overlaps them.
-        cost = STEP_SECONDS + PROMPT_TOKEN_SECONDS * prompt_tokens + self.first_step_seconds
+        context_tokens = sum(computed[request] + tokens for request, tokens in scheduled.items())
+        cost = self.cost.of_next(prompt_tokens, context_tokens) + self.first_step_seconds
         self.first_step_seconds = 0.0
         self.busy_until = max(self.busy_until, time.monotonic()) + cost
         output = ModelRunnerOutput(req_ids=list(scheduled), sampled_token_ids=sampled)
