@@ -22,6 +22,11 @@ class Iteration(NamedTuple):
     kv_usage: float | None = None
     reused_tokens: float | None = None  # these two since its start
     missed_tokens: float | None = None
+    slots: float | None = None  # these two of each rank
+    kv_tokens: float | None = None
+    preemptions: float | None = None  # in the steps that were read so far
+    more_may_wait: bool | None = None  # `waiting` is only those that the engine counts
+    ranks: tuple["Rank", ...] | None = None  # in order, if there are several
 
 
 @dataclass(frozen=True, slots=True)

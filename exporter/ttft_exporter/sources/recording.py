@@ -4,13 +4,13 @@ import gzip
 import json
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.model.phases import Phase, Phases
-from ttft_exporter.model.readings import Iteration, Poll, Record, Role
+from ttft_exporter.model.readings import Iteration, Poll, Rank, Record, Role
 from ttft_exporter.plumbing.json_lines import number
 from ttft_exporter.sources.exposition import usable
 
@@ -50,10 +50,13 @@ def _iteration(entry: object) -> Iteration | None:
     if not isinstance(entry, dict):
         return None
     known = [key for key in Iteration._fields[2:] if entry.get(key) is not None]
-    figures = {key: entry.get(key) for key in (*Iteration._fields[:2], *known)}
-    if not all(isinstance(value, int | float) and usable(value) for value in figures.values()):
-        raise ValueError('"iteration" holds something that is not a count')
-    return Iteration(**cast(dict[str, float], figures))
+    figures: dict[str, Any] = {key: entry.get(key) for key in (*Iteration._fields[:2], *known)}
+    with suppress(TypeError):
+        ranks = tuple(Rank(*rank) for rank in figures.pop("ranks", ()))
+        of_ranks = [value for rank in ranks for value in rank if value is not None]
+        if all(isinstance(v, int | float) and usable(v) for v in (*figures.values(), *of_ranks)):
+            return Iteration(**figures, ranks=ranks or None)
+    raise ValueError('"iteration" holds something that is not a count')
 
 
 def _records(entries: Any) -> tuple[Record, ...]:
