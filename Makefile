@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SITE_PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 BENCHMARKS ?= accuracy breaches paging drills causes probe cost effect serving spans recording soak fleet rules
 
-.PHONY: demo test lint test-newer-stack test-vllm test-sglang test-remedies test-litellm test-deploy preview rig bench generate lock clean
+.PHONY: demo test lint test-newer-stack test-vllm test-sglang test-remedies test-litellm test-deploy preview rig sglang-rig bench generate lock clean
 
 demo: .venv/runtime-installed
 	@exec $(BIN)/ttft demo
@@ -26,10 +27,10 @@ test-newer-stack: .venv/dev-installed
 test-vllm: .venv/dev-installed rig
 	$(BIN)/pytest -m "vllm and not remedies" -s
 
-test-sglang: .venv/dev-installed rig
+test-sglang: .venv/dev-installed sglang-rig
 	$(BIN)/pytest -m "sglang and not remedies" -s
 
-test-remedies: .venv/dev-installed rig
+test-remedies: .venv/dev-installed rig sglang-rig
 	$(BIN)/pytest -m remedies -s
 
 test-litellm: .venv/dev-installed rig .tools/litellm/installed
@@ -42,6 +43,8 @@ preview: .venv/dev-installed
 	$(BIN)/python -m harness.preview
 
 rig: .rig/installed
+
+sglang-rig: .tools/sglang/installed
 
 bench: .venv/dev-installed rig
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
@@ -74,6 +77,13 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .rig
 	.rig/bin/pip install -q --no-compile torch==2.13.0
 	.rig/bin/pip install -q --no-compile --no-deps -r harness/rig/requirements.txt
+	@touch $@
+
+# The .pth file lends it the packages of .rig, PyTorch among them.
+.tools/sglang/installed: harness/sglang_rig/requirements.txt | .rig/installed
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --no-compile --no-deps --only-binary :all: -r $<
+	.rig/bin/python -c '$(SITE_PACKAGES)' > "$$($(@D)/bin/python -c '$(SITE_PACKAGES)')/rig.pth"
 	@touch $@
 
 .tools/litellm/installed: harness/rig/litellm-requirements.txt
