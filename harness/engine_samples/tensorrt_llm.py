@@ -6,19 +6,23 @@ from harness.simulators.vllm_metrics import Request
 TWO = [Request(overhead=0, queue=0.5, cached=40), Request(overhead=0, queue=1.5, prefill=0.3)]
 
 
-def main_scrape(finished, waiting=0, running=0):
+def main_scrape(finished, queued=0, active=0, scheduled=None, slots=8, kv_usage=0.2, **rank):
     values = {
         "prompt_tokens_total": sum(r.prompt for r in finished),
         "prompt_cached_tokens_per_request_sum": (cached := sum(r.cached for r in finished)),
         **({"prompt_cached_tokens_total": cached} if cached else {}),
         "generation_tokens_total": sum(r.tokens for r in finished),
-        "num_requests_waiting": waiting,
-        "num_requests_running": running,
-        "max_num_active_requests": 8,
-        "kv_cache_utilization": 0.2,
+        "num_requests_waiting": queued,
+        "num_requests_running": active,
+        "max_num_active_requests": slots,
+    }
+    of_rank = {
+        "num_scheduled_requests": active if scheduled is None else scheduled,
+        "kv_cache_utilization": kv_usage,
     }
     labels = {"engine_type": "pytorch", "model_name": "qwen"}
-    lines = (line(f"trtllm_{name}", value, **labels) for name, value in values.items())
+    lines = [line(f"trtllm_{name}", value, **labels) for name, value in values.items()]
+    lines += [line(f"trtllm_{name}", value, **labels, **rank) for name, value in of_rank.items()]
     return scrape_text(finished, model="qwen") + "".join(lines)
 
 

@@ -31,6 +31,21 @@ def ensemble(gauges=True):
     return text
 
 
+def scheduler(active, scheduled, slots):
+    """The backend's gauges of its last step."""
+    requests = {"active": active, "scheduled": scheduled, "waiting": active - scheduled}
+    gauges = {
+        ("request", "request_type"): requests | {"max": slots},
+        ("kv_cache_block", "kv_cache_block_type"): {"max": 100, "used": 20, "tokens_per": 64},
+        ("general", "general_type"): {"iteration_counter": 7},
+    }
+    return "".join(
+        line(f"nv_trt_llm_{family}_metrics", value, model="tensorrt_llm", **{label: name})
+        for (family, label), values in gauges.items()
+        for name, value in values.items()
+    )
+
+
 SAMPLES = [
     Sample(
         "Triton, TensorRT-LLM backend",

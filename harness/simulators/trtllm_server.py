@@ -24,14 +24,23 @@ def entry(request, boot=0.0, transfer=None):
     return {"request_id": 1, "perf_metrics": {"timing_metrics": timing}}
 
 
-def iteration(number, active=1, completed=0, reused=0, missed=0):
-    cache = {"usedNumBlocks": 4 * (active - completed), "maxNumBlocks": 64, "tokensPerBlock": 32}
+def iteration(
+    number, active=1, completed=0, reused=0, missed=0, scheduled=None, queued=0, slots=8, **batch
+):
+    """`batch`: its pipeline `stage`, and the requests that it `paused`."""
+    used = min(4 * (active - completed), 60)
+    cache = {"usedNumBlocks": used, "maxNumBlocks": 64, "tokensPerBlock": 32}
     return {
         "iter": number,
         "numActiveRequests": active,
         "numCompletedRequests": completed,
-        "numQueuedRequests": 0,
-        "maxNumActiveRequests": 8,
+        "numQueuedRequests": queued,
+        "maxNumActiveRequests": slots,
+        "inflightBatchingStats": {
+            "numScheduledRequests": active if scheduled is None else scheduled,
+            "numPausedRequests": batch.get("paused", 0),
+            "microBatchId": batch.get("stage", 0),
+        },
         "kvCacheStats": cache | {"reusedBlocks": reused, "missedBlocks": missed},
     }
 

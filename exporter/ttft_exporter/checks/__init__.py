@@ -30,11 +30,12 @@ from ttft_exporter.model.text import counted, duration
 from ttft_exporter.monitor.pipeline import tracker_for
 from ttft_exporter.plumbing.address import OTLP_GRPC_PORT
 from ttft_exporter.sources.discovery import look_up, pods_of
-from ttft_exporter.sources.engines import ADAPTERS, tensorrt_llm, vllm
+from ttft_exporter.sources.engines import ADAPTERS, tensorrt_llm
 from ttft_exporter.sources.engines.adapter import Adapter
 from ttft_exporter.sources.engines.bucket_advice import advice_for
 from ttft_exporter.sources.polling import Poller
 from ttft_exporter.sources.spans import TARGET
+from ttft_exporter.sources.trtllm.backlog import MORE_MAY_WAIT
 
 # Each read has its own connection, so that a balancer gets the chance to switch.
 READS, PAUSE_SECONDS = 6, 0.1
@@ -80,12 +81,13 @@ def check_engine(engine: Engine, config: Config) -> list[Finding]:
             findings += _check_buckets(reading.engine, ranks, config.budgets_for(pool.model))
     taken = {
         tensorrt_llm.FOR_RECORDS: engine.keeps_records,
+        tensorrt_llm.FOR_RECORDS_BEFORE_FILES: engine.keeps_records,
         tensorrt_llm.FOR_ITERATIONS: Drain.ITERATIONS in engine.drain,
     }
     findings += [Finding(Level.NOTE, a) for a in adapter.advise(reading) if not taken.get(a)]
     findings += _check_drains(engine, reading)
     findings += _check_cold_start(engine, reading)
-    return [*findings, *_check_spans(engine, config, adapter)]
+    return [*findings, *_check_spans(engine, config, adapter, reading)]
 
 
 def check_pods(service: Engine, config: Config) -> list[Finding]:
@@ -134,6 +136,9 @@ def _check_pool(
     if pool.role is Role.BOTH and all(series.role_is_open for series in ranks):
         text = "if this is a prefill or a decode worker, set `serving_role`: nothing tells it yet"
         yield Finding(Level.NOTE, text)
+    elif engine.serving_role is None and all(series.role_is_open for series in ranks):
+        text = f"it only seems to be a {pool.role} worker; set `serving_role` to be sure"
+        yield Finding(Level.NOTE, text)
     counts = {count for series in ranks for count in series.counts}
     first_tokens = [s.timers[Timer.FIRST_TOKEN] for s in ranks if s.observed(Timer.FIRST_TOKEN)]
     timed = [series for series in ranks if Timer.FIRST_TOKEN in series.timers] or ranks
@@ -173,8 +178,8 @@ def _check_buckets(kind: str, ranks: Sequence[Series], budgets: ModelBudgets) ->
 
 
 def _has_a_queue_gauge(series: Series) -> bool:
-    """TensorRT-LLM's comes with its running gauge, and is left out while every slot is taken."""
-    return (series.running if series.method is Method.LESS_QUEUE else series.waiting) is not None
+    """The waiting count is left out while every slot is taken, if the engine then keeps none."""
+    return series.waiting is not None or MORE_MAY_WAIT in series.notes
 
 
 def _phases(series: Series) -> Iterable[Phase]:
@@ -218,7 +223,13 @@ def _check_cold_start(engine: Engine, reading: Reading) -> Iterator[Finding]:
         yield Finding(Level.NOTE, f"log {engine.log} does not exist here yet")
 
 
-def _check_spans(engine: Engine, config: Config, adapter: Adapter) -> Iterator[Finding]:
+def _check_spans(
+    engine: Engine, config: Config, adapter: Adapter, reading: Reading
+) -> Iterator[Finding]:
+    if not reading.takes_spans:
+        text = "this front end sends no spans, and exits if it is given a trace endpoint"
+        yield Finding(Level.NOTE, f"{text}, so the tail stays an estimate")
+        return
     if adapter.spans_flag is None or (engine.keeps_records and adapter.kind == tensorrt_llm.KIND):
         return
     records = config.records
@@ -230,10 +241,10 @@ def _check_spans(engine: Engine, config: Config, adapter: Adapter) -> Iterator[F
         variables.append("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf")
     if config.engines[1:]:
         variables.append(f"OTEL_RESOURCE_ATTRIBUTES={TARGET}={engine.name}")
-    flag = adapter.spans_flag.format(address=address, url=url)
+    http_url = url.replace("grpc://", "http://")
+    flag = adapter.spans_flag.format(address=address, url=url, http_url=http_url)
     text = f"for exact per-request phases from spans, start the engine with {flag}"
     text += f" and {' '.join(variables)}" if variables else ""
     text += "" if records.enabled else f", and the sidecar with --records.grpc {port}"
-    if adapter is vllm.VLLM:
-        text += " (not with vLLM's Rust front end, which exits on that flag)"
-    yield Finding(Level.NOTE, text)
+    needs = "It needs opentelemetry-sdk and opentelemetry-exporter-otlp, or it may not start"
+    yield Finding(Level.NOTE, f"{text}. {needs}")

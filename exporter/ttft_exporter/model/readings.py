@@ -17,7 +17,7 @@ class Iteration(NamedTuple):
     """A scheduler's last step, from an engine that reports its steps apart from its metrics."""
 
     number: float
-    running: float
+    running: float | None = None
     waiting: float | None = None
     kv_usage: float | None = None
     reused_tokens: float | None = None  # these two since its start

@@ -49,8 +49,8 @@ def poll_from(entry: Mapping[str, Any]) -> Poll:
 def _iteration(entry: object) -> Iteration | None:
     if not isinstance(entry, dict):
         return None
-    known = [key for key in Iteration._fields[2:] if entry.get(key) is not None]
-    figures: dict[str, Any] = {key: entry.get(key) for key in (*Iteration._fields[:2], *known)}
+    known = [key for key in Iteration._fields[1:] if entry.get(key) is not None]
+    figures: dict[str, Any] = {key: entry.get(key) for key in ("number", *known)}
     with suppress(TypeError):
         ranks = tuple(Rank(*rank) for rank in figures.pop("ranks", ()))
         of_ranks = [value for rank in ranks for value in rank if value is not None]

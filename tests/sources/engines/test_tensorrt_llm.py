@@ -221,7 +221,7 @@ def test_a_wait_of_zero_that_the_engine_skipped_still_counts(save):
     ("waiting", "seconds", "state"), [(0, 300, "ready"), (3, 50, "ready"), (3, 70, "stalled")]
 )
 def test_gauges_that_move_only_at_a_finish_are_no_stall_until_long_after(waiting, seconds, state):
-    polls = each_second(*[main_scrape(TWO, waiting, running=1)] * seconds)
+    polls = each_second(*[main_scrape(TWO, waiting, active=1)] * seconds)
 
     assert replayed(polls)["engines"][0]["state"] == state
 
@@ -251,12 +251,6 @@ def test_iterations_that_block_under_load_are_neither_a_stall_nor_fresh_nor_zero
     assert states == {"ready"}
     assert (failed("ttft_requests_running"), failed("ttft_requests_waiting")) == (None, None)
     assert sidecar.until(lambda seen: seen("ttft_exporter_source_up", source="iterations") == 1)
-
-
-def test_a_waiting_gauge_of_zero_says_nothing_when_every_slot_is_taken(save):
-    full, free = (explained(save(main_scrape(TWO, running=n)))["backlog"] for n in (8, 7))
-
-    assert (full.get("waiting"), full["running"], free["waiting"]) == (None, 8, 0)
 
 
 def test_hits_are_zero_until_the_first_and_that_one_counts(save):

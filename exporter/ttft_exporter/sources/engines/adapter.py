@@ -27,7 +27,8 @@ class Adapter:
     mark: str  # text that each of its scrapes has, so that others are not parsed
     read: Callable[[str], Reading | None]  # None: not this engine's scrape
     advise: Callable[[Reading], Iterator[str]]  # what would show more of it
-    spans_flag: str | None = None  # with {url} for the receiver, or {address} for its host:port
+    # With {url} for the receiver, {http_url} for the same with http://, or {address} for host:port.
+    spans_flag: str | None = None
 
 
 def histogram_names(*families: str) -> set[str]:

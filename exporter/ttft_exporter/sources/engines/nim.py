@@ -18,17 +18,17 @@ COUNTS = {
     Count.PROMPT_TOKENS: "prompt_tokens_total",
     Count.OUTPUT_TOKENS: "generation_tokens_total",
     Count.FINISHED_PROMPT_TOKENS: "request_prompt_tokens_sum",
+    Count.FINISHED_OUTPUT_TOKENS: "request_generation_tokens_sum",
 }
 WAITING, RUNNING, KV_USAGE = "num_requests_waiting", "num_requests_running", "gpu_cache_usage_perc"
+SLOTS = "num_request_max"
 
 _PARSER = adapter.parser_for(
     [""],
     {
         *adapter.histogram_names(TTFT, *TIMERS.values()),
         *COUNTS.values(),
-        WAITING,
-        RUNNING,
-        KV_USAGE,
+        *(WAITING, RUNNING, KV_USAGE, SLOTS),
     },
 )
 
@@ -60,6 +60,7 @@ def _series(model: str, scrape: SampleSet) -> Series:
         waiting=waiting,
         running=scrape.total(RUNNING),
         kv_usage=max(scrape.values(KV_USAGE), default=None),
+        slots=scrape.total(SLOTS) or None,
         busy=bool(waiting),  # the running gauge stays at 1 after the last request
     )
 

@@ -9,6 +9,7 @@ from ttft_exporter.model.readings import Count, Reading, Series, Timer
 from ttft_exporter.model.sums import known
 from ttft_exporter.sources.engines import adapter, vllm
 from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, mean_only
+from ttft_exporter.sources.trtllm.backlog import MORE_MAY_WAIT
 
 FIRST_RESPONSE = "nv_inference_first_response_histogram_ms"
 SUCCESSES, FAILURES = "nv_inference_request_success", "nv_inference_request_failure"
@@ -50,6 +51,8 @@ def read(text: str) -> Reading | None:
         return replace(reading, engine=TRITON.kind)
     if FIRST_RESPONSE in samples:  # as Triton's manual writes the buckets
         samples[f"{FIRST_RESPONSE}_bucket"] = samples.pop(FIRST_RESPONSE)
+    if REQUESTS in samples:  # "waiting" is active less scheduled: negative after a step's finishes
+        samples[REQUESTS] = {labels: max(count, 0) for labels, count in samples[REQUESTS].items()}
     scrape = SampleSet(samples)
     series = {adapter.key_of(m): _series(m, scrape.where(model=m)) for m in _models(scrape)}
     if not series:
@@ -85,8 +88,10 @@ def _series(model: str, scrape: SampleSet) -> Series:
             Timer.KV_IN: mean_only(transferred, transfers.get("kv_cache_transfer_ms"), MS),
         }
     )
+    heartbeat = scrape.by(GENERAL, "general_type").get("iteration_counter")
     counts = {
         Count.OK: finished,
+        Count.STEPS: heartbeat,
         Count.PROMPT_TOKENS: scrape.total(INPUT_TOKENS),
         Count.OUTPUT_TOKENS: scrape.total(OUTPUT_TOKENS),
     }
@@ -94,19 +99,25 @@ def _series(model: str, scrape: SampleSet) -> Series:
         outcome = FAILURE_REASONS.get(reason, Count.ERROR)
         counts[outcome] = (counts.get(outcome) or 0) + failed
     stages = {Timer.FRONT_QUEUE: Phase.OVERHEAD, Timer.KV_IN: Phase.KV_TRANSFER}
-    heartbeat = scrape.by(GENERAL, "general_type").get("iteration_counter")
+    waiting, active, slots = requests.get("waiting"), requests.get("active"), requests.get("max")
+    running = None if active is None else min(active, requests.get("scheduled", active))
+    if active is not None and running is not None and "scheduled" in requests:
+        waiting = max(waiting or 0, active - running)
+    is_full = bool(slots and (active or 0) >= slots)
     return Series(
         model,
         timers,
         known(counts),
-        waiting=requests.get("waiting"),
-        running=requests.get("active"),
+        waiting=(waiting or None) if is_full else waiting,
+        running=running,
+        slots=slots or None,
+        kv_tokens=blocks.get("max", 0) * blocks.get("tokens_per", 0) or None,
         kv_usage=blocks["used"] / blocks["max"] if blocks.get("max") and "used" in blocks else None,
         stages={timer: phase for timer, phase in stages.items() if timer in timers},
         # The gauges are those of the last iteration, so they outlast the last request.
-        busy=bool(requests.get("waiting")) and heartbeat is not None,
+        busy=bool(waiting or (is_full and active != 1)) and heartbeat is not None,
         heartbeat=heartbeat,
-        notes=NOTES,
+        notes=NOTES | {MORE_MAY_WAIT} if is_full else NOTES,
     )
 
 

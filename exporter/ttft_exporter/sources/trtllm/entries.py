@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ttft_exporter.model.phases import Phase
-from ttft_exporter.model.readings import LATEST_TIME, Iteration, Record, Role
+from ttft_exporter.model.readings import Iteration, Record, Role
 from ttft_exporter.plumbing.json_lines import as_object
-from ttft_exporter.sources.engines.tensorrt_llm import queued
 from ttft_exporter.sources.spans import LONGEST_SECONDS, Skipped, tensorrt_llm_record
+from ttft_exporter.sources.trtllm.numbers import number_at
+from ttft_exporter.sources.trtllm.steps import Steps
 
 _MAX_DEPTH = 6
 # The orchestrator's entry holds one from each worker, under these keys.
@@ -40,31 +41,17 @@ def records_in(value: Any, role: Role | None = None, depth: int = 0) -> Iterator
             yield from records_in(item, _WORKERS.get(key, role), depth + 1)
 
 
-def iteration_of(entry: Any) -> Iteration | None:
-    if not isinstance(entry, dict):
-        return None
-    number, active = _number(entry, "iter"), _number(entry, "numActiveRequests")
-    if number is None or active is None:
-        return None
-    running = max(active - (_number(entry, "numCompletedRequests") or 0), 0)
-    waiting, slots = _number(entry, "numQueuedRequests"), _number(entry, "maxNumActiveRequests")
-    cache = as_object(entry.get("kvCacheStats"))
-    used, blocks = _number(cache, "usedNumBlocks"), _number(cache, "maxNumBlocks")
-    size = _number(cache, "tokensPerBlock") or 0
-    return Iteration(
-        number,
-        running,
-        queued(waiting, running, slots),
-        used / blocks if used is not None and blocks else None,
-        size * (_number(cache, "reusedBlocks") or 0),
-        size * (_number(cache, "missedBlocks") or 0),
-    )
+def iteration_of(*entries: Any) -> Iteration | None:
+    """The last step of those that the entries tell of."""
+    steps = Steps()
+    steps.add(entries)
+    return steps.last
 
 
 def _record(entry: Mapping[str, Any], role: Role | None) -> Record | Skipped:
     timing, cache = entry["timing_metrics"], as_object(entry.get("kv_cache_metrics"))
     arrived, scheduled, first, last, received, sent, kv_start, kv_end = (
-        _number(timing, key) or 0.0
+        number_at(timing, key) or 0.0
         for key in (
             *("arrival_time", "first_scheduled_time", "first_token_time", "last_token_time"),
             *("server_arrival_time", "server_first_token_time"),
@@ -79,7 +66,7 @@ def _record(entry: Mapping[str, Any], role: Role | None) -> Record | Skipped:
     record = tensorrt_llm_record(
         arrived, scheduled - arrived, first - scheduled, last - arrived, transfer, role
     )
-    reused, missed = _number(cache, "num_reused_blocks"), _number(cache, "num_missed_blocks")
+    reused, missed = number_at(cache, "num_reused_blocks"), number_at(cache, "num_missed_blocks")
     if reused or missed:  # both are 0 with block reuse off
         record = record._replace(cache_blocks=(reused or 0, missed or 0))
     if not arrived - LONGEST_SECONDS < received <= arrived or not received:
@@ -93,10 +80,3 @@ def _record(entry: Mapping[str, Any], role: Role | None) -> Record | Skipped:
         duration=record.duration + overhead,
         phases=phases,
     )
-
-
-def _number(entry: Mapping[str, Any], key: str) -> float | None:
-    value = entry.get(key)
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return None
-    return float(value) if 0 <= value < LATEST_TIME * 1e5 else None

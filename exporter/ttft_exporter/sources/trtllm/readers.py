@@ -13,7 +13,8 @@ from ttft_exporter.plumbing.follow import Follower
 from ttft_exporter.plumbing.http_client import FAILURES, HttpClient
 from ttft_exporter.plumbing.json_lines import parsed
 from ttft_exporter.sources.exposition import MAX_SCRAPE_BYTES
-from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
+from ttft_exporter.sources.trtllm.entries import records_in
+from ttft_exporter.sources.trtllm.steps import Steps
 
 TIMEOUT_SECONDS = 5.0
 ITERATION_READ_SECONDS = 1.0
@@ -141,12 +142,14 @@ class Iterations:
         self._stop.set()
 
     def _run(self) -> None:
+        steps = Steps()
         while not self._stop.is_set():
             began = time.monotonic()
             try:
                 entries, self.problem = _entries(self._client, self._path), None
+                steps.add(entries)
                 # An empty array says that no step was made, so the last one still stands.
-                self._last = next(filter(None, map(iteration_of, reversed(entries))), self._last)
+                self._last = steps.last if entries else self._last
                 self._answered_at = time.monotonic()
             except UnreadableError as error:
                 self._last, self.problem = None, error.cause
