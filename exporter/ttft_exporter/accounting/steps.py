@@ -57,6 +57,7 @@ class Finished:
 class Discard(StrEnum):
     TORN = auto()
     POISONED = auto()
+    CONTRADICTORY = auto()
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,7 @@ PER_REQUEST_SHARE = 0.9
 _DISCARDS = {
     Discard.TORN: "the engine's histograms disagreed on their number",
     Discard.POISONED: "one ended unscheduled, which corrupts the engine's queue and prefill sums",
+    Discard.CONTRADICTORY: "the engine's phase times do not fit its own TTFT histogram",
 }
 
 

@@ -6,6 +6,7 @@ or missing from one scrape is thus caught up with on a later one, and nothing is
 
 from dataclasses import replace
 
+from ttft_exporter.accounting.polls.contradictions import Contradictions
 from ttft_exporter.accounting.polls.inference import HiddenAborts, TokenSources, leave_out_transfers
 from ttft_exporter.accounting.polls.split import split, split_by_queue, unsplit
 from ttft_exporter.accounting.polls.stages import Stages
@@ -39,6 +40,7 @@ class CounterDeltas:
         self._torn_polls = self._incomplete_polls = 0
         self._waited_for: set[Timer] = set()
         self._aborts = HiddenAborts(baseline)
+        self._contradictions = Contradictions(baseline)
         self._sources, self._stages, self._transfers = TokenSources(), Stages(), Transfers()
 
     def step(self, series: Series, at: float, load: Load, *, last: bool = False) -> Step:
@@ -57,6 +59,11 @@ class CounterDeltas:
             timed = self._advance(series, Timer.KV_IN, last)
             if (recast := self._transfers.recast(series, finished, timed, load)) and finished:
                 finished = replace(finished, recast=recast, estimated=True)
+            self._contradictions.observe(series)
+            if finished and self._contradictions.in_doubt:
+                discarded = {Discard.CONTRADICTORY: finished.requests} if finished.requests else {}
+                finished = unsplit(first_tokens, start) if first_tokens else None
+                decode = None
         else:
             finished = self._by_stages(series, first_tokens, start, last)
             durations = None if at_finish else self._advance(series, Timer.DURATION, last)
