@@ -6,7 +6,7 @@ all on a server that says it is trtllm-serve.
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from ttft_exporter.model.errors import UnreadableError
@@ -59,6 +59,8 @@ def search(address: Address, get: Get, *, was_trtllm: bool) -> Found:
         return Found(first.path, 200, first.body, True, tensorrt_llm.KIND, model)
     if _is_json_array(usual) and first.status == 404:
         return Found(first.path, 404, "", kind=tensorrt_llm.KIND, problem=TRTLLM_IS_SILENT)
+    if usual.is_engine and 'model_name="/' in usual.body:  # a folder, which clients may not ask for
+        return replace(usual, model=model)
     if usual.is_engine or usual.status not in (200, 404):
         return usual
     return nim if (nim := _try(root + NIM_PATH, get)).is_engine else usual

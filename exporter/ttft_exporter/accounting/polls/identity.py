@@ -28,7 +28,7 @@ class Identity:
         self._detected |= {series.model: series.role for series in every if not series.role_is_open}
         name = None
         if len(models) == 1:
-            name = self._model or (served_model if UNKNOWN_MODEL in models else None)
+            name = self._model or (served_model if _lacks_a_name(reading) else None)
         named = {key: self._named(series, name) for key, series in reading.series.items()}
         return reading if named == reading.series else replace(reading, series=named)
 
@@ -40,3 +40,11 @@ class Identity:
         if (name, role) == series.pool:
             return series
         return replace(series, model=name, role=role)
+
+
+def _lacks_a_name(reading: Reading) -> bool:
+    """Its series name no model, or only the folder that the model was loaded from."""
+    return any(
+        series.model == UNKNOWN_MODEL or dict(key).get("model_name", "").startswith("/")
+        for key, series in reading.series.items()
+    )

@@ -1,5 +1,6 @@
 """vLLM's metrics, V0 and V1. Features are detected by the series present, not by version."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -78,12 +79,20 @@ DIVIDED_GAUGES = {
     "deferred": ("num_requests_waiting_by_reason", ("reason", "deferred")),
     "transferring": ("num_requests_kv_fetch_by_stage", ("stage", "in_progress")),
 }
+# Whether a connector is in use, and where the KV that it loaded came from.
+CONNECTOR_LOOKUPS = "external_prefix_cache_queries_total"
+CACHED_BY_SOURCE = "prompt_tokens_cached_by_source_total"
+OWN_STORES = frozenset({"device", "host", "disk"})
 CACHE_CONFIG = "cache_config_info"
 MOST_DIGITS = 15
 CREATED = "time_to_first_token_seconds_created"
 RESPONSES = "http_requests_total"
 # A prefill worker makes one token a request; probes and warm-ups may make a few more.
 PREFILL_GAPS_PER_REQUEST = 0.1
+# A decode worker computes only the very end of a prompt.
+DECODE_COMPUTES_PER_REQUEST = 2
+# Offline, vLLM labels its series with the model's folder in the Hugging Face cache.
+_SNAPSHOT = re.compile(r"/models--([^/]+)/snapshots/[^/]+/?$")
 
 # Labels that divide one scheduler's series; all others tell schedulers apart.
 DIVIDERS = frozenset(
@@ -95,6 +104,8 @@ _NAMES = {
     *(name for names in (*COUNTS.values(), *GAUGES.values()) for name in names),
     *(name for name, _ in DIVIDED_GAUGES.values()),
     *DIVIDED_COUNTS,
+    CONNECTOR_LOOKUPS,
+    CACHED_BY_SOURCE,
     CACHE_CONFIG,
     CREATED,
 }
@@ -111,6 +122,8 @@ class _Draft:
     counts: dict[Count, float] = field(default_factory=dict)
     gauges: dict[str, float] = field(default_factory=dict)
     broken: set[Timer] = field(default_factory=set)
+    connector_lookups: float | None = None
+    from_afar: float | None = None  # prompt tokens whose KV came from outside its own stores
 
 
 def read(text: str) -> Reading | None:
@@ -134,6 +147,7 @@ class _Scrape:
         self._read_timers()
         self._read_counts()
         self._read_gauges()
+        self._read_connector()
         if not self._drafts:
             return None
         self._require_first_tokens()
@@ -155,6 +169,7 @@ class _Scrape:
             ),
             flaws=tuple(f"{self._prefix}{n} is not a usable number" for n in sorted(self._flawed)),
             replies=self._replies(responses) if RESPONSES in text else None,
+            takes_spans=not _is_rust_front_end(text),
         )
 
     def _replies(self, responses: Mapping[Labels, float]) -> float | None:
@@ -197,6 +212,13 @@ class _Scrape:
                 if label in labels:
                     draft.gauges[gauge] = value
 
+    def _read_connector(self) -> None:
+        for draft, _, value in self._values((CONNECTOR_LOOKUPS,)):
+            draft.connector_lookups = value
+        for draft, labels, value in self._values((CACHED_BY_SOURCE,)):
+            is_own = dict(labels).get("source") in OWN_STORES
+            draft.from_afar = (draft.from_afar or 0) + (0 if is_own else value)
+
     def _values(
         self, names: tuple[str, ...], *, negative_is_off: bool = False
     ) -> Iterator[tuple[_Draft, Labels, float]]:
@@ -228,16 +250,16 @@ class _Scrape:
         caching = {"True": True, "False": False}.get(config.get("enable_prefix_caching", ""))
         if hit_ratio is not None and hit_ratio < 0:
             hit_ratio, caching = None, False
-        labels, role = dict(key), _role(draft)
+        role = _role(draft)
         splits = declares_split or (self._under_ray and _is_v1(key))
-        has_connector = Timer.KV_IN in draft.timers or "transferring" in draft.gauges
+        has_connector = _has_connector(draft)
         return Series(
-            model=labels.get("model_name") or labels.get("model", UNKNOWN_MODEL),  # Triton's
+            model=_model(key),
             timers=draft.timers,
             counts=draft.counts,
             waiting=draft.gauges.get("waiting"),
             deferred=draft.gauges.get("deferred"),
-            transferring=draft.gauges.get("transferring"),
+            transferring=draft.gauges.get("transferring") if has_connector else None,
             role=role,
             role_is_open=role is Role.BOTH and (has_connector or not draft.timers),
             running=draft.gauges.get("running"),
@@ -274,20 +296,47 @@ def _size(config: dict[str, str], name: str) -> int:
     return int(text) if text.isdecimal() and len(text) <= MOST_DIGITS else 0
 
 
+def _model(key: Labels) -> str:
+    labels = dict(key)
+    name = labels.get("model_name") or labels.get("model", UNKNOWN_MODEL)  # Triton's
+    snapshot = _SNAPSHOT.search(name)
+    return snapshot[1].replace("--", "/") if snapshot else name
+
+
+def _is_rust_front_end(text: str) -> bool:
+    """It names counters as OpenMetrics does, and lacks what the Python server's libraries add."""
+    pythons = (PROCESS_START, "http_request_size_bytes")
+    return "# TYPE vllm:num_preemptions counter" in text and not any(n in text for n in pythons)
+
+
+def _has_connector(draft: _Draft) -> bool:
+    """The Rust front end shows the gauge of transfers with or without one."""
+    if Timer.KV_IN in draft.timers or draft.gauges.get("transferring"):
+        return True
+    return "transferring" in draft.gauges and draft.connector_lookups != 0
+
+
 def _role(draft: _Draft) -> Role:
     """No label tells it. Beside a connector that joins two pools, what the engine does tells it."""
     transfers, counts = draft.timers.get(Timer.KV_IN), draft.counts
     first_tokens, gaps = draft.timers.get(Timer.FIRST_TOKEN), draft.timers.get(Timer.INTER_TOKEN)
     if transfers is None or first_tokens is None or not first_tokens.count:
         return Role.BOTH
-    never_decodes = gaps and gaps.count <= PREFILL_GAPS_PER_REQUEST * first_tokens.count
-    if never_decodes and not (counts.get(Count.EXTERNAL_CACHE) or counts.get(Count.EXTERNAL_HITS)):
+    received, computed = draft.from_afar, counts.get(Count.COMPUTED)
+    if received is None:  # these also count hits in a cache that it has offloaded
+        received = counts.get(Count.EXTERNAL_CACHE) or counts.get(Count.EXTERNAL_HITS, 0)
+    if gaps is None or gaps.count > PREFILL_GAPS_PER_REQUEST * first_tokens.count:
+        is_fed = transfers.count > 0 if computed is None else received > computed
+        return Role.DECODE if is_fed else Role.BOTH
+    if not received:
         return Role.PREFILL
-    if Count.COMPUTED in counts:
-        is_fed = counts.get(Count.EXTERNAL_CACHE, 0) > counts[Count.COMPUTED]
-    else:
-        is_fed = transfers.count > 0
-    return Role.DECODE if is_fed else Role.BOTH
+    # One token a request, with KV from elsewhere: a prefill worker's cache, or very short answers.
+    if computed is None:
+        return Role.DECODE if transfers.count else Role.PREFILL
+    prefills = computed > DECODE_COMPUTES_PER_REQUEST * first_tokens.count
+    if transfers.count:
+        return Role.BOTH if prefills else Role.DECODE
+    return Role.PREFILL if prefills else Role.BOTH
 
 
 def _is_v1(key: Labels) -> bool:
@@ -302,6 +351,8 @@ def advise(reading: Reading) -> Iterator[str]:
         yield "prefix caching is off; --enable-prefix-caching turns it on"
     elif not any(series.counts.keys() & {Count.COMPUTED, Count.LOOKUPS} for series in ranks):
         yield "prefix-cache counters need the V1 engine"
+    if any(series.role_is_open and Timer.KV_IN in series.timers for series in ranks):
+        yield "its metrics do not show whether it prefills or decodes; set engines[].serving_role"
 
 
 VLLM = Adapter(
