@@ -100,13 +100,32 @@ def test_headers_keep_alives_and_a_role_are_not_the_first_token(serve):
         [{"reasoning": "a"}, {"reasoning": "b"}, {"content": "\n\n"}, {"content": "c"}],
         [{"reasoning_content": "a", "content": None}, {}, {}, {"tool_calls": [{"index": 0}]}],
         [{"content": "<think>"}, {"content": "a</th"}, {"content": "ink>\n"}, {"content": "c"}],
+        [
+            {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "a"}]}]},
+            {"content": [{"type": "thinking", "thinking": "b"}]},
+            {"content": [{"type": "text", "text": ""}]},
+            {"content": [{"type": "text", "text": "c"}]},
+        ],
+        [
+            {"content": [{"type": "reasoning", "summary": [{"type": "summary", "text": "a"}]}]},
+            {"content": [{"type": "reasoning", "text": "b"}]},
+            {"content": [{"type": "thinking", "signature": "x"}]},
+            {"content": {"type": "text", "text": {"value": "c"}}},
+        ],
+        [{"reasoning_details": [{"text": "a"}]}, {}, {}, {"function_call": {"name": "f"}}],
     ],
-    ids=["reasoning", "reasoning_content", "tags in the text"],
+    ids=["reasoning", "reasoning_content", "tags", "nested parts", "typed parts", "details"],
 )
 def test_the_first_reasoning_and_answer_tokens_are_timed_apart(deltas):
     attempt = taken(chunk(role="assistant"), *(chunk(**delta) for delta in deltas))
 
     assert (attempt.stopped, attempt.reasoning_at, attempt.answer_at) == (2, 2, 5)
+
+
+def test_a_part_with_no_text_in_it_is_no_token():
+    empty = [{"type": "thinking", "thinking": [{"type": "text", "text": ""}], "signature": "x"}]
+
+    assert not taken(chunk(role="assistant", content=empty)).token_times
 
 
 def test_a_completion_created_long_after_its_headers_shows_that_a_proxy_sent_them():

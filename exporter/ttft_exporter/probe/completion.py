@@ -10,6 +10,7 @@ from ttft_exporter.plumbing.json_lines import as_object, parsed
 from ttft_exporter.probe import reported
 from ttft_exporter.probe.attempt import Attempt, Outcome, outcome_of
 from ttft_exporter.probe.events import KEEP_ALIVE, Event, EventReader
+from ttft_exporter.probe.generated import generated_text
 from ttft_exporter.probe.timed_connection import TimedReply
 
 # TensorRT-LLM's timings follow [DONE] at once; a proxy may then leave the stream open.
@@ -102,9 +103,8 @@ class Completion:
     def _take_choice(self, choice: dict[str, Any], at: float) -> None:
         attempt = self._attempt
         delta = as_object(choice.get("delta") or choice.get("message"))
-        text = _text(delta.get("content") or choice.get("text") or delta.get("refusal"))
-        reasoning = _text(delta.get("reasoning") or delta.get("reasoning_content"))
-        calls = bool(delta.get("tool_calls"))
+        text, reasoning = generated_text([delta, choice.get("text")])
+        calls = bool(delta.get("tool_calls") or delta.get("function_call"))
         if text or reasoning or calls:
             attempt.token_times.append(at)
         answer = self._less_thinking(text)
@@ -142,14 +142,6 @@ def described(failure: str, outcome: Outcome, document: dict[str, Any]) -> str:
     said = (as_object(error).get("message"), error, document.get("message"), document.get("detail"))
     words = next((text for text in said if isinstance(text, str) and text), None)
     return f"{failure}: {words}" if words and outcome is not Outcome.UNAUTHORIZED else failure
-
-
-def _text(value: object) -> str:
-    if isinstance(value, list):  # content in parts
-        return "".join(
-            text for part in value if isinstance(text := as_object(part).get("text"), str)
-        )
-    return value if isinstance(value, str) else ""
 
 
 def _count(value: object) -> int | None:

@@ -41,6 +41,7 @@ class EngineActivity:
     did_part: bool = False  # another engine served the same request
     sampled_between: tuple[float, float] | None = None  # the first token, on our clock
     cached_tokens: float | None = None
+    kv_wait: float | None = 0.0  # of a typical request meanwhile; None if it cannot be told
 
     @property
     def takes_requests(self) -> bool:
@@ -67,7 +68,7 @@ class EngineWatch:
         self._latest = _NOTHING_YET
         self._problem = ""
         self._closed_until: float | None = None
-        self._asked = self._took = self._lag = 0.0
+        self._asked = self._took = self._lag = self._waited_for_kv = 0.0
         self._risen: tuple[float, float, bool] | None = None
 
     def __enter__(self) -> Self:
@@ -97,10 +98,12 @@ class EngineWatch:
             return self._state()
         first_tokens = rise.count(Timer.FIRST_TOKEN)
         was_busy = bool(_load(before)) or first_tokens > 1
-        seen = replace(self._state(), missed=not first_tokens, was_busy=was_busy)
+        seen = replace(
+            self._state(), missed=not first_tokens, was_busy=was_busy, kv_wait=rise.kv_wait()
+        )
         if first_tokens != 1 or not rise.is_of(attempt, was_busy):
             return seen
-        timing = rise.timing()
+        timing = rise.timing(self._waited_for_kv)
         made_one_of_many = rise.tokens(Count.OUTPUT_TOKENS) == 1 < len(attempt.token_times)
         return replace(
             seen,
@@ -169,6 +172,8 @@ class EngineWatch:
                 return
             if _load(reading) > 1:
                 return
+            if _waits_for_kv(reading):
+                self._waited_for_kv += self._asked - last_asked
 
     def _sampled_between(self, timing: EngineTiming) -> tuple[float, float] | None:
         if self._risen is None:
@@ -182,6 +187,13 @@ class EngineWatch:
 
 def _load(reading: Reading) -> float:
     return sum((s.waiting or 0) + (s.running or 0) for s in reading.series.values())
+
+
+def _waits_for_kv(reading: Reading) -> bool:
+    return any(
+        s.deferred if s.transferring is None and s.role is Role.DECODE else s.transferring
+        for s in reading.series.values()
+    )
 
 
 def _is_idle(reading: Reading | None) -> bool:

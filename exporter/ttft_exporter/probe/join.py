@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.sums import Sums
 from ttft_exporter.probe.attempt import Attempt, EngineTiming, TimedBy
 from ttft_exporter.probe.engine_watch import EngineActivity
+from ttft_exporter.probe.rise import with_kv_wait
 from ttft_exporter.probe.split import NOISE_SECONDS, Observations
 
 
@@ -24,7 +26,7 @@ def join(
         engine_lag=max((seen.lag for seen in could_have_served), default=0.0),
     )
     if not timed:
-        return observed
+        return _with_kv_wait(observed, could_have_served)
     if timed[1:] or timed[0][0].did_part:
         phases: Sums[Phase] = Sums()
         for _, timing in timed:
@@ -35,12 +37,22 @@ def join(
     seen, timing = timed[0]
     own = attempt.timing
     if own and own.total > timing.total + NOISE_SECONDS:
-        return observed  # the metrics timed another request
+        return _with_kv_wait(observed, could_have_served)  # the metrics timed another request
     if own and (own.is_whole or Phase.UNATTRIBUTED in timing.phases):
         timing = own if own.is_whole else _with_overhead(own, timing.total - own.total)
     return replace(
         observed, timing=timing, sampled_between=seen.sampled_between, engine_lag=seen.lag
     )
+
+
+def _with_kv_wait(observed: Observations, activities: Sequence[EngineActivity]) -> Observations:
+    """The queue in a decode worker's response holds its wait for KV. Others' waits estimate it."""
+    timing, waits = observed.timing, [seen.kv_wait for seen in activities if seen.kv_wait != 0]
+    if timing is None or timing.is_whole or not waits:
+        return observed
+    told = [wait for wait in waits if wait is not None]
+    phases = with_kv_wait(timing.phases, fmean(told) if told else None)
+    return replace(observed, timing=replace(timing, phases=phases), is_estimate=bool(told))
 
 
 def cold_start(attempt: Attempt, activities: Sequence[EngineActivity]) -> float | None:
