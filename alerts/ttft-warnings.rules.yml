@@ -280,8 +280,8 @@ groups:
       severity: warning
     annotations:
       summary: An engine's GPU has reported a hardware error.
-      description: '{{ $labels.gpu }} of {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} had {{ if eq $labels.problem "ecc" }}an uncorrected ECC error{{ else }}an XID error{{ end }} in the last hour.'
-      action: Drain the node, then have the GPU reset or replaced.
+      description: '{{ $labels.gpu }} of {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} had {{ if eq $labels.problem "ecc" }}an uncorrected ECC error{{ else }}an XID error{{ end }} in the last hour. The sidecar''s log says what each XID calls for.'
+      action: 'Do what the log says. Most XIDs, such as 48, 95 and 119, call for a reset: stop the engine and the sidecar, then run `nvidia-smi --gpu-reset`. Drain the node for 79, or if an XID comes back after a reset. An ECC error with XID 94 was contained, so restart only the application that met it. Reset after any other ECC error.'
       runbook: alerts/runbooks.md#ttftgpuerrors
   - alert: TTFTSidecarBlind
     expr: group without (state, engine) (replica:ttft_engine_state:info{state=~"unreadable|down"})

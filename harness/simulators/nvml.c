@@ -131,6 +131,8 @@ int nvmlDeviceGetMigDeviceHandleByIndex(device d, unsigned place, device *out) {
     *out = 101 + 10 * (d - 1) + place;
     return get(d, "instances", 0) >> place & 1 ? 0 : NOT_FOUND;
 }
+VALUE(nvmlDeviceGetGpuInstanceId, unsigned, "gi", 7 + (d - 101) % 10) /* not the place */
+VALUE(nvmlDeviceGetComputeInstanceId, unsigned, "ci", 0)
 
 struct process { unsigned pid; u64 bytes; unsigned gpu_instance, compute_instance; };
 int nvmlDeviceGetComputeRunningProcesses_v3(device d, unsigned *count, struct process *out) {
@@ -142,7 +144,8 @@ int nvmlDeviceGetComputeRunningProcesses_v3(device d, unsigned *count, struct pr
     return 0;
 }
 
-/* "xids" counts the events so far, and "xid0", "xid1" and so on are their numbers. */
+/* "xids" counts the events so far, and "xid0", "xid1" and so on are their numbers.
+   "xid_gi0" and "xid_ci0" are the ids of the first one's GPU instance and compute instance. */
 struct events { device d; unsigned delivered; };
 struct event { device d; u64 type, data; unsigned gpu_instance, compute_instance; };
 int nvmlEventSetCreate(struct events **out) { CHECK(LIBRARY); *out = calloc(1, sizeof **out); return 0; }
@@ -155,7 +158,9 @@ int nvmlDeviceRegisterEvents(device d, u64 types, struct events *set) {
 int nvmlEventSetWait_v2(struct events *set, struct event *out, unsigned milliseconds) {
     CHECK(LIBRARY);
     if (set->delivered >= get(set->d, "xids", 0)) return TIMEOUT;
-    *out = (struct event){set->d, 8, numbered(set->d, "xid", set->delivered++, 0), 0, 0};
+    unsigned i = set->delivered++;
+    *out = (struct event){set->d, 8, numbered(set->d, "xid", i, 0),
+                          numbered(set->d, "xid_gi", i, ~0U), numbered(set->d, "xid_ci", i, ~0U)};
     return 0;
 }
 

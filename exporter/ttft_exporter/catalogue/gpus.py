@@ -67,7 +67,8 @@ GPU_XID_ERRORS = _define(
     "gpu_xid_errors_total",
     "counter",
     (*GPU, "fault"),
-    "XID errors, by whose fault they usually are: gpu or application.",
+    "XID errors, by what NVIDIA advises. `fault` is gpu (reset it, or drain the node), application "
+    "(restart it) or none. One that came from a MIG instance counts for that instance alone.",
 )
 GPU_PCIE_WIDTH = _define("gpu_pcie_link_width", "gauge", GPU, "PCIe lanes in use.")
 GPU_PCIE_MAX_WIDTH = _define(

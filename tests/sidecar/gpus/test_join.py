@@ -1,6 +1,7 @@
 """Whose GPU it is, and when its throttling counts against an engine."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -69,13 +70,13 @@ def start(start_sidecar, save, nvml):
 def engine_process(stack, tmp_path, save):
     """Returns its URL and the id of its worker, which holds these devices' files."""
 
-    def engine_process(*devices, library="libcudart.so.12"):
+    def engine_process(*devices, library="libcudart.so.12", python=sys.executable):
         port = free_port()
         (tmp_path / "dev").mkdir(exist_ok=True)
         files = [save("", f"dev/nvidia{name}") for name in ("ctl", *map(minor, devices))]
         script, pid_file = ROOT / "harness/simulators/gpu_engine.py", tmp_path / f"{port}"
         arguments = [port, save(scrape_text(Rank()), f"scrape{port}"), save("x", library), pid_file]
-        command = [sys.executable, "-I", script, *arguments, *files]
+        command = [python, "-I", script, *arguments, *files]
         stack.enter_context(running(command, tmp_path / "engine.log"))
         wait_for(lambda: get(f"http://127.0.0.1:{port}/metrics"))
         return f"http://127.0.0.1:{port}", int(wait_for(pid_file.read_text))
@@ -161,6 +162,13 @@ def test_what_is_not_certain_is_not_guessed(engine_process, devices, library, wh
 
     assert (claim.uuids, claim.known_by) == (set(), "unknown")
     assert why in str(claim)
+
+
+def test_vllms_rust_front_end_is_no_proxy_though_it_loads_no_cuda(engine_process, tmp_path):
+    (program := tmp_path / "vllm-rs").symlink_to(os.path.realpath(sys.executable))
+    url, _ = engine_process(1, library="libc.so.6", python=program)
+
+    assert claim_of(url, snapshot_of(0, 1)).uuids == {uuid(1)}
 
 
 def test_the_only_gpu_is_not_given_to_an_engine_at_another_address(engine_process):

@@ -25,9 +25,11 @@ from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.gpus import watch as gpu_watch
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sources.gpu.readings import Gauge, Gpu, GpuIdentity, Snapshot
+from ttft_exporter.sources.gpu.xids import remedy_for
 
 GIB = 1 << 30
 TEMPERATURE = "temperature_celsius"
+NO_XIDS = {f"xid_errors_total {fault}": 0 for fault in ("gpu", "application", "none")}
 WHOLE_GPU = {
     "up": 1,
     "info": 1,
@@ -51,8 +53,7 @@ WHOLE_GPU = {
     "throttled_seconds_total power_brake": 271,
     "ecc_errors_total corrected": 12,
     "ecc_errors_total uncorrected": 1,
-    "xid_errors_total gpu": 0,
-    "xid_errors_total application": 0,
+    **NO_XIDS,
 }
 
 
@@ -205,6 +206,40 @@ def test_a_lost_gpu_is_down_with_its_last_xid_while_the_other_is_still_read(star
     sidecar.until(lambda seen: series_of(seen, 1) == WHOLE_GPU | counted)
 
 
+@pytest.mark.parametrize(
+    ("xids", "fault", "words"),
+    [
+        ((63, 92, 121), "none", "no action"),
+        ((43, 45), "application", "no action"),
+        ((8, 13, 31, 94), "application", "restart the application"),
+        ((48, 64, 95, 109, 119), "gpu", "reset it"),
+        ((79,), "gpu", "drain the node"),
+        ((74, 149, 9999), "gpu", "look that up"),
+    ],
+)
+def test_each_xid_has_the_remedy_that_nvidia_gives(xids, fault, words):
+    assert {(r.fault, words in r.words) for r in map(remedy_for, xids)} == {(fault, True)}
+
+
+def test_an_xid_counts_for_the_mig_instance_that_it_came_from(start, nvml):
+    sidecar = start(nvml.set(0, instances=0b11))
+    sidecar.until(is_up)
+
+    # From the second instance, from one that is hidden from us, and from the GPU as a whole.
+    nvml.set(0, xids=3, xid0=119, xid_gi0=8, xid_ci0=0, xid1=95, xid_gi1=3, xid2=63)
+
+    seen = sidecar.until(lambda seen: seen("ttft_gpu_xid_errors_total", fault="none"))
+    counted = {
+        d: {k: v for k, v in series_of(seen, d).items() if "xid" in k} for d in (0, 100, 101)
+    }
+    assert counted == {
+        0: NO_XIDS | {"xid_errors_total none": 1},
+        100: NO_XIDS,
+        101: NO_XIDS | {"xid_errors_total gpu": 1},
+    }
+    assert f"{uuid(101)}: XID 119: stop all work on this GPU, and reset it" in sidecar.log
+
+
 def test_the_only_gpu_stays_down_when_lost_and_the_driver_is_let_go_for_a_reset(start, nvml):
     sidecar = start(nvml)
     sidecar.until(is_up)
@@ -319,7 +354,7 @@ def test_a_mig_instance_has_its_own_memory_and_utilisation_is_absent_not_zero(st
     assert series_of(seen, 0) == without("utilization", "memory")
     memory = {"memory_total_bytes": 10 * GIB, "memory_used_bytes": 8.75 * GIB}
     for instance in (100, 102):
-        assert series_of(seen, instance) == {"up": 1, "info": 1, "mig_info": 1, **memory}
+        assert series_of(seen, instance) == {"up": 1, "info": 1, "mig_info": 1, **memory, **NO_XIDS}
         assert seen("ttft_gpu_mig_info", gpu=uuid(instance), parent=uuid(0))
     nvml.set(0, instances=0b001)
     sidecar.until(lambda seen: series_of(seen, 100) and not series_of(seen, 102))

@@ -92,7 +92,8 @@ def _gpus(s: Grouping) -> list[Alert]:
             "{{ $labels.gpu }} of "
             + REPLICA
             + ' had {{ if eq $labels.problem "ecc" }}an uncorrected '
-            "ECC error{{ else }}an XID error{{ end }} in the last hour.",
+            "ECC error{{ else }}an XID error{{ end }} in the last hour. The sidecar's log says "
+            "what each XID calls for.",
             dashboard="ttft-replica",
         ),
     ]

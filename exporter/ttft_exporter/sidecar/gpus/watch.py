@@ -15,8 +15,9 @@ from ttft_exporter.series.families import Families
 from ttft_exporter.series.gpus import add_gpus
 from ttft_exporter.sidecar.gpus.join import Join
 from ttft_exporter.sidecar.monitor import SidecarMonitor
-from ttft_exporter.sources.gpu.readings import GpuError, NoLibraryError, Snapshot
-from ttft_exporter.sources.gpu.source import GpuSource, fault_of
+from ttft_exporter.sources.gpu.readings import GpuError, NoLibraryError, Snapshot, Xid
+from ttft_exporter.sources.gpu.source import GpuSource
+from ttft_exporter.sources.gpu.xids import Fault, remedy_for
 
 LONGEST_RETRY_SECONDS = 60.0
 GRACE_SECONDS = 10.0
@@ -114,6 +115,8 @@ class GpuWatch:
         for gap in snapshot.gaps():
             say(logging.INFO, gap)
 
-    def _tell_of_xid(self, uuid: str, xid: int) -> None:
-        whose = "the GPU's" if fault_of(xid) == "gpu" else "an application's"
-        self._notices.say(logging.WARNING, f"{uuid}: XID {xid}, which is usually {whose} fault")
+    def _tell_of_xid(self, xid: Xid) -> None:
+        remedy = remedy_for(xid.number)
+        where = ", ".join(xid.struck) or f"another container's MIG instance of {xid.gpu}"
+        level = logging.WARNING if xid.struck and remedy.fault is not Fault.NONE else logging.INFO
+        self._notices.say(level, f"{where}: XID {xid.number}: {remedy.words}")

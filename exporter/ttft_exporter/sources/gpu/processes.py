@@ -14,6 +14,7 @@ PROC = Path("/proc")
 _LISTENING = "0A"
 _DEVICE_FILE = re.compile(r".*/dev/nvidia(\d+)")
 _CUDA = re.compile(rb"/libcuda(rt)?[.-]")
+RUST_FRONT_END = b"vllm-rs"
 Ip = IPv4Address | IPv6Address
 
 
@@ -41,7 +42,7 @@ class EngineProcesses:
         if not self._servers:
             raise GpuError("its process is in another container or is another user's")
         # The children of a proxy, an ssh daemon or an init system could be anybody's work.
-        if not (servers := [pid for pid in self._servers if _has_cuda(pid)]):
+        if not (servers := [root for pid in self._servers for root in _engine_roots(pid)]):
             raise GpuError("the process at its port has not loaded CUDA, so it may be a proxy")
         return {
             pid: {int(file[1]) for file in map(_DEVICE_FILE.fullmatch, _open_files(pid)) if file}
@@ -85,6 +86,22 @@ def _open_files(pid: int) -> set[str]:
     return files
 
 
+def _engine_roots(server: int) -> list[int]:
+    """vLLM's Rust front end loads no CUDA. It starts the workers, or its own starter does."""
+    if _has_cuda(server):
+        return [server]
+    with contextlib.suppress(OSError, IndexError):
+        if (PROC / str(server) / "comm").read_bytes().strip() == RUST_FRONT_END:
+            parent = _parent(server)
+            return [parent if _has_cuda(parent) else server]
+    return []
+
+
+def _parent(pid: int) -> int:
+    # The name before it is in brackets, and may hold anything.
+    return int((PROC / str(pid) / "stat").read_bytes().rpartition(b")")[2].split()[1])
+
+
 def _has_cuda(pid: int) -> bool:
     with contextlib.suppress(OSError), (PROC / str(pid) / "maps").open("rb") as lines:
         return any(map(_CUDA.search, lines))
@@ -95,9 +112,7 @@ def _with_descendants(ancestors: list[int]) -> set[int]:
     children = defaultdict(list)
     for pid in _pids():
         with contextlib.suppress(OSError, IndexError):
-            # The name before it is in brackets, and may hold anything.
-            after_name = (PROC / str(pid) / "stat").read_bytes().rpartition(b")")[2]
-            children[int(after_name.split()[1])].append(pid)
+            children[_parent(pid)].append(pid)
     family = list(ancestors)
     for pid in family:
         family += children.pop(pid, [])

@@ -67,6 +67,13 @@ class GpuIdentity(NamedTuple):
     parent: str | None = None  # of a MIG instance
 
 
+class Xid(NamedTuple):
+    number: int
+    gpu: str
+    # The GPU, or those of its MIG instances that it came from: none, if they are hidden from us.
+    struck: tuple[str, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Gpu:
     identity: GpuIdentity

@@ -7,12 +7,13 @@ import pynvml as nv  # type: ignore[import-untyped]
 
 from ttft_exporter.sources.gpu.device import Device
 from ttft_exporter.sources.gpu.queries import needed
+from ttft_exporter.sources.gpu.readings import Xid
 
 
 class Session:
     """Making one can hang, as can each method."""
 
-    def __init__(self, on_xid: Callable[[str, int], None]) -> None:
+    def __init__(self, on_xid: Callable[[Xid], None]) -> None:
         needed(nv.nvmlInit)
         self._on_xid = on_xid
         self.devices: list[Device] = []

@@ -17,24 +17,19 @@ from ttft_exporter.sources.gpu.readings import (
     NoLibraryError,
     Snapshot,
     UnexplainedError,
+    Xid,
 )
+from ttft_exporter.sources.gpu.xids import Fault, remedy_for
 
 if TYPE_CHECKING:
     from ttft_exporter.sources.gpu.device import Device
     from ttft_exporter.sources.gpu.session import Session
 
 LIBRARY = "libnvidia-ml.so.1"
-# As NVIDIA's device plugin has them.
-APPLICATION_XIDS = frozenset({13, 31, 43, 45, 68, 109})
-FAULTS = ("gpu", "application")
 _OUT_OF_REACH = (
     "it gives an unknown error. That need not be the hardware: a container can lose its devices, "
     "as after `systemctl daemon-reload` on the host, and then only its restart helps"
 )
-
-
-def fault_of(xid: int) -> str:
-    return FAULTS[xid in APPLICATION_XIDS]
 
 
 @cache
@@ -52,9 +47,9 @@ def _load() -> "type[Session]":
 
 
 class GpuSource:
-    """For one thread. `on_xid` is called from others, with a UUID and the XID's number."""
+    """For one thread. `on_xid` is called from others."""
 
-    def __init__(self, on_xid: Callable[[str, int], None] = lambda uuid, xid: None) -> None:
+    def __init__(self, on_xid: Callable[[Xid], None] = lambda xid: None) -> None:
         self._on_xid = on_xid
         self._calls = Calls()
         self._session: Session | None = None
@@ -109,9 +104,10 @@ class GpuSource:
         self._session.count_devices()
         return self._session
 
-    def _count_xid(self, uuid: str, xid: int) -> None:
-        self._xids[uuid][fault_of(xid)] += 1
-        self._on_xid(uuid, xid)
+    def _count_xid(self, xid: Xid) -> None:
+        for uuid in xid.struck:
+            self._xids[uuid][remedy_for(xid.number).fault] += 1
+        self._on_xid(xid)
 
     def _read(self) -> Snapshot:
         session = self._calls.one(LIBRARY, partial(self._open, _load()))
@@ -131,10 +127,9 @@ class GpuSource:
                 problems.append(f"{name} cannot be read: {answer}")
                 continue
             gpus |= {gpu.identity.uuid: gpu for gpu in answer}
-            if device.hears_xids:
-                uuid = answer[0].identity.uuid
-                counts = {fault: self._xids[uuid][fault] for fault in FAULTS}
-                gpus[uuid] = replace(answer[0], xid_errors=counts)
+            for uuid in device.hears_xids_of:
+                counts = {str(fault): self._xids[uuid][fault] for fault in Fault}
+                gpus[uuid] = replace(gpus[uuid], xid_errors=counts)
         return Snapshot(None, session.driver, self._absent(gpus) | gpus, tuple(problems))
 
     def _absent(self, present: dict[str, Gpu]) -> dict[str, Gpu]:
