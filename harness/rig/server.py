@@ -34,11 +34,15 @@ class Vllm:
         post_json(f"{self.url}/collective_rpc", call)
 
 
+def require_rig():
+    if not VLLM.exists():
+        missing("the real-vLLM rig", "run `make test-vllm`")
+
+
 @contextlib.contextmanager
 def vllm_server(port, log, flags=(), env=None, within=()):
     """`within` is a command that runs the server's own."""
-    if not VLLM.exists():
-        missing("the real-vLLM rig", "run `make test-vllm`")
+    require_rig()
     environment = {
         **os.environ,
         "PYTHONPATH": str(Path(__file__).with_name("plugin")),
