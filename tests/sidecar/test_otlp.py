@@ -2,6 +2,8 @@
 
 import gzip
 import math
+import re
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,15 +16,17 @@ from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExport
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 
 from harness.protobuf import field
 from harness.real.processes import free_port, get, wait_for
 from harness.real.servers import ttft
 from harness.real.stores import prometheus_scraping
 from harness.simulators.otlp import EXPORT, attributes_of, export_body, post
+from harness.simulators.trtllm_server import TrtllmServe
 from harness.simulators.vllm_metrics import Rank, Request, scrape_text
 from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.sidecar.otlp.grpc_relay import Relay
 from ttft_exporter.sources.spans import Skipped, protobuf
 
 SLOW = {"queue": 3.0, "prefill": 0.018}
@@ -86,6 +90,51 @@ def test_a_span_from_the_real_sdk_is_exact_and_its_text_is_not_kept(receive, exp
     assert seen("ttft_prefill_by_size_seconds_total", up_to_tokens="256") == 0.018
     assert f"{span.context.trace_id:032x}" in shown
     assert "secret" not in shown + seen.text + setup.sidecar.log
+
+
+def test_a_sender_of_the_wrong_protocol_is_told_once_what_to_change(receive):
+    setup = receive()
+    senders = [
+        *[GrpcExporter(f"grpc://127.0.0.1:{setup.grpc}", timeout=0.3) for _ in range(2)],
+        HttpExporter(f"https://127.0.0.1:{setup.http}/v1/traces", timeout=0.3),
+        HttpExporter(f"http://127.0.0.1:{setup.grpc}/v1/traces", timeout=0.3),
+        GrpcExporter(f"http://127.0.0.1:{setup.http}", timeout=0.3),
+    ]
+
+    for sender in senders:
+        sender.export([])
+        sender.shutdown()
+    setup.sidecar.until(
+        lambda seen: seen("ttft_exporter_span_batches_total", result="unsupported") >= 4
+    )
+
+    for advice in ("trace endpoint with http://", "with --records.http", "with --records.grpc"):
+        assert wait_for(lambda advice=advice: setup.sidecar.log.count(advice)) == 1
+
+
+def test_spans_arrive_at_the_endpoint_that_check_prints_for_tensorrt_llm(receive, serve, save):
+    setup = receive()
+    config = save(f"records: {{grpc: {setup.grpc}}}", "ttft.yml")
+    said = ttft("check", "--config", config, "--engine", serve(TrtllmServe()).url).stdout
+    exporter = GrpcExporter(re.search(r"otlp_traces_endpoint: (\S+)", said)[1])  # as it makes it
+
+    assert exporter.export([]) is SpanExportResult.SUCCESS
+    exporter.shutdown()
+
+
+def test_the_grpc_relay_remembers_who_connected_until_they_leave(stack):
+    relay, inner = Relay(("127.0.0.1", 0), print), socket.create_server(("127.0.0.1", 0))
+    relay.start(stack.enter_context(inner).getsockname()[1])
+    stack.callback(relay.stop)
+
+    with socket.create_connection(("127.0.0.1", relay.port), 5, ("127.0.0.2", 0)) as client:
+        client.sendall(b"PRI * HTTP/2.0")
+        passed_on, (_, port) = inner.accept()
+        assert stack.enter_context(passed_on).recv(99) == b"PRI * HTTP/2.0"
+        assert relay.sender_at(port) == "127.0.0.2"
+
+    assert passed_on.recv(99) == b""
+    assert wait_for(lambda: relay.sender_at(port) != "127.0.0.2")
 
 
 def test_the_receivers_listen_on_loopback_unless_told_otherwise(receive):

@@ -5,14 +5,13 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import unquote
 
 import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import DESCRIPTOR
 
-from ttft_exporter.model.errors import TtftError
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.sidecar.otlp.forwarder import TIMEOUT_SECONDS, SendError
+from ttft_exporter.sidecar.otlp.grpc_relay import LOOPBACK, MAX_CONNECTIONS, Relay
 from ttft_exporter.sidecar.otlp.intake import MAX_MESSAGE_BYTES, TOO_LARGE, Intake, RefusedError
 from ttft_exporter.sidecar.span_results import BatchResult
 
@@ -24,8 +23,7 @@ _SERVER_OPTIONS = {
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     "grpc.so_reuseport": 0,
     "grpc.http2.bdp_probe": 0,  # or a call that waits for a thread could buffer megabytes
-    # Idle clients must not take all of the process's descriptors, which /metrics needs too.
-    "grpc.max_allowed_incoming_connections": 512,
+    "grpc.max_allowed_incoming_connections": MAX_CONNECTIONS,
     "grpc.server_handshake_timeout_ms": 5000,
     "grpc.max_connection_idle_ms": 120_000,
 }
@@ -33,11 +31,12 @@ _SERVER_OPTIONS = {
 
 @contextlib.contextmanager
 def grpc_receiver(address: tuple[str, int], intake: Intake) -> Iterator[int]:
+    relay = Relay(address, intake.note_refusal)
+
     def export(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         try:
-            message = _only_message(messages, context)
-            sender = unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
-            intake.accept(message, sender)
+            sender = relay.sender_at(int(context.peer().rpartition(":")[2]))
+            intake.accept(_only_message(messages, context), sender)
         except RefusedError as refusal:
             intake.note_refusal(refusal)
             too_large = refusal.result is BatchResult.TOO_LARGE
@@ -56,16 +55,14 @@ def grpc_receiver(address: tuple[str, int], intake: Intake) -> Iterator[int]:
         options=list(_SERVER_OPTIONS.items()),
         maximum_concurrent_rpcs=MAX_CALLS,
     )
-    host, port = address
-    try:
-        port = server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
-    except RuntimeError:
-        raise TtftError(f"cannot listen on {host}:{port}: is it in use?") from None
+    grpc_port = server.add_insecure_port(f"{LOOPBACK}:0")
     server.start()
+    relay.start(grpc_port)
     try:
-        yield port
+        yield relay.port
     finally:
         server.stop(0.2).wait()
+        relay.stop()
 
 
 def _only_message(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:

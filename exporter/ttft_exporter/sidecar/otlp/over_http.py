@@ -2,12 +2,14 @@
 
 import contextlib
 import re
+import socket
 import threading
 import time
 import zlib
 
 from ttft_exporter.plumbing.http_server import IDLE_SECONDS, Client, Handler, Server
 from ttft_exporter.sidecar.otlp.intake import MAX_MESSAGE_BYTES, TOO_LARGE, Intake, RefusedError
+from ttft_exporter.sidecar.otlp.wrong_protocol import AT_HTTP, refusal_of
 from ttft_exporter.sidecar.span_results import BatchResult
 
 PROTOBUF = "application/x-protobuf"
@@ -37,6 +39,12 @@ class OtlpHandler(Handler):
         self._intake, self._room = intake, room
         self._deadline, self._is_large = 0.0, False
         super().__init__(client, server)
+
+    def handle(self) -> None:
+        if refusal := refusal_of(self.connection.recv(16, socket.MSG_PEEK), AT_HTTP):
+            self._intake.note_refusal(refusal)
+        else:
+            super().handle()
 
     def do_GET(self) -> None:
         self.reply(405, "text/plain", b"POST spans to /v1/traces\n", {"Allow": "POST"})
