@@ -4,15 +4,19 @@ import random
 
 import pytest
 
-from harness.captures import means
-from harness.engine_samples.sglang import TWO, decode_worker, scrape_text
+from harness.captures import DATA, means
+from harness.engine_samples.sglang import TWO, decode_worker, prefill_worker, scrape_text
 from harness.replays import each_second, explained, replayed
 from harness.simulators.metric_lines import histogram, line
-from harness.simulators.vllm_metrics import T0, Request
-from ttft_exporter.model.readings import Count, Poll, Rank
-from ttft_exporter.sources.engines import sglang
+from harness.simulators.vllm_metrics import T0, Request, drop
+from ttft_exporter.accounting.polls.tracker import Tracker
+from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import Count, Poll, Rank, Timer
+from ttft_exporter.sources.engines import read_poll, sglang
 
+MODELLED = DATA / "cases" / "modelled"
 WARM_UP = Request(at=T0 - 50, overhead=0.002)
+ANSWERED = line("sglang:http_responses_total", 1, endpoint="/model_info", status_code=200)
 
 
 def traffic(seed):
@@ -104,10 +108,7 @@ def test_ranks_and_priorities_are_not_counted_twice(save):
 
 
 def test_requests_that_are_not_streamed_are_left_out_and_it_says_so(save):
-    labels = {"model_name": "llama", "engine_type": "unified", "is_streaming": "false"}
-    model = explained(
-        save(scrape_text(TWO) + histogram("sglang:time_to_first_token_seconds", [9] * 5, **labels))
-    )
+    model = explained(save(scrape_text(TWO) + not_streamed(5)))
 
     assert model["requests"] == 2
     assert "not streamed" in " ".join(model["notes"])
@@ -135,7 +136,7 @@ def series_of(*ranks, more=""):
         for name, value in gauges.items()
         for twin in (0, 1)
     )
-    (series,) = sglang.read(text + more).series.values()
+    (series,) = sglang.read(text + more + ANSWERED).series.values()
     return series
 
 
@@ -184,3 +185,76 @@ def test_steps_are_counted_where_those_of_prefill_are_among_them(modes, steps):
     )
 
     assert series_of(more=passes).counts.get(Count.STEPS) == steps
+
+
+def not_streamed(requests):
+    labels = {"model_name": "llama", "engine_type": "unified", "is_streaming": "false"}
+    return histogram("sglang:time_to_first_token_seconds", [9] * requests, **labels)
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("of_clients", [0, 1])
+def test_its_own_warm_up_is_no_client_that_does_not_stream(save, groups, of_clients):
+    text = scrape_text(TWO, groups=groups) + not_streamed(groups + of_clients)
+
+    assert ("not streamed" in " ".join(explained(save(text)).get("notes", ()))) == bool(of_clients)
+    assert ("not streamed" in " ".join(sglang.advise(sglang.read(text)))) == bool(of_clients)
+
+
+HTTP_SIDE = ("first_token", "e2e", "inter_token", "_total")
+WAITING = scrape_text([Request(queue=100)] * 59, T0 + 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "lacking"),
+    [
+        (drop(scrape_text(TWO), *HTTP_SIDE), "time_to_first_token_seconds"),
+        (drop(WAITING, *HTTP_SIDE, "_seconds"), "time_to_first_token_seconds"),
+        (drop(scrape_text(TWO), "first_token", "e2e") + ANSWERED, "time_to_first_token_seconds"),
+        (drop(prefill_worker(), *HTTP_SIDE), "e2e_request_latency_seconds"),
+    ],
+    ids=["idle", "gauges alone", "filtered", "prefill worker"],
+)
+def test_a_scrape_with_requests_and_no_ttft_is_refused_by_name(text, lacking):
+    with pytest.raises(UnreadableError, match=f"lacks (sglang:)?{lacking}"):
+        sglang.read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [drop(scrape_text([WARM_UP]), *HTTP_SIDE), drop(scrape_text(TWO), *HTTP_SIDE) + ANSWERED],
+    ids=["amid its warm-up", "health checks alone"],
+)
+def test_a_server_that_has_had_no_client_yet_is_not(text):
+    assert sglang.read(text).observed(Timer.FIRST_TOKEN) == 0
+
+
+@pytest.mark.parametrize(
+    ("before", "status", "after", "state"),
+    [
+        ([None], 200, 1, "starting"),
+        ([None], 503, 1, "starting"),
+        ([scrape_text(TWO), None], 200, 1, "starting"),
+        ([None], 200, 70, "unreadable"),
+        ([None], 404, 1, "unreadable"),
+        ([None, scrape_text(TWO)], 200, 1, "unreadable"),
+        ([], 200, 1, "unreadable"),
+    ],
+    ids=["empty", "503", "restart", "for good", "no --enable-metrics", "was read", "no start seen"],
+)
+def test_a_port_that_opens_before_there_are_metrics_is_still_a_start(before, status, after, state):
+    tracker = Tracker(read_poll, stall_after=10)
+    for poll in [*each_second(*before), Poll(T0 + len(before) + after, status, "")]:
+        tracker.observe(poll)
+
+    assert tracker.status.state == state
+
+
+@pytest.mark.skipif(not MODELLED.exists(), reason="needs the recorded cases")
+def test_the_recorded_cases():
+    with gzip.open(MODELLED / "sglang-state-pool.jsonl.gz") as lines:
+        (series,) = sglang.read(json.loads(list(lines)[45])["body"]).series.values()
+
+    assert (series.kv_usage, series.state_usage) == (0.0096, 0.8)
+    with pytest.raises(UnreadableError, match="lacks sglang:time_to_first_token_seconds"):
+        sglang.read((MODELLED / "sglang-no-ttft.prom").read_text())

@@ -18,6 +18,8 @@ from ttft_exporter.model.status import Gauges, State, Status
 
 # A scheduler that is missing from the metrics for this long is forgotten.
 FORGET_AFTER_SECONDS = 3600.0
+# An engine can open its port this long before it has metrics to show.
+WARM_UP_SECONDS = 60.0
 BALANCER = (
     "its counters alternate between several engines, so this is a load balancer; "
     "give each engine's own address"
@@ -55,6 +57,7 @@ class Tracker:
         self._departures = Departures()
         self._first_poll_at: float | None = None
         self._counted_until: float | None = None
+        self._refused_at: float | None = None  # since the last reading
         self._has_answered = False
         self._clock_offset = 0.0
         self.status = Status(State.STARTING)
@@ -66,9 +69,10 @@ class Tracker:
             reading = self.identity.of(self._read(poll), poll.model)
         except UnreadableError as error:
             self._restarts.miss(poll)
+            self._refused_at = poll.at if poll.refused else self._refused_at
             self.status = Status(self._state_without_reading(poll), error.cause)
             return self._advance(())
-        self._has_answered, self._clock_offset = True, poll.clock_offset
+        self._has_answered, self._refused_at, self._clock_offset = True, None, poll.clock_offset
         progress = self._advance(self._restarts.see(poll, reading))
         if self._restarts.balanced:
             self.status = Status(State.UNREADABLE, BALANCER)
@@ -82,7 +86,9 @@ class Tracker:
 
     def _state_without_reading(self, poll: Poll) -> State:
         if poll.status is not None:
-            return State.UNREADABLE
+            is_new = self._refused_at is not None and poll.at - self._refused_at < WARM_UP_SECONDS
+            # Waiting mends no 4xx: that is a wrong port, flag or credential.
+            return State.STARTING if is_new and poll.status // 100 != 4 else State.UNREADABLE
         # An engine's port is closed while it loads. One that had answered has gone down.
         waited = poll.at - (self._first_poll_at or 0)
         loading = poll.refused and not self._has_answered and waited < LONGEST_START_SECONDS

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import (
     NOTHING,
@@ -73,6 +74,11 @@ ABORTS_UNTOLD = (
     "This SGLang does not tell which aborted clients had a token. One that left the queue may be "
     "timed as a first token, or be in no other figure."
 )
+NO_HTTP_SIDE = (
+    "SGLang's scheduler has had requests, but the scrape lacks sglang:{}: it is filtered, or "
+    "the worker is served over gRPC, where nothing times first tokens. Serve it over HTTP, or "
+    "measure its router with `ttft probe`"
+)
 # An idle scheduler can take 30 s to set its gauges back to 0.
 QUIET_SECONDS = 45.0
 
@@ -93,17 +99,17 @@ def read(text: str) -> Reading | None:
     samples = _PARSER.parse(text)
     for prefix in PREFIXES:
         scrape, series = SampleSet(adapter.under(prefix, samples)), {}
-        models = scrape.label_values("model_name")
+        models, has_http_side = scrape.label_values("model_name"), RESPONSES in scrape
         for model in models:
             of_model = scrape.where(model_name=model) if models[1:] else scrape
             kinds = of_model.label_values("engine_type")
             roles = [role for role in (Role.PREFILL, Role.DECODE) if role in kinds]
             if len(roles) < 2:
                 role = roles[0] if roles else _role_by_stage(of_model)
-                series[adapter.key_of(model)] = _series(model, role, of_model)
+                series[adapter.key_of(model)] = _series(model, role, of_model, has_http_side)
             for role in roles if roles[1:] else ():  # a router's scrape holds both pools
                 key = (*adapter.key_of(model), ("engine_type", role))
-                series[key] = _series(model, role, of_model.where(engine_type=role))
+                series[key] = _series(model, role, of_model.where(engine_type=role), has_http_side)
         if series:
             replies, refusals = _replies(scrape)
             flaws = scrape.flaws()
@@ -126,11 +132,11 @@ def _role_by_stage(scrape: SampleSet) -> Role:
     return Role.PREFILL if "prefill_transfer_kv_cache" in stages else Role.BOTH
 
 
-def _series(model: str, role: Role, scrape: SampleSet) -> Series:
+def _series(model: str, role: Role, scrape: SampleSet, has_http_side: bool) -> Series:
     stage_samples = _one_rank_each(scrape, STAGE)
     timers = known(
         {
-            Timer.FIRST_TOKEN: _first_tokens(scrape, role),
+            Timer.FIRST_TOKEN: _first_tokens(scrape, role, has_http_side),
             Timer.DURATION: scrape.timer(DURATION),
             Timer.INTER_TOKEN: scrape.timer(INTER_TOKEN) or scrape.timer(OLD_INTER_TOKEN),
             Timer.QUEUE: _one_rank_each(scrape, QUEUE).timer(QUEUE),
@@ -164,13 +170,28 @@ def _series(model: str, role: Role, scrape: SampleSet) -> Series:
     )
 
 
-def _first_tokens(scrape: SampleSet, role: Role) -> Histogram | None:
+def _first_tokens(scrape: SampleSet, role: Role, has_http_side: bool) -> Histogram | None:
+    family = DURATION if role is Role.PREFILL else TTFT
+    if family not in scrape and (DURATION in scrape or scrape.total(COUNTS[Count.OK])):
+        return scrape.required_timer(family)
+    if family not in scrape and not has_http_side and _scheduled(scrape) > _warm_ups(scrape):
+        raise UnreadableError(NO_HTTP_SIDE.format(family))
     if role is Role.PREFILL:
         return scrape.timer(DURATION) if DURATION in scrape else NOTHING
     streamed = scrape.only(TTFT).keep(lambda labels: labels.get("is_streaming") != "false")
-    if TTFT in streamed or (TTFT not in scrape and DURATION in scrape):
-        return streamed.required_timer(TTFT)
-    return NOTHING  # a series is absent until its first sample
+    # A series is absent until its first sample.
+    return streamed.required_timer(TTFT) if TTFT in streamed else NOTHING
+
+
+def _scheduled(scrape: SampleSet) -> float:
+    """At least so many requests have reached the schedulers."""
+    started, now = _one_rank_each(scrape, QUEUE).total(f"{QUEUE}_count"), _rank(_gauges(scrape))
+    return max(started or 0, now.running or 0) + (now.waiting or 0)
+
+
+def _warm_ups(scrape: SampleSet) -> int:
+    """At its start, SGLang sends each data-parallel rank one request, which is not streamed."""
+    return len(scrape.label_values("dp_rank")) or 1
 
 
 def _one_rank_each(scrape: SampleSet, family: str) -> SampleSet:
@@ -247,10 +268,10 @@ def _notes(scrape: SampleSet, role: Role) -> Iterator[str]:
         yield ROLE_NOTES[role]
     if scrape.total(COUNTS[Count.ABORTED]) and RESPONSES not in scrape:
         yield ABORTS_UNTOLD
-    streaming = {labels.get("is_streaming") for labels in scrape.labels(f"{TTFT}_count")}
-    if "false" in streaming:
+    by_streaming = scrape.by(f"{TTFT}_count", "is_streaming")
+    if by_streaming.get("false", 0) > _warm_ups(scrape):
         yield UNSTREAMED
-    elif None in streaming:
+    elif "" in by_streaming:
         yield MIXED
 
 
