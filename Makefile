@@ -84,6 +84,8 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q --no-compile --no-deps --only-binary :all: -r $<
 	.rig/bin/python -c '$(SITE_PACKAGES)' > "$$($(@D)/bin/python -c '$(SITE_PACKAGES)')/rig.pth"
+	.rig/bin/hf download --quiet --local-dir $(@D)/model HuggingFaceTB/SmolLM2-135M-Instruct \
+		config.json generation_config.json tokenizer.json tokenizer_config.json
 	@touch $@
 
 .tools/litellm/installed: harness/rig/litellm-requirements.txt

@@ -33,7 +33,8 @@ def sglang_server(port, log, flags=()):
     """Yields its URL once it has warmed up. `flags` override the usual ones."""
     if not (HOME / "installed").exists():
         missing("the real-SGLang rig", "run `make test-sglang`")
-    command = [HOME / "bin" / "python", "-m", "sglang.launch_server", "--model-path", MODEL]
+    command = [HOME / "bin" / "python", "-m", "sglang.launch_server", "--model-path", HOME / "model"]
+    command += ["--served-model-name", MODEL]
     command += ["--host", "127.0.0.1", "--port", port, "--enable-metrics"]
     command += ["--disable-overlap-schedule", "--sleep-on-idle"]
     command += [*(word for pair in ON_THE_CPU.items() for word in pair), *flags]
@@ -57,6 +58,7 @@ def _environment(scratch):
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(map(str, plugins)),
+        "HF_HUB_OFFLINE": "1",
         "SGLANG_USE_CPU_ENGINE": "1",
         "SGLANG_EXTERNAL_MODEL_PACKAGE": "sleeping_models",
         "SGLANG_HOST_IP": "127.0.0.1",
