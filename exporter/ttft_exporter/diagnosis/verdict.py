@@ -218,6 +218,8 @@ def _blame(
         return phase, finding, False
     if round(judged.breaches) and tail is None:
         return None, "No slow request has finished, so their time cannot be split.", False
+    if tail is None and _only_waits_are_known(tally, gauges):
+        return Phase.QUEUE, "No first token was timed, but requests queued.", True
     if tail is None:
         return None, "No request finished, so there is nothing to split.", False
     return (*_largest(tail.phases, "the slowest requests' time"), False)
@@ -228,6 +230,12 @@ def _largest(seconds: dict[Phase, float], of: str) -> tuple[Phase | None, str]:
     if phase is Phase.UNATTRIBUTED or whole <= 0:
         return None, "No phase is named: the source does not split this time."
     return phase, f"{percent(seconds[phase] / whole)} of {of} is {phase}."
+
+
+def _only_waits_are_known(tally: Tally, gauges: Gauges) -> bool:
+    """As from a log's status lines, or from metrics that lack the TTFT histogram."""
+    has_queued = bool(gauges.waiting or tally.totals.get(Total.WAITING_SECONDS))
+    return has_queued and not (tally.timers[Timer.FIRST_TOKEN].count or gauges.absent)
 
 
 def _unfinished_ones_queued(tally: Tally) -> bool:

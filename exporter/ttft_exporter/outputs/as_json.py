@@ -40,7 +40,8 @@ def _model(report: ModelReport) -> dict[str, Any]:
         "labels": dict(report.labels),
         "vantage": report.vantage,
         "fidelity": report.fidelity,
-        "requests": round(report.split.requests),
+        # A source with no TTFT, such as a log, does not count requests either.
+        "requests": round(report.split.requests) if report.judged or phases else None,
         "abandoned": None if report.abandoned is None else round(report.abandoned),
         "exact_requests": round(report.exact_requests) or None,
         "ttft": {"mean": sum(phases.values()) if phases else None, **report.quantiles},
