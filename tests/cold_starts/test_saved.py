@@ -341,6 +341,76 @@ def test_what_a_serving_engine_logs_is_no_start(read):
     assert report["notes"] == ["1 wake from sleep took 750 ms."]
 
 
+EMBEDDED = [
+    vllm(0, "non-default args: {'model': 'm'}", ""),
+    *(vllm(second, line, "EngineCore pid=9") for second, line in VLLM_START[1:-1]),
+]
+
+
+@pytest.mark.parametrize(
+    ("last_lines", "seconds"),
+    [([], 83), ([vllm(84, "Supported tasks: ['generate']", "")], 84)],
+)
+def test_an_engine_with_no_server_has_started_once_it_is_initialised(read, last_lines, seconds):
+    job = [vllm(900, "500 prompts answered", "")]
+
+    report = read(EMBEDDED + last_lines + job)
+
+    assert [start["seconds"] for start in report["cold_starts"]] == [seconds]
+    assert ["no HTTP server" in note for note in report["notes"]] == [True]
+
+
+def test_a_headless_node_has_no_server_to_wait_for(read):
+    headless = vllm(1, "Launching 2 data parallel engine(s) in headless mode, with head node")
+    first, *rest = vllm_start(until=83)
+
+    assert read([first, headless, *rest])["cold_starts"][0]["seconds"] == 83
+
+
+def test_sglang_inside_another_program_has_started_if_it_goes_on_to_work(read):
+    lines = [sglang(0, "server_args=ServerArgs(model_path='m')"), sglang(5, "Load weight begin.")]
+    lines += [sglang(30, "max_total_num_tokens=900, max_running_requests=8, context_len=90")]
+
+    assert "never finished" in read(lines)["notes"][0]
+    assert read([*lines, sglang(99, "Decode batch. ")])["cold_starts"][0]["seconds"] == 30
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        vllm_start(until=83),
+        EMBEDDED[:-1],
+        [*EMBEDDED, vllm(84, "Engine core initialization failed", "")],
+    ],
+    ids=["its server never listens", "still loading", "failed"],
+)
+def test_an_initialised_engine_is_not_always_a_finished_start(read, lines):
+    report = read(lines)
+
+    assert "cold_starts" not in report
+    assert "never finished" in report["notes"][0]
+
+
+@pytest.mark.parametrize("server", ["OpenAI", "gRPC"])
+def test_the_rust_front_end_ends_a_start(read, server):
+    ready = vllm(88, f"{server} server is ready to accept requests", "RustFrontend pid=6")
+
+    report = read([*vllm_start(until=83), ready])
+
+    assert [start["seconds"] for start in report["cold_starts"]] == [88]
+    assert "notes" not in report
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "seconds"), [("modelled/embedded-engine.log", 39), ("vllm/rust-start.log", 99)]
+)
+def test_starts_that_no_python_server_ends(name, seconds):
+    report = explained(DATA / "cases" / name)
+
+    assert [start["seconds"] for start in report["cold_starts"]] == [seconds]
+
+
 def test_a_log_with_no_start_is_refused_by_name(read):
     with pytest.raises(TtftError, match="file: it is a log, but no start of vLLM"):
         read([vllm(0, "Engine 000: Avg prompt throughput: 1.0 tokens/s")])

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from ttft_exporter.cold_starts import spans
 from ttft_exporter.cold_starts.logs.logged_start import LogStart, answered_at, from_log, with_log
@@ -25,7 +26,22 @@ MOST_FAILURES_SHOWN = 5
 # A log's ready line and the first answered poll are of one start if they are this close.
 SAME_START_SECONDS = 30.0
 WIDEST_ZONE_SECONDS = 14 * 3600 + SAME_START_SECONDS
+_NOTHING = (
+    "it is a log, but no start of vLLM, SGLang or TensorRT-LLM is in it, and no whole status line "
+    '("Avg prompt throughput", "Prefill batch" or "Decode batch")'
+)
 _ADD_TIMES = "save it with `kubectl logs --timestamps` or `docker logs -t`"
+
+
+class OtherReader(Protocol):
+    """Looks for something else in the same lines, since a pipe can be read only once."""
+
+    def take(self, file: str, container: str, text: str) -> None: ...
+
+    def has_found(self, file: str) -> bool: ...
+
+    def refusal(self) -> str | None:
+        """What the lines are, if neither reader found anything."""
 
 
 def saved_starts(
@@ -35,31 +51,32 @@ def saved_starts(
     end: float | None,
     *,
     has_requests: bool,
+    rest: OtherReader | None = None,
 ) -> tuple[list[ColdStart], list[str]]:
     """All the starts, and notes. `timed` and `end` are a recording's, if there is one."""
     starts, notes = list(timed), list[str]()
     near = end or (intervals[0].end if intervals else time.time())
     for name, lines in logs:
         with naming(name):
-            readers = _read(lines, near, name, notes)
+            readers = _read(lines, near, name, notes, rest)
             for stream, reader in readers.items():
                 target = stream if len(readers) > 1 else name if logs[1:] else ""
                 _join_log(starts, reader, target)
                 notes += _unfinished(reader, target or name) + _wakes(reader)
-            is_alone = not (has_requests or intervals or logs[1:])
-            if not readers and is_alone:
-                raise UnreadableError(
-                    "it is a log, but no start of vLLM, SGLang or TensorRT-LLM is in it"
-                )
-            if not readers:
-                notes.append(f"{name}: no start is in this log.")
+            if readers or (rest and rest.has_found(name)):
+                continue
+            if not (has_requests or intervals or logs[1:]):
+                raise UnreadableError((rest and rest.refusal()) or _NOTHING)
+            notes.append(f"{name}: no start is in this log.")
     notes += _join_spans(starts, spans.attempts(intervals))
     if logs or intervals:
         starts.sort(key=lambda start: start.ready_at)
     return starts, notes
 
 
-def _read(lines: Iterable[str], near: float, name: str, notes: list[str]) -> dict[str, LogReader]:
+def _read(
+    lines: Iterable[str], near: float, name: str, notes: list[str], rest: OtherReader | None
+) -> dict[str, LogReader]:
     """One reader for each container that writes to the log, less those that tell of nothing."""
     readers: dict[str, LogReader] = {}
     stream = ""
@@ -76,10 +93,17 @@ def _read(lines: Iterable[str], near: float, name: str, notes: list[str]) -> dic
                         raise UnreadableError(f"over {MAX_STREAMS} containers write to it")
                     readers[stream] = LogReader(near)
                 readers[stream].take(piece, line_number)
+                if rest:
+                    rest.take(name, stream, piece)
     except CutOffError as error:
         notes.append(f"{name}: {error}; what comes before that was read.")
-    _refuse_newest_first(head, near)
-    return {stream: r for stream, r in readers.items() if r.starts or r.sleep.wake_calls}
+    readers = {stream: r for stream, r in readers.items() if r.starts or r.sleep.wake_calls}
+    if readers:
+        _refuse_newest_first(head, near)
+    for reader in readers.values():
+        for start in reader.starts:
+            start.conclude()
+    return readers
 
 
 def _refuse_newest_first(lines: Iterable[str], near: float) -> None:
@@ -155,6 +179,11 @@ def _unfinished(reader: LogReader, name: str) -> list[str]:
         elif start.is_cut:
             notes.append(
                 f"{name}: the log begins in the midst of a start, which took longer than shown."
+            )
+        elif start.ends_without_a_server:
+            notes.append(
+                f"{name}: no HTTP server says that it is ready, so the start is timed until the "
+                "engine was initialised."
             )
         elif start.engine == "tensorrt-llm" and start.is_ready and not reader.clock.zoned:
             notes.append(

@@ -15,6 +15,7 @@ from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.verdict import Verdict
 from ttft_exporter.explain.dumps import Named, explain_dumps
 from ttft_exporter.explain.kinds import Kind, recognise
+from ttft_exporter.explain.other_formats import refusal_of_line
 from ttft_exporter.explain.record_files import (
     Content,
     Entries,
@@ -23,6 +24,7 @@ from ttft_exporter.explain.record_files import (
     read_records,
 )
 from ttft_exporter.explain.replay import Replay
+from ttft_exporter.explain.status_lines import explain_status_lines
 from ttft_exporter.model.errors import ConfigError, UnreadableError, naming
 from ttft_exporter.model.readings import Interval, Poll, Record
 from ttft_exporter.model.text import counted
@@ -30,6 +32,7 @@ from ttft_exporter.plumbing.files import read_lines
 from ttft_exporter.plumbing.json_lines import Entry
 from ttft_exporter.sources import recording
 from ttft_exporter.sources.dumps import read_dump
+from ttft_exporter.sources.logs.load import LoadLog
 from ttft_exporter.sources.spans.sorting import by_finish
 
 # Less is read before a bar could be noticed.
@@ -57,8 +60,22 @@ class _Files:
             (self.spans if content is Content.RECORDS else self.recordings).append((name, entries))
 
 
+class _RestOfLogs(LoadLog):
+    """What logs hold besides starts: status lines, or a sign that they are another tool's."""
+
+    _refusal: str | None = None
+
+    def take(self, file: str, container: str, text: str) -> None:
+        super().take(file, container, text)
+        if not (self.loads or self._refusal):
+            self._refusal = refusal_of_line(text)
+
+    def refusal(self) -> str | None:
+        return self._refusal
+
+
 def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) -> Report:
-    files = _Files()
+    files, rest = _Files(), _RestOfLogs()
     with _progress_bar(paths) as on_read:
         for path in paths:
             name = "standard input" if path == "-" else path
@@ -68,9 +85,23 @@ def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) ->
         config = _for_any_engine(config, files)
         report = _of_requests(files, intervals, config, own_budgets)
         starts, notes = saved_starts(
-            report.cold_starts, files.logs, intervals, report.end, has_requests=bool(report.models)
+            report.cold_starts,
+            files.logs,
+            intervals,
+            report.end,
+            has_requests=bool(report.models),
+            rest=rest,
         )
+    if rest.loads and report.models:
+        notes.append("The log's status lines are not used, since the other files tell more.")
+    elif rest.loads and not (starts and _is_only_a_warm_up(rest)):
+        report = explain_status_lines(rest, config)
     return replace(report, cold_starts=starts, notes=[*report.notes, *notes, *files.notes])
+
+
+def _is_only_a_warm_up(log: LoadLog) -> bool:
+    """A start's own test request leaves one status line."""
+    return len(log.loads) == 1 and not log.loads[0].line.waiting
 
 
 def _for_any_engine(config: Config, files: _Files) -> Config:

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from ttft_exporter.cold_starts.logs.reader import tells_of_a_start
+from ttft_exporter.explain.other_formats import refusal_of_line
 from ttft_exporter.explain.record_files import LOOK_AHEAD
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.sources.exposition import MAX_SCRAPE_BYTES
 from ttft_exporter.sources.logs.lines import json_message, plain_lines, stamp_of
+from ttft_exporter.sources.logs.status import status_line
 
 # Logs have lines that begin with a bracket too.
 _JSON = re.compile(r'\{|\[\s*(?:[\[\]{"]|[-\d.]+\s*[,\]]|$)')
@@ -37,6 +39,8 @@ def recognise(lines: Iterator[str]) -> tuple[Kind, Iterator[str]]:
             break
     if not filled:
         raise UnreadableError("it is empty")
+    if kind is None and (refusal := next(filter(None, map(refusal_of_line, head)), None)):
+        raise UnreadableError(refusal)
     return kind or Kind.DUMP, itertools.chain(head, lines)
 
 
@@ -54,4 +58,4 @@ def _kind_of(line: str, number: int) -> Kind | None:
 
 def _is_from_a_log(line: str) -> bool:
     pieces = plain_lines(line)
-    return any(stamp_of(p, time.time()) or tells_of_a_start(p) for p in pieces)
+    return any(stamp_of(p, time.time()) or tells_of_a_start(p) or status_line(p) for p in pieces)

@@ -15,6 +15,7 @@ from ttft_exporter.accounting.tally import Caveat, Tally
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.window import Window
+from ttft_exporter.explain.other_formats import refusal_of_json
 from ttft_exporter.model.errors import TtftError, UnreadableError, naming
 from ttft_exporter.model.phases import Phase, in_order
 from ttft_exporter.model.readings import UNKNOWN_MODEL, Count, Interval, Pool, Record, Role
@@ -51,6 +52,8 @@ def open_json(lines: Iterator[str], name: str, notes: list[str]) -> tuple[Conten
             return Content.RECORDS, itertools.chain([first], found)
         if iteration_of(entry):
             return Content.ITERATIONS, _as_recording(itertools.chain([first], found))
+        if refusal := refusal_of_json(entry):
+            raise UnreadableError(refusal)
     if first is None:
         raise UnreadableError(
             "it is JSON with no entries, as trtllm-serve's /metrics and /perf_metrics are when "

@@ -3,7 +3,16 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from ttft_exporter.cold_starts.logs.marks import CAUSES, FETCHED, FIGURE, MARKS, Mark, Milestone
+from ttft_exporter.cold_starts.logs.marks import (
+    CAUSES,
+    FETCHED,
+    FIGURE,
+    HEADLESS,
+    MARKS,
+    VLLM_SERVER,
+    Mark,
+    Milestone,
+)
 from ttft_exporter.cold_starts.steps import explained, timed_steps
 from ttft_exporter.model.cold_start import ColdStart, Part, Since, StartStep, StartTimings
 from ttft_exporter.sources.logs.lines import writer_of
@@ -47,6 +56,11 @@ class LogStart:
     failed_on_line: int | None = None
     cause: str | None = None
     launches: dict[str, float | None] = field(default_factory=dict)  # when each was written
+    has_worked: bool = False  # a line after its initialisation told of requests
+    ends_without_a_server: bool = False
+    _shows_a_server: bool = False
+    _is_headless: bool = False
+    _initialised_at: float | None = None
     _core_at: float | None = None
     _loading_at: float | None = None
     _undated: dict[Part, float] = field(default_factory=dict)  # stated on lines with no stamp
@@ -61,11 +75,26 @@ class LogStart:
     def has_served(self) -> bool:
         return self.is_ready or Milestone.PORT_OPEN in self._events
 
+    def note_request(self) -> None:
+        self.has_worked = Milestone.INITIALISED in self._events
+
+    def conclude(self) -> None:
+        """No more lines will come. With no server to wait for, it ended with its initialisation."""
+        if self.has_served or self.failed_on_line or Milestone.INITIALISED not in self._events:
+            return
+        # Only vLLM's lines tell a server that is yet to open its port from none at all.
+        has_none = self.engine == "vllm" and (self._is_headless or not self._shows_a_server)
+        if has_none or self.has_worked:
+            self.is_ready = self.ends_without_a_server = True
+            self.ready_at = self._initialised_at
+
     def take(self, line: str, at: float | None, line_number: int, *, is_guess: bool) -> None:
         if self.began_at is None:
             self.began_at = at
         if self.failed_on_line is None:
             self.last_at = at
+        self._shows_a_server |= bool(VLLM_SERVER.search(line))
+        self._is_headless |= bool(HEADLESS.search(line))
         for pattern, mark in MARKS[self.engine]:
             if found := pattern.search(line):
                 self._time(mark, found, at)
@@ -114,6 +143,8 @@ class LogStart:
             self._loading_at = at
         elif mark.event is Milestone.FAILED:
             self.failed_on_line = self.failed_on_line or line_number
+        elif mark.event is Milestone.INITIALISED and not self.has_worked:
+            self._initialised_at = at
         elif mark.event is Milestone.PORT_OPEN and self.port_open_at is None:
             self.port_open_at = at
         elif mark.event is Milestone.READY:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from ttft_exporter.model.cold_start import Part, StartStep
+from ttft_exporter.sources.logs.lines import QUOTES_A_PROMPT
 
 
 class Milestone(Enum):
@@ -14,6 +15,7 @@ class Milestone(Enum):
     CACHE_HIT = auto()
     CACHE_MISS = auto()
     FAILED = auto()
+    INITIALISED = auto()  # the engine could take requests, though a server may not yet
     PORT_OPEN = auto()
     READY = auto()
 
@@ -32,10 +34,11 @@ class Mark:
 _S = r"(?P<s>\d{1,6}(?:\.\d+)?)"
 _WEIGHTS, _WARMUP, _GRAPHS = StartStep.WEIGHTS, StartStep.WARMUP, StartStep.GRAPH_CAPTURE
 _SHARDS = Mark(r"(?:checkpoint|loading) shards: +\d{1,2}%", then=_WEIGHTS)
+_VLLM_BANNER = r"vLLM (?:API )?server version|(?:█|u2588) {1,4}version \d"
 _UVICORN = r"Application startup complete|Uvicorn running on"
 
 _VLLM = (
-    Mark(r"vLLM (?:API )?server version|(?:█|u2588) {1,4}version \d", Milestone.LAUNCHED),
+    Mark(_VLLM_BANNER, Milestone.LAUNCHED),
     Mark(r"non-default args: ", Milestone.LAUNCHED),
     Mark(r"Initializing (?:a V[01]|an) LLM engine", Milestone.STARTING),
     Mark(
@@ -61,7 +64,13 @@ _VLLM = (
     Mark(r"KV cache size: ", then=_WARMUP),
     Mark(r"Capturing (?:\w+ )?(?:CUDA graph|cudagraphs|the model for CUDA)", then=_GRAPHS),
     Mark(rf"Graph capturing finished in {_S} secs", ends=Part.GRAPH_CAPTURE, then=_WARMUP),
-    Mark(rf"init engine \(.{{0,60}}\) took {_S} s", ends=Part.PREPARING, then=StartStep.OTHER),
+    Mark(
+        rf"init engine \(.{{0,60}}\) took {_S} s",
+        Milestone.INITIALISED,
+        ends=Part.PREPARING,
+        then=StartStep.OTHER,
+    ),
+    Mark(r"Supported[ _]tasks: ", Milestone.INITIALISED),
     Mark(rf"\(compilation: {_S} s", ends=Part.COMPILE, summary=True),
     Mark(rf"[Mm]ulti-modal warmup completed in {_S}s", ends=Part.LATE_WARMUP),
     Mark(
@@ -70,6 +79,7 @@ _VLLM = (
         Milestone.FAILED,
     ),
     Mark(rf"Starting vLLM (?:API )?server (?:\d+ )?on|{_UVICORN}", Milestone.READY),
+    Mark(r"server is ready to accept requests", Milestone.READY),  # the Rust front end
 )
 
 _SGLANG = (
@@ -96,6 +106,7 @@ _SGLANG = (
         ends=Part.GRAPH_CAPTURE,
         summary=True,
     ),
+    Mark(r"max_total_num_tokens=\d|Engine startup timings", Milestone.INITIALISED),
     Mark(
         r"Scheduler hit an exception|Received sigquit from a child|warmup error", Milestone.FAILED
     ),
@@ -141,11 +152,13 @@ FETCHED = re.compile(r"Fetching \d+ files: 100%.{0,400}\[((?:\d{1,2}:)?\d\d:\d\d
 # What a container's entry point, or a process that is still importing, writes before any mark.
 CONTAINER_BANNER = re.compile(r"== (?:PyTorch|CUDA|Triton Inference Server|NVIDIA [\w -]{1,40}) ==")
 IMPORTING = re.compile(r"Automatically detected platform")
-# These may quote a prompt, and a prompt may quote a log.
 SERVING = re.compile(
-    r"Received request |Generated response |Request \S+ details|(?:Receive|Finish): obj=|"
-    r"Avg prompt throughput|Decode batch|HTTP/1\.1\" 200|INFO: +Shutting down"
+    rf"{QUOTES_A_PROMPT.pattern}|"
+    r"Avg prompt t(?:hrough)?put|Decode batch|HTTP/1\.1\" 200|INFO: +Shutting down"
 )
+# vLLM's lines show when it runs a server. Inside another program, or headless, it has none.
+VLLM_SERVER = re.compile(rf"{_VLLM_BANNER}|\((?:APIServer|ApiServer_\d+|RustFrontend) |'model_tag'")
+HEADLESS = re.compile(r"in headless mode|'headless': True")
 SLEPT = re.compile(r"It took [\d.]+ seconds to fall asleep")
 WOKE = re.compile(rf"It took {_S} seconds to wake up")
 CAUSES = {

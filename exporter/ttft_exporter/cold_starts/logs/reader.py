@@ -34,6 +34,8 @@ class LogReader:
         """`line` is one of `plain_lines`. `heard_at` is for a log that is being followed."""
         if marks.SERVING.search(line):
             self._is_head, self._prelude_at = False, None
+            if self._open:
+                self._open.note_request()
             return
         opener = _opener(line)
         is_banner = bool(marks.CONTAINER_BANNER.search(line))

@@ -20,6 +20,10 @@ _ODD_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 _STREAM = re.compile(r"\[pod/([^\]\s]{1,300})\] |([\w.-]{1,100}) {1,60}\| ")
 _WRITER = re.compile(r"pid=(\d+)|\d((?: [A-Z_]{2,8}\d+)+)\]|\[RANK (\d+)\]|^ {0,3}(\d{1,4}): ")
+# A prompt may quote a log.
+QUOTES_A_PROMPT = re.compile(
+    r"Received request |Generated response |Request \S+ details|(?:Receive|Finish): obj="
+)
 _MESSAGE_KEYS = ("log", "message", "msg", "MESSAGE", "textPayload")
 _TIME_KEYS = ("time", "timestamp", "@timestamp", "asctime")
 
