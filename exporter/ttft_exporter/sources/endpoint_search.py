@@ -12,7 +12,7 @@ from urllib.parse import quote
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.sources import exposition
-from ttft_exporter.sources.engines import read_scrape, tensorrt_llm, vllm
+from ttft_exporter.sources.engines import read_scrape, routers, tensorrt_llm, vllm
 
 TRTLLM_PATH, USUAL_PATH, NIM_PATH = "/prometheus/metrics", "/metrics", "/v1/metrics"
 MODELS = "/v1/models"
@@ -46,7 +46,8 @@ def search(address: Address, get: Get, *, was_trtllm: bool) -> Found:
     first = _try(root + TRTLLM_PATH, get)
     if first.is_engine and not first.kind:
         return first
-    model, owner = _served_model(get, root + MODELS)
+    api_status, models = get(root + MODELS)
+    model, owner = _served_model(models)
     is_empty = first.status == 200 and not exposition.has_samples(first.body)
     says_trtllm = owner == "tensorrt_llm" or was_trtllm
     if first.kind or (is_empty and (says_trtllm or model)):
@@ -54,6 +55,9 @@ def search(address: Address, get: Get, *, was_trtllm: bool) -> Found:
     if says_trtllm:
         problem = TRTLLM_IS_SILENT if first.status == 404 else ""
         return Found(first.path, first.status, first.body, kind=tensorrt_llm.KIND, problem=problem)
+    workers = root + routers.WORKERS_PATH
+    if api_status != 404 and routers.lists_workers(get(workers)[1]):
+        return Found(workers, 200, "", problem=routers.API_PORT)
     usual = _try(address.path if typed == USUAL_PATH else root + USUAL_PATH, get)
     if _is_json_array(usual) and is_empty:
         return Found(first.path, 200, first.body, True, tensorrt_llm.KIND, model)
@@ -83,9 +87,9 @@ def _is_json_array(found: Found) -> bool:
     return found.status == 200 and found.body.lstrip().startswith("[")
 
 
-def _served_model(get: Get, path: str) -> tuple[str, str]:
+def _served_model(body: str) -> tuple[str, str]:
     try:
-        card = json.loads(get(path)[1])["data"][0]
+        card = json.loads(body)["data"][0]
         model = str(card["id"]).encode(errors="replace").decode()
         return model[:1024], str(card.get("owned_by", ""))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -10,7 +10,7 @@ from harness.simulators.vllm_metrics import Rank, scrape_text
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.readings import OUTCOMES
 from ttft_exporter.plumbing.address import metrics_address
-from ttft_exporter.sources.engines import ADAPTERS, read_scrape
+from ttft_exporter.sources.engines import ADAPTERS, read_poll, read_scrape
 from ttft_exporter.sources.polling import Poller
 
 real = pytest.mark.skipif(not REAL.exists(), reason="needs the real engine samples")
@@ -34,11 +34,30 @@ def test_an_unknown_engine_is_told_what_was_looked_for(serve):
         + line("vllm:healthy_pods_total", 1, server="a"),
         "gen_first_token_latency_seconds_count 1.0\n",
         line("dynamo_frontend_time_to_first_token_seconds_count", 1, model="m"),
+        line("dynamo_component_requests_total", 1) + line("dynamo_frontend_queued_requests", 1),
+        line("vllm_router_active_workers", 2),
+        line("smg_worker_pool_size", 2),
+        line("gen_ai_server_time_to_first_token_seconds_count", 1),
     ],
 )
 def test_a_router_is_not_taken_for_an_engine(text):
     with pytest.raises(UnreadableError, match="not an engine; give each engine's own address"):
         read_scrape(text)
+
+
+def test_a_dynamo_worker_without_its_engines_metrics_is_told_its_own_flag():
+    with pytest.raises(UnreadableError, match=r"Dynamo worker .* --publish-metrics"):
+        read_scrape(line("dynamo_component_requests_total", 10, dynamo_component="backend"))
+
+
+def test_a_router_that_passes_on_a_workers_metrics_is_not_taken_for_it(serve):
+    pages = {"/metrics": scrape_text(Rank()), "/v1/models": "{}", "/workers": '{"workers": []}'}
+    router = serve(lambda h: send(h, pages.get(h.path, ""), 200 if h.path in pages else 404))
+    poller = Poller(metrics_address(router.url))
+
+    for _ in range(2):
+        with pytest.raises(UnreadableError, match=r"it is a router .* at /workers"):
+            read_poll(poller.poll())
 
 
 def test_nim_is_found_under_v1_and_its_stale_gauge_is_no_stall(serve):

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from ttft_exporter.model.errors import UnreadableError, bad_status
 from ttft_exporter.model.readings import Poll, Reading
 from ttft_exporter.sources import exposition
-from ttft_exporter.sources.engines import nim, sglang, tensorrt_llm, triton, vllm
+from ttft_exporter.sources.engines import nim, routers, sglang, tensorrt_llm, triton, vllm
 
 MAX_MODELS = 100
 MAX_MODEL_NAME = 1024
@@ -15,17 +15,6 @@ MAX_SERIES = 1024
 # Tried in this order: Triton can show vLLM's names, and NIM's are also TensorRT-LLM 1.1's.
 ADAPTERS = (triton.TRITON, vllm.VLLM, sglang.SGLANG, tensorrt_llm.TENSORRT_LLM, nim.NIM)
 
-# Things that stand in front of engines. The first reuses some of vLLM's names.
-_ROUTERS = {
-    "vllm:healthy_pods_total": "the vLLM production stack's router",
-    "vllm:current_qps": "the vLLM production stack's router",
-}
-_OTHER_ROUTERS = {
-    "gen_first_token_latency_seconds": "TensorRT-LLM's disaggregated orchestrator",
-    "dynamo_frontend_": "Dynamo's frontend",
-    "llm_d_epp_": "llm-d's router",
-    "litellm_": "LiteLLM",
-}
 _STATUS_HINTS = {
     401: "it wants credentials; vLLM's own /metrics never does, so is this a gateway?",
     403: "access is refused; is this a gateway?",
@@ -40,10 +29,10 @@ def read_scrape(text: str) -> Reading:
             if exposition.ends_abruptly(text) or _lost_an_exponent(text, reading):
                 raise UnreadableError("the scrape is cut off")
             if not any(series.timers for series in reading.series.values()):
-                _refuse_routers(text, _ROUTERS)
+                routers.refuse(exposition.names_in(text), routers.LIKE_VLLM)
             _check_limits(reading)
             return reading
-    _refuse_routers(text, _OTHER_ROUTERS)
+    routers.refuse(exposition.names_in(text), routers.LIKE_VLLM | routers.OTHERS)
     raise UnreadableError(_what_it_is(text))
 
 
@@ -60,12 +49,6 @@ def read_poll(poll: Poll) -> Reading:
     if poll.iteration and reading.engine == tensorrt_llm.KIND:
         return tensorrt_llm.with_iteration(reading, poll.iteration)
     return reading
-
-
-def _refuse_routers(text: str, routers: dict[str, str]) -> None:
-    for mark, router in routers.items():
-        if mark in text:
-            raise UnreadableError(f"it is {router}, not an engine; give each engine's own address")
 
 
 def _lost_an_exponent(text: str, reading: Reading) -> bool:
