@@ -20,7 +20,8 @@ from harness.simulators.vllm_metrics import (
     drop,
     scrape_text,
 )
-from ttft_exporter.config import Engine
+from ttft_exporter.checks import check_engine
+from ttft_exporter.config import Config, Engine
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.sources import engine_poller
 
@@ -167,6 +168,16 @@ def test_check_does_not_advise_what_the_config_has_already(serve, save):
     assert "from its log's first line" in said
     assert "log /no/such/log does not exist" in said
     assert not {"/metrics", "/perf_metrics"} & {handler.path for handler in server.seen}
+
+
+def test_check_gives_no_trace_flag_to_the_front_end_that_exits_on_it(serve):
+    python = scrape_text(Rank().serve())
+    rust = "# TYPE vllm:num_preemptions counter\n" + drop(python, "process_start_time_seconds")
+
+    said = [check_engine(Engine.at(serve(text).url), Config())[-1].text for text in (python, rust)]
+
+    assert "--otlp-traces-endpoint" in said[0]
+    assert "sends no spans, and exits" in said[1]
 
 
 def test_check_promises_of_a_decode_worker_only_what_it_gives(serve):

@@ -186,7 +186,9 @@ def test_a_chart_that_lost_its_links_says_so(tmp_path):
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
-@pytest.mark.parametrize("components", [("none",), ("gpus", "before-1.29")], ids="+".join)
+@pytest.mark.parametrize(
+    "components", [("none",), ("spans-vllm", "gpus", "before-1.29")], ids="+".join
+)
 def test_in_each_example_the_engine_and_the_sidecar_agree(example, components, tmp_path):
     objects = example_with(example, tmp_path, *components)
     roles = set()
@@ -198,7 +200,11 @@ def test_in_each_example_the_engine_and_the_sidecar_agree(example, components, t
 
         assert engine["name"] == "engine"
         assert settings["urls"] == (f"http://127.0.0.1:{engine['ports'][0]['containerPort']}",)
-        assert "http://{}:{}/v1/traces".format(*settings["http"]) in json.dumps(objects)
+        if "spans-vllm" in components or example == "trtllm-serve":
+            assert "http://{}:{}/v1/traces".format(*settings["http"]) in json.dumps(objects)
+            assert "http/protobuf" in json.dumps(engine["env"])
+        else:  # vLLM's Rust front end exits on the flag
+            assert "otlp" not in json.dumps(engine).lower()
         assert f"tee {settings['log']}" in script
         for container in (engine, sidecar):
             mounts = {mount["mountPath"]: mount["name"] for mount in container["volumeMounts"]}

@@ -1,5 +1,5 @@
 # Has the sidecar take the engine's spans on loopback, for an exact tail. List it after sidecar.
-# The engine needs a flag too, as in the examples.
+# The engine needs a setting too: `ttft check` prints it. For vLLM, spans-vllm does both.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

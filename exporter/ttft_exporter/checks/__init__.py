@@ -30,7 +30,7 @@ from ttft_exporter.model.text import counted, duration
 from ttft_exporter.monitor.pipeline import tracker_for
 from ttft_exporter.plumbing.address import OTLP_GRPC_PORT
 from ttft_exporter.sources.discovery import look_up, pods_of
-from ttft_exporter.sources.engines import ADAPTERS, tensorrt_llm
+from ttft_exporter.sources.engines import ADAPTERS, sglang, tensorrt_llm, vllm
 from ttft_exporter.sources.engines.adapter import Adapter
 from ttft_exporter.sources.engines.bucket_advice import advice_for
 from ttft_exporter.sources.polling import Poller
@@ -40,6 +40,13 @@ from ttft_exporter.sources.trtllm.backlog import MORE_MAY_WAIT
 # Each read has its own connection, so that a balancer gets the chance to switch.
 READS, PAUSE_SECONDS = 6, 0.1
 SLOW_SCRAPE_SECONDS = 0.5
+_PACKAGES = "the Python packages opentelemetry-sdk and opentelemetry-exporter-otlp"
+_NEEDS_PACKAGES = f"The engine needs {_PACKAGES}"
+_SPANS_NEED = {
+    vllm.VLLM.kind: f"Without {_PACKAGES}, which recent versions bring, vLLM then does not start",
+    sglang.SGLANG.kind: f"Without {_PACKAGES}, or with SGLANG_RUST_SERVER=1, SGLang then does not "
+    "start. Its first versions with spans spell the second flag --oltp-traces-endpoint",
+}
 
 
 class Level(StrEnum):
@@ -246,5 +253,4 @@ def _check_spans(
     text = f"for exact per-request phases from spans, start the engine with {flag}"
     text += f" and {' '.join(variables)}" if variables else ""
     text += "" if records.enabled else f", and the sidecar with --records.grpc {port}"
-    needs = "It needs opentelemetry-sdk and opentelemetry-exporter-otlp, or it may not start"
-    yield Finding(Level.NOTE, f"{text}. {needs}")
+    yield Finding(Level.NOTE, f"{text}. {_SPANS_NEED.get(adapter.kind, _NEEDS_PACKAGES)}")

@@ -4,7 +4,8 @@ kind: Kustomization
 resources: [prefill.yaml, decode.yaml]
 components:
   - ../../sidecar
-  - ../../spans
+  # For an exact tail. Not with vLLM's Rust front end, which exits on the flag that it adds.
+  # - ../../spans-vllm
   - ../../share-log
   # - ../../gpus
   # - ../../before-1.29

@@ -21,10 +21,8 @@ spec:
           command: [vllm, serve]
           args:
             - Qwen/Qwen2.5-0.5B-Instruct
-            - --otlp-traces-endpoint=http://127.0.0.1:4318/v1/traces
             - '--kv-transfer-config={"kv_connector": "NixlConnector", "kv_role": "kv_producer"}'
           env:
-            - {name: OTEL_EXPORTER_OTLP_TRACES_PROTOCOL, value: http/protobuf}
             - name: VLLM_NIXL_SIDE_CHANNEL_HOST
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:

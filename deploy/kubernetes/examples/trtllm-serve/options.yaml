@@ -1,3 +1,4 @@
+# For the default backend, PyTorch. trtllm-serve does not start on a key that it does not know.
 # Without this there are no Prometheus metrics and no spans.
 return_perf_metrics: true
 # Load and KV cache figures.

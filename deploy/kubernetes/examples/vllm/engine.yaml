@@ -18,9 +18,6 @@ spec:
           command: [vllm, serve]
           args:
             - Qwen/Qwen2.5-0.5B-Instruct
-            - --otlp-traces-endpoint=http://127.0.0.1:4318/v1/traces
-          env:
-            - {name: OTEL_EXPORTER_OTLP_TRACES_PROTOCOL, value: http/protobuf}
           ports:
             - {name: http, containerPort: 8000}
           readinessProbe:
