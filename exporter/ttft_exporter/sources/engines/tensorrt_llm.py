@@ -18,7 +18,7 @@ from ttft_exporter.model.readings import (
 from ttft_exporter.model.sums import known
 from ttft_exporter.sources.engines import adapter
 from ttft_exporter.sources.engines.adapter import Adapter, SampleSet, mean_only
-from ttft_exporter.sources.trtllm.backlog import MORE_MAY_WAIT, Batch, StepCounts, backlog_of
+from ttft_exporter.sources.trtllm.backlog import MORE_MAY_WAIT, RankBatch, StepCounts, backlog_of
 
 KIND = "tensorrt-llm"
 PREFIXES = ("trtllm_", "trtllm:", "")  # 1.2 and later, some Dynamo workers, 1.1
@@ -147,7 +147,7 @@ def _last_step(scrape: SampleSet) -> Iteration:
     stages = scrape.only(PARALLEL_CONFIG).label_values("pipeline_parallel_size")
     if set(stages) - {"1"} and scheduled.get(ranks[0], 0) < active:
         scheduled = {}  # the gauge is of one stage's batch, and the rest may be in the others
-    batches = [Batch(scheduled.get(rank), usage.get(rank)) for rank in ranks]
+    batches = [RankBatch(scheduled.get(rank), usage.get(rank)) for rank in ranks]
     blocks, size = (min(scrape.values(name), default=0) for name in (BLOCKS, BLOCK_SIZE))
     step = StepCounts(scrape.total(QUEUED), active, scrape.total(SLOTS), batches)
     return backlog_of(step)._replace(kv_tokens=blocks * size or None)

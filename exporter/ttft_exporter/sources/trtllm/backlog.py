@@ -15,7 +15,7 @@ MORE_MAY_WAIT = (
 )
 
 
-class Batch(NamedTuple):
+class RankBatch(NamedTuple):
     """Of one data-parallel rank."""
 
     scheduled: float | None
@@ -28,7 +28,7 @@ class StepCounts(NamedTuple):
     queued: float | None
     active: float
     slots: float | None
-    batches: Sequence[Batch]
+    batches: Sequence[RankBatch]
     completed: float = 0.0  # of those scheduled
 
 
@@ -52,7 +52,7 @@ def backlog_of(step: StepCounts, number: float = 0.0) -> Iteration:
     )
 
 
-def _rank(batch: Batch, active: float | None = None, completed: float = 0.0) -> Rank:
+def _rank(batch: RankBatch, active: float | None = None, completed: float = 0.0) -> Rank:
     # The counts outlast the last request. The cache is measured after the step, and does not.
     if active == 0 or batch.kv_usage == 0:
         return Rank(running=0.0, kv_usage=batch.kv_usage)
@@ -60,7 +60,7 @@ def _rank(batch: Batch, active: float | None = None, completed: float = 0.0) -> 
     return Rank(running=running, kv_usage=batch.kv_usage)
 
 
-def _unscheduled(batch: Batch, active: float) -> float | None:
+def _unscheduled(batch: RankBatch, active: float) -> float | None:
     if not active or (batch.kv_usage == 0 and not batch.scheduled):  # they have just finished
         return 0.0
     return None if batch.scheduled is None else max(active - batch.scheduled, 0)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ttft_exporter.model.readings import Iteration
 from ttft_exporter.plumbing.json_lines import as_object
-from ttft_exporter.sources.trtllm.backlog import Batch, StepCounts, backlog_of
+from ttft_exporter.sources.trtllm.backlog import RankBatch, StepCounts, backlog_of
 from ttft_exporter.sources.trtllm.numbers import number_at
 
 MAX_RANKS, MAX_STAGES = 1024, 64
@@ -66,7 +66,7 @@ def _in_flight(stages: Mapping[int, Entry]) -> list[Entry]:
     return [e for e in entries if 0 <= entries[-1]["iter"] - e["iter"] <= max(stages)]
 
 
-def _batch(entries: list[Entry]) -> Batch:
+def _batch(entries: list[Entry]) -> RankBatch:
     cache = as_object(entries[-1].get("kvCacheStats"))
     used, blocks = number_at(cache, "usedNumBlocks"), number_at(cache, "maxNumBlocks")
     counts = [
@@ -74,7 +74,7 @@ def _batch(entries: list[Entry]) -> Batch:
         for entry in entries
     ]
     scheduled = None if None in counts else sum(filter(None, counts))
-    return Batch(scheduled, used / blocks if used is not None and blocks else None)
+    return RankBatch(scheduled, used / blocks if used is not None and blocks else None)
 
 
 def _tokens(cache: Entry, blocks: str) -> float:
