@@ -33,7 +33,13 @@ def sglang_server(port, log, flags=()):
     """Yields its URL once it has warmed up. `flags` override the usual ones."""
     if not (HOME / "installed").exists():
         missing("the real-SGLang rig", "run `make test-sglang`")
-    command = [HOME / "bin" / "python", "-m", "sglang.launch_server", "--model-path", HOME / "model"]
+    command = [
+        HOME / "bin" / "python",
+        "-m",
+        "sglang.launch_server",
+        "--model-path",
+        HOME / "model",
+    ]
     command += ["--served-model-name", MODEL]
     command += ["--host", "127.0.0.1", "--port", port, "--enable-metrics"]
     command += ["--disable-overlap-schedule", "--sleep-on-idle"]
