@@ -6,6 +6,7 @@ from harness.engine_samples.vllm import COMPUTED, EXTERNAL, with_nixl
 from harness.simulators.vllm_metrics import Rank
 from ttft_exporter.probe import reported
 from ttft_exporter.probe.attempt import Attempt
+from ttft_exporter.probe.completion import Completion
 from ttft_exporter.probe.engine_watch import EngineActivity
 from ttft_exporter.probe.join import join
 from ttft_exporter.probe.rise import Rise
@@ -44,9 +45,22 @@ def test_from_the_workers_metrics(rise, seen_waiting, expected):
 )
 def test_from_the_response_of_a_busy_worker(kv_wait, expected):
     timing = reported.from_vllm({"queue_time_ms": 500, "time_to_first_token_ms": 20})
-    activity = EngineActivity(was_up=True, was_busy=True, is_worker=True, kv_wait=kv_wait)
+    activity = EngineActivity(was_up=True, was_busy=True, kv_wait=kv_wait)
 
     observed = join(Attempt(0, timing=timing), [activity], has_gateway=True)
 
     assert observed.timing.phases == pytest.approx({"prefill": 0.02, **expected})
     assert observed.is_estimate == bool(kv_wait)
+
+
+@pytest.mark.parametrize(
+    ("name", "phase"),
+    [("cmpl-___prefill_addr_a:1___decode_addr_b:2_f00", "unattributed"), ("cmpl-f00", "queue")],
+)
+def test_from_the_response_of_an_unwatched_worker(name, phase):
+    metrics = {"queue_time_ms": 500, "time_to_first_token_ms": 20}
+    Completion(attempt := Attempt(0)).take_chunk({"id": name, "metrics": metrics}, 1)
+
+    phases = join(attempt, [], has_gateway=True).timing.phases
+
+    assert phases == pytest.approx({"prefill": 0.02, phase: 0.5})

@@ -54,6 +54,7 @@ class Attempt:
     retry_after: float = 0.0
     is_stream: bool = True
     headers_ran_ahead: bool = False  # something answered before the engine had the request
+    is_disaggregated: bool = False  # the reply says that one engine prefilled and another decoded
     timing: EngineTiming | None = None
     prompt_tokens: int | None = None
     output_tokens: int | None = None

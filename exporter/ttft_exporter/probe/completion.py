@@ -17,6 +17,7 @@ from ttft_exporter.probe.timed_connection import TimedReply
 AFTER_DONE_SECONDS = 0.5
 # `Date` and `created` are whole seconds, and servers cache the first.
 WHOLE_SECONDS_DOUBT = 2.0
+DECODE_WORKER_IN_ID = "___decode_addr_"  # as vllm-router names a request
 _KINDS_OF_ERROR = {"rate_limit": 429, "authentication": 401, "overloaded": 503, "timeout": 504}
 
 
@@ -86,6 +87,7 @@ class Completion:
         if chunk.get("error") or chunk.get("object") == "error":
             self._fail(chunk)
             return
+        attempt.is_disaggregated |= DECODE_WORKER_IN_ID in str(chunk.get("id"))
         if metrics := as_object(chunk.get("metrics")):
             attempt.timing = reported.from_vllm(metrics)
         if usage := as_object(chunk.get("usage")):

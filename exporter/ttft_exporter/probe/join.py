@@ -21,7 +21,7 @@ def join(
     observed = Observations(
         attempt.timing,
         cold_start=cold_start(attempt, activities),
-        several_engines=any(seen.is_worker for seen in could_have_served),
+        several_engines=attempt.is_disaggregated or any(s.is_worker for s in could_have_served),
         has_gateway=has_gateway,
         engine_lag=max((seen.lag for seen in could_have_served), default=0.0),
     )
@@ -48,7 +48,7 @@ def join(
 def _with_kv_wait(observed: Observations, activities: Sequence[EngineActivity]) -> Observations:
     """The queue in a decode worker's response holds its wait for KV. Others' waits estimate it."""
     timing, waits = observed.timing, [seen.kv_wait for seen in activities if seen.kv_wait != 0]
-    if timing is None or timing.is_whole or not waits:
+    if timing is None or timing.is_whole or not (waits or observed.several_engines):
         return observed
     told = [wait for wait in waits if wait is not None]
     phases = with_kv_wait(timing.phases, fmean(told) if told else None)

@@ -21,6 +21,10 @@ _UNSPLIT = (
     "Some of the engine's own time is unattributed: its metrics do not split it, or another "
     "request finished meanwhile."
 )
+_KV_UNTOLD = (
+    "A decode worker's queue includes its wait for KV, so it is unattributed. Only that worker's "
+    "metrics can tell the two apart; give its direct address."
+)
 _WENT_ELSEWHERE = (
     "No engine at a direct address counted this request: another replica or a cache answered it."
 )
@@ -43,6 +47,13 @@ def on_engines(
         if observed.timing and Phase.UNATTRIBUTED in observed.timing.phases:
             yield _UNSPLIT
         return
+    timing = observed.timing
+    if (
+        timed_by is TimedBy.RESPONSE
+        and timing
+        and not (timing.is_whole or Phase.QUEUE in timing.phases)
+    ):
+        yield _KV_UNTOLD
     for address, seen in zip(direct, activities, strict=True):
         if seen.problem:
             yield f"The metrics of {address.name} cannot be read: {seen.problem}."
