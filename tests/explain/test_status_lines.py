@@ -107,6 +107,12 @@ def test_a_running_count_that_stays_put_is_the_engines_slots(model_of, form, fla
     assert flag in verdict["advice"]
 
 
+def test_sglang_decodes_between_its_decode_lines_too(model_of):
+    lines = [sglang(n, (prefill if n % 3 else decode)(8, 30, 0.1)) for n in range(13)]
+
+    assert model_of(lines)["verdict"]["cause"] == "slots_full"
+
+
 def iso(second):
     return stamp(T0 + second, "%Y-%m-%dT%H:%M:%S.000000000Z")
 
@@ -211,6 +217,23 @@ def test_ranks_add_up_though_they_write_in_different_seconds(model_of):
     model = model_of(lines)
 
     assert (model["backlog"]["waiting"], model["verdict"]["cause"]) == (92, "kv_cache_full")
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        (lambda at, n, *gauges: vllm(at, v1(*gauges, rank=n)), "rank 1"),
+        (lambda at, n, *gauges: f"[pod/p{n}/llm] {vllm(at, rust(*gauges))}", "p1/llm"),
+    ],
+)
+def test_a_backlog_on_one_of_several_is_placed(model_of, write, name):
+    gauges = [(1, 0, 0.02), (8, 40, 0.2), (1, 0, 0.02)]
+
+    lines = [write(10 * s, n, *gauges[n]) for s in range(6) for n in range(3)]
+    verdict = model_of(lines)["verdict"]
+
+    assert verdict["replicas"] == [name]
+    assert f"on {name}, and no request waited on 2 others" in verdict["advice"]
 
 
 def test_sglangs_data_parallel_ranks_add_up_and_its_other_ranks_do_not():

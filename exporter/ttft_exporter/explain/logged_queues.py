@@ -7,15 +7,24 @@ from collections.abc import Sequence
 from ttft_exporter.sources.logs.load import Writer
 from ttft_exporter.sources.logs.readings import Timed
 
+Scheduler = tuple[Writer, str]  # a replica, and its rank
+
 # A queue that is served within this share of the budget is no threat to it.
 HARMLESS_SHARE = 0.25
 
 
-def has_backlog(lines: Sequence[Timed], budget: float) -> bool:
-    schedulers = defaultdict[tuple[Writer, str], list[Timed]](list)
+def with_backlog(lines: Sequence[Timed], budget: float) -> list[Scheduler]:
+    schedulers = defaultdict[Scheduler, list[Timed]](list)
     for at, load in lines:
         schedulers[load.writer, load.line.rank].append((at, load))
-    return any(_has_own_backlog(own, budget) for own in schedulers.values())
+    return [key for key, own in schedulers.items() if _has_own_backlog(own, budget)]
+
+
+def calm_meanwhile(lines: Sequence[Timed]) -> set[Scheduler]:
+    """Those that wrote lines while others had a queue, and never had one themselves."""
+    times = [at for at, load in lines if load.line.waiting]
+    seen = {(load.writer, load.line.rank) for at, load in lines if times[0] <= at <= times[-1]}
+    return seen - {(load.writer, load.line.rank) for _, load in lines if load.line.waiting}
 
 
 def ends_without_tokens(lines: Sequence[Timed]) -> bool:

@@ -9,7 +9,7 @@ from ttft_exporter.accounting.polls.tracker import Tracker
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.diagnosis.verdict import Verdict
-from ttft_exporter.explain.logged_queues import ends_without_tokens, has_backlog
+from ttft_exporter.explain.logged_queues import calm_meanwhile, ends_without_tokens, with_backlog
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.model.readings import Poll, Pool, Reading
 from ttft_exporter.model.text import clock, counted, duration
@@ -18,6 +18,8 @@ from ttft_exporter.monitor.pipeline import Pipeline
 from ttft_exporter.sources.engines import MAX_MODELS, MAX_SERIES
 from ttft_exporter.sources.logs.load import LoadLog, Writer
 from ttft_exporter.sources.logs.readings import Timed, in_time_order, readings
+
+Names = dict[Writer, str]
 
 # A replica that wrote nothing for this long before its pool's last line is idle, or gone.
 GONE_AFTER_SECONDS = 30.0
@@ -57,7 +59,7 @@ def explain_status_lines(log: LoadLog, config: Config) -> Report:
 
     start, end = lines[0][0], lines[-1][0]
     report = monitor.report(start - GONE_AFTER_SECONDS, end)
-    models = [_without_ttft(model, pools[model.pool]) for model in report.models]
+    models = [_without_ttft(model, pools[model.pool], names) for model in report.models]
     notes = []
     if (written := log.lines_in.total()) > len(log.loads):
         notes.append(f"Only the last {len(log.loads):,} of {written:,} status lines were read.")
@@ -67,7 +69,7 @@ def explain_status_lines(log: LoadLog, config: Config) -> Report:
     return Report(models, notes=notes)
 
 
-def _names(writers: set[Writer]) -> dict[Writer, str]:
+def _names(writers: set[Writer]) -> Names:
     """By what tells them apart. Pods are named without their processes where that is enough."""
     has_files = len({writer.file for writer in writers}) > 1
     names = {}
@@ -78,9 +80,7 @@ def _names(writers: set[Writer]) -> dict[Writer, str]:
     return names
 
 
-def _replay(
-    lines: Sequence[Timed], names: dict[Writer, str], engine: Engine, monitor: Monitor
-) -> None:
+def _replay(lines: Sequence[Timed], names: Names, engine: Engine, monitor: Monitor) -> None:
     replicas = defaultdict[str, list[Timed]](list)
     for at, load in lines:
         replicas[names[load.writer]].append((at, load))
@@ -95,11 +95,11 @@ def _replay(
             monitor.close_account(pipeline.account)
 
 
-def _without_ttft(model: ModelReport, lines: Sequence[Timed]) -> ModelReport:
+def _without_ttft(model: ModelReport, lines: Sequence[Timed], names: Names) -> ModelReport:
     """Takes out all that rests on first tokens, and says what the lines do show."""
     verdict = model.verdict
     if not verdict.stalled:
-        verdict = _of_backlog(model, lines)
+        verdict = _of_backlog(model, lines, names)
         if ends_without_tokens(lines):  # a hung engine looks full, so no cause is named
             verdict = Verdict(None, verdict.headline, f"{NO_TTFT} {_MAY_BE_STALLED}", verdict.phase)
     return replace(
@@ -125,7 +125,7 @@ def _when(lines: Sequence[Timed]) -> str:
     )
 
 
-def _of_backlog(model: ModelReport, lines: Sequence[Timed]) -> Verdict:
+def _of_backlog(model: ModelReport, lines: Sequence[Timed], names: Names) -> Verdict:
     queues = [load.line.waiting for _, load in lines if load.line.waiting]
     if not queues:
         on = f"any of the {len(lines):,} status lines" if lines[1:] else "the one status line"
@@ -136,8 +136,19 @@ def _of_backlog(model: ModelReport, lines: Sequence[Timed]) -> Verdict:
             f"requests were waiting on {len(queues):,} of {len(lines):,} status lines, up to "
             f"{round(max(queues)):,} on one."
         )
-    if not has_backlog(lines, model.budget.ttft):
+    verdict, behind = model.verdict, with_backlog(lines, model.budget.ttft)
+    if not (verdict.phase and behind):
         return Verdict(None, f"No lasting backlog: {seen}", NO_TTFT)
     ended = "" if model.gauges.waiting else "The queue was empty by the end. While it lasted: "
-    advice = f"{NO_TTFT} {ended}{model.verdict.remedy}"
-    return replace(model.verdict, headline=f"Backlog: {seen}", advice=advice, idle=False)
+    advice = f"{NO_TTFT} {ended}{verdict.remedy}"
+    if calm := calm_meanwhile(lines):
+        where = sorted(
+            f"{names[writer] if len(names) > 1 else ''} {rank and 'rank '}{rank}".strip()
+            for writer, rank in behind
+        )
+        verdict = replace(verdict, replicas=where)
+        advice += (
+            f" The backlog was on {', '.join(where)}, and no request waited on "
+            f"{counted(len(calm), 'other')}. Check how requests are routed before you add replicas."
+        )
+    return replace(verdict, headline=f"Backlog: {seen}", advice=advice, idle=False)

@@ -42,10 +42,22 @@ def readings(lines: Sequence[Timed]) -> Iterator[tuple[float, Reading]]:
         return Reading(first.line.engine, {(("model_name", series.model),): series})
 
     yield began_at - (first.line.period or SHORTEST_PERIOD), reading(blank)
-    for _, together in itertools.groupby(lines, lambda timed: timed[0] // SHORTEST_PERIOD):
+    for _, together in itertools.groupby(_rated(lines), lambda t: t[0] // SHORTEST_PERIOD):
         for at, load in together:
             ranks[load.line.rank].take(at, load.line)
         yield at, reading(_series(blank, ranks, at, load))
+
+
+def _rated(lines: Sequence[Timed]) -> Iterator[Timed]:
+    """SGLang's decode line gives the throughput since the last, so also that of those between."""
+    later, rated = dict[str, Timed](), []
+    for at, load in reversed(lines):
+        if load.line.rates:
+            later[load.line.rank] = at, load
+        until, source = later.get(load.line.rank, (math.inf, load))
+        rates = source.line.rates if until - at <= LONGEST_SILENCE else {}
+        rated.append((at, load._replace(line=load.line._replace(rates=rates))))
+    return reversed(rated)
 
 
 class _Rank:
