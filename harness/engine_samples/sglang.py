@@ -118,7 +118,17 @@ SAMPLES = [
         per_token=0.05,
     ),
     Sample(
-        "SGLang 0.5.10 to 1.0",
+        "SGLang 1.0.1",
+        "live",
+        lambda: scrape_text(TWO),
+        "sglang",
+        2,
+        {"overhead": 0.01, "queue": 1.0, "prefill": 0.2},
+        hit_ratio=0.2,
+        per_token=0.05,
+    ),
+    Sample(
+        "SGLang 0.5.10 to 0.5.23",
         "source",
         lambda: scrape_text(TWO, groups=2),
         "sglang",
