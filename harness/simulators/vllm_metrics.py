@@ -150,11 +150,12 @@ def scrape_text(*ranks, started_at=T0 - 1000):
     return "\n".join([*head, *(line for rank in ranks for line in rank.lines())]) + "\n"
 
 
-def api_server_text(arrivals, responses, model="llama"):
+def api_server_text(arrivals, responses, model="llama", render_seconds=0.0):
     """What the API server counts by itself: requests that it took, and replies that have ended."""
+    labels = f'{{model_name="{_escaped(model)}",request_type="chat"}}'
     return (
-        "vllm:request_render_duration_seconds_count"
-        f'{{model_name="{_escaped(model)}",request_type="chat"}} {float(arrivals)}\n'
+        f"vllm:request_render_duration_seconds_count{labels} {float(arrivals)}\n"
+        f"vllm:request_render_duration_seconds_sum{labels} {float(render_seconds)}\n"
         'http_requests_total{handler="/v1/chat/completions",method="POST",status="2xx"} '
         f"{float(responses)}\n"
     )

@@ -9,12 +9,11 @@ from ttft_exporter.accounting.estimates.placement import (
 )
 from ttft_exporter.accounting.steps import Load, Step
 from ttft_exporter.accounting.tally import LADDERS, Caveat, Tally, Total
+from ttft_exporter.accounting.workload import Work
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import Phases
 from ttft_exporter.model.readings import Histogram, Timer
 
-# The head of the queue needs room for its whole prompt, so a full cache is rarely at 100%.
-KV_ROOMY, KV_FULL = 0.6, 0.85
 # Without buckets, the mean of more requests than this says nothing of their spread.
 MAX_UNBUCKETED = 10
 
@@ -75,24 +74,23 @@ def enter_finished(
         judged.overruns.merge(budget.overruns(phases), requests)
 
 
-def enter_pressure(tally: Tally, load: Load) -> None:
+def enter_gauges(tally: Tally, load: Load) -> None:
     """Only a wait for this engine says what this engine is short of."""
+    if load.running and load.kv_usage and load.seconds:
+        tally.totals.add(Total.BUSY_SECONDS, load.seconds)
+        tally.totals.add(Total.RUNNING_SECONDS, load.seconds * load.running)
+        tally.totals.add(Total.KV_SECONDS, load.seconds * load.kv_usage)
     waited = max((load.waiting_seconds or 0) - (load.deferred_seconds or 0), 0.0)
-    if load.running is not None:  # with no wait too, which shows how many can run
-        tally.waiting_by_running.add(int(load.running), waited if load.waiting else 0.0)
     if not (load.waiting and load.waiting_seconds and waited):
         return
     depth = load.waiting * waited / load.waiting_seconds
     tally.totals.add(Total.CAPACITY_WAIT_SECONDS, waited)
     tally.totals.add(Total.CAPACITY_WAIT_BY_DEPTH, waited * depth)
+    if load.running is not None:
+        tally.waiting_by_running.add(int(load.running), waited)
     if load.kv_usage is not None:
-        tally.totals.add(Total.WAITING_SECONDS_WITH_KV_KNOWN, waited)
-        # With few large requests, the next does not fit long before the cache looks full.
-        one_more = load.kv_usage / load.running if load.running else 0.0
-        if load.kv_usage <= KV_ROOMY:
-            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_ROOMY, waited)
-        elif load.kv_usage >= KV_FULL or load.kv_usage + one_more > 1:
-            tally.totals.add(Total.WAITING_SECONDS_WITH_KV_FULL, waited)
+        tally.totals.add(Total.WAIT_WITH_KV_SECONDS, waited)
+        tally.totals.add(Total.WAIT_BY_KV_USAGE, waited * load.kv_usage)
 
 
 def _enter_timer(tally: Tally, timer: Timer, histogram: Histogram) -> None:
@@ -109,4 +107,7 @@ def _enter_load(tally: Tally, load: Load) -> None:
     tally.totals.add(Total.WAITING_SECONDS, load.waiting_seconds)
     if load.deferred_seconds is not None:
         tally.totals.add(Total.DEFERRED_SECONDS, load.deferred_seconds)
-    enter_pressure(tally, load)
+    tally.blocked.merge(load.blocked)
+    for rank, waited in load.rank_waits.items():
+        tally.ranks[f"rank {rank}"].add(Work.WAITING_SECONDS, waited)
+    enter_gauges(tally, load)

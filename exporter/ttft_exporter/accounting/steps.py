@@ -60,6 +60,15 @@ class Discard(StrEnum):
     CONTRADICTORY = auto()
 
 
+class Blocker(StrEnum):
+    """What stopped the next request from starting."""
+
+    SLOTS = auto()
+    KV_CACHE = auto()
+    STATE_POOL = auto()
+    OTHER = auto()  # steps that are full of prompts, or a request too large for what is free
+
+
 @dataclass(frozen=True, slots=True)
 class Load:
     """The scheduler's gauges at the end of a step, and their integrals over it."""
@@ -72,6 +81,9 @@ class Load:
     stalled_seconds: float | None = None
     deferred_seconds: float | None = None  # the part of waiting_seconds not spent on capacity
     transferring_seconds: float | None = None
+    seconds: float = 0.0  # that the integrals cover
+    blocked: Mapping[Blocker, float] = field(default_factory=dict)  # the wait for capacity
+    rank_waits: Mapping[str, float] = field(default_factory=dict)  # where one series has several
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple, Self
 
 from ttft_exporter.accounting.estimates.quantiles import Quantiles, fine_bin
-from ttft_exporter.accounting.steps import Discard
+from ttft_exporter.accounting.steps import Blocker, Discard
 from ttft_exporter.accounting.workload import Work, Workload
 from ttft_exporter.model.phases import Phase, Phases
 from ttft_exporter.model.readings import Count, Record, Timer
@@ -45,13 +45,17 @@ class Total(StrEnum):
     DECODE_SECONDS = auto()
     DECODED_REQUESTS = auto()
     WAITING_SECONDS = auto()
-    WAITING_SECONDS_WITH_KV_KNOWN = auto()
-    WAITING_SECONDS_WITH_KV_FULL = auto()
-    WAITING_SECONDS_WITH_KV_ROOMY = auto()
     DEFERRED_SECONDS = auto()
     # Waiting less deferred; and the same with each second weighted by the queue's length.
     CAPACITY_WAIT_SECONDS = auto()
     CAPACITY_WAIT_BY_DEPTH = auto()
+    # Of that, while KV usage was known; and the same weighted by it.
+    WAIT_WITH_KV_SECONDS = auto()
+    WAIT_BY_KV_USAGE = auto()
+    # While requests ran and KV usage was known; and the same weighted by each of the two gauges.
+    BUSY_SECONDS = auto()
+    RUNNING_SECONDS = auto()
+    KV_SECONDS = auto()
     STALLED_SECONDS = auto()
     # While the engine was busy and its GPUs were read; and of that, while any was throttled.
     GPU_WATCHED_SECONDS = auto()
@@ -59,6 +63,11 @@ class Total(StrEnum):
     EXACT_REQUESTS = auto()
     EXACT_FIRST_TOKENS = auto()
     BUFFERED_PROBES = auto()
+
+
+_WORK_OF_TOTAL = {total: Work[total.name] for total in Total if total.name in Work.__members__}
+_WORK_OF_COUNT = {count: Work[count.name] for count in Count if count.name in Work.__members__}
+_WORK_OF_COUNT[Count.COMPUTED] = Work.COMPUTED_TOKENS
 
 
 class Caveat(StrEnum):
@@ -173,7 +182,9 @@ class Tally:
         self.timers: Table[Timer, Ladder] = Table(Ladder)
         self.budgets: Table[str, Judged] = Table(Judged)
         self.waiting_by_running: Sums[int] = Sums()
+        self.blocked: Sums[Blocker] = Sums()  # seconds waited
         self.replicas: Table[str, Workload] = Table(Workload)
+        self.ranks: Table[str, Workload] = Table(Workload)  # of replicas that have several
         self.first_tokens = Quantiles()
         # Finished requests: all, by fine bin of TTFT, and by the highest threshold they passed.
         self.split = Split()
@@ -207,6 +218,7 @@ class Tally:
 
     def workload(self) -> Workload:
         first_tokens = self.timers.get(Timer.FIRST_TOKEN, Ladder())
+        gaps = self.timers.get(Timer.INTER_TOKEN)
         hits = [
             self.counts[c] for c in (Count.LOCAL_CACHE, Count.EXTERNAL_CACHE) if c in self.counts
         ]
@@ -215,18 +227,16 @@ class Tally:
             Work.BREACHES: sum(judged.breaches for judged in self.budgets.values()),
             Work.REQUESTS: first_tokens.count,
             Work.TTFT_SECONDS: first_tokens.total,
-            Work.COMPUTED_TOKENS: self.counts.get(Count.COMPUTED),
+            Work.TOKEN_GAPS: gaps.count if gaps else None,
+            Work.TOKEN_GAP_SECONDS: gaps.total if gaps else None,
             Work.CACHED_TOKENS: sum(hits) if hits else None,
-            Work.OUTPUT_TOKENS: self.counts.get(Count.OUTPUT_TOKENS),
-            Work.PREEMPTIONS: self.counts.get(Count.PREEMPTIONS),
             Work.FINISHED: self.split.requests,
-            Work.FINISHED_COMPUTED_TOKENS: self.counts.get(Count.FINISHED_COMPUTED_TOKENS),
             Work.PREFILL_SECONDS: self.split.phases.get(Phase.PREFILL),
-            Work.STALLED_SECONDS: self.totals.get(Total.STALLED_SECONDS),
-            Work.GPU_WATCHED_SECONDS: self.totals.get(Total.GPU_WATCHED_SECONDS),
-            Work.GPU_THROTTLED_SECONDS: self.totals.get(Total.GPU_THROTTLED_SECONDS),
         }
-        return Workload(known(amounts))
+        work = Workload(known(amounts))
+        work.update((_WORK_OF_COUNT[c], n) for c, n in self.counts.items() if c in _WORK_OF_COUNT)
+        work.update((_WORK_OF_TOTAL[t], n) for t, n in self.totals.items() if t in _WORK_OF_TOTAL)
+        return work
 
     def slowest_share(self, share: float) -> Split:
         """The split of the slowest finished requests: this share of them, and at least one."""

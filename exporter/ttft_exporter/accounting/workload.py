@@ -10,6 +10,8 @@ MIN_REQUESTS = 8
 
 
 class Work(StrEnum):
+    """One that has the name of a tally's count or total is taken from it."""
+
     SECONDS = auto()
     JUDGED = auto()
     BREACHES = auto()
@@ -19,12 +21,23 @@ class Work(StrEnum):
     COMPUTED_TOKENS = auto()
     CACHED_TOKENS = auto()
     OUTPUT_TOKENS = auto()
+    TOKEN_GAPS = auto()
+    TOKEN_GAP_SECONDS = auto()
     PREEMPTIONS = auto()
+    ARRIVALS = auto()
+    ABANDONED = auto()
+    STEPS = auto()
     # Counted at the finish.
     FINISHED = auto()
     FINISHED_COMPUTED_TOKENS = auto()
+    FINISHED_OUTPUT_TOKENS = auto()
     PREFILL_SECONDS = auto()
+    OK = auto()
     # Summed over replicas.
+    WAITING_SECONDS = auto()
+    BUSY_SECONDS = auto()
+    RUNNING_SECONDS = auto()
+    KV_SECONDS = auto()
     STALLED_SECONDS = auto()
     STARTING_SECONDS = auto()
     GPU_WATCHED_SECONDS = auto()

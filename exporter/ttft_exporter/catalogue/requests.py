@@ -157,6 +157,15 @@ DECODE_SECONDS = _define(
 OUTPUT_TOKENS = _define(
     "output_tokens_total", "counter", MODEL, "Tokens generated (generation_tokens_total)."
 )
+FINISHED_OUTPUT_TOKENS = _define(
+    "attributed_output_tokens_total",
+    "counter",
+    MODEL,
+    "Tokens in the answers of finished requests (request_generation_tokens).",
+)
+STEPS = _define(
+    "steps_total", "counter", MODEL, "Steps that the scheduler ran (iteration_tokens_total)."
+)
 INTER_TOKEN = _define(
     "inter_token_seconds",
     "histogram",
@@ -178,6 +187,13 @@ ARRIVALS = _define(
     "counter",
     MODEL,
     "Requests that came, whether or not they got a token. Absent if the engine does not tell.",
+)
+RENDER_SECONDS = _define(
+    "render_seconds_total",
+    "counter",
+    MODEL,
+    "Time that the API server took to prepare those requests: chat templates, tokenising and "
+    "media (request_render_duration_seconds). It is a part of overhead.",
 )
 REQUESTS = _define(
     "requests_total",
@@ -204,6 +220,13 @@ DEFERRED = _define(
 )
 DEFERRED_SECONDS = _define(
     "deferred_seconds_total", "counter", MODEL, "Their part of ttft_waiting_seconds_total."
+)
+BLOCKED_SECONDS = _define(
+    "blocked_seconds_total",
+    "counter",
+    (*MODEL, "limit"),
+    "Time spent waiting for this engine's capacity, by an estimate of what stopped the next "
+    "request from starting: slots, kv_cache, state_pool or other.",
 )
 LONGEST_WAIT = _define(
     "longest_wait_seconds",

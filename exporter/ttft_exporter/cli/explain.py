@@ -17,7 +17,7 @@ from ttft_exporter.cli.common import (
     echo_report,
     treat_sigterm_as_ctrl_c,
 )
-from ttft_exporter.config import Config
+from ttft_exporter.config import DEFAULT_BUDGETS, Config
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.explain.from_files import explain_files
@@ -102,8 +102,9 @@ def explain(
         address = prometheus_address(prometheus, token_file)
         window_ends = parse_window(since, until, time.time())
         _progress(f"Asking {address}.")
-        # The config is needed for its `monitoring`, so only --budget overrules the sidecars.
-        report = explain_prometheus(address, config, *window_ends, own_budgets=budget is not None)
+        # A config may be given only for its `monitoring`.
+        has_budgets = config.budgets is not DEFAULT_BUDGETS
+        report = explain_prometheus(address, config, *window_ends, own_budgets=has_budgets)
     elif not is_live:
         report = explain_files(sources, config, own_budgets=own_budgets)
     elif watch:

@@ -16,6 +16,7 @@ from ttft_exporter.plumbing.address import Address, Collector, metrics_address
 DEFAULT_ENGINE_URL = "http://127.0.0.1:8000"
 DEFAULT_PORT = 10076
 DEFAULT_STALL_AFTER = 5.0
+DEFAULT_BUDGETS = (Budget(),)  # this very object, unless a file or a flag gave any
 
 
 class Drain(StrEnum):
@@ -70,7 +71,7 @@ class Records:
 class Config:
     engines: tuple[Engine, ...] = (Engine.at(DEFAULT_ENGINE_URL),)
     # The loader sees to it that the last one covers every request.
-    budgets: tuple[Budget, ...] = (Budget(),)
+    budgets: tuple[Budget, ...] = DEFAULT_BUDGETS
     records: Records = Records()
     probes: tuple[Probe, ...] = ()
     gpus: bool = True  # whether they are read

@@ -17,10 +17,21 @@ class Cause(StrEnum):
     KV_TRANSFER = auto()
     COLD_START = auto()
     STALL = auto()
+    API_SERVER = auto()
+    SLOW_REPLICA = auto()
+    STATE_POOL_FULL = auto()
+
+
+class Proviso(StrEnum):
+    """Why raising the limit that was met may not be enough."""
+
+    SLOTS_AND_KV = auto()
+    KV_UNKNOWN = auto()
+    GPU = auto()
 
 
 # Which limit was met, as opposed to what used up the capacity.
-LIMITS = (Cause.SLOTS_FULL, Cause.KV_CACHE_FULL, Cause.LONG_STEPS)
+LIMITS = (Cause.SLOTS_FULL, Cause.KV_CACHE_FULL, Cause.STATE_POOL_FULL, Cause.LONG_STEPS)
 
 PHASE_ADVICE = {
     Phase.NETWORK: (
@@ -55,15 +66,28 @@ PHASE_ADVICE = {
     ),
 }
 _CAUSE_ADVICE = {
-    Cause.SLOTS_FULL: "Every slot is taken. Raise {slots_setting} or add replicas.",
+    Cause.SLOTS_FULL: "Every slot is taken. Raise {slots} or add replicas.",
     Cause.KV_CACHE_FULL: (
-        "The KV cache is full, so new requests cannot start. Add replicas or KV memory, or "
-        "shorten contexts; more slots will not help."
+        "The KV cache is full, so new requests cannot start. Add replicas or KV memory{kv}, or "
+        "shorten contexts; more slots alone will not help."
+    ),
+    Cause.STATE_POOL_FULL: (
+        "This hybrid model's pool of recurrent states is full, so new requests cannot start. Give "
+        "it more memory{states} or add replicas; shorter contexts will not help."
     ),
     Cause.LONG_STEPS: (
-        "Prompts fill the engine's steps and other requests wait for them, in the queue or as "
-        "hidden queueing in overhead. Send long prompts elsewhere, shorten them, or add replicas; "
-        "more slots will not help."
+        "The GPU cannot keep up: its steps are long, and other requests wait for them, in the "
+        "queue or as hidden queueing in overhead. Add replicas or faster GPUs, shorten prompts, or "
+        "send long ones elsewhere; more slots or KV memory will not end it."
+    ),
+    Cause.API_SERVER: (
+        "The time goes in the API server, before the scheduler sees the request: chat templates, "
+        "tokenising and media. Give it more CPU{servers}, or send less to prepare; a faster GPU "
+        "or more slots will not help."
+    ),
+    Cause.SLOW_REPLICA: (
+        "A replica is slower than its peers under like traffic. Replace it or move it to another "
+        "node, then look at its GPU, its CPU limit, its version and its flags."
     ),
     Cause.DECODE_STARVES_PREFILL: (
         "Answers got longer, and their decoding holds the slots and steps that new prompts need. "
@@ -98,6 +122,7 @@ _CAUSE_ADVICE = {
     ),
 }
 NO_SINGLE_CAUSE = "The evidence does not single out a cause."
+SLOW_RANKS = "The slow requests are on"
 ONE_REPLICA = (
     "Send the slow replica's traffic to the others if they have room, then look at its GPU, its "
     "log and the prompts that it gets."
@@ -122,15 +147,48 @@ BUFFERED = (
     "longer than this short one. Turn off buffering and compression for this route."
 )
 
-_SLOTS_SETTING = {
-    "vllm": "--max-num-seqs",
-    "tensorrt-llm": "max_batch_size",
-    "sglang": "--max-running-requests",
+_PROVISO_ADVICE = {
+    Proviso.SLOTS_AND_KV: (
+        "The slots and the KV cache are both at or near their limit. Add replicas, or raise both "
+        "{slots} and KV memory{kv}; either alone may not be enough."
+    ),
+    Proviso.KV_UNKNOWN: (
+        "Every slot is taken. Add replicas, or raise {slots} if the KV cache has room; this source "
+        "does not give its usage."
+    ),
+    Proviso.GPU: (
+        "The engine is at a limit, and its GPU is nearly full too. Add replicas; raising that "
+        "limit will help, but may not be enough."
+    ),
+}
+_ANY_ENGINE = {
+    "slots": "the engine's limit on running requests",
+    "kv": "",
+    "states": "",
+    "servers": "",
+}
+_SETTINGS = {
+    "vllm": {
+        "slots": "--max-num-seqs",
+        "kv": " (--gpu-memory-utilization, --kv-cache-dtype fp8)",
+        "servers": " and more processes (--api-server-count)",
+    },
+    "tensorrt-llm": {
+        "slots": "max_batch_size",
+        "kv": " (kv_cache_config.free_gpu_memory_fraction)",
+    },
+    "sglang": {
+        "slots": "--max-running-requests",
+        "kv": " (--mem-fraction-static, --max-total-tokens)",
+        "states": " (--max-mamba-cache-size, --mamba-full-memory-ratio)",
+        "servers": " and more processes (--tokenizer-worker-num)",
+    },
 }
 
 
-def advise(phase: Phase, cause: Cause | None, engine: str | None) -> str:
-    if cause is None:
-        return f"{NO_SINGLE_CAUSE} {PHASE_ADVICE[phase]}"
-    setting = _SLOTS_SETTING.get(engine or "", "the engine's limit on running requests")
-    return _CAUSE_ADVICE[cause].format(slots_setting=setting)
+def advise(
+    phase: Phase, cause: Cause | None, engine: str | None, proviso: Proviso | None = None
+) -> str:
+    if text := _PROVISO_ADVICE[proviso] if proviso else cause and _CAUSE_ADVICE[cause]:
+        return text.format_map(_ANY_ENGINE | _SETTINGS.get(engine or "", {}))
+    return f"{NO_SINGLE_CAUSE} {PHASE_ADVICE[phase]}"

@@ -1,20 +1,26 @@
 """What differed in an incident from the time before it, or between replicas."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum, auto
 
-from ttft_exporter.accounting.workload import Work, Workload
-from ttft_exporter.diagnosis.incidents import Incident
+from ttft_exporter.accounting.workload import MIN_REQUESTS, Work, Workload
+from ttft_exporter.diagnosis.incidents import Incident, Peers
+from ttft_exporter.diagnosis.stretches import Stretch
 from ttft_exporter.model.text import counted, duration, percent
 
 MARKEDLY = 1.5
 NOTICEABLY = 1.2
-# Answers are counted as they stream and requests at their first token, so this ratio is rough.
-LONGER_ANSWERS = 2.0
+# A difference must be this many standard errors, since the incident was picked for being unusual.
+SURE = 4.0
+# Finished answers stand for all only if this few requests began or ended outside the stretch.
+UNSETTLED = 0.25
+# Even routing helps if the mean load is at most this much of what the busy replicas served.
+ROOM_TO_SHARE = 0.85
+# Replicas' traffic is alike within this factor.
+ALIKE = 1.15
 THROTTLED_SHARE = 0.5
 PREEMPTIONS_PER_REQUEST = 0.05
-# Chance alone deals fewer requests than this unevenly.
-MIN_ROUTED = 30
 REPLICAS_NAMED = 3
 
 Figure = Callable[[Workload], float | None]
@@ -29,6 +35,8 @@ class Change(StrEnum):
     THROTTLED = auto()
     SLOW_REPLICAS = auto()
     UNEVEN_TRAFFIC = auto()
+    ROOM_ON_PEERS = auto()
+    SLOWER_STEPS = auto()
     REPLICA_STARTING = auto()
     FEWER_REPLICAS = auto()
 
@@ -51,19 +59,61 @@ def grew(incident: Incident, figure: Figure, factor: float) -> tuple[float, floa
     return (then, now) if then and now and now >= factor * then else None
 
 
+def _is_sure(incident: Incident, of: Work, per: Work) -> bool:
+    """Whether the mean rose by more than drawing other requests of the same kind would give."""
+    before, during = incident.before, incident.during
+    if before is None or not (before.whole.get(per) and during.whole.get(per)):
+        return False
+    then, now = (stretch.whole.ratio(of, per) or 0 for stretch in (before, during))
+    # A short baseline can miss the rare large requests that the incident's own spread shows.
+    spread = max(before.spread(of, per), min(during.spread(of, per) / now, 2) * then if now else 0)
+    return now - then >= SURE * spread * math.sqrt(1 / before.whole[per] + 1 / during.whole[per])
+
+
+def _is_more(count: float, seconds: float, than: float, in_seconds: float) -> bool:
+    """Whether one rate is above another by more than chance."""
+    pooled = max(count + than, 1) / (seconds + in_seconds)
+    chance = math.sqrt(pooled / seconds + pooled / in_seconds)
+    return count / seconds - than / in_seconds >= SURE * chance
+
+
 def _in_traffic(incident: Incident) -> Iterator[tuple[Change, str]]:
-    if rates := grew(incident, lambda w: w.per_request(Work.REQUESTS) and w.rate, MARKEDLY):
+    if incident.before is None:
+        return
+    rates = grew(incident, lambda work: work.ratio(Work.ARRIVALS, Work.SECONDS), NOTICEABLY)
+    if rates and _is_more(*_arrivals(incident.during.whole), *_arrivals(incident.before.whole)):
         then, now = (f"{rate * 60:,.0f}" for rate in rates)
-        yield Change.MORE_TRAFFIC, f"Requests served rose from {then} to {now} a minute."
-    if sizes := grew(incident, lambda w: w.per_request(Work.OUTPUT_TOKENS), LONGER_ANSWERS):
+        yield Change.MORE_TRAFFIC, f"Arrivals rose from about {then} to {now} a minute."
+    if not (_is_settled(incident.before) and _is_settled(incident.during)):
+        return
+    # Failing a count of the finished answers' own tokens, those streamed are nearly the same.
+    of_finished = Work.FINISHED_OUTPUT_TOKENS in incident.during.whole
+    tokens = Work.FINISHED_OUTPUT_TOKENS if of_finished else Work.OUTPUT_TOKENS
+    sizes = grew(incident, lambda work: work.ratio(tokens, Work.OK), MARKEDLY)
+    if sizes and _is_sure(incident, tokens, Work.OK):
         then, now = (f"{size:,.0f}" for size in sizes)
         yield Change.LONGER_ANSWERS, f"Answers grew from about {then} to {now} tokens."
+
+
+def _arrivals(work: Workload) -> tuple[float, float]:
+    return work.get(Work.ARRIVALS, 0), work[Work.SECONDS]
+
+
+def _is_settled(stretch: Stretch) -> bool:
+    """Short answers finish first, so in a stretch little longer than an answer they mislead."""
+    work = stretch.whole
+    started, finished = work.get(Work.REQUESTS, 0), work.get(Work.FINISHED, 0)
+    running = work.ratio(Work.TOKEN_GAP_SECONDS, Work.SECONDS) or 0
+    return (
+        finished >= MIN_REQUESTS and max(abs(started - finished), running) <= UNSETTLED * finished
+    )
 
 
 def _in_prompts(incident: Incident) -> Iterator[tuple[Change, str]]:
     """More tokens to compute are either more tokens, or fewer of them in the cache."""
     computed = grew(incident, lambda w: w.per_request(Work.COMPUTED_TOKENS), MARKEDLY)
-    if not (computed and incident.before):
+    is_sure = _is_sure(incident, Work.COMPUTED_TOKENS, Work.REQUESTS)
+    if not (computed and is_sure and incident.before):
         return
     before, during, extra = incident.before.whole, incident.during.whole, computed[1] - computed[0]
     then, now = before.prompt_tokens or 0, during.prompt_tokens or 0
@@ -103,20 +153,53 @@ def _in_speed(incident: Incident) -> Iterator[tuple[Change, str]]:
 def _among_peers(incident: Incident) -> Iterator[tuple[Change, str]]:
     if (peers := incident.peers) is None:
         return
-    names = ", ".join(peers.slow_names[:REPLICAS_NAMED])
-    if more := len(peers.slow_names[REPLICAS_NAMED:]):
-        names += f" and {more} more"
-    others = counted(peers.calm_count, "other replica")
+    kind = "rank" if peers.are_ranks else "replica"
+    names, others = listed(peers.slow_names), counted(peers.calm_count, f"other {kind}")
     slow, calm = (w.ratio(Work.TTFT_SECONDS, Work.REQUESTS) for w in (peers.slow, peers.calm))
+    if slow is None:
+        yield Change.SLOW_REPLICAS, f"Requests waited at {names}, and hardly at {others}."
+        return
     rest = f"{duration(calm)} on {others}" if calm else f"{others} got no request"
-    yield Change.SLOW_REPLICAS, f"Mean TTFT was {duration(slow or 0)} on {names}, and {rest}."
-    busy, idle = peers.slow.rate or 0, peers.calm.rate or 0
-    if busy >= MARKEDLY * idle and peers.slow[Work.REQUESTS] >= MIN_ROUTED:
+    yield Change.SLOW_REPLICAS, f"Mean TTFT was {duration(slow)} on {names}, and {rest}."
+    busy, idle = (w.ratio(Work.ARRIVALS, Work.SECONDS) or 0 for w in (peers.slow, peers.calm))
+    if busy >= MARKEDLY * idle and _is_more(*_arrivals(peers.slow), *_arrivals(peers.calm)):
         yield (
             Change.UNEVEN_TRAFFIC,
-            f"A slow replica served {busy * 60:,.0f} requests a minute, and each of the others "
-            f"{idle * 60:,.0f}.",
+            f"A slow {kind} got about {busy * 60:,.0f} requests a minute, and each of the others "
+            f"{max(idle, 0) * 60:,.0f}.",
         )
+        mean = Workload.sum((peers.slow, peers.calm)).ratio(Work.ARRIVALS, Work.SECONDS) or 0
+        if mean <= ROOM_TO_SHARE * (served := peers.slow.rate or 0):
+            yield (
+                Change.ROOM_ON_PEERS,
+                f"It served {served * 60:,.0f} a minute, and an even share is {mean * 60:,.0f}.",
+            )
+    elif slower := _slower_steps(peers):
+        yield Change.SLOWER_STEPS, slower
+
+
+def _slower_steps(peers: Peers) -> str | None:
+    """More work makes steps longer too, so it must have done no more than its peers."""
+    pair = peers.slow, peers.calm
+    for tokens in (Work.COMPUTED_TOKENS, Work.OUTPUT_TOKENS):
+        slow, calm = (work.ratio(tokens, Work.SECONDS) or 0 for work in pair)
+        if slow > ALIKE * calm:
+            return None
+    slow, calm = (work.ratio(Work.TOKEN_GAP_SECONDS, Work.TOKEN_GAPS) or 0 for work in pair)
+    what = "A step"
+    if not (slow and calm):  # a prefill pool's
+        slow, calm = (1000 * (work.prefill_per_token or 0) for work in pair)
+        what = "Prefill of 1,000 tokens"
+    if not slow >= MARKEDLY * calm > 0:
+        return None
+    return (
+        f"{what} took {duration(slow)} there and {duration(calm)} on its peers, for no more work."
+    )
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names[REPLICAS_NAMED:])
+    return ", ".join(names[:REPLICAS_NAMED]) + (f" and {more} more" if more else "")
 
 
 def _in_replicas(incident: Incident) -> Iterator[tuple[Change, str]]:

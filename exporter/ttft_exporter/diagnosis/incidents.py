@@ -1,15 +1,14 @@
 """Finds the incident in a window, and what to compare it with: the time before, and peers."""
 
 import itertools
-import statistics
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.accounting.workload import MIN_REQUESTS, Work, Workload
 from ttft_exporter.diagnosis.advice import Cause
+from ttft_exporter.diagnosis.stretches import Slice, Stretch, estimate_arrivals
 from ttft_exporter.model.phases import Phase
-from ttft_exporter.model.sums import Table
 
 # A stretch with fewer of the window's breaches than this is one incident of several.
 MOST_BREACHES = 0.6
@@ -18,46 +17,13 @@ MUCH_BETTER = 1 / 3
 # Replicas are to blame only if their peers' share is at most this fraction of theirs.
 WELL_BESIDE = 0.2
 MIN_BLAMED_BREACHES = 8
+# Slices with over this share of breaches are one incident, unless a calm this long lies between.
+BAD_SHARE, CALM_SECONDS = 0.1, 180.0
+ONGOING_SECONDS = 60.0
 _MEAN_TTFT = (Work.TTFT_SECONDS, Work.REQUESTS)
 
-# What sidecars found each phase's cause to be, where their series are read at a coarser pace.
-Reported = Mapping[Phase, Cause | None]
-
-
-@dataclass(frozen=True, slots=True)
-class Slice:
-    """One pool in one slice of time."""
-
-    start: float
-    end: float
-    whole: Workload
-    replicas: Mapping[str, Workload]  # those that were serving
-    starting: Collection[str] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Stretch:
-    whole: Workload
-    start: float | None = None
-    end: float | None = None
-    replicas: Mapping[str, Workload] = field(default_factory=dict)
-    serving: float | None = None  # replicas, on average when requests missed the budget
-
-    @classmethod
-    def of(cls, slices: Sequence[Slice]) -> "Stretch":
-        start, end = slices[0].start, slices[-1].end
-        whole, replicas = Workload.sum(s.whole for s in slices), Table[str, Workload](Workload)
-        whole[Work.SECONDS] = end - start
-        for piece in slices:
-            replicas.merge(piece.replicas)
-        # One that was starting, or has gone, got less traffic for that reason, so it is no peer.
-        starting = {name for piece in slices for name in piece.starting}
-        for name in starting | (replicas.keys() - slices[-1].replicas.keys()):
-            replicas.pop(name, None)
-        breaches = [max(piece.whole.get(Work.BREACHES, 0), 0) for piece in slices]
-        counts = [len(piece.replicas) for piece in slices]
-        serving = statistics.fmean(counts, breaches if any(breaches) else None)
-        return cls(whole, start, end, replicas, serving or None)
+# What sidecars found each phase's cause and advice to be. They saw more than their series hold.
+Reported = Mapping[Phase, tuple[Cause | None, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +34,7 @@ class Peers:
     slow: Workload
     calm: Workload
     calm_count: int
+    are_ranks: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +48,7 @@ class Incident:
 
 def find_incident(tally: Tally, earlier: Sequence[Slice], window: Sequence[Slice]) -> Incident:
     """The stretch that holds most breaches; failing that, the whole window."""
+    estimate_arrivals([*earlier, *window])
     whole = Workload.sum(piece.whole for piece in window)
     breaches = whole.get(Work.BREACHES, 0)
     if breaches <= 0 or not whole.get(Work.JUDGED):
@@ -100,9 +68,31 @@ def find_incident(tally: Tally, earlier: Sequence[Slice], window: Sequence[Slice
     return Incident(
         during,
         before if before and _is_baseline(before.whole, during.whole) else None,
-        _peers(during),
+        _peers(during.replicas, are_ranks=False) or _peers(during.ranks, are_ranks=True),
         is_part_of_window=last - first < len(window),
     )
+
+
+def latest_of_several(window: Sequence[Slice], is_queueing: bool) -> tuple[int, int] | None:
+    """Where an incident is going on and an earlier one had ended: the calm slices between them."""
+    bad = [index for index, piece in enumerate(window) if _is_bad(piece.whole)]
+    if is_queueing and window and len(window) - 1 not in bad:
+        bad.append(len(window) - 1)
+    if not bad or window[-1].end - window[bad[-1]].end > ONGOING_SECONDS:
+        return None
+    for last, first in reversed(list(itertools.pairwise(bad))):
+        if window[first].start - window[last].end >= CALM_SECONDS:
+            then, now = (
+                sum(piece.whole.get(Work.BREACHES, 0) for piece in part)
+                for part in (window[:first], window[first:])
+            )
+            is_real = then >= MIN_BLAMED_BREACHES and (now >= MIN_BLAMED_BREACHES or is_queueing)
+            return (last + 1, first) if is_real else None
+    return None
+
+
+def _is_bad(work: Workload) -> bool:
+    return (work.ratio(Work.BREACHES, Work.JUDGED) or 0) > BAD_SHARE
 
 
 def _steepest_rise(running: Sequence[float], offset: int) -> tuple[int, int]:
@@ -130,13 +120,15 @@ def _is_baseline(before: Workload, during: Workload) -> bool:
     return before.get(Work.REQUESTS, 0) >= MIN_REQUESTS and then <= MUCH_BETTER * now
 
 
-def _peers(during: Stretch) -> Peers | None:
+def _peers(members: Mapping[str, Workload], *, are_ranks: bool) -> Peers | None:
     """Only ratios are compared, so healthy time in the stretch does not change the answer."""
-    longest = max((work[Work.SECONDS] for work in during.replicas.values()), default=0)
-    replicas = {n: work for n, work in during.replicas.items() if work[Work.SECONDS] >= longest / 2}
+    longest = max((work[Work.SECONDS] for work in members.values()), default=0)
+    replicas = {n: work for n, work in members.items() if work[Work.SECONDS] >= longest / 2}
     pool = Workload.sum(replicas.values())
     # A replica's own breaches are unknown when a sidecar is judged again by another budget.
     of, to = (Work.BREACHES, Work.JUDGED) if pool.get(Work.JUDGED) else _MEAN_TTFT
+    if not pool.get(to):  # ranks that have only their gauges
+        of, to = Work.WAITING_SECONDS, Work.SECONDS
 
     def badness(work: Workload) -> float:
         return work.ratio(of, to) or 0
@@ -148,4 +140,5 @@ def _peers(during: Stretch) -> Peers | None:
         return None
     if badness(of_calm) > WELL_BESIDE * badness(of_slow):
         return None
-    return Peers(sorted(slow, key=lambda n: -badness(replicas[n])), of_slow, of_calm, len(calm))
+    slow.sort(key=lambda name: -badness(replicas[name]))
+    return Peers(slow, of_slow, of_calm, len(calm), are_ranks)

@@ -2,35 +2,33 @@
 
 from dataclasses import dataclass
 
+from ttft_exporter.accounting.steps import Blocker
 from ttft_exporter.accounting.tally import Split, Tally, Total
 from ttft_exporter.model.phases import Phase
-from ttft_exporter.model.readings import Count, Role
+from ttft_exporter.model.readings import Role
 from ttft_exporter.model.status import Gauges
+from ttft_exporter.model.sums import Sums
 
 MOSTLY = 0.7
 
 
 @dataclass(frozen=True, slots=True)
 class Pressure:
-    """Shares are of the time that requests waited for this engine. None is unknown."""
+    """Of the time that requests waited for this engine. None is unknown."""
 
-    kv_full: float | None
-    kv_roomy: float | None
-    ceiling: int | None  # the running count, if it stood at one value
-    is_highest: bool  # no more ever ran at once, and those that ran got tokens
+    shares: Sums[Blocker]  # empty if the gauges did not tell
+    kv_usage: float | None  # its mean
+    ceiling: int | None  # the most that often ran
     prefills: float | None  # prompts being computed at once
 
     @classmethod
     def of(cls, tally: Tally, tail: Split | None) -> "Pressure":
-        watched = tally.totals.get(Total.WAITING_SECONDS_WITH_KV_KNOWN, 0)
-        kv_full, kv_roomy = (
-            tally.totals.get(total, 0) / watched if watched else None
-            for total in (Total.WAITING_SECONDS_WITH_KV_FULL, Total.WAITING_SECONDS_WITH_KV_ROOMY)
-        )
-        ceiling = _ceiling(tally)
-        is_highest = ceiling == max(tally.waiting_by_running, default=0)
-        is_highest &= bool(tally.counts.get(Count.OUTPUT_TOKENS))
-        return cls(kv_full, kv_roomy, ceiling, is_highest, _prefills(tally, tail))
+        shares: Sums[Blocker] = Sums()
+        if blocked := sum(tally.blocked.values()):
+            shares.merge(dict.fromkeys(Blocker, 0.0) | tally.blocked, 1 / blocked)
+        watched = tally.totals.get(Total.WAIT_WITH_KV_SECONDS)
+        kv_usage = tally.totals[Total.WAIT_BY_KV_USAGE] / watched if watched else None
+        return cls(shares, kv_usage, _ceiling(tally), _prefills(tally, tail))
 
 
 def mostly_deferred(tally: Tally, gauges: Gauges) -> bool:
@@ -48,16 +46,10 @@ def queue_hides_transfer(tally: Tally, gauges: Gauges) -> bool:
 
 
 def _ceiling(tally: Tally) -> int | None:
-    waits = {running: s for running, s in tally.waiting_by_running.items() if s > 0}
-    whole, above = sum(waits.values()), 0.0
-    for ceiling in sorted(waits, reverse=True):
-        # The gauge is read after a step's finishes and before their slots are filled again.
-        floor = min(ceiling - 1, 0.9 * ceiling)
-        if sum(s for running, s in waits.items() if floor <= running <= ceiling) >= MOSTLY * whole:
-            return ceiling or None
-        # A little may lie above it: from before the limit was lowered.
-        if (above := above + waits[ceiling]) > 0.02 * whole:
-            break
+    waits, above = tally.waiting_by_running, 0.0
+    for running in sorted(waits, reverse=True):
+        if (above := above + waits[running]) >= sum(waits.values()) / 10:
+            return running or None
     return None
 
 

@@ -7,7 +7,9 @@ from ttft_exporter.accounting.steps import Discard
 from ttft_exporter.accounting.tally import Caveat, Judged, Prefills, Split, Tally, Total
 from ttft_exporter.diagnosis.changes import is_preempting
 from ttft_exporter.diagnosis.doubts import Doubt
-from ttft_exporter.diagnosis.incidents import Reported, Slice, find_incident
+from ttft_exporter.diagnosis.forecast import Forecast
+from ttft_exporter.diagnosis.incidents import Reported, find_incident
+from ttft_exporter.diagnosis.stretches import Slice
 from ttft_exporter.diagnosis.verdict import Verdict, judge
 from ttft_exporter.diagnosis.what_if import WhatIf, what_if
 from ttft_exporter.model.budgets import Budget, ModelBudgets
@@ -142,7 +144,9 @@ def report_model(
     incident = replace(find_incident(tally, earlier, window), reported=reported or {})
     start, end = incident.during.start, incident.during.end
     tail_split = tail.split if tail else None
-    verdict = judge(tally, budget, judged, tail_split, gauges, incident, probe)
+    is_in_trouble = round(judged.breaches) or gauges.longest_wait > budget.ttft
+    forecast = Forecast.of(incident.during, budget) if is_in_trouble else None
+    verdict = judge(tally, budget, judged, tail_split, gauges, incident, probe, forecast)
     # A probe's few tokens say nothing of a real answer's, nor its prompt of a real one's.
     decoded = None if probe else tally.totals.get(Total.DECODED_REQUESTS)
     decode_mean = tally.totals[Total.DECODE_SECONDS] / decoded if decoded else None
@@ -151,7 +155,10 @@ def report_model(
     first_tokens = tally.first_tokens.count
     placed_exactly = tally.totals.get(Total.EXACT_FIRST_TOKENS, 0) >= first_tokens
     approximate = tally.split.requests and Caveat.APPROXIMATE_SPLIT in tally.caveats
-    remedies = what_if(tally.split, tail_split, judged, None if verdict.early else verdict.phase)
+    guilty = None if verdict.early else verdict.phase
+    is_queue = verdict.phase is Phase.QUEUE
+    wait_left = forecast.wait_left_by_faster_prefill() if forecast and is_queue else None
+    remedies = what_if(tally.split, tail_split, judged, guilty, wait_left)
     if probe:
         remedies = replace(remedies, faster_gpu_saves=None)
     estimated = {
@@ -249,7 +256,8 @@ def _prefill(tally: Tally) -> dict[str, float]:
     prefill, requests = {}, tally.split.requests
     if requests and not tally.discarded:
         if tokens := tally.counts.get(Count.FINISHED_PROMPT_TOKENS):
-            prefill["prompt_tokens"] = tokens / requests
+            # SGLang splits only streamed requests, and counts the tokens of all.
+            prefill["prompt_tokens"] = tokens / max(requests, tally.counts.get(Count.OK, 0))
         computed = tally.counts.get(Count.FINISHED_COMPUTED_TOKENS)
         if computed and (seconds := tally.split.phases.get(Phase.PREFILL)):
             prefill["per_computed_token"] = seconds / computed

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from ttft_exporter.accounting.tally import Caveat, Judged, Split, Tally, Total
 from ttft_exporter.diagnosis import advice
 from ttft_exporter.diagnosis.advice import Cause
-from ttft_exporter.diagnosis.causes import Diagnosis, diagnose, diagnose_probe
+from ttft_exporter.diagnosis.causes import Case, Diagnosis, diagnose, diagnose_probe
 from ttft_exporter.diagnosis.doubts import Doubt, InDoubt, find_doubts, holds_with, is_open
+from ttft_exporter.diagnosis.forecast import Forecast
 from ttft_exporter.diagnosis.incidents import Incident
 from ttft_exporter.diagnosis.pressure import MOSTLY, mostly_deferred
 from ttft_exporter.model.budgets import Budget
@@ -67,6 +68,7 @@ def judge(
     gauges: Gauges,
     incident: Incident,
     probe: ProbeStatus | None = None,
+    forecast: Forecast | None = None,
 ) -> Verdict:
     known = judged.requests > 0 and Caveat.NO_BUCKETS not in tally.caveats
     holds = holds_with(judged.breaches, budget, judged) if known else None
@@ -95,7 +97,7 @@ def judge(
     elif phase and probe:
         found = diagnose_probe(phase)
     elif phase:
-        found = diagnose(phase, tally, None if early else tail, gauges, incident)
+        found = diagnose(phase, Case(tally, None if early else tail, gauges, incident, forecast))
     elif probe and judged.slow.requests:
         found = Diagnosis(None, advice.UNSPLIT_AT_THE_CLIENT)
     elif gauges.role is Role.DECODE and judged.slow.phases.get(Phase.UNATTRIBUTED):

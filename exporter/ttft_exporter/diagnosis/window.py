@@ -1,20 +1,23 @@
 """Reports on a window of history, wherever that came from: polls, spans or a sidecar's series."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ttft_exporter.accounting.history import Presence, Subject, TimeSlice
 from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.accounting.workload import Work, Workload
-from ttft_exporter.diagnosis.incidents import Reported, Slice
+from ttft_exporter.diagnosis.doubts import Doubt
+from ttft_exporter.diagnosis.incidents import Reported, latest_of_several
 from ttft_exporter.diagnosis.report import ModelReport, Moment, Report, report_model
+from ttft_exporter.diagnosis.stretches import Slice
+from ttft_exporter.diagnosis.what_if import WhatIf
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.readings import Pool, Role
 from ttft_exporter.model.status import Gauges, ProbeStatus, Status
-from ttft_exporter.model.text import duration
+from ttft_exporter.model.text import clock, duration
 
 _NO_BUDGETS = "The sidecars' budgets are not among their series, so give one with --budget."
 
@@ -27,7 +30,7 @@ class Window:
     probes: Mapping[str, ProbeStatus] = field(default_factory=dict)
     cold_starts: Sequence[ColdStart] = ()  # their `target` is the replica's name
     is_timed: bool = True  # False for saved scrapes, which give totals and no time between them
-    reported: Mapping[Pool, Reported] = field(default_factory=dict)
+    reported: Callable[[Pool, float], Reported] = lambda pool, since: {}
 
     def report(self) -> Report:
         subjects = {s for piece in self.slices if piece.end > self.since for s in piece.packed}
@@ -52,10 +55,33 @@ class Window:
         gauges = Gauges() if probe else gauges_of(pool, self.engines, replicas.values())
         status = self.probes.get(probe, ProbeStatus()) if probe else None
         budgets, notes = self._budgets(subject, whole)
-        reported = self.reported.get(pool)
+        reported = self.reported(pool, self.since)
         report = report_model(pool, whole, budgets, gauges, status, earlier, window, reported)
+        if calm := latest_of_several(window, gauges.longest_wait > report.budget.ttft):
+            report = self._led_by_the_present(report, subject, *(window[i].start for i in calm))
         labels = {"probe": probe} if probe else {}
         return replace(report, timeline=timeline, labels=labels, notes=[*report.notes, *notes])
+
+    def _led_by_the_present(
+        self, report: ModelReport, subject: Subject, calm_from: float, began: float
+    ) -> ModelReport:
+        """On-call needs the advice for what is happening, even if an earlier incident was worse."""
+        slices = [piece for piece in self.slices if piece.start >= calm_from]
+        present = replace(self, slices=slices, since=began).model(subject)
+        now, whole = present.verdict, report.verdict
+        when = (
+            f"The window has an earlier incident too; this is of the one that began at "
+            f"{clock(began)} UTC and is going on."
+        )
+        verdict = replace(
+            now,
+            within_budget=whole.within_budget,
+            headline=whole.headline,
+            advice=f"{when} {now.advice}",
+            in_doubt=whole.in_doubt if Doubt.PHASE not in whole.doubts else now.in_doubt,
+        )
+        what_if = report.what_if if now.phase is whole.phase else WhatIf()
+        return replace(report, verdict=verdict, what_if=what_if)
 
     def _budgets(self, subject: Subject, tally: Tally) -> tuple[ModelBudgets, list[str]]:
         """A request counts as it was judged at the time, even by a budget that has since gone."""
@@ -97,7 +123,10 @@ class Window:
         # A lone replica's start leaves no other to carry its load.
         starting = self._starting_seconds(piece, replicas) if len(replicas) > 1 else {}
         whole[Work.STARTING_SECONDS] = sum(starting.values())
-        return Slice(piece.start, piece.end, whole, serving, starting.keys())
+        seconds = max((work[Work.SECONDS] for work in serving.values()), default=0.0)
+        watched: Mapping[str, Workload] = tally.ranks if seconds else {}
+        ranks = {name: Workload({**work, Work.SECONDS: seconds}) for name, work in watched.items()}
+        return Slice(piece.start, piece.end, whole, serving, starting.keys(), ranks)
 
     def _starting_seconds(self, piece: TimeSlice, replicas: Collection[str]) -> dict[str, float]:
         seconds = {name: presence.starting for name, presence in piece.replicas.items()}

@@ -10,6 +10,7 @@ from ttft_exporter.accounting.history import History
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import ModelReport, Period, Report
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
+from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.errors import UnreadableError, naming
 from ttft_exporter.model.status import State
 from ttft_exporter.model.text import percent
@@ -22,11 +23,16 @@ from ttft_exporter.series.queries import (
     fetch,
     period_totals,
 )
+from ttft_exporter.series.read_gauges import BUDGETS, budget_of
 from ttft_exporter.series.reader import SeriesReader
 from ttft_exporter.series.view import View
 from ttft_exporter.sources.prometheus import Prometheus
 
 LOW_COVERAGE = 0.9
+_REJUDGED = (
+    "The budgets that you gave differ from the sidecars', so requests are judged again from their "
+    "histograms, as an estimate."
+)
 _NO_SERIES = (
     "it has no requests from a sidecar in that window; check the times, its retention, that it "
     "scrapes the sidecars, and monitoring.selector"
@@ -38,16 +44,19 @@ def explain_prometheus(
 ) -> Report:
     grids, monitoring = Grids.over(start, end), config.monitoring
     with naming(str(address)), contextlib.closing(Prometheus(address)) as prometheus:
+        fetched = fetch(prometheus, monitoring, grids)
+        rejudged = {v for v, series in fetched.items() if own_budgets and _differ(series, config)}
         groups = {
-            values: _of_group(series, grids, config if own_budgets else None)
-            for values, series in fetch(prometheus, monitoring, grids).items()
+            values: _of_group(series, grids, config if values in rejudged else None)
+            for values, series in fetched.items()
         }
         if not any(report.models for report in groups.values()):
             raise UnreadableError(_NO_SERIES)
-        totals, notes = defaultdict[Group, View](View), []
+        totals, notes = defaultdict[Group, View](View), [_REJUDGED] if rejudged else []
         try:
-            if not own_budgets:  # the period's counts are by the sidecars' budgets
+            if len(rejudged) < len(groups):
                 totals = period_totals(prometheus, monitoring, grids)
+                totals.update(dict.fromkeys(rejudged, View()))  # they are by the sidecars' budgets
         except UnreadableError as error:  # a period can be more than the server will read
             notes.append(f"The error budget of the whole period is left out: {error}.")
     reports = [
@@ -70,6 +79,24 @@ def explain_prometheus(
     )
 
 
+def _differ(series: GroupSeries, config: Config) -> bool:
+    """Whether any request was judged by other budgets than these. If not, its count is better."""
+    for index, added in series.added.items():
+        settings = series.settings[index].only(*BUDGETS).grouped("instance", "budget")
+        judged = added.only(c.BUDGET_REQUESTS).grouped("model_name", "instance", "budget")
+        theirs = defaultdict[tuple[str, str], set[object]](set)
+        for model, instance, name in judged:
+            budget = budget_of(model, name, settings[instance, name])
+            theirs[model, instance].add(budget and _terms(budget))
+        if any(t - set(map(_terms, config.budgets_for(m))) for (m, _), t in theirs.items()):
+            return True
+    return False
+
+
+def _terms(budget: Budget) -> object:
+    return budget.ttft, budget.target, budget.per_token, frozenset(budget.phases.items())
+
+
 def _of_group(series: GroupSeries, grids: Grids, config: Config | None) -> Report:
     """Of the series that have one set of values of the `group_by` labels."""
     slices, instants = grids.slices, grids.instants
@@ -81,8 +108,8 @@ def _of_group(series: GroupSeries, grids: Grids, config: Config | None) -> Repor
     for index, troubles in series.troubles.items():
         reader.sample(instants.time(index) - instants.step / 2, instants.step, troubles)
     # Another budget would have had other verdicts.
-    rows = [] if config else [r for view in series.verdicts.values() for r in view.rows(c.VERDICT)]
-    since, verdicts = slices.time(EARLIER_SLICES - 1) + 0.001, View({c.VERDICT.name: rows})
+    verdicts = {} if config else {grids.verdicts.time(i): v for i, v in series.verdicts.items()}
+    since = slices.time(EARLIER_SLICES - 1) + 0.001
     report = reader.report(since, series.at_end[0], verdicts=verdicts)
     return replace(report, models=[_with_coverage(m, series, grids) for m in report.models])
 

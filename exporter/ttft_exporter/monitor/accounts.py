@@ -13,8 +13,8 @@ from ttft_exporter.model.readings import Poll, Pool
 from ttft_exporter.model.status import Gauges, Status
 
 Booking = tuple[Pool, float, Tally]
-# These have hundreds of fine bins, which only reports read.
-_NOT_EXPORTED = frozenset(("first_tokens", "by_ttft"))
+# Only reports read these, and they can have hundreds of rows.
+_NOT_EXPORTED = frozenset(("first_tokens", "by_ttft", "ranks"))
 
 
 @dataclass(slots=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from ttft_exporter.accounting.history import History, Subject
 from ttft_exporter.accounting.polls.backlog import watched_between
 from ttft_exporter.accounting.tally import Tally
+from ttft_exporter.accounting.workload import Workload
 from ttft_exporter.cold_starts.watch import StartTotals
 from ttft_exporter.cold_starts.wording import starting_notes
 from ttft_exporter.config import Config, Engine
@@ -15,6 +16,7 @@ from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.readings import Poll, Pool, Role
 from ttft_exporter.model.status import ProbeStatus, Status
+from ttft_exporter.model.sums import Table
 from ttft_exporter.monitor.accounts import Booking, EngineAccount
 from ttft_exporter.monitor.troubles import Troubles
 from ttft_exporter.probe.account import budget_of
@@ -118,5 +120,9 @@ class Monitor:
 
     def _add_to_history(self, account: EngineAccount, bookings: Iterable[Booking]) -> None:
         for pool, at, tally in bookings:
-            tally.replicas[account.engine.name] = tally.workload()
+            name = account.engine.name
+            tally.replicas[name] = tally.workload()
+            if tally.ranks and len(self.engines) > 1:
+                ranks = {f"{name} {rank}": work for rank, work in tally.ranks.items()}
+                tally.ranks = Table(Workload, ranks)
             self._history.book(Subject(pool), at, tally)

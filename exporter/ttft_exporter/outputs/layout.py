@@ -143,7 +143,8 @@ def _what_ifs(report: ModelReport) -> Iterator[str]:
     if saved:
         whom = "them" if met else "the slowest requests"
         whom, seconds = (whom, saved.tail) if saved.tail else ("a request", saved.mean)
-        yield f"A GPU twice as fast at prefill would save {whom} {duration(seconds)} directly."
+        how = ", with the queue that it would drain" if report.what_if.counts_queue else " directly"
+        yield f"A GPU twice as fast at prefill would save {whom} {duration(seconds)}{how}."
 
 
 def _estimate(report: ModelReport, figure: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.accounting.steps import Discard
+from ttft_exporter.accounting.steps import Blocker, Discard
 from ttft_exporter.accounting.tally import (
     LADDERS,
     PHASE_LADDER,
@@ -35,6 +35,9 @@ COUNTS = {
     Count.PREEMPTIONS: c.PREEMPTIONS,
     Count.FINISHED_PROMPT_TOKENS: c.FINISHED_PROMPT_TOKENS,
     Count.FINISHED_COMPUTED_TOKENS: c.FINISHED_COMPUTED_TOKENS,
+    Count.FINISHED_OUTPUT_TOKENS: c.FINISHED_OUTPUT_TOKENS,
+    Count.STEPS: c.STEPS,
+    Count.RENDER_SECONDS: c.RENDER_SECONDS,
 }
 GPU_TOTALS = {Total.GPU_WATCHED_SECONDS: c.GPU_WATCHED, Total.GPU_THROTTLED_SECONDS: c.GPU_SLOWED}
 TOTALS = {
@@ -70,6 +73,8 @@ def add_totals(out: Families, labels: Labels, tally: Tally) -> None:
         out.add(c.REQUESTS, [*labels, outcome], tally.counts.get(outcome))
     for source in TOKEN_SOURCES:
         out.add(c.PROMPT_TOKENS, [*labels, source], tally.counts.get(source))
+    for blocker in Blocker if tally.blocked else ():
+        out.add(c.BLOCKED_SECONDS, [*labels, blocker], tally.blocked.get(blocker, 0))
     if tally.split.phases:
         _add_split(out, labels, tally)
 

@@ -141,7 +141,7 @@ class _Queries:
 
     def verdicts(self) -> Iterator[tuple[Name, str]]:
         guilty = self._series(c.VERDICT, 'vantage="engine", advice!=""')
-        yield c.VERDICT, self._by("sum", (*c.MODEL[1:], "phase", "cause"), guilty)
+        yield c.VERDICT, self._by("sum", (*c.MODEL[1:], "phase", "cause", "advice"), guilty)
 
     def at_end(self) -> Iterator[tuple[Name, str]]:
         for metric in (*LOAD, c.LONGEST_WAIT, c.STATE, c.ENGINE_INFO, c.BUCKET_ADVICE):

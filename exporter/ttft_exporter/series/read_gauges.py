@@ -30,7 +30,7 @@ def load_of(gauges: View, seconds: float, added: View) -> Load:
     waited, put_off = added.get(c.WAITING_SECONDS), added.get(c.DEFERRED_SECONDS)
     if waited is None:
         waited, put_off = (gauge and gauge * seconds for gauge in (waiting, deferred))
-    return Load(waiting, running, kv_usage, waited, deferred_seconds=put_off)
+    return Load(waiting, running, kv_usage, waited, deferred_seconds=put_off, seconds=seconds)
 
 
 def _status(replica: View) -> Status:

@@ -5,7 +5,7 @@ import math
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting import entries
-from ttft_exporter.accounting.steps import Discard, Load, Step
+from ttft_exporter.accounting.steps import Blocker, Discard, Load, Step
 from ttft_exporter.accounting.tally import (
     TAIL_THRESHOLDS,
     Caveat,
@@ -31,11 +31,12 @@ BY_REPLICA = (
     *_BREACH_COUNTS, c.SLOW_REQUESTS, c.SLOW_PHASE_SECONDS, c.OVERRUN, c.ATTRIBUTED,
     c.PHASE_SECONDS, c.PROMPT_TOKENS, c.FINISHED_COMPUTED_TOKENS, *GPU_TOTALS.values(),
     c.FIRST_TOKEN, c.PROBE_FIRST_TOKEN, c.PROBE_PHASE_SECONDS, c.PROBE_REQUESTS, c.PROBE_BUFFERED,
+    c.WAITING_SECONDS, c.INTER_TOKEN, c.OUTPUT_TOKENS, c.REQUESTS,
 )
 BY_POOL = (
     c.EXACT, c.TAIL_REQUESTS, c.TAIL_PHASE_SECONDS, c.SIZED_REQUESTS, c.SIZED_TOKENS,
-    c.SIZED_SECONDS, c.REQUESTS, c.DISCARDED, c.DECODE_SECONDS, c.WAITING_SECONDS,
-    c.DEFERRED_SECONDS, c.INTER_TOKEN, c.OVERRUN_MARGIN,
+    c.SIZED_SECONDS, c.DISCARDED, c.DECODE_SECONDS, c.DEFERRED_SECONDS, c.BLOCKED_SECONDS,
+    c.OVERRUN_MARGIN,
     *(m for m in COUNTS.values() if m not in BY_REPLICA),
 )
 # fmt: on
@@ -96,7 +97,7 @@ def _step(pool: Pool, added: View) -> Step:
     named = added.by(c.REQUESTS, "outcome") | added.by(c.PROMPT_TOKENS, "source")
     counts = {count: named[count] for count in (*OUTCOMES, *TOKEN_SOURCES) if count in named}
     counts |= known({count: added.get(metric) for count, metric in COUNTS.items()})
-    discarded = added.by(c.DISCARDED, "reason")
+    discarded, blocked = added.by(c.DISCARDED, "reason"), added.by(c.BLOCKED_SECONDS, "limit")
     return Step(
         pool,
         (),
@@ -110,6 +111,7 @@ def _step(pool: Pool, added: View) -> Step:
         load=Load(
             waiting_seconds=added.get(c.WAITING_SECONDS),
             deferred_seconds=added.get(c.DEFERRED_SECONDS),
+            blocked={blocker: blocked[blocker] for blocker in Blocker if blocker in blocked},
         ),
     )
 

@@ -1,19 +1,23 @@
 """Reads sidecars' series back into history, from a sidecar's /metrics or from Prometheus."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import partial
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.accounting.entries import enter_pressure
+from ttft_exporter.accounting.entries import enter_gauges
 from ttft_exporter.accounting.history import History, Subject
-from ttft_exporter.accounting.steps import Load
+from ttft_exporter.accounting.polls.blockers import Blockers
+from ttft_exporter.accounting.steps import Blocker, Load
 from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.cold_start import ColdStart
-from ttft_exporter.model.readings import Pool
+from ttft_exporter.model.readings import Pool, Rank
 from ttft_exporter.model.status import Gauges, ProbeStatus, State, Status
+from ttft_exporter.model.sums import Sums
 from ttft_exporter.series.cold_starts import last_start_of
 from ttft_exporter.series.read_gauges import BUDGETS, LOAD, budget_of, load_of, statuses_of
 from ttft_exporter.series.read_tallies import engine_tally, probe_tally
@@ -36,6 +40,8 @@ class SeriesReader:
         self._probes: dict[str, ProbeStatus] = {}
         self._starts: dict[tuple[str, float], ColdStart] = {}
         self._without_progress: dict[tuple[str, Pool], tuple[float | None, float]] = {}
+        self._tell_blockers: set[Pool] = set()
+        self._blockers: defaultdict[tuple[str, Pool], Blockers] = defaultdict(Blockers)
 
     def take(self, at: float, seconds: float, added: View, gauges: View) -> None:
         """By how much the counters rose, and the last gauges.
@@ -54,6 +60,8 @@ class SeriesReader:
             if judged.rows(c.BUDGET_REQUESTS) and (pool in served or not of_pool.is_all_zero()):
                 budgets = self._learn_budgets(Subject(pool), at, judged, settings)
                 tally = engine_tally(pool, of_pool, budgets, rejudge=bool(self._config))
+                if tally.blocked:
+                    self._tell_blockers.add(pool)
                 if seconds:
                     tally.totals.add(Total.STALLED_SECONDS, 0)
                 self._history.book(Subject(pool), at, tally)
@@ -81,7 +89,11 @@ class SeriesReader:
                     continue
                 rise = of_pools.get(pool, View())
                 load = load_of(loads.get(pool, View()), seconds, rise)
-                enter_pressure(tally := Tally(), load)
+                enter_gauges(tally := Tally(), load)
+                if added and rise.rows(f"{c.FIRST_TOKEN}_count"):
+                    tally.replicas[name] = tally.workload()
+                if pool not in self._tell_blockers:
+                    tally.blocked = self._blocked((name, pool), load)
                 stalled = self._stalled_seconds((name, pool), state, seconds, load, rise)
                 tally.totals.add(Total.STALLED_SECONDS, stalled)
                 self._history.book(Subject(pool), at, tally)
@@ -93,7 +105,7 @@ class SeriesReader:
         *,
         is_timed: bool = True,
         problem: str = "",
-        verdicts: View | None = None,
+        verdicts: Mapping[float, View] | None = None,
     ) -> Report:
         """`problem`: why the sidecar itself could not be read after it gave those gauges."""
         slices = self._history.slices()
@@ -102,7 +114,7 @@ class SeriesReader:
         if problem:
             statuses = {name: _out_of_sight(status, problem) for name, status in statuses.items()}
         starts = list(self._starts.values())
-        reported = leading_causes(verdicts or View())
+        reported = partial(leading_causes, verdicts or {})
         return Window(slices, since, statuses, self._probes, starts, is_timed, reported).report()
 
     def _take_probe(self, subject: Subject, at: float, added: View, settings: Settings) -> Tally:
@@ -111,6 +123,13 @@ class SeriesReader:
         tally = probe_tally(added, budget, rejudge=bool(self._config))
         self._history.book(subject, at, tally)
         return tally
+
+    def _blocked(self, key: tuple[str, Pool], load: Load) -> Sums[Blocker]:
+        """From the gauges, for a sidecar of a release that did not count this."""
+        gauges = Rank(load.waiting, load.running, load.kv_usage)
+        blocker = self._blockers[key].observe(gauges, None, 0, is_decoding=True)
+        waited = max((load.waiting_seconds or 0) - (load.deferred_seconds or 0), 0)
+        return Sums({blocker: waited} if blocker else {})
 
     def _stalled_seconds(
         self, key: tuple[str, Pool], state: State, seconds: float, load: Load, rise: View

@@ -13,6 +13,7 @@ from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.series.cold_starts import starting_notes_of
 from ttft_exporter.series.reader import SeriesReader
+from ttft_exporter.series.verdicts import verdicts_on_ranks
 from ttft_exporter.series.view import View
 from ttft_exporter.sources import exposition
 from ttft_exporter.sources.engines.adapter import histogram_names
@@ -70,7 +71,10 @@ class SidecarScrapes:
         notes = [
             note for name, view in replicas for note in starting_notes_of(name, view, self._at)
         ]
-        report = self._reader.report(since, self._gauges, is_timed=is_timed, problem=problem)
+        verdicts = {math.inf: verdicts_on_ranks(self._gauges)} if is_timed else {}
+        report = self._reader.report(
+            since, self._gauges, is_timed=is_timed, problem=problem, verdicts=verdicts
+        )
         return replace(report, notes=notes if is_timed else [])
 
 

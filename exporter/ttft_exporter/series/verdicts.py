@@ -1,7 +1,9 @@
 """A report's verdict as series that add up over replicas, and such series read back."""
 
+from collections.abc import Mapping
+
 from ttft_exporter import catalogue as c
-from ttft_exporter.diagnosis.advice import Cause
+from ttft_exporter.diagnosis.advice import SLOW_RANKS, Cause
 from ttft_exporter.diagnosis.incidents import Reported
 from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.model.phases import Phase
@@ -40,14 +42,27 @@ def verdict_rows(report: ModelReport) -> list[Row]:
     return rows
 
 
-def leading_causes(verdicts: View) -> dict[Pool, Reported]:
-    """For each phase that some sidecar found guilty, the cause that lost the most time."""
+def leading_causes(verdicts: Mapping[float, View], pool: Pool, since: float) -> Reported:
+    """For each phase that some sidecar found guilty, the cause that lost the most time.
+
+    `verdicts` are by the time at which they were given.
+    """
+    rows = [row for at, view in verdicts.items() if at > since for row in view.rows(c.VERDICT)]
+    of_pool = View({c.VERDICT.name: rows}).by_pool().get(pool, View())
+    return {phase: found for phase in Phase if (found := _leading(of_pool.where(phase=phase)))}
+
+
+def verdicts_on_ranks(gauges: View) -> View:
+    """All else that a sidecar's verdict rests on is in its series."""
+    given = gauges.only(c.VERDICT).where(vantage="engine").rows(c.VERDICT)
+    rows = [row for row in given if row[0].get("advice", "").startswith(SLOW_RANKS)]
+    return View({c.VERDICT.name: rows})
+
+
+def _leading(verdicts: View) -> tuple[Cause | None, str] | None:
+    if not (by_cause := verdicts.by(c.VERDICT, "cause")):
+        return None
+    name = max(by_cause, key=by_cause.__getitem__)
+    by_advice = verdicts.grouped("cause")[name,].by(c.VERDICT, "advice")
     causes = {str(cause): cause for cause in Cause}  # a newer sidecar may know more
-    return {
-        pool: {
-            phase: causes.get(max(seconds, key=seconds.__getitem__))
-            for phase in Phase
-            if (seconds := of_pool.where(phase=phase).by(c.VERDICT, "cause"))
-        }
-        for pool, of_pool in verdicts.by_pool().items()
-    }
+    return causes.get(name), max(by_advice, key=by_advice.__getitem__)

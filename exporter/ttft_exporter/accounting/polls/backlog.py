@@ -1,10 +1,13 @@
 """The signs that come before any histogram moves: time spent waiting, and a stall."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Mapping
 
-from ttft_exporter.accounting.steps import Load
-from ttft_exporter.model.readings import Count, Reading, Role, Series, Timer
+from ttft_exporter.accounting.polls.blockers import Blockers
+from ttft_exporter.accounting.steps import Blocker, Load
+from ttft_exporter.model.readings import Count, Rank, Reading, Role, Series, Timer
+from ttft_exporter.model.sums import Sums
 
 # Nothing is known of the gauges across a longer gap between polls.
 MAX_GAP_SECONDS = 60.0
@@ -27,6 +30,9 @@ class Backlog:
         self._previous: Series | None = None
         self._frozen_for = 0.0
         self._cohorts: deque[tuple[float, float]] = deque()  # first seen waiting, how many
+        self._blockers: defaultdict[str, Blockers] = defaultdict(Blockers)  # by rank
+        self._is_looping = False
+        self._responses = 0.0
 
     @property
     def stalled(self) -> bool:
@@ -37,13 +43,19 @@ class Backlog:
         """A poll failed. A stall goes on if the next scrape shows no progress."""
         self._at = -math.inf
 
-    def observe(self, series: Series, at: float, is_unanswered: bool = False) -> Load:
-        """`is_unanswered`: the engine is stalled, though its gauges do not show it."""
+    def observe(
+        self, series: Series, at: float, is_unanswered: bool = False, responses: float = 0
+    ) -> Load:
+        """`is_unanswered`: the engine is stalled, though its gauges do not show it.
+
+        `responses`: the replies that its server has ended, with or without a token.
+        """
         previous, elapsed = self._previous or series, watched_between(self._at, at)
         self._previous, self._at = series, at
 
         was_stalled = self.stalled
-        self._frozen_for = self._frozen_for + elapsed if is_frozen(series, previous) else 0.0
+        is_stuck = self._is_stuck(series, previous, responses)
+        self._frozen_for = self._frozen_for + elapsed if is_stuck else 0.0
         stalled_seconds = (elapsed if was_stalled else self._frozen_for) if self.stalled else 0.0
 
         if is_unanswered and series.running is not None:
@@ -53,6 +65,11 @@ class Backlog:
             served = series.observed(Timer.FIRST_TOKEN) - previous.observed(Timer.FIRST_TOKEN)
             for_capacity = max(series.waiting - (series.deferred or 0), 0)
             longest_wait = self._age_queue(for_capacity, max(served, 0), at)
+        ranks, ranks_before = _ranks(series), _ranks(previous)
+        waits = {
+            name: _integral(ranks_before.get(name, rank).waiting, rank.waiting, elapsed) or 0.0
+            for name, rank in ranks.items()
+        }
         return Load(
             series.waiting,
             series.running,
@@ -62,7 +79,30 @@ class Backlog:
             stalled_seconds,
             _integral(previous.deferred, series.deferred, elapsed),
             _integral(previous.transferring, series.transferring, elapsed),
+            elapsed,
+            self._blocked(series, previous, waits),
+            waits if series.ranks else {},
         )
+
+    def _is_stuck(self, series: Series, previous: Series, responses: float) -> bool:
+        """A long prefill moves only KV usage. If that falls with no result, it has begun again."""
+        has_ended, self._responses = responses != self._responses, responses
+        if has_ended or not _is_busy(series) or _results(series) != _results(previous):
+            self._is_looping = False
+        elif (series.kv_usage or 0) < (previous.kv_usage or 0):
+            self._is_looping = True
+        return is_frozen(series, previous) or self._is_looping
+
+    def _blocked(self, series: Series, previous: Series, waits: dict[str, float]) -> Sums[Blocker]:
+        finished = series.observed(Timer.DURATION) - previous.observed(Timer.DURATION)
+        tokens = _tokens(series) - _tokens(previous)
+        blocked: Sums[Blocker] = Sums()
+        for name, rank in _ranks(series).items():
+            turnover = (rank.running or 0) * finished / max(tokens, finished) if finished > 0 else 0
+            is_decoding = tokens > 0 or finished > 0
+            if blocker := self._blockers[name].observe(rank, series.slots, turnover, is_decoding):
+                blocked.add(blocker, waits[name])
+        return blocked
 
     def _age_queue(self, waiting: float, served: int, at: float) -> float:
         """How long the head of the queue has waited, if the queue is served in order."""
@@ -105,17 +145,34 @@ def _integral(before: float | None, now: float | None, seconds: float) -> float 
     return None if now is None else seconds * ((now if before is None else before) + now) / 2
 
 
+def _ranks(series: Series) -> Mapping[str, Rank]:
+    waiting = None if series.waiting is None else max(series.waiting - (series.deferred or 0), 0)
+    return series.ranks or {"": Rank(waiting, series.running, series.kv_usage, series.state_usage)}
+
+
+def _tokens(series: Series) -> float:
+    return series.observed(Timer.INTER_TOKEN) or series.counts.get(Count.OUTPUT_TOKENS, 0)
+
+
 def is_frozen(series: Series, previous: Series) -> bool:
+    return _is_busy(series) and _progress(series) == _progress(previous)
+
+
+def _is_busy(series: Series) -> bool:
     busy = series.busy
     if busy is None:
         # With nothing running, a decode worker that waits for the other pool is not at fault.
         for_others = (series.deferred or 0) if series.role is Role.DECODE else 0
         busy = bool(series.running or (series.waiting or 0) > for_others)
-    return busy and not series.asleep and _progress(series) == _progress(previous)
+    return busy and not series.asleep
 
 
 def _progress(series: Series) -> object:
     """KV usage is here because a long chunked prefill moves nothing else."""
+    return _results(series), series.kv_usage
+
+
+def _results(series: Series) -> object:
     return (
         series.counts.get(Count.OUTPUT_TOKENS),
         series.counts.get(Count.PROMPT_TOKENS),
@@ -123,6 +180,5 @@ def _progress(series: Series) -> object:
         series.observed(Timer.INTER_TOKEN),
         series.observed(Timer.DURATION),
         series.observed(Timer.QUEUE),
-        series.kv_usage,
         series.heartbeat,
     )

@@ -119,7 +119,9 @@ class Tracker:
                 if scrape.after_outage:
                     scheduler.backlog.interrupt()
                 scheduler.series, scheduler.seen_at = series, at
-                scheduler.load = scheduler.backlog.observe(series, at, self._unanswered.stalled)
+                scheduler.load = scheduler.backlog.observe(
+                    series, at, self._unanswered.stalled, scrape.reading.responses
+                )
                 steps.append(scheduler.deltas.step(series, at, scheduler.load))
             progress.steps += self._departures.mark(steps, scrape.reading)
             self._schedulers = {

@@ -8,6 +8,7 @@ from ttft_exporter.accounting import entries
 from ttft_exporter.accounting.estimates.breaches import BreachEstimator, Rounding, expected_among
 from ttft_exporter.accounting.estimates.placement import place
 from ttft_exporter.accounting.estimates.tail import Decoding
+from ttft_exporter.accounting.ranks import rank_names
 from ttft_exporter.accounting.records import exact_entries
 from ttft_exporter.accounting.records.estimated_entries import enter_estimated
 from ttft_exporter.accounting.records.matching import (
@@ -57,34 +58,16 @@ class Reconciler:
 
     def enter(self, steps: Sequence[Step], *, expects_records: bool) -> None:
         """The steps of one poll, one for each rank."""
-        tally, end = Tally(), steps[0].end
-        # A breach waits for its record only if the budget depends on the prompt's size.
-        judge = None if expects_records and self.budgets.sized else self.budgets.unsized
-        held, seen = [], []
+        tally, end, names = Tally(), steps[0].end, rank_names(steps)
+        held, seen = list[RankFinishes](), list[RankFirstTokens]()
         self._bounds.note(steps, self.budgets.unsized.ttft)
         for step in steps:
-            decoding = self._decoding[step.scheduler]
-            entries.enter_step(tally, step)
-            tally.notes |= step.notes
-            if step.first_tokens is not None and not step.first_tokens.count and judge:
-                tally.budgets[judge.name].count(0, 0, 0, 0)
-            elif step.first_tokens is not None:
-                decoding.add(place(step.first_tokens))
-                entries.enter_quantiles(tally, step.first_tokens)
-                first = self._estimate_breaches(step.scheduler, step.first_tokens)
-                if judge:
-                    entries.enter_breaches(tally, first.histogram, judge, likely=first.likely)
-                if first.histogram.count:
-                    seen.append(first)
-            if finished := step.finished:
-                rank = RankFinishes(finished, decoding.take(finished.requests))
-                decoding.keep_at_most(_in_flight(step))
-                self._note_timing(finished)
-                if expects_records and finished.requests:
-                    held.append(rank)
-                else:
-                    self._estimate(tally, [rank])
-                    tally.split.merge(Split(finished.requests, Sums(finished.shown)))
+            own = Tally() if step.scheduler in names else tally
+            seen += self._enter_first_tokens(own, step, expects_records)
+            held += self._enter_finishes(own, step, expects_records)
+            if own is not tally:
+                tally.merge(own)
+                tally.ranks[names[step.scheduler]] = own.workload()
         self._book(end, tally)
 
         self._in_flight = sum(map(_in_flight, steps))
@@ -97,6 +80,41 @@ class Reconciler:
             self._finishes.add(OpenFinishes(end, held))
         if seen and expects_records:
             self._first_tokens.add(OpenFirstTokens(min(step.start for step in steps), end, seen))
+
+    def _enter_first_tokens(
+        self, tally: Tally, step: Step, expects_records: bool
+    ) -> list[RankFirstTokens]:
+        # A breach waits for its record only if the budget depends on the prompt's size.
+        judge = None if expects_records and self.budgets.sized else self.budgets.unsized
+        entries.enter_step(tally, step)
+        tally.notes |= step.notes
+        if step.first_tokens is None:
+            return []
+        if not step.first_tokens.count and judge:
+            tally.budgets[judge.name].count(0, 0, 0, 0)
+            return []
+        self._decoding[step.scheduler].add(place(step.first_tokens))
+        entries.enter_quantiles(tally, step.first_tokens)
+        first = self._estimate_breaches(step.scheduler, step.first_tokens)
+        if judge:
+            entries.enter_breaches(tally, first.histogram, judge, likely=first.likely)
+        return [first] if first.histogram.count else []
+
+    def _enter_finishes(
+        self, tally: Tally, step: Step, expects_records: bool
+    ) -> list[RankFinishes]:
+        """Returns those that wait for their records."""
+        if not (finished := step.finished):
+            return []
+        decoding = self._decoding[step.scheduler]
+        rank = RankFinishes(finished, decoding.take(finished.requests))
+        decoding.keep_at_most(_in_flight(step))
+        self._note_timing(finished)
+        if expects_records and finished.requests:
+            return [rank]
+        self._estimate(tally, [rank])
+        tally.split.merge(Split(finished.requests, Sums(finished.shown)))
+        return []
 
     def _estimate_breaches(self, scheduler: SeriesKey, histogram: Histogram) -> RankFirstTokens:
         expected = self._breaches[scheduler].expected_over(histogram, self.budgets.unsized.ttft)

@@ -1,8 +1,8 @@
-"""What takes several replicas to see: which are to blame, and two causes of a queue."""
+"""What takes several replicas to see: which are to blame, and the causes that they show."""
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.diagnosis.advice import Cause, advise
-from ttft_exporter.diagnosis.changes import MARKEDLY, NOTICEABLY
+from ttft_exporter.diagnosis.changes import ALIKE, MARKEDLY, NOTICEABLY, ROOM_TO_SHARE
 from ttft_exporter.diagnosis.incidents import MIN_BLAMED_BREACHES, WELL_BESIDE
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
@@ -62,19 +62,49 @@ def fleet_causes(s: Grouping) -> list[Rule]:
         said = {"cause": name, "advice": advise(Phase.QUEUE, name, None)}
         return record(n.FLEET_CAUSE, f"group {by(*s.pool)} {block(query)}", comment, **said)
 
-    served = f"rate({s.raw(f'{c.FIRST_TOKEN}_count')}[2m])"
+    def rate(name: c.Metric | str, *matchers: str) -> str:
+        return f"rate({s.raw(name, *matchers)}[2m])"
+
+    def of_blamed(query: str) -> str:
+        return f"avg {by(*s.pool)} ({query} and {blamed})"
+
+    def of_others(query: str) -> str:
+        return f"avg {by(*s.pool)} " + block(f"{query} and {peers}\nunless {blamed}")
+
+    def compared(query: str, relation: str, factor: float) -> str:
+        return f"{of_blamed(query)}\n{relation} {factor} *\n{of_others(query)}"
+
     blamed, peers = (
         f"ignoring (budget, vantage) {x}" for x in (n.BLAMED_REPLICAS, n.REPLICA_JUDGED)
     )
-    by_the_others = block(f"{served} and {peers}\nunless {blamed}")
+    served, step = rate(f"{c.FIRST_TOKEN}_count"), n.REPLICA_STEP
+    computed = "sum without (source) " + block(rate(c.PROMPT_TOKENS, 'source="computed"'))
+    gave_up = "sum without (outcome) " + block(rate(c.REQUESTS, 'outcome="abandoned"'))
     ready = f'{n.REPLICAS}{{state="ready"}}'
     starting = f'present_over_time({n.REPLICAS}{{state="starting"}}[2m])'
     return [
+        record(
+            n.REPLICA_ARRIVALS,
+            f"({served} + deriv({s.raw(c.WAITING)}[2m]) or {served})\n"
+            f"+ ({gave_up} or 0 * {served})",
+            "Those that it served, those by which its queue grew, and those that gave up.",
+        ),
+        record(step, f"{rate(f'{c.INTER_TOKEN}_sum')}\n/ ({rate(f'{c.INTER_TOKEN}_count')} > 0)"),
         cause(
             Cause.UNEVEN_ROUTING,
-            "No replica can see these two causes by itself. Those to blame get far more requests.",
-            f"avg {by(*s.pool)} ({served} and {blamed})\n>= {MARKEDLY} *\n"
-            f"avg {by(*s.pool)} {by_the_others}",
+            "No replica can see these causes by itself. Those to blame get far more requests, and "
+            "could serve an even share.",
+            f"{compared(n.REPLICA_ARRIVALS, '>=', MARKEDLY)}\n"
+            f"and avg {by(*s.pool)} ({n.REPLICA_ARRIVALS} and {peers})\n"
+            f"<= {ROOM_TO_SHARE} * {of_blamed(served)}",
+        ),
+        cause(
+            Cause.SLOW_REPLICA,
+            "Their steps take longer, for no more work.",
+            f"{compared(step, '>=', MARKEDLY)}\n"
+            f"unless {compared(rate(c.OUTPUT_TOKENS), '>', ALIKE)}\n"
+            f"unless {compared(computed, '>', ALIKE)}\n"
+            f"unless {compared(n.REPLICA_ARRIVALS, '>=', MARKEDLY)}",
         ),
         cause(
             Cause.COLD_START,

@@ -1,7 +1,6 @@
 """Which verdict stands for a model. Sidecars decide; these rules add up and pick."""
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.accounting.entries import KV_FULL
 from ttft_exporter.diagnosis.advice import LIMITS, Cause
 from ttft_exporter.diagnosis.changes import MARKEDLY
 from ttft_exporter.generate.rules import names as n
@@ -19,6 +18,8 @@ from ttft_exporter.generate.rules.promql import (
 )
 from ttft_exporter.model.phases import Phase
 
+# The head of the queue needs room for its whole prompt, so a full cache is rarely at 100%.
+KV_FULL = 0.85
 _SAID = ("phase", "cause", "advice", "basis", "doubt")
 # What a replica sees of a fault that only the fleet shows: the limit that it met, or nothing.
 _LIMITS = "|".join(("", *LIMITS))

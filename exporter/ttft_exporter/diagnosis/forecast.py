@@ -1,0 +1,118 @@
+"""Whether the breach would have ended without a limit, by replaying the incident's traffic."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, Self
+
+from ttft_exporter.accounting.workload import Work, Workload
+from ttft_exporter.capacity.replay import Outcome, Setup, Traffic, replay, traffic_of
+from ttft_exporter.capacity.step_costs import CostRange, learn_costs, steps_of
+from ttft_exporter.diagnosis.stretches import Stretch
+from ttft_exporter.model.budgets import Budget
+
+# Only those with the longest queues are replayed, and stand for the rest.
+SCHEDULERS_REPLAYED = 4
+# The engine's limit on a step's prompt tokens is in no metric.
+TOKENS_PER_STEP = (8192, 4096, 2048)
+# Sizes vary more than the replay's, which makes real queues longer.
+DEMAND = (0.97, 1.02, 1.1)
+_LEAST, _LIKELY, _MOST = range(3)
+
+
+class Holds(Enum):
+    YES = auto()
+    PERHAPS = auto()
+    NO = auto()
+
+
+class _Scheduler(NamedTuple):
+    traffic: Traffic
+    costs: CostRange
+    work: Workload
+
+    def setup(self, case: int, most_running: float) -> Setup:
+        costs, (fewest, most) = self.costs[case], self.traffic.answer_steps
+        computed = self.work[Work.COMPUTED_TOKENS] / max(steps_of(self.work), 1)
+        return Setup(
+            costs._replace(prompt_token=costs.prompt_token * DEMAND[case]),
+            (fewest + (most - fewest) * case / 2) * DEMAND[case],
+            max(TOKENS_PER_STEP[case], computed),
+            most_running,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    schedulers: Sequence[_Scheduler]
+    budget: Budget
+    allowed: float  # late requests, among these schedulers'
+
+    @classmethod
+    def of(cls, during: Stretch, budget: Budget) -> Self | None:
+        """None unless the costs are known of schedulers that had most of the wait."""
+        by_name = during.scheduler_slices()
+        sums = {name: Workload.sum(slices) for name, slices in by_name.items()}
+        waits = {name: work.get(Work.WAITING_SECONDS, 0) for name, work in sums.items()}
+        longest = sorted(waits, key=waits.__getitem__, reverse=True)[:SCHEDULERS_REPLAYED]
+        schedulers = [
+            _Scheduler(traffic, costs, sums[name])
+            for name in longest
+            if waits[name]
+            and (traffic := traffic_of(by_name[name]))
+            and (costs := learn_costs(by_name[name]))
+        ]
+        covered = sum(scheduler.work[Work.WAITING_SECONDS] for scheduler in schedulers)
+        if not covered or covered < sum(waits[name] for name in longest) / 2:
+            return None
+        allowed = (1 - budget.target) * during.whole[Work.ARRIVALS] * covered / sum(waits.values())
+        return cls(schedulers, budget, allowed)
+
+    def holds(self, *, kv_as_it_is: bool = False, slots: float = math.inf) -> Holds:
+        """With no limit but these."""
+
+        def is_within(case: int) -> bool:
+            late = sum(outcome.late for outcome in self._replays(case, kv_as_it_is, slots))
+            return late <= self.allowed
+
+        if is_within(_MOST):
+            return Holds.YES
+        return Holds.PERHAPS if is_within(_LEAST) else Holds.NO
+
+    @property
+    def running_needed(self) -> float:
+        """The most that would have run at once on one scheduler, with no limit."""
+        return max(outcome.most_running for outcome in self._replays(_LIKELY, False, math.inf))
+
+    @property
+    def prompt_load(self) -> float:
+        """The share of the GPU's time that the arriving prompts need."""
+        needed = sum(s.traffic.prompt_tokens * s.costs.likely.prompt_token for s in self.schedulers)
+        return needed / sum(s.traffic.seconds for s in self.schedulers)
+
+    def wait_left_by_faster_prefill(self) -> float | None:
+        """The share of the wait that would remain if prompt tokens cost half as much."""
+        as_it_is = faster = seen = 0.0
+        for scheduler in self.schedulers:
+            traffic, work = scheduler.traffic, scheduler.work
+            setup = scheduler.setup(_LIKELY, work[Work.RUNNING_SECONDS] / work[Work.BUSY_SECONDS])
+            setup = setup._replace(most_running=math.ceil(setup.most_running))
+            cheaper = setup.costs._replace(prompt_token=setup.costs.prompt_token / 2)
+            as_it_is += replay(traffic, setup, self.budget.ttft).waited
+            faster += replay(traffic, setup._replace(costs=cheaper), self.budget.ttft).waited
+            seen += work[Work.WAITING_SECONDS]
+        # A replay that does not give the queue that was seen cannot say what would shorten it.
+        return min(faster / as_it_is, 1.0) if seen / 3 <= as_it_is <= 3 * seen else None
+
+    def _replays(self, case: int, kv_as_it_is: bool, slots: float) -> list[Outcome]:
+        return [
+            replay(
+                scheduler.traffic,
+                scheduler.setup(
+                    case, min(slots, 1 / scheduler.traffic.kv_each if kv_as_it_is else math.inf)
+                ),
+                self.budget.ttft,
+            )
+            for scheduler in self.schedulers
+        ]

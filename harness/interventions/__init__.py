@@ -1,0 +1,1 @@
+"""Incidents drawn at random, whose true cause is found by running them again with a change."""
