@@ -294,20 +294,64 @@ groups:
       and on (cluster, namespace, model_name, serving_role, budget, vantage) 300 * sum by (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_breaches:rate5m and replica:ttft_budget_breaches_per_requests:above_pool5m) >= 8
       and on (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_requests:rate5m unless replica:ttft_budget_breaches_per_requests:above_pool5m)
       unless on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_other_replicas_breaches_per_requests:ratio_rate5m > 0.2 * model:ttft_worse_replicas_breaches_per_requests:ratio_rate5m
-  # No replica can see these two causes by itself. Those to blame get far more requests.
+  # Those that it served, those by which its queue grew, and those that gave up.
+  - record: replica:ttft_arrivals:rate2m
+    expr: |-
+      (rate(ttft_first_token_seconds_count[2m]) + deriv(ttft_requests_waiting[2m]) or rate(ttft_first_token_seconds_count[2m]))
+      + (sum without (outcome) (rate(ttft_requests_total{outcome="abandoned"}[2m])) or 0 * rate(ttft_first_token_seconds_count[2m]))
+  - record: replica:ttft_inter_token_seconds:mean2m
+    expr: |-
+      rate(ttft_inter_token_seconds_sum[2m])
+      / (rate(ttft_inter_token_seconds_count[2m]) > 0)
+  # No replica can see these causes by itself. Those to blame get far more requests, and could serve
+  # an even share.
   - record: model:ttft_fleet_cause:info
     expr: |-
       group by (cluster, namespace, model_name, serving_role) (
-        avg by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_count[2m]) and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
+        avg by (cluster, namespace, model_name, serving_role) (replica:ttft_arrivals:rate2m and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
         >= 1.5 *
         avg by (cluster, namespace, model_name, serving_role) (
-          rate(ttft_first_token_seconds_count[2m]) and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
+          replica:ttft_arrivals:rate2m and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
           unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
         )
+        and avg by (cluster, namespace, model_name, serving_role) (replica:ttft_arrivals:rate2m and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m)
+        <= 0.85 * avg by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_count[2m]) and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
       )
     labels:
       cause: uneven_routing
       advice: Some replicas get far more requests than others that have room. Look for sticky sessions, long-lived connections or prefix affinity, and route by load; more replicas will not help.
+  # Their steps take longer, for no more work.
+  - record: model:ttft_fleet_cause:info
+    expr: |-
+      group by (cluster, namespace, model_name, serving_role) (
+        avg by (cluster, namespace, model_name, serving_role) (replica:ttft_inter_token_seconds:mean2m and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
+        >= 1.5 *
+        avg by (cluster, namespace, model_name, serving_role) (
+          replica:ttft_inter_token_seconds:mean2m and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
+          unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
+        )
+        unless avg by (cluster, namespace, model_name, serving_role) (rate(ttft_output_tokens_total[2m]) and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
+        > 1.15 *
+        avg by (cluster, namespace, model_name, serving_role) (
+          rate(ttft_output_tokens_total[2m]) and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
+          unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
+        )
+        unless avg by (cluster, namespace, model_name, serving_role) (sum without (source) (rate(ttft_prompt_tokens_total{source="computed"}[2m])) and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
+        > 1.15 *
+        avg by (cluster, namespace, model_name, serving_role) (
+          sum without (source) (rate(ttft_prompt_tokens_total{source="computed"}[2m])) and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
+          unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
+        )
+        unless avg by (cluster, namespace, model_name, serving_role) (replica:ttft_arrivals:rate2m and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
+        >= 1.5 *
+        avg by (cluster, namespace, model_name, serving_role) (
+          replica:ttft_arrivals:rate2m and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
+          unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
+        )
+      )
+    labels:
+      cause: slow_replica
+      advice: A replica is slower than its peers under like traffic. Replace it or move it to another node, then look at its GPU, its CPU limit, its version and its flags.
   # A sixth fewer replicas serve than before, and one is starting.
   - record: model:ttft_fleet_cause:info
     expr: |-
@@ -352,7 +396,7 @@ groups:
   # What used up the capacity comes before the limit that was met, unless traffic also rose by half.
   - record: model:ttft_budget_verdict_of_fleet:info
     expr: |-
-      model:ttft_verdict_seconds:max{vantage="engine", phase="queue", cause=~"|slots_full|kv_cache_full|long_steps"}
+      model:ttft_verdict_seconds:max{vantage="engine", phase="queue", cause=~"|slots_full|kv_cache_full|state_pool_full|long_steps"}
       * on (cluster, namespace, model_name, serving_role) group_left (cause, advice)
       (model:ttft_fleet_cause:info and on (cluster, namespace, model_name, serving_role) count by (cluster, namespace, model_name, serving_role) (model:ttft_fleet_cause:info) == 1)
       unless on (cluster, namespace, model_name, serving_role) (
