@@ -56,7 +56,7 @@ def test_no_requests_is_no_verdict():
         (8, 0.97, 0.01, "kv_cache_full"),
         (8, 0.2, 0.01, "slots_full"),
         (8, 0.2, 0.8, "long_steps"),
-        (8, 0.7, 0.01, None),
+        (8, 0.7, 0.01, "slots_full"),  # three more would fit
         (2, 0.7, 0.01, "kv_cache_full"),  # a third such request would not fit
     ],
 )

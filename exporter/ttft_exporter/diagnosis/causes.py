@@ -97,14 +97,17 @@ def _cause(phase: Phase, case: Case, changes: Collection[Change]) -> Limit:
         return Limit(Cause.STALL, evidence)
     if phase is Phase.PREFILL:
         return Limit(_only(_prefill_suspects(changes)), evidence)
-    if phase is Phase.OVERHEAD:
-        limit = explain_overhead(case.tally, case.slow, case.incident, never_stalled=stalled == 0)
-        if limit.cause is not Cause.LONG_STEPS:
-            # Nothing ties it to the engine's steps, which all other causes act through.
-            return limit._replace(evidence=[*evidence, *limit.evidence])
-    else:
+    overhead = explain_overhead(case.tally, case.slow, case.incident, never_stalled=stalled == 0)
+    limit, has_long_steps = overhead, overhead.cause is Cause.LONG_STEPS
+    if phase is Phase.OVERHEAD and not has_long_steps:
+        # Nothing ties it to the engine's steps, which all other causes act through.
+        return overhead._replace(evidence=[*evidence, *overhead.evidence])
+    if phase is Phase.QUEUE:
         pressure = Pressure.of(case.tally, case.slow)
         limit = find_limit(case.tally, pressure, case.forecast, case.gauges.engine)
+        # With no forecast, that wait is the best sign that more slots would not help.
+        if has_long_steps and not case.forecast and limit.cause in (None, Cause.SLOTS_FULL):
+            limit = overhead
     if stalled and limit.cause is not Cause.KV_CACHE_FULL:
         limit = Limit(None)  # a running count that stands still is then no sign of a limit
     evidence += limit.evidence

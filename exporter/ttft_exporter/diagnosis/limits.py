@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ttft_exporter.accounting.steps import Blocker
-from ttft_exporter.accounting.tally import Tally
+from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.diagnosis.advice import Cause, Proviso
 from ttft_exporter.diagnosis.changes import is_preempting
 from ttft_exporter.diagnosis.forecast import Forecast, Holds
@@ -63,12 +63,13 @@ def _limit_met(tally: Tally, pressure: Pressure) -> Limit:
         evidence.append(f"Running requests were preempted {times}.")
     if evidence:
         return Limit(Cause.KV_CACHE_FULL, evidence)
-    if shares.get(Blocker.SLOTS, 0) < MOSTLY or not pressure.ceiling:
+    if shares.get(Blocker.SLOTS, 0) < MOSTLY:
         return Limit(None)
-    sat = f"Requests waited while the running count sat at {pressure.ceiling}"
-    if pressure.kv_usage is None:
-        return Limit(Cause.SLOTS_FULL, [f"{sat}."], Proviso.KV_UNKNOWN)
-    return Limit(Cause.SLOTS_FULL, [f"{sat}.", *_kv_usage(pressure)])
+    sat = f"Requests waited while the running count sat at {pressure.ceiling or 'its limit'}."
+    is_known = Total.KV_SECONDS in tally.totals or pressure.kv_usage is not None
+    return Limit(
+        Cause.SLOTS_FULL, [sat, *_kv_usage(pressure)], None if is_known else Proviso.KV_UNKNOWN
+    )
 
 
 def _without_forecast(met: Limit, pressure: Pressure, engine: str | None) -> Limit:

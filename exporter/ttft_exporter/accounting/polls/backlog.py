@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ttft_exporter.accounting.polls.blockers import Blockers
 from ttft_exporter.accounting.steps import Blocker, Load
 from ttft_exporter.model.readings import Count, Rank, Reading, Role, Series, Timer
-from ttft_exporter.model.sums import Sums
+from ttft_exporter.model.sums import Sums, known
 
 # Nothing is known of the gauges across a longer gap between polls.
 MAX_GAP_SECONDS = 60.0
@@ -66,10 +66,12 @@ class Backlog:
             for_capacity = max(series.waiting - (series.deferred or 0), 0)
             longest_wait = self._age_queue(for_capacity, max(served, 0), at)
         ranks, ranks_before = _ranks(series), _ranks(previous)
-        waits = {
-            name: _integral(ranks_before.get(name, rank).waiting, rank.waiting, elapsed) or 0.0
-            for name, rank in ranks.items()
-        }
+        waits = known(
+            {
+                name: _integral(ranks_before.get(name, rank).waiting, rank.waiting, elapsed)
+                for name, rank in ranks.items()
+            }
+        )
         return Load(
             series.waiting,
             series.running,
@@ -80,7 +82,7 @@ class Backlog:
             _integral(previous.deferred, series.deferred, elapsed),
             _integral(previous.transferring, series.transferring, elapsed),
             elapsed,
-            self._blocked(series, previous, waits),
+            self._blocked(series, previous, waits, elapsed),
             waits if series.ranks else {},
         )
 
@@ -93,7 +95,9 @@ class Backlog:
             self._is_looping = True
         return is_frozen(series, previous) or self._is_looping
 
-    def _blocked(self, series: Series, previous: Series, waits: dict[str, float]) -> Sums[Blocker]:
+    def _blocked(
+        self, series: Series, previous: Series, waits: Mapping[str, float], elapsed: float
+    ) -> Sums[Blocker]:
         finished = series.observed(Timer.DURATION) - previous.observed(Timer.DURATION)
         tokens = _tokens(series) - _tokens(previous)
         blocked: Sums[Blocker] = Sums()
@@ -101,7 +105,9 @@ class Backlog:
             turnover = (rank.running or 0) * finished / max(tokens, finished) if finished > 0 else 0
             is_decoding = tokens > 0 or finished > 0
             if blocker := self._blockers[name].observe(rank, series.slots, turnover, is_decoding):
-                blocked.add(blocker, waits[name])
+                # TensorRT-LLM does not count all who wait, so one stands for them.
+                is_hidden = blocker is Blocker.SLOTS or bool(series.waiting)
+                blocked.add(blocker, waits.get(name, elapsed * is_hidden))
         return blocked
 
     def _age_queue(self, waiting: float, served: int, at: float) -> float:
