@@ -30,7 +30,7 @@ class Window:
     probes: Mapping[str, ProbeStatus] = field(default_factory=dict)
     cold_starts: Sequence[ColdStart] = ()  # their `target` is the replica's name
     is_timed: bool = True  # False for saved scrapes, which give totals and no time between them
-    reported: Callable[[Pool, float], Reported] = lambda pool, since: {}
+    reported: Callable[[Pool, float], Reported] | None = None  # by pool, since a time
 
     def report(self) -> Report:
         subjects = {s for piece in self.slices if piece.end > self.since for s in piece.packed}
@@ -55,7 +55,7 @@ class Window:
         gauges = Gauges() if probe else gauges_of(pool, self.engines, replicas.values())
         status = self.probes.get(probe, ProbeStatus()) if probe else None
         budgets, notes = self._budgets(subject, whole)
-        reported = self.reported(pool, self.since)
+        reported = self.reported(pool, self.since) if self.reported else None
         report = report_model(pool, whole, budgets, gauges, status, earlier, window, reported)
         if calm := latest_of_several(window, gauges.longest_wait > report.budget.ttft):
             report = self._led_by_the_present(report, subject, *(window[i].start for i in calm))
