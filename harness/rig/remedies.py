@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from harness.captures import quantile
 from harness.real.processes import TTFT, running, wait_for
-from harness.real.servers import ttft
+from harness.real.servers import sidecar_process, ttft
 from harness.rig.load import Load
 
 ALLOWED_SHARE = 0.05  # over budget, with the default target
@@ -54,6 +54,23 @@ def explained(url, asks, budget, recording, **load):
         recorder.terminate()
         assert recorder.wait(20) == 0
     return outcome, verdict_of(recording, "--budget", f"{budget}s")
+
+
+def explained_by_a_sidecar(urls, asks, budget, folder, **load):
+    """The same for replicas: one sidecar watches them all, and `ttft explain` watches that."""
+    config = folder / "ttft.yml"
+    engines = [{"url": url} for url in urls]
+    config.write_text(json.dumps({"engines": engines, "budgets": [{"ttft": f"{budget}s"}]}))
+    with sidecar_process(folder, "--config", config, interval="1s") as sidecar:
+        sidecar.until(lambda seen: seen("ttft_engine_state", state="ready") == len(urls))
+        watch = [TTFT, "explain", sidecar.url, "--watch", "--json", "--window", "10m"]
+        with running(watch, reports := folder / f"reports-{sidecar.port}.jsonl"):
+            wait_for(lambda: reports.stat().st_size, 60, "the first report")
+            outcome = measured(urls, asks, budget, **load)
+            time.sleep(3)  # for a poll by each of the two
+    *_, last, _unfinished = reports.read_text().split("\n")
+    (model,) = json.loads(last)["models"]
+    return outcome, model["verdict"]
 
 
 def verdict_of(*arguments):
