@@ -25,6 +25,19 @@ def prefill_worker():
     return with_nixl(rank)
 
 
+def two_ranks():
+    busy = Rank().serve(3, queue=0.4, cached=25)
+    return scrape_text(busy, Rank(engine="1").serve(1, queue=0, cached=25), started_at=None)
+
+
+def rust_front_end():
+    """It has no process metrics, and shows the gauge of transfers even without a connector."""
+    rank = Rank().serve(4, queue=0.2, cached=25)
+    rank.values['num_requests_kv_fetch_by_stage|stage="in_progress"'] = 0
+    rank.values["external_prefix_cache_queries_total"] = 0
+    return "# TYPE vllm:num_preemptions counter\n" + scrape_text(rank, started_at=None)
+
+
 def triton_backend():
     labels = {"model": "vllm_model", "version": "1"}
     return (
@@ -48,8 +61,28 @@ SAMPLES = [
         per_token=0.05,
     ),
     Sample(
+        "vLLM, data parallel",
+        "live",
+        two_ranks,
+        "vllm",
+        4,
+        {"overhead": 0.01, "queue": 0.3, "prefill": 0.1},
+        hit_ratio=0.25,
+        per_token=0.05,
+    ),
+    Sample(
+        "vLLM, Rust front end",
+        "live",
+        rust_front_end,
+        "vllm",
+        4,
+        {"overhead": 0.01, "queue": 0.2, "prefill": 0.1},
+        hit_ratio=0.25,
+        per_token=0.05,
+    ),
+    Sample(
         "vLLM prefill worker",
-        "source",
+        "live",
         prefill_worker,
         "vllm",
         4,
@@ -59,7 +92,7 @@ SAMPLES = [
     ),
     Sample(
         "vLLM decode worker",
-        "source",
+        "live",
         decode_worker,
         "vllm",
         4,

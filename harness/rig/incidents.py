@@ -9,7 +9,7 @@ from dataclasses import replace
 from harness.rig.load import at_random
 from harness.rig.service import Engine, Service
 
-USUAL_PROMPT_TOKENS = 500
+USUAL_PROMPT_TOKENS, USUAL_ANSWER_TOKENS = 500, 30
 _DOCUMENT = {"prompt_tokens": 4000, "shared_tokens": 3800, "max_tokens": 5}
 
 INCIDENTS = {
@@ -29,6 +29,11 @@ INCIDENTS = {
         Engine(),
         at_random(3, 15, **_DOCUMENT) + at_random(3, 15, start=15, shared_first=False, **_DOCUMENT),
         1,
+    ),
+    "longer-answers": Service(
+        Engine(slots=8),
+        at_random(4, 15, max_tokens=USUAL_ANSWER_TOKENS)
+        + at_random(4, 15, start=15, max_tokens=6 * USUAL_ANSWER_TOKENS),
     ),
     "sticky-rank": Service(
         Engine(slots=8, ranks=2),
@@ -74,6 +79,11 @@ def trimmed_prompts(service):
     return service.with_each_ask(lambda a: replace(a, prompt_tokens=min(a.prompt_tokens, most)))
 
 
+def capped_answers(service):
+    most = round(1.5 * USUAL_ANSWER_TOKENS)
+    return service.with_each_ask(lambda ask: replace(ask, max_tokens=min(ask.max_tokens, most)))
+
+
 def shared_part_first(service):
     return service.with_each_ask(lambda ask: replace(ask, shared_first=True))
 
@@ -83,5 +93,5 @@ def routed_by_load(service):
     return service.with_each_ask(lambda ask: replace(ask, replica=None))
 
 
-def without_replica(service, number):
-    return replace(service, speeds=service.speeds[:number] + service.speeds[number + 1 :])
+def replaced_replica(service, number):
+    return replace(service, speeds=(*service.speeds[:number], 1, *service.speeds[number + 1 :]))

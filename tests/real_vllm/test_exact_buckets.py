@@ -7,10 +7,9 @@ import pytest
 
 from harness.captures import request_of
 from harness.real.processes import free_port, wait_for
-from harness.real.programs import missing
 from harness.real.servers import ttft
 from harness.rig.load import Ask, Load
-from harness.rig.server import VLLM, vllm_server
+from harness.rig.server import vllm_server
 from harness.rig.shared import rise
 from harness.simulators.otlp import flat_spans
 
@@ -24,7 +23,7 @@ ADVICE = "ttft_bucket_advice_info"
 def counted(sidecar, vllm):
     """Sends bursts whose TTFTs lie on both sides of the budget, in one of the usual buckets."""
     chance = random.Random(1)
-    asks = [Ask(n // 3 * 0.5, chance.randint(50, 600), max_tokens=2) for n in range(REQUESTS)]
+    asks = [Ask(n // 3 * 0.5, chance.randint(125, 1500), max_tokens=2) for n in range(REQUESTS)]
     before = sidecar.until(lambda seen: seen.state == "ready", 20)
     Load(vllm.url, asks).wait()
     after = sidecar.until(
@@ -34,8 +33,6 @@ def counted(sidecar, vllm):
 
 
 def test_the_flag_from_check_makes_the_count_exact(serve, save, start_sidecar, stack, tmp_path):
-    if not VLLM.exists():
-        missing("the real-vLLM rig", "run `make test-vllm`")
     config, port, collector = save(f"budgets: [{{ttft: {BUDGET}s}}]"), free_port(), serve("")
     # It keeps running while the engine restarts with other bounds.
     sidecar = start_sidecar("--config", config, "--engine", f"127.0.0.1:{port}", interval="1s")

@@ -9,7 +9,7 @@ from harness.simulators.worked_example import AROUND, HELD
 
 pytestmark = pytest.mark.vllm
 
-STEP_SECONDS = 0.02  # of the rig's worker
+STEP_SECONDS = 0.018  # a quick one of the rig's steps, which vary around 20 ms
 
 
 def through_nginx(rig, folder, injected, **path):
