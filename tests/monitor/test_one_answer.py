@@ -24,7 +24,7 @@ from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Poll
 from ttft_exporter.outputs.as_json import report_json
 from ttft_exporter.probe.account import report_results
-from ttft_exporter.probe.attempt import Attempt, Outcome
+from ttft_exporter.probe.attempt import Attempt, ProbeOutcome
 from ttft_exporter.probe.prober import Result
 from ttft_exporter.sidecar.probes import PeriodicProbe
 from ttft_exporter.sources.prometheus import prometheus_address
@@ -238,8 +238,8 @@ def test_requests_stay_as_they_were_judged_when_a_reload_changes_the_budget(late
         assert [text[: len(note)] for text in model["notes"]] == [note]
 
 
-def probe_result(at, phases, outcome=Outcome.OK, **more):
-    attempt = Attempt(0.0, token_times=[1.0] * (outcome is Outcome.OK), outcome=outcome)
+def probe_result(at, phases, outcome=ProbeOutcome.OK, **more):
+    attempt = Attempt(0.0, token_times=[1.0] * (outcome is ProbeOutcome.OK), outcome=outcome)
     return Result(at, "llama", attempt, phases, **more)
 
 
@@ -268,7 +268,7 @@ def test_a_probes_slow_prefill_is_nowhere_blamed_on_its_prompt(tmp_path):
 
 
 def test_a_failing_probe_is_not_taken_for_an_engine_that_cannot_be_read(tmp_path):
-    failed = probe_result(T0 + 10, {Phase.NETWORK: 0.1}, Outcome.ERROR)
+    failed = probe_result(T0 + 10, {Phase.NETWORK: 0.1}, ProbeOutcome.ERROR)
     probed([probe_result(T0, {Phase.NETWORK: 0.1}), failed], recording := tmp_path / "sidecar")
 
     done = ttft("explain", recording, "--fail-over-budget")
@@ -304,7 +304,10 @@ def test_a_source_that_stops_answering_passes_only_if_it_comes_back(
 @pytest.mark.parametrize("seed", SEEDS)
 def test_probes_give_one_report_from_the_command_live_and_read_back(seed, tmp_path):
     chance = random.Random(seed)
-    slow, outcomes = chance.choice(list(Phase)), [Outcome.OK] * 6 + chance.sample(list(Outcome), 2)
+    slow, outcomes = (
+        chance.choice(list(Phase)),
+        [ProbeOutcome.OK] * 6 + chance.sample(list(ProbeOutcome), 2),
+    )
     results = [
         probe_result(
             T0 + 10 * number,

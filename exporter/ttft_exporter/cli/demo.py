@@ -12,7 +12,7 @@ from ttft_exporter.config.units import parse_listen_address
 from ttft_exporter.demo.engine import SimulatedEngine
 from ttft_exporter.demo.monitoring import LOOPBACK, MonitoringStack
 from ttft_exporter.demo.scheduler import Hardware
-from ttft_exporter.demo.traffic import Traffic
+from ttft_exporter.demo.traffic import LoadGenerator
 from ttft_exporter.explain.from_url import explain_url
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.sidecar.app import sidecar
@@ -61,7 +61,7 @@ def demo(once: bool, listen: tuple[str, int] | None) -> None:
             time.sleep(0.2)
         echo_report(replace(report, models=()))
 
-        load = Traffic(engine.url)
+        load = LoadGenerator(engine.url)
         _announce(f"2/3  A healthy spell: {CALM_RATE:g} requests a second for {CALM_SECONDS:g} s.")
         _explain_under_load(config, load, CALM_RATE, CALM_SECONDS)
         _announce(f"3/3  A queue incident: {RUSH_RATE:g} requests a second for {RUSH_SECONDS:g} s.")
@@ -87,7 +87,7 @@ def _show_alert(name: str, description: str) -> None:
     click.echo(description)
 
 
-def _explain_under_load(config: Config, load: Traffic, rate: float, seconds: float) -> None:
+def _explain_under_load(config: Config, load: LoadGenerator, rate: float, seconds: float) -> None:
     traffic = threading.Thread(target=load.send, args=(rate, seconds), daemon=True)
     echo_report(explain_url(config, seconds, own_budgets=False, on_first_read=traffic.start))
     traffic.join()

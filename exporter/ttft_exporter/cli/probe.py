@@ -23,7 +23,7 @@ from ttft_exporter.outputs.as_json import report_json
 from ttft_exporter.plumbing.address import Address, parse_url
 from ttft_exporter.probe import details
 from ttft_exporter.probe.account import budget_of, report_results
-from ttft_exporter.probe.attempt import Outcome
+from ttft_exporter.probe.attempt import ProbeOutcome
 from ttft_exporter.probe.cache import Comparison, compare_cache
 from ttft_exporter.probe.prober import Prober, Result
 
@@ -100,7 +100,7 @@ def probe(
     elif judged.verdict.within_budget is not None:
         _echo_text(report, results, comparison)
     compared = (comparison.cached,) if comparison else ()
-    if failed := [r for r in (*results, *compared) if r.attempt.outcome is not Outcome.OK]:
+    if failed := [r for r in (*results, *compared) if r.attempt.outcome is not ProbeOutcome.OK]:
         raise TtftError(f"{target.url}: {failed[-1].attempt.problem}{_hint(failed[-1])}")
 
 
@@ -110,12 +110,12 @@ def _send(prober: Prober, count: int, results: list[Result]) -> None:
         time.sleep(max(due - time.monotonic(), 0))
         due = time.monotonic() + probes.MIN_INTERVAL_SECONDS
         results.append(prober.run())
-        if results[-1].attempt.outcome in (Outcome.UNAUTHORIZED, Outcome.RATE_LIMITED):
+        if results[-1].attempt.outcome in (ProbeOutcome.UNAUTHORIZED, ProbeOutcome.RATE_LIMITED):
             return  # more would only make it worse
 
 
 def _hint(result: Result) -> str:
-    if result.attempt.outcome is Outcome.UNAUTHORIZED:
+    if result.attempt.outcome is ProbeOutcome.UNAUTHORIZED:
         return "; see --api-key-file and --api-key-env"
     has_no_list = result.model == UNKNOWN_MODEL and result.attempt.status in (200, 404, 405)
     return "; check the URL, or name the model with --model" if has_no_list else ""

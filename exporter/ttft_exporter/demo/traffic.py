@@ -14,7 +14,7 @@ SYSTEM_PROMPT = " ".join(f"rule{number}" for number in range(400))
 MAX_IN_FLIGHT = 80  # so that a long incident has a steady queue, not an endless one
 
 
-class Traffic:
+class LoadGenerator:
     def __init__(self, url: str) -> None:
         self._address = parse_url(url)
         self._random = random.Random(1)

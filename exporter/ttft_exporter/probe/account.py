@@ -11,7 +11,7 @@ from ttft_exporter.diagnosis.report import ModelReport, report_model
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.readings import Pool, Record
 from ttft_exporter.model.status import Gauges, ProbeStatus
-from ttft_exporter.probe.attempt import Outcome
+from ttft_exporter.probe.attempt import ProbeOutcome
 from ttft_exporter.probe.prober import Result
 
 # About a probe's size with a chat template. Fixed, so that all of them meet one budget.
@@ -39,7 +39,7 @@ def tally_of(result: Result, budget: Budget) -> Tally:
 
 
 def status_after(result: Result, before: ProbeStatus) -> ProbeStatus:
-    is_failing = result.attempt.outcome is not Outcome.OK
+    is_failing = result.attempt.outcome is not ProbeOutcome.OK
     problem = result.attempt.problem if is_failing else before.problem
     return ProbeStatus(before.location, is_failing, problem, result.notes)
 

@@ -13,7 +13,7 @@ from ttft_exporter.model.errors import ConfigError
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.plumbing.credentials import CredentialsError, as_bearer, bearer_header
 from ttft_exporter.plumbing.json_lines import as_object, parsed
-from ttft_exporter.probe.attempt import Attempt, Outcome, outcome_of
+from ttft_exporter.probe.attempt import Attempt, ProbeOutcome, outcome_of
 from ttft_exporter.probe.completion import described, read_completion
 from ttft_exporter.probe.timed_connection import TimedReply, attempting, exchange
 
@@ -73,7 +73,7 @@ class Api:
                 listed = as_object(parsed(reply.read())).get("data")
                 names = _model_names(listed if isinstance(listed, list) else [])
         if not names:
-            attempt.fail(Outcome.ERROR, "it lists no model")
+            attempt.fail(ProbeOutcome.ERROR, "it lists no model")
         return names, self._made_safe(attempt)
 
     def complete(self, model: str, prompt: str, max_tokens: int) -> Attempt:
@@ -125,7 +125,7 @@ class Api:
         outcome, failure = outcome_of(reply.status), f"HTTP {reply.status}"
         if 300 <= reply.status < 400:
             failure += ", a redirect, which is not followed; give the URL that it leads to"
-        elif outcome is Outcome.UNAUTHORIZED:
+        elif outcome is ProbeOutcome.UNAUTHORIZED:
             failure += ": the key was refused" if self.authorization else ": it wants a key"
         if re.fullmatch(r"[0-9]{1,9}", wait := reply.headers.get("Retry-After", "").strip()):
             attempt.retry_after = min(int(wait), MAX_RETRY_AFTER_SECONDS)

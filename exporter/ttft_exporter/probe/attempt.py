@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 from ttft_exporter.model.phases import Phases
 
 
-class Outcome(StrEnum):
+class ProbeOutcome(StrEnum):
     OK = auto()
     ERROR = auto()
     REJECTED = auto()
@@ -49,7 +49,7 @@ class Attempt:
     finished_at: float | None = None  # later than the last text, if the last token has none
     ended: float = 0.0
     status: int | None = None
-    outcome: Outcome = Outcome.OK
+    outcome: ProbeOutcome = ProbeOutcome.OK
     problem: str = ""
     retry_after: float = 0.0
     is_stream: bool = True
@@ -69,19 +69,19 @@ class Attempt:
     def spread(self) -> float:
         return max(self.finished_at or 0.0, self.token_times[-1]) - self.token_times[0]
 
-    def fail(self, outcome: Outcome, problem: str) -> None:
+    def fail(self, outcome: ProbeOutcome, problem: str) -> None:
         """The first failure stands: later ones follow from it."""
-        if self.outcome is Outcome.OK:
+        if self.outcome is ProbeOutcome.OK:
             self.outcome, self.problem = outcome, problem
 
 
-def outcome_of(status: int) -> Outcome:
-    return _FAILURES.get(status, Outcome.ERROR)
+def outcome_of(status: int) -> ProbeOutcome:
+    return _FAILURES.get(status, ProbeOutcome.ERROR)
 
 
 _FAILURES = {
-    **dict.fromkeys((401, 403, 407), Outcome.UNAUTHORIZED),
-    **dict.fromkeys((408, 504, 524), Outcome.TIMEOUT),
-    429: Outcome.RATE_LIMITED,
-    **dict.fromkeys((503, 529), Outcome.REJECTED),
+    **dict.fromkeys((401, 403, 407), ProbeOutcome.UNAUTHORIZED),
+    **dict.fromkeys((408, 504, 524), ProbeOutcome.TIMEOUT),
+    429: ProbeOutcome.RATE_LIMITED,
+    **dict.fromkeys((503, 529), ProbeOutcome.REJECTED),
 }

@@ -8,7 +8,7 @@ from typing import Any
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.plumbing.json_lines import as_object, parsed
 from ttft_exporter.probe import reported
-from ttft_exporter.probe.attempt import Attempt, Outcome, outcome_of
+from ttft_exporter.probe.attempt import Attempt, ProbeOutcome, outcome_of
 from ttft_exporter.probe.events import KEEP_ALIVE, Event, EventReader
 from ttft_exporter.probe.generated import generated_text
 from ttft_exporter.probe.timed_connection import TimedReply
@@ -118,7 +118,7 @@ class Completion:
             self.is_finished, attempt.finished_at = True, at
             self.ran_out = reason == "length"
             if reason in ("error", "abort"):
-                attempt.fail(Outcome.ERROR, f"the engine ended the reply with {reason!r}")
+                attempt.fail(ProbeOutcome.ERROR, f"the engine ended the reply with {reason!r}")
 
     def _less_thinking(self, text: str) -> str:
         """An engine with no reasoning parser leaves the reasoning in the text, between tags."""
@@ -138,12 +138,12 @@ class Completion:
         self._attempt.fail(outcome, described("an error inside a 200", outcome, chunk))
 
 
-def described(failure: str, outcome: Outcome, document: dict[str, Any]) -> str:
+def described(failure: str, outcome: ProbeOutcome, document: dict[str, Any]) -> str:
     """With the server's own words, except about a refused key, which they often quote."""
     error = document.get("error")
     said = (as_object(error).get("message"), error, document.get("message"), document.get("detail"))
     words = next((text for text in said if isinstance(text, str) and text), None)
-    return f"{failure}: {words}" if words and outcome is not Outcome.UNAUTHORIZED else failure
+    return f"{failure}: {words}" if words and outcome is not ProbeOutcome.UNAUTHORIZED else failure
 
 
 def _count(value: object) -> int | None:

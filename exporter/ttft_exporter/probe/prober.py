@@ -13,7 +13,7 @@ from ttft_exporter.model.sums import Sums
 from ttft_exporter.model.text import counted
 from ttft_exporter.probe import remarks
 from ttft_exporter.probe.api import Api, read_authorization
-from ttft_exporter.probe.attempt import Attempt, Outcome, TimedBy
+from ttft_exporter.probe.attempt import Attempt, ProbeOutcome, TimedBy
 from ttft_exporter.probe.engine_watch import EngineActivity, EngineWatch, metrics_poller
 from ttft_exporter.probe.join import cold_start, join, with_direct
 from ttft_exporter.probe.split import Observations, divide, is_buffered
@@ -122,7 +122,7 @@ class Prober:
             notes += remarks.on_engines(self._probe.direct, activities, observed, division.timed_by)
         if observed.cold_start and not any(seen.opened for seen in activities):
             notes.append(remarks.NEVER_OPENED)
-        if attempt.reasoning_at and not attempt.answer_at and attempt.outcome is Outcome.OK:
+        if attempt.reasoning_at and not attempt.answer_at and attempt.outcome is ProbeOutcome.OK:
             notes.append(remarks.ONLY_REASONING.format(counted(self._probe.max_tokens, "token")))
         cached = next((s.cached_tokens for s in activities if s.cached_tokens is not None), None)
         return Result(

@@ -22,7 +22,7 @@ from ttft_exporter.plumbing import http_deadline
 from ttft_exporter.plumbing.address import USUAL_PORTS, Address
 from ttft_exporter.plumbing.credentials import client_tls
 from ttft_exporter.plumbing.http_failures import cause_of
-from ttft_exporter.probe.attempt import Attempt, Outcome
+from ttft_exporter.probe.attempt import Attempt, ProbeOutcome
 
 MAX_REPLY_BYTES = 8 << 20
 _HEADERS = {
@@ -68,9 +68,9 @@ def attempting(address: Address, timeout: float) -> Iterator[Attempt]:
         yield attempt
     except (OSError, http.client.HTTPException, zlib.error, UnreadableError, ValueError) as error:
         if isinstance(error, TimeoutError) or time.monotonic() >= attempt.began + timeout:
-            attempt.fail(Outcome.TIMEOUT, f"{_unreached(attempt)} within {timeout:g} s")
+            attempt.fail(ProbeOutcome.TIMEOUT, f"{_unreached(attempt)} within {timeout:g} s")
         else:
-            attempt.fail(Outcome.ERROR, cause_of(error, ", which a probe cannot give"))
+            attempt.fail(ProbeOutcome.ERROR, cause_of(error, ", which a probe cannot give"))
     attempt.ended = time.monotonic()
 
 

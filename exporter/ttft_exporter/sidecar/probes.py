@@ -18,7 +18,7 @@ from ttft_exporter.model.text import printable
 from ttft_exporter.monitor.monitor import Monitor
 from ttft_exporter.plumbing.notices import log
 from ttft_exporter.probe.account import budget_of, status_after, tally_of
-from ttft_exporter.probe.attempt import Attempt, Outcome
+from ttft_exporter.probe.attempt import Attempt, ProbeOutcome
 from ttft_exporter.probe.prober import Prober, Result
 from ttft_exporter.series.export import add_judged
 from ttft_exporter.series.families import Families
@@ -47,7 +47,7 @@ class PeriodicProbe(threading.Thread):
         self._lock = threading.Lock()
         self._accounts = {probe.model: _Account()} if probe.model else {}
         self._status = ProbeStatus(probe.location)
-        self._last_outcome = Outcome.OK
+        self._last_outcome = ProbeOutcome.OK
 
     def run(self) -> None:
         prober = Prober(self.probe)
@@ -79,7 +79,7 @@ class PeriodicProbe(threading.Thread):
                     out.add(
                         c.PROBE_PHASE_SECONDS, [*labels, phase], tally.split.phases.get(phase, 0)
                     )
-                for outcome in Outcome:
+                for outcome in ProbeOutcome:
                     out.add(c.PROBE_REQUESTS, [*labels, outcome], tally.probes.get(outcome, 0))
                 out.add(c.PROBE_BUFFERED, labels, tally.totals.get(Total.BUFFERED_PROBES, 0))
                 add_judged(out, (probe.name, model, Role.BOTH), budget, judged, phases, "client")
@@ -92,7 +92,7 @@ class PeriodicProbe(threading.Thread):
         except Exception:  # noqa: BLE001 - one odd answer must not end the probing for good
             log.exception("probe %s failed", printable(self.probe.name))
             problem = "an internal error"
-        attempt = Attempt(time.monotonic(), outcome=Outcome.ERROR, problem=problem)
+        attempt = Attempt(time.monotonic(), outcome=ProbeOutcome.ERROR, problem=problem)
         return Result(time.time(), self.probe.model or UNKNOWN_MODEL, attempt, {})
 
     def take(self, result: Result) -> None:
@@ -115,7 +115,7 @@ class PeriodicProbe(threading.Thread):
     def _log(self, attempt: Attempt) -> None:
         """When the outcome changes: a server's words can differ with every request."""
         if attempt.outcome is not self._last_outcome:
-            level = logging.INFO if attempt.outcome is Outcome.OK else logging.WARNING
+            level = logging.INFO if attempt.outcome is ProbeOutcome.OK else logging.WARNING
             said = f"probe {self.probe.name}: {attempt.outcome}: {attempt.problem or 'recovered'}"
             log.log(level, "%s", printable(said))
         self._last_outcome = attempt.outcome

@@ -10,18 +10,20 @@ class Fault(StrEnum):
     NONE = auto()
 
 
-class Remedy(NamedTuple):
+class XidRemedy(NamedTuple):
     fault: Fault
     words: str
 
 
-IGNORE = Remedy(Fault.NONE, "NVIDIA advises no action")
-AFTERMATH = Remedy(Fault.APPLICATION, "an application was stopped, and the GPU needs no action")
-RESTART = Remedy(Fault.APPLICATION, "restart the application that met it; the GPU needs no reset")
-RESET = Remedy(Fault.GPU, "stop all work on this GPU, and reset it")
-DRAIN = Remedy(Fault.GPU, "drain the node, then have it restarted or repaired")
+IGNORE = XidRemedy(Fault.NONE, "NVIDIA advises no action")
+AFTERMATH = XidRemedy(Fault.APPLICATION, "an application was stopped, and the GPU needs no action")
+RESTART = XidRemedy(
+    Fault.APPLICATION, "restart the application that met it; the GPU needs no reset"
+)
+RESET = XidRemedy(Fault.GPU, "stop all work on this GPU, and reset it")
+DRAIN = XidRemedy(Fault.GPU, "drain the node, then have it restarted or repaired")
 # Also those whose remedy depends on details that only the kernel's log has, as NVLink's do.
-LOOK_UP = Remedy(Fault.GPU, "find its line in `dmesg`, and look that up in NVIDIA's Xid catalog")
+LOOK_UP = XidRemedy(Fault.GPU, "find its line in `dmesg`, and look that up in NVIDIA's Xid catalog")
 
 # fmt: off
 _XIDS = {
@@ -41,5 +43,5 @@ _XIDS = {
 _REMEDIES = {xid: remedy for remedy, xids in _XIDS.items() for xid in xids}
 
 
-def remedy_for(xid: int) -> Remedy:
+def remedy_for(xid: int) -> XidRemedy:
     return _REMEDIES.get(xid, LOOK_UP)
