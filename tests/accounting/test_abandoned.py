@@ -8,9 +8,9 @@ import pytest
 
 from harness.captures import DATA
 from harness.engine_samples import sglang
+from harness.engine_samples.tensorrt_llm import main_scrape
 from harness.real.servers import Scrape
 from harness.replays import each_second, explained
-from harness.simulators import trtllm_metrics
 from harness.simulators.impatient_clients import (
     accounts_of,
     arrivals,
@@ -230,9 +230,11 @@ def test_tensorrt_llm_times_first_tokens_only_at_the_finish(patience):
             for job in jobs
             if job.finished_at <= poll.at
         ]
-        gauges = re.findall(r"vllm:(num_requests_(?:waiting|running)){.*} (.*)", poll.body)
-        lines = (line(f"trtllm_{name}", value, model_name="undefined") for name, value in gauges)
-        texts.append(trtllm_metrics.scrape_text(done) + "".join(lines))
+        waiting, running = (
+            Scrape(poll.body)(f"vllm:num_requests_{n}") for n in ("waiting", "running")
+        )
+        # It calls both kinds active, and those that run scheduled.
+        texts.append(main_scrape(done, active=waiting + running, scheduled=running, slots=2048))
     gave_up = sum(job.gave_up_at < math.inf for job in jobs)
     assert accounts_of(each_second(*texts)).abandoned == pytest.approx(gave_up, rel=0.4)
 
