@@ -28,6 +28,7 @@ from ttft_exporter.sources.engines.tensorrt_llm import KIND
 from ttft_exporter.sources.spans import STAGES, Seen, Skipped, Span, json_forms
 from ttft_exporter.sources.spans.stages import StageJoiner
 from ttft_exporter.sources.trtllm.entries import iteration_of, records_in
+from ttft_exporter.sources.trtllm.steps import Steps, is_step
 
 # A time before this, in 2001, is on a monotonic clock.
 EARLIEST_UNIX_TIME = 1e9
@@ -51,7 +52,7 @@ def open_json(lines: Iterator[str], name: str, notes: list[str]) -> tuple[Conten
         if json_forms.holds_spans(entry) or any(records_in(entry)):
             return Content.RECORDS, itertools.chain([first], found)
         if iteration_of(entry):
-            return Content.ITERATIONS, _as_recording(itertools.chain([first], found))
+            return Content.ITERATIONS, _as_recording(first[0], itertools.chain([first], found))
         if refusal := refusal_of_json(entry):
             raise UnreadableError(refusal)
     if first is None:
@@ -64,13 +65,15 @@ def open_json(lines: Iterator[str], name: str, notes: list[str]) -> tuple[Conten
     )
 
 
-def _as_recording(found: Iterator[Entry]) -> Iterator[Entry]:
+def _as_recording(line: int, found: Iterator[Entry]) -> Iterator[Entry]:
     """TensorRT-LLM's iteration statistics, as two polls of an engine that has finished nothing."""
-    first = last = None
-    for line, entry in found:
-        if iteration := iteration_of(entry):
-            first, last = first or (line, iteration), (line, iteration)
-    for at, (line, iteration) in enumerate(filter(None, (first, last))):
+    steps, first = Steps(), None
+    entries = (entry for _, entry in found if is_step(entry))
+    # A step has an entry for each rank, and the first poll needs them all.
+    for _, of_step in itertools.groupby(entries, lambda entry: entry["iter"]):
+        steps.add(of_step)
+        first = first or steps.last
+    for at, iteration in enumerate(filter(None, (first, steps.last))):
         yield line, {"t": at, "status": 200, "kind": KIND, "iteration": iteration._asdict()}
 
 

@@ -13,6 +13,7 @@ from harness.simulators.metric_lines import line
 from harness.simulators.trtllm_metrics import scrape_text
 from harness.simulators.trtllm_server import iteration
 from harness.simulators.vllm_metrics import Request
+from ttft_exporter.explain.record_files import open_json
 from ttft_exporter.model.readings import Count, Poll, Rank
 from ttft_exporter.sources.engines import read_poll, read_scrape
 from ttft_exporter.sources.recording import new_recording, poll_from
@@ -179,3 +180,20 @@ def test_the_recorded_cases():
     assert (bound["backlog"]["waiting"], bound["backlog"]["running"]) == (177, 8)
     assert (bound["verdict"]["cause"], hung["verdict"]["cause"]) == ("kv_cache_full", "stall")
     assert explained(CASES / "context-worker.prom")["serving_role"] == "prefill"
+
+
+@pytest.mark.parametrize("as_text", [json.dumps, lambda rows: "\n".join(map(json.dumps, rows))])
+def test_a_saved_file_of_steps_reads_as_the_live_ones_do(save, as_text):
+    ranks = [
+        iteration(n, 30, scheduled=scheduled, slots=64, paused=2) | {"attentionDpRank": rank}
+        for n in range(1, 5)
+        for rank, scheduled in enumerate((4, 28))
+    ]
+    stages = [iteration(n, 12, scheduled=6, slots=64, stage=n % 2) for n in (7, 8, 9)]
+
+    of_ranks, of_stages = (explained(save(as_text(rows))) for rows in (ranks, stages))
+    _, polls = open_json(iter(as_text(ranks).splitlines(keepends=True)), "steps", [])
+
+    assert (of_ranks["backlog"]["waiting"], of_ranks["backlog"]["running"]) == (26, 32)
+    assert [poll_from(poll).iteration.preemptions for _, poll in polls] == [4, 16]
+    assert (of_stages["backlog"]["waiting"], of_stages["backlog"]["running"]) == (0, 12)
