@@ -16,6 +16,7 @@ from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.cli.explain import explain
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report, report_model
+from ttft_exporter.explain.from_files import explain_files
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.model.phases import Phase
@@ -208,3 +209,19 @@ def test_clients_that_gave_up_are_shown_and_are_absent_when_unknown():
     assert "abandoned" not in report_json(replace(report, models=[unknown]))["models"][0]
     for shown in (Terminal().render(report), render_status_page(report)):
         assert "120 clients left before a first token (estimate)" in shown
+
+
+@pytest.mark.parametrize("lacks", [(), ("admission_rejections",)], ids=["recent", "older"])
+@pytest.mark.parametrize("is_rust", [False, True])
+def test_spans_are_not_offered_for_a_front_end_that_would_exit(is_rust, lacks, save):
+    sidecar = OfflineSidecar(Config(budgets=(Budget(ttft=0.3),)), T0)
+    for poll in polls_of(traffic(some_queue, seconds=4)):
+        body = drop(poll.body, "process_start_time", "http_request_size", *lacks)
+        sidecar.take(replace(poll, body="# TYPE vllm:num_preemptions counter\n" * is_rust + body))
+    (model,) = sidecar.monitor.report_last(900, poll.at).models
+    exported = explain_files([str(save(sidecar.scrape_text()))], Config(), own_budgets=False)
+
+    assert model.verdict.in_doubt.other_phases
+    for said in (model.verdict.in_doubt.text, exported.models[0].verdict.in_doubt.text):
+        assert ("A span or record" in said or "turn on spans" in said) != is_rust
+        assert "To count breaches exactly" in said

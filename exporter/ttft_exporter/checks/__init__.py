@@ -85,7 +85,7 @@ def check_engine(engine: Engine, config: Config) -> list[Finding]:
         ranks = [s for s in reading.series.values() if s.pool == pool]
         findings += _check_pool(pool, ranks, engine, config)
         if not config.has_records(engine):
-            findings += _check_buckets(reading.engine, ranks, config.budgets_for(pool.model))
+            findings += _check_buckets(reading, ranks, config.budgets_for(pool.model))
     taken = {
         tensorrt_llm.FOR_RECORDS: engine.keeps_records,
         tensorrt_llm.FOR_RECORDS_BEFORE_FILES: engine.keeps_records,
@@ -175,8 +175,10 @@ def _check_pool(
         yield Finding(Level.OK, "prefix-cache hits")
 
 
-def _check_buckets(kind: str, ranks: Sequence[Series], budgets: ModelBudgets) -> Iterator[Finding]:
-    if advice := advice_for(kind, ranks, budgets):
+def _check_buckets(
+    reading: Reading, ranks: Sequence[Series], budgets: ModelBudgets
+) -> Iterator[Finding]:
+    if advice := advice_for(reading, ranks, budgets):
         text = f"the engine has no bucket bound at the {duration(budgets.unsized.ttft)} budget"
         yield Finding(Level.NOTE, f"{text}. {advice.words}", advice.flag)
     elif not any(s.timers.get(Timer.FIRST_TOKEN, NOTHING) != NOTHING for s in ranks):

@@ -59,10 +59,10 @@ def find_doubts(
     if not found:
         return None
     sentences = list(found.values())
-    if rivals or not advice:
+    if not advice or (rivals and not advice.rules_out_spans):
         sentences.append(
             f"A span or record of every request settles {'the phase' if advice else 'this'}; "
-            "`ttft check` says how to get them."
+            "`ttft check` says whether this engine can give them, and how."
         )
     # Without a flag, advice on counting breaches adds nothing to a doubt about the phase.
     if advice and (shares or advice.flag):

@@ -23,11 +23,19 @@ class State(StrEnum):
         return self in (State.READY, State.STALLED)
 
 
+NO_SPANS = "This front end cannot send spans."
+
+
 class BucketAdvice(NamedTuple):
     """What would make the count of breaches exact."""
 
     words: str
     flag: str = ""  # to paste into a shell; the words lead up to it
+
+    @property
+    def rules_out_spans(self) -> bool:
+        """Read from the words, since only they reach Prometheus."""
+        return self.words.startswith(NO_SPANS)
 
     def as_label(self) -> str:
         text = f"{self.words} {self.flag}".rstrip()

@@ -9,8 +9,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ttft_exporter.model.budgets import ModelBudgets
-from ttft_exporter.model.readings import Count, Pool, Role, Series, Timer
-from ttft_exporter.model.status import BucketAdvice, Status
+from ttft_exporter.model.readings import Count, Pool, Reading, Role, Series, Timer
+from ttft_exporter.model.status import NO_SPANS, BucketAdvice, Status
 from ttft_exporter.model.text import duration
 from ttft_exporter.sources.engines import sglang, tensorrt_llm, vllm
 
@@ -29,12 +29,14 @@ def with_bucket_advice(status: Status, budgets_for: Callable[[str], ModelBudgets
         ranks[series.pool].append(series)
     pools = dict(status.pools)
     for pool, gauges in status.pools.items():
-        if advice := advice_for(status.engine, ranks[pool], budgets_for(pool.model)):
+        if advice := advice_for(status.reading, ranks[pool], budgets_for(pool.model)):
             pools[pool] = replace(gauges, bucket_advice=advice)
     return replace(status, pools=pools)
 
 
-def advice_for(kind: str, ranks: Sequence[Series], budgets: ModelBudgets) -> BucketAdvice | None:
+def advice_for(
+    reading: Reading, ranks: Sequence[Series], budgets: ModelBudgets
+) -> BucketAdvice | None:
     """None if the budget lies on a bound, or the engine shows no bounds to keep."""
     bounds, limit = _bounds(ranks, Timer.FIRST_TOKEN), budgets.unsized.ttft
     # Budgets by prompt size apply only with records, which need no bound.
@@ -43,12 +45,20 @@ def advice_for(kind: str, ranks: Sequence[Series], budgets: ModelBudgets) -> Buc
     # No metric gives vLLM's version, but this counter came in the same release as the flag.
     is_recent = any(Count.REJECTED in series.counts for series in ranks)
     limits, phases = tuple(budget.ttft for budget in budgets), _bounds(ranks, Timer.QUEUE)
-    return _advice(kind, ranks[0].role, is_recent, limits, bounds, phases)
+    role, takes_spans = ranks[0].role, reading.takes_spans
+    advice = _advice(reading.engine, role, is_recent, takes_spans, limits, bounds, phases)
+    return advice if takes_spans else advice._replace(words=f"{NO_SPANS} {advice.words}")
 
 
 @lru_cache(maxsize=128)  # it is asked for at every poll
 def _advice(
-    kind: str, role: Role, is_recent: bool, limits: Bounds, bounds: Bounds, phases: Bounds
+    kind: str,
+    role: Role,
+    is_recent: bool,
+    takes_spans: bool,
+    limits: Bounds,
+    bounds: Bounds,
+    phases: Bounds,
 ) -> BucketAdvice:
     wanted, lead = _tidy((*bounds, *limits)), "To count breaches exactly,"
     if kind == vllm.VLLM.kind and is_recent:
@@ -58,7 +68,7 @@ def _advice(
             families["request_latency"] = _tidy((*phases, *finer))
         flag = f"--custom-histogram-buckets '{json.dumps(families, separators=(',', ':'))}'"
         return BucketAdvice(f"{lead} start vLLM (0.32 or later) with this flag:", flag)
-    if kind == vllm.VLLM.kind:
+    if kind == vllm.VLLM.kind and takes_spans:
         return BucketAdvice(
             f"{lead} {_SPANS} Or upgrade: vLLM can put a bucket bound at the budget from 0.32 on, "
             "and this one seems older."
