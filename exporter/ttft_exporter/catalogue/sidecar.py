@@ -17,7 +17,8 @@ DISCARDED = _define(
     "exporter_discarded_requests_total",
     "counter",
     (*MODEL, "reason"),
-    "Finished requests left out of the split because the engine's sums were torn or poisoned.",
+    "Finished requests left out of the split because the engine's sums were torn, poisoned or "
+    "contradictory.",
 )
 SPANS = _define(
     "exporter_spans_total",

@@ -15,6 +15,7 @@ from harness.simulators.vllm_metrics import (
     drop,
     scrape_text,
 )
+from ttft_exporter.sources.engines import vllm
 
 PHASES = {"overhead": 0.01, "queue": 0.5, "prefill": 0.1}
 
@@ -125,6 +126,7 @@ def test_caching_that_is_off_is_not_zero_hits(save):
 
     assert "prefix_cache_hit_ratio" not in explained(save(text + info % "False"))
     assert explained(save(text + info % "True"))["prefix_cache_hit_ratio"] == 0
+    assert "if the model supports it" in " ".join(vllm.advise(vllm.read(text + info % "False")))
 
 
 def test_time_per_token_is_not_time_per_step_under_speculation(save):

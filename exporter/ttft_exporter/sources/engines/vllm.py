@@ -348,7 +348,7 @@ def advise(reading: Reading) -> Iterator[str]:
     if not any(series.method is Method.LESS_DECODE for series in ranks):
         yield "queue and prefill times need vLLM 0.6.4 or later"
     if any(series.prefix_caching is False for series in ranks):
-        yield "prefix caching is off; --enable-prefix-caching turns it on"
+        yield "prefix caching is off; --enable-prefix-caching turns it on, if the model supports it"
     elif not any(series.counts.keys() & {Count.COMPUTED, Count.LOOKUPS} for series in ranks):
         yield "prefix-cache counters need the V1 engine"
     if any(series.role_is_open and Timer.KV_IN in series.timers for series in ranks):
