@@ -1,11 +1,9 @@
 """Explains the status lines of saved logs. They give the backlog and its cause, but no TTFT."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ttft_exporter.accounting.polls.identity import Identity
-from ttft_exporter.accounting.polls.tracker import Tracker
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.diagnosis.verdict import Verdict
@@ -29,19 +27,6 @@ _MAY_BE_STALLED = (
     "The last status line shows requests in the engine and no tokens. vLLM writes no more such "
     "lines until tokens come, so if the log really ends there, check whether it is stalled."
 )
-
-
-class _LogPipeline(Pipeline):
-    """Its readings are handed to it, since there is no scrape to parse."""
-
-    def __init__(self, engine: Engine, monitor: Monitor) -> None:
-        super().__init__(engine, monitor, in_sidecar=False, expects_records=False)
-        identity = Identity(engine.model, engine.serving_role)
-        self._tracker = Tracker(lambda _: self._reading, engine.stall_after, identity)
-
-    def take_reading(self, at: float, reading: Reading) -> None:
-        self._reading: Reading = reading
-        self.take(Poll(at, 200))
 
 
 def explain_status_lines(log: LoadLog, config: Config) -> Report:
@@ -87,12 +72,22 @@ def _replay(lines: Sequence[Timed], names: Names, engine: Engine, monitor: Monit
     for replica, own in replicas.items():
         is_taken = replica in monitor.engines  # it also served another model
         name = f"{replica} ({own[0][1].settings.model})" if is_taken else replica
-        pipeline = _LogPipeline(replace(engine, name=name, log=None), monitor)
-        for at, reading in readings(own):
-            pipeline.take_reading(at, reading)
-        pipeline.finish()
+        pipeline = _fed(readings(own), replace(engine, name=name, log=None), monitor)
         if own[0][1].at is not None and lines[-1][0] - own[-1][0] > GONE_AFTER_SECONDS:
             monitor.close_account(pipeline.account)
+
+
+def _fed(timed: Iterable[tuple[float, Reading]], engine: Engine, monitor: Monitor) -> Pipeline:
+    """Its polls have no scrape to parse, so each is read as the reading that it was made for."""
+    due: list[Reading] = []
+    pipeline = Pipeline(
+        engine, monitor, in_sidecar=False, expects_records=False, read=lambda _: due.pop()
+    )
+    for at, reading in timed:
+        due.append(reading)
+        pipeline.take(Poll(at, 200))
+    pipeline.finish()
+    return pipeline
 
 
 def _without_ttft(model: ModelReport, lines: Sequence[Timed], names: Names) -> ModelReport:

@@ -1,6 +1,6 @@
 """Takes one engine's polls and spans, live or recorded, and posts what they show to the monitor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ttft_exporter.accounting.accountant import Accountant
@@ -8,7 +8,7 @@ from ttft_exporter.accounting.polls.identity import Identity
 from ttft_exporter.accounting.polls.tracker import Progress, Tracker
 from ttft_exporter.cold_starts.watch import StartWatch
 from ttft_exporter.config import Engine
-from ttft_exporter.model.readings import Interval, Poll, Record
+from ttft_exporter.model.readings import Interval, Poll, Reading, Record
 from ttft_exporter.monitor.accounts import Booking
 from ttft_exporter.monitor.monitor import Monitor
 from ttft_exporter.sources.engines import read_poll
@@ -16,17 +16,24 @@ from ttft_exporter.sources.engines.bucket_advice import with_bucket_advice
 from ttft_exporter.sources.spans.stages import StageJoiner
 
 
-def tracker_for(engine: Engine) -> Tracker:
-    return Tracker(read_poll, engine.stall_after, Identity(engine.model, engine.serving_role))
+def tracker_for(engine: Engine, read: Callable[[Poll], Reading] = read_poll) -> Tracker:
+    return Tracker(read, engine.stall_after, Identity(engine.model, engine.serving_role))
 
 
 class Pipeline:
     """One thread calls it."""
 
     def __init__(
-        self, engine: Engine, monitor: Monitor, *, in_sidecar: bool, expects_records: bool
+        self,
+        engine: Engine,
+        monitor: Monitor,
+        *,
+        in_sidecar: bool,
+        expects_records: bool,
+        read: Callable[[Poll], Reading] = read_poll,
     ) -> None:
         self._engine, self._monitor, self._expects_records = engine, monitor, expects_records
+        self._read = read
         self.account = monitor.open_account(engine)
         expects_spans = in_sidecar and monitor.config.records.enabled
         self._starts = StartWatch(engine, expects_spans=expects_spans, in_sidecar=in_sidecar)
@@ -38,7 +45,7 @@ class Pipeline:
 
     def start_afresh(self) -> None:
         """The next poll is a new baseline. What was posted stays."""
-        self._config, self._tracker = self._monitor.config, tracker_for(self._engine)
+        self._config, self._tracker = self._monitor.config, tracker_for(self._engine, self._read)
         self._bookings: list[Booking] = []
         self.accountant = Accountant(
             self._config.budgets_for,
