@@ -246,10 +246,11 @@ def test_a_batch_of_low_priority_that_others_go_ahead_of_invents_none():
 
 
 def test_the_rust_front_end_times_those_who_left_as_if_they_had_finished():
-    rank, texts = Rank().serve(5), []
+    rank, texts = Rank().with_prompt_sizes().serve(5), []
     aborts = 'request_success_total|finished_reason="abort"'
     for second in range(10):
         rank.values[aborts] = 4 * second
+        rank.values[aborts.replace("abort", "length")] = 5 + 3 * second
         texts.append(scrape_text(rank.set(running=2, waiting=10)))
         rank.serve(3, queue=1.4)
         rank.first_token(Request(queue=1.4))
@@ -261,6 +262,8 @@ def test_the_rust_front_end_times_those_who_left_as_if_they_had_finished():
     assert (accounts.judged.requests, accounts.judged.breaches) == (63, 27)
     assert accounts.judged.slow.means() == {Phase.QUEUE: pytest.approx(1.5, abs=0.05)}
     assert accounts.tally.split.means()[Phase.OVERHEAD] < 0.02
+    for tokens in (Count.FINISHED_PROMPT_TOKENS, Count.FINISHED_COMPUTED_TOKENS):
+        assert accounts.tally.counts[tokens] / accounts.tally.split.requests == pytest.approx(100)
 
 
 @pytest.mark.parametrize(("budget", "breaches"), [(1.0, 54), (3.0, 36)])

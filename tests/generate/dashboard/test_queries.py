@@ -247,6 +247,17 @@ def test_a_prober_without_probe_location_is_shown_by_its_location(tmp_path):
     rules.run()
 
 
+@pytest.mark.parametrize(("split", "ok"), [(2, 10), (10, 8)], ids=["not streamed", "aborted"])
+def test_a_prompts_length_is_of_all_the_requests_whose_tokens_are_counted(tmp_path, split, ok):
+    rules, labels = RuleTest(tmp_path, ["ttft-budget"]), {"model_name": "llama"}
+    rules.fleet.gauge(rate_of(c.FINISHED_PROMPT_TOKENS), labels, 10 * 300)
+    rules.fleet.gauge(rate_of(c.ATTRIBUTED), labels, split)
+    rules.fleet.gauge(rate_of(c.REQUESTS), labels | {"outcome": "ok"}, ok)
+
+    rules.gives(MINUTE, query("Prompt length, in tokens"), {"": 300})
+    rules.run()
+
+
 def test_pools_are_never_added_up(view):
     each = [view(model=SPLIT, role=role) for role in ("prefill", "decode")]
     judged = {x["serving_role"] for x, _ in lines(each[0], "Every budget", "Burn")}

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -116,6 +116,8 @@ class EmptyFinishes:
         elif level is not None:
             gone = max(int(min(step.counts.get(Count.ABORTED, 0), level - self._counted)), 0)
             self._counted += gone
+        if gone:
+            step = replace(step, counts=_less_their_prompts(step.counts, gone))
         self._in_split += gone
         if (finished := step.finished) and finished.requests and Phase.OVERHEAD in finished.phases:
             if leaving := min(self._in_split, finished.requests):
@@ -144,6 +146,13 @@ def _finishes_without_token(series: Series) -> float | None:
         return None
     in_flight = series.observed(Timer.FIRST_TOKEN) - series.observed(Timer.DURATION)
     return None if series.running is None else series.running - in_flight
+
+
+def _less_their_prompts(counts: Mapping[Count, float], gone: int) -> dict[Count, float]:
+    """Their prompts are taken to be as long as the others that finished in the step."""
+    finishes = sum(counts.get(outcome, 0) for outcome in (Count.OK, Count.ABORTED, Count.ERROR))
+    sizes = counts.keys() & {Count.FINISHED_PROMPT_TOKENS, Count.FINISHED_COMPUTED_TOKENS}
+    return {**counts, **{size: counts[size] * (finishes - gone) / finishes for size in sizes}}
 
 
 def _less_zeros(histogram: Histogram, zeros: int) -> Histogram:

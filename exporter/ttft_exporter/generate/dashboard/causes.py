@@ -109,8 +109,8 @@ def prefill(scope: QueryScope, collapsed: bool) -> Row:
             empty,
         ),
         {
-            "whole": q.per(scope, c.FINISHED_PROMPT_TOKENS, c.ATTRIBUTED),
-            "not cached": q.per(scope, c.FINISHED_COMPUTED_TOKENS, c.ATTRIBUTED),
+            "whole": q.per_finish(scope, c.FINISHED_PROMPT_TOKENS),
+            "not cached": q.per_finish(scope, c.FINISHED_COMPUTED_TOKENS),
         },
     )
     hits = graph(

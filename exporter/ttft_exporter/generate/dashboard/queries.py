@@ -34,6 +34,12 @@ def per(scope: QueryScope, above: c.Metric, below: c.Metric, match: str = "") ->
     return ratio(scope.rate(above, match), scope.rate(below, match))
 
 
+def per_finish(scope: QueryScope, tokens: c.Metric) -> str:
+    """Tokens are of every finished request, also of those that the split leaves out."""
+    split, ok = scope.rate(c.ATTRIBUTED), scope.rate(c.REQUESTS, 'outcome="ok"')
+    return ratio(scope.rate(tokens), f"({ok} > {split} or {split})")
+
+
 def one_of(phases: Iterable[Phase]) -> str:
     return f'phase=~"{"|".join(phases)}"'
 
