@@ -134,6 +134,7 @@ class Count(StrEnum):
     FINISHED_COMPUTED_TOKENS = auto()
     FINISHED_OUTPUT_TOKENS = auto()
     STEPS = auto()  # of the scheduler
+    UNSTREAMED = auto()  # requests that SGLang times too late, and that are left out for it
     RENDER_SECONDS = auto()  # the API server's work on the arrivals: templates, tokenising, media
 
 

@@ -192,6 +192,16 @@ def not_streamed(requests):
     return histogram("sglang:time_to_first_token_seconds", [9] * requests, **labels)
 
 
+@pytest.mark.parametrize(("before", "after"), [(0, 1), (1, 2), (5, 5), (5, 6)])
+def test_only_a_window_with_a_request_that_is_not_streamed_says_so(before, after):
+    texts = [scrape_text(TWO * n) + not_streamed(of) for n, of in ((1, before), (2, after))]
+
+    (model,) = replayed(each_second(*texts))["models"]
+
+    # The engine's first is its own warm-up.
+    assert ("not streamed" in " ".join(model.get("notes", ()))) == (after > max(before, 1))
+
+
 @pytest.mark.parametrize("groups", [1, 2])
 @pytest.mark.parametrize("of_clients", [0, 1])
 def test_its_own_warm_up_is_no_client_that_does_not_stream(save, groups, of_clients):

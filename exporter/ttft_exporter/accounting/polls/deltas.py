@@ -25,6 +25,7 @@ from ttft_exporter.model.readings import (
 
 # A tear is gone by the next poll. Counts that still disagree after this many always will.
 TORN_POLLS = 4
+UNSTREAMED = "Requests that are not streamed are left out: their TTFT holds up to 49 decode steps."
 
 
 class CounterDeltas:
@@ -75,6 +76,7 @@ class CounterDeltas:
         cache_estimated = self._sources.complete(counts, series.prefix_caching)
         if series.role is Role.DECODE:
             leave_out_transfers(counts, are_told_apart=self._method is Method.LESS_DECODE)
+        notes = series.notes | {UNSTREAMED} if counts.pop(Count.UNSTREAMED, 0) else series.notes
         self._young &= not _has_finished_any(series)
         return Step(
             series.pool,
@@ -92,7 +94,7 @@ class CounterDeltas:
             prefix_caching=series.prefix_caching,
             cache_estimated=cache_estimated,
             lacks_a_timer=self._incomplete_polls > (0 if last else TORN_POLLS),
-            notes=series.notes,
+            notes=notes,
         )
 
     def _by_stages(

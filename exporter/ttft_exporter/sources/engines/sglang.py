@@ -65,7 +65,6 @@ ROLE_NOTES = {
     "the KV over. Its kv_transfer includes waiting for the decode pool.",
     Role.DECODE: "A decode worker's kv_transfer includes the prefill pool's queue and compute.",
 }
-UNSTREAMED = "Requests that are not streamed are left out: their TTFT holds up to 49 decode steps."
 MIXED = (
     "For a request that is not streamed, this version's TTFT holds up to 49 decode steps, which "
     "show as overhead or unattributed."
@@ -249,6 +248,8 @@ def _counts(scrape: SampleSet) -> dict[Count, float]:
         counts[Count.ERROR] = sum(failed or 0 for failed in failures)
     if (retractions := _one_rank_each(scrape, RETRACTIONS).total(RETRACTIONS)) is not None:
         counts[Count.PREEMPTIONS] = retractions
+    if by_streaming := scrape.by(f"{TTFT}_count", "is_streaming"):
+        counts[Count.UNSTREAMED] = max(by_streaming.get("false", 0) - _warm_ups(scrape), 0)
     steps = _one_rank_each(scrape, STEPS).by(STEPS, "mode")
     if any(mode.startswith("prefill") for mode in steps):  # 0.5.9 counts decode steps alone
         counts[Count.STEPS] = sum(steps.values())
@@ -268,10 +269,7 @@ def _notes(scrape: SampleSet, role: Role) -> Iterator[str]:
         yield ROLE_NOTES[role]
     if scrape.total(COUNTS[Count.ABORTED]) and RESPONSES not in scrape:
         yield ABORTS_UNTOLD
-    by_streaming = scrape.by(f"{TTFT}_count", "is_streaming")
-    if by_streaming.get("false", 0) > _warm_ups(scrape):
-        yield UNSTREAMED
-    elif "" in by_streaming:
+    if "" in scrape.by(f"{TTFT}_count", "is_streaming"):
         yield MIXED
 
 
@@ -281,7 +279,7 @@ def advise(reading: Reading) -> Iterator[str]:
             "queue time needs SGLang 0.5.3 and prefill time 0.5.10, each shown from its first "
             "request on; no flag adds them"
         )
-    if any(UNSTREAMED in series.notes for series in reading.series.values()):
+    if reading.counted(Count.UNSTREAMED):
         yield "some requests are not streamed; they have no true TTFT, and no budget judges them"
     yield (
         "before 1.0.1, SGLang writes its metrics in the loop that streams tokens; use "
