@@ -236,6 +236,20 @@ def test_a_backlog_on_one_of_several_is_placed(model_of, write, name):
     assert f"on {name}, and no request waited on 2 others" in verdict["advice"]
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "server_args={'model_path': '/models/a', OTHERS'served_model_name': 'chat'}",
+        "server_args=ServerArgs(model_path='/models/a', OTHERSserved_model_name='chat')",
+        "args: Namespace(model='/models/a', OTHERSserved_model_name=['chat'])",
+    ],
+)
+def test_the_served_name_is_found_at_the_end_of_a_long_list_of_arguments(model_of, arguments):
+    start = sglang(0, arguments.replace("OTHERS", "other=None, " * 2000))
+
+    assert model_of([start, sglang(10, decode(8, 5, 0.5))])["model"] == "chat"
+
+
 def test_sglangs_data_parallel_ranks_add_up_and_its_other_ranks_do_not():
     writers = ["DP0 PP0 TP0", "DP0 PP1 TP0", "DP1 PP0 TP2 EP2"]
 

@@ -16,7 +16,13 @@ from ttft_exporter.model.errors import UnreadableError, naming
 from ttft_exporter.model.readings import Interval
 from ttft_exporter.model.text import counted, duration
 from ttft_exporter.plumbing.files import CutOffError
-from ttft_exporter.sources.logs.lines import plain_lines, stamp_of, stream_of, zone_between
+from ttft_exporter.sources.logs.lines import (
+    LONGEST_LINE,
+    plain_lines,
+    stamp_of,
+    stream_of,
+    zone_between,
+)
 
 Log = tuple[str, Iterator[str]]  # a file's name, and its lines
 
@@ -36,7 +42,7 @@ _ADD_TIMES = "save it with `kubectl logs --timestamps` or `docker logs -t`"
 class OtherReader(Protocol):
     """Looks for something else in the same lines, since a pipe can be read only once."""
 
-    def take(self, file: str, container: str, text: str) -> None: ...
+    def take(self, file: str, container: str, whole: str) -> None: ...
 
     def has_found(self, file: str) -> bool: ...
 
@@ -83,10 +89,11 @@ def _read(
     head: list[str] = []
     try:
         for line_number, line in enumerate(lines, 1):
-            pieces = plain_lines(line)
+            uncut = plain_lines(line, longest=None)
+            pieces = [whole[:LONGEST_LINE] for whole in uncut]
             if line_number <= LINES_TO_TELL_ORDER:
                 head += pieces[:1]
-            for piece in pieces:
+            for piece, whole in zip(pieces, uncut, strict=True):
                 stream = stream_of(piece) or stream
                 if stream not in readers:
                     if len(readers) == MAX_STREAMS:
@@ -94,7 +101,7 @@ def _read(
                     readers[stream] = LogReader(near)
                 readers[stream].take(piece, line_number)
                 if rest:
-                    rest.take(name, stream, piece)
+                    rest.take(name, stream, whole)
     except CutOffError as error:
         notes.append(f"{name}: {error}; what comes before that was read.")
     readers = {stream: r for stream, r in readers.items() if r.starts or r.sleep.wake_calls}

@@ -32,6 +32,7 @@ from ttft_exporter.plumbing.files import read_lines
 from ttft_exporter.plumbing.json_lines import Entry
 from ttft_exporter.sources import recording
 from ttft_exporter.sources.dumps import read_dump
+from ttft_exporter.sources.logs.lines import LONGEST_LINE
 from ttft_exporter.sources.logs.load import LoadLog
 from ttft_exporter.sources.spans.sorting import by_finish
 
@@ -65,10 +66,10 @@ class _RestOfLogs(LoadLog):
 
     _refusal: str | None = None
 
-    def take(self, file: str, container: str, text: str) -> None:
-        super().take(file, container, text)
+    def take(self, file: str, container: str, whole: str) -> None:
+        super().take(file, container, whole)
         if not (self.loads or self._refusal):
-            self._refusal = refusal_of_line(text)
+            self._refusal = refusal_of_line(whole[:LONGEST_LINE])
 
     def refusal(self) -> str | None:
         return self._refusal

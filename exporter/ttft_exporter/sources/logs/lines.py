@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ttft_exporter.plumbing.json_lines import as_object, parsed
 
-# Nothing that we look for comes later in a line; the engine's whole config does.
+# What tells a line's kind comes no later than this. Only lists of settings are read further.
 LONGEST_LINE = 2000
 ZONE_STEP_SECONDS = 900
 # Two clocks that differ by less are in one zone: the difference is time that passed.
@@ -65,13 +65,13 @@ def _as_typed(line: str) -> str:
     return line if line.isascii() else _ODD_SPACE.sub(" ", _INVISIBLE.sub("", line))
 
 
-def plain_lines(line: str) -> list[str]:
+def plain_lines(line: str, longest: int | None = LONGEST_LINE) -> list[str]:
     """Without colours. A progress bar redraws itself after a carriage return."""
     if (line := _as_typed(line)).startswith("{"):
         line = json_message(line) or line
     if "[" in line:
         line = _COLOUR.sub("", line)
-    return [piece[:LONGEST_LINE] for piece in line.splitlines() if piece.strip()]
+    return [piece[:longest] for piece in line.splitlines() if piece.strip()]
 
 
 def stream_of(line: str) -> str | None:

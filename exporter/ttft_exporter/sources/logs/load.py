@@ -6,7 +6,7 @@ from collections import Counter, deque
 from typing import NamedTuple
 
 from ttft_exporter.model.readings import Count
-from ttft_exporter.sources.logs.lines import QUOTES_A_PROMPT, stamp_of
+from ttft_exporter.sources.logs.lines import LONGEST_LINE, QUOTES_A_PROMPT, stamp_of
 from ttft_exporter.sources.logs.settings import Settings
 from ttft_exporter.sources.logs.status import StatusLine, retraction, status_line
 
@@ -41,8 +41,9 @@ class LoadLog:
         self._settings: dict[tuple[str, str], Settings] = {}
         self._retracted: dict[tuple[Writer, str], float] = {}  # by rank, since its last line
 
-    def take(self, file: str, container: str, text: str) -> None:
-        """`text` is one of `plain_lines`."""
+    def take(self, file: str, container: str, whole: str) -> None:
+        """`whole` is one of `plain_lines`, uncut."""
+        text = whole[:LONGEST_LINE]
         if QUOTES_A_PROMPT.search(text):
             return
         settings = self._settings.get((file, container), Settings())
@@ -57,7 +58,7 @@ class LoadLog:
             key = _writer(file, container, text), rank
             self._retracted[key] = self._retracted.get(key, 0) + requests
         else:
-            self._settings[file, container] = settings.after(text)
+            self._settings[file, container] = settings.after(whole)
 
     def has_found(self, file: str) -> bool:
         return file in self.lines_in

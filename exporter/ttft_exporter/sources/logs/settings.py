@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ttft_exporter.model.readings import UNKNOWN_MODEL
+from ttft_exporter.sources.logs.lines import LONGEST_LINE
 
 # Each of these lists a new process's arguments, as a dict or as keywords.
 _ARGUMENTS = re.compile(r"non-default args: |args: Namespace\(|server_args=")
@@ -25,12 +26,13 @@ class Settings(NamedTuple):
     kv_tokens: float | None = None
     has_ranks: bool = False
 
-    def after(self, line: str) -> "Settings":
+    def after(self, whole: str) -> "Settings":
+        line = whole[:LONGEST_LINE]
         if _ARGUMENTS.search(line):
-            has_ranks = (_number(_VLLM_RANKS, line) or 1) > 1
-            return Settings(_model(line), _number(_VLLM_SLOTS, line), has_ranks=has_ranks)
+            has_ranks = (_number(_VLLM_RANKS, whole) or 1) > 1
+            return Settings(_model(whole), _number(_VLLM_SLOTS, whole), has_ranks=has_ranks)
         if self.model == UNKNOWN_MODEL and _ENGINE_CONFIG.search(line):
-            return self._replace(model=_model(line))
+            return self._replace(model=_model(whole))
         if kv_tokens := _number(_VLLM_KV, line):
             return self._replace(kv_tokens=kv_tokens)
         if limits := _SGLANG_LIMITS.search(line):
