@@ -47,7 +47,7 @@ class _Facts:
         self.window = T0 + self.incident.watched_from, T0 + self.incident.seconds
         start, end = report.worst_stretch or self.window
         self.during = max(start, self.window[0]), min(end, self.window[1])
-        self.before = self.window[0], self.during[0]
+        self.before = report.baseline
         self.blamed = {int(name[-1]) for name in report.verdict.replicas}
         self.peers = set(range(self.incident.replicas)) - self.blamed
         blocked = sum(watched.blocked, Counter())
@@ -120,11 +120,6 @@ def _prompt_load(facts, share):
         seconds *= facts.incident.events.get("replica", 1) if replica == 0 else 1
         loads.append(100 * seconds / (facts.during[1] - facts.during[0]))
     return min(loads) / ESTIMATE - 5 <= share <= max(loads) * ESTIMATE + 5
-
-
-@_checks(rf"By an estimate, this traffic needs {_NUMBER} running at once")
-def _needed(facts, count):
-    return _near(count, facts.watched.running_needed, ESTIMATE, slack=2)
 
 
 @_checks(rf"Arrivals rose from about {_NUMBER} to {_NUMBER}")
@@ -213,7 +208,7 @@ def _slower(facts):
 
 
 @_checks(rf"The API server took {_TIME} to prepare a request")
-@_checks(rf"Slow requests had {_TIME} of overhead, and the engine's steps took at most")
+@_checks(rf"Slow requests had {_TIME} of overhead, and the engine's steps took up to")
 def _api(facts, seconds):
     slowest = facts.incident.events.get("api_server", 0) * facts.incident.budget
     return slowest / 4 <= seconds <= slowest * FIGURE + facts.incident.budget

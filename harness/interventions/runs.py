@@ -2,16 +2,14 @@
 
 import math
 import random
-from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from harness.simulators.batching_engine import Engine, Job, page_of
 from harness.simulators.vllm_metrics import T0
 from ttft_exporter.model.readings import Poll
 
 # A limit is removed by raising it this many times. More GPU is this many times the speed.
-REMOVED, FASTER = 1000, 4
+REMOVED, FASTER = 1000, 16
 _PREEMPTIONS, _GAUGES = "num_preemptions_total", ("num_requests_waiting", "kv_cache_usage_perc")
 
 
@@ -23,20 +21,6 @@ class Run:
     polls: list  # for each second, each server's
     waits: list  # for each of those seconds and replicas, the requests waiting and the KV in use
     preemptions: int
-
-    @cached_property
-    def running_needed(self):
-        """The most that run at once on one replica in the window, with no limit on them."""
-        changes, most = defaultdict(list), 0
-        for replica, job in run(self.incident, ("slots", "kv_cache")).jobs:
-            if job.first_token_at < math.inf:
-                changes[replica] += [(job.scheduled_at, 1), (job.finished_at, -1)]
-        for of_replica in changes.values():
-            running = 0
-            for at, change in sorted(of_replica):
-                running += change
-                most = max(most, running * (at >= T0 + self.incident.watched_from))
-        return most
 
     @property
     def over_budget(self):

@@ -58,8 +58,9 @@ class Truth:
         change, advice = REMEDIES.get(verdict.cause), verdict.remedy
         if change in LIMITS and "raise both" in advice:
             return self.ends_with(*LIMITS)
+        if change == "kv_cache" and "enough slots to use it" in advice:
+            return not self.ends_with("slots") and self.ends_with(*LIMITS)
         useless = [
-            ("more slots alone will not help", ["slots"]),
             ("more slots or KV memory will not end it", LIMITS),
             ("a faster GPU or more slots will not help", ["gpu", "slots"]),
         ]

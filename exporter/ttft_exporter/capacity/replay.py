@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -41,7 +42,6 @@ class Setup(NamedTuple):
 class Outcome(NamedTuple):
     late: float  # requests that their wait put over budget
     waited: float  # seconds, in all
-    most_running: float
 
 
 def traffic_of(slices: Sequence[Workload]) -> Traffic | None:
@@ -54,7 +54,10 @@ def traffic_of(slices: Sequence[Workload]) -> Traffic | None:
         return None
     running = whole[Work.RUNNING_SECONDS] / whole[Work.BUSY_SECONDS]
     group = max(1.0, min(running, started) / GROUPS_RUNNING, whole[Work.ARRIVALS] / MAX_GROUPS)
-    times = _reached([(w[Work.ARRIVALS], w[Work.SECONDS]) for w in slices], group)
+    evenly = _reached([(w[Work.ARRIVALS], w[Work.SECONDS]) for w in slices], group)
+    # When in its slice each came is not known, and evenly would be too kind.
+    chance, width = random.Random(0), whole[Work.SECONDS] / len(slices) / group
+    times = sorted(at + chance.uniform(0, width) for at in evenly)
     tokens = _reached([(w[Work.REQUESTS], w.get(Work.COMPUTED_TOKENS, 0)) for w in slices], group)
     sizes = [(later - earlier) / group for earlier, later in itertools.pairwise([0.0, *tokens])]
     # Those still waiting are taken to be like those that were served.
@@ -79,7 +82,7 @@ def replay(traffic: Traffic, setup: Setup, budget: float) -> Outcome:
     """First come, first served. Prompts are computed in chunks, within the others' decode steps."""
     costs, group = setup.costs, traffic.group
     ends: deque[float] = deque()  # of each running group, on a clock that counts steps
-    now = steps = late = waited = most_running = 0.0
+    now = steps = late = waited = 0.0
 
     def step_seconds() -> float:
         return costs.decode_step(len(ends) * group * traffic.kv_each)
@@ -97,10 +100,11 @@ def replay(traffic: Traffic, setup: Setup, budget: float) -> Outcome:
         own = tokens * costs.prompt_token + (chunks + 1.5) * step_seconds()
         # A prompt that misses the budget on an idle engine is not the queue's doing.
         is_too_long = tokens * costs.prompt_token + chunks * costs.constant > budget
+        # Those that come while it waits join its step, and make that longer.
+        own += min(now - at, setup.tokens_per_step * costs.prompt_token)
         late += group * (now - at + own > budget and not is_too_long)
         waited += group * (now - at)
         now += group * (tokens * costs.prompt_token + chunks * step_seconds())
         steps += group * chunks
         ends.append(steps + setup.answer_steps)
-        most_running = max(most_running, len(ends) * group)
-    return Outcome(late, waited, most_running)
+    return Outcome(late, waited)

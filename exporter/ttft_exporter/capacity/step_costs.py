@@ -1,21 +1,24 @@
-"""Learns what a step costs: a constant, plus the KV that it reads, plus its prompt tokens."""
+"""Learns what a step costs: a constant, plus the KV that it reads, plus its prompt tokens.
+
+Prompt tokens are counted only when a prompt's last chunk is done, so a short slice of time
+misplaces them. The decode step is therefore fitted mostly to slices with few prompts, and the
+prompts' cost is what the decode steps leave of the busy time.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ttft_exporter.accounting.workload import Work, Workload
 
-# A prompt's tokens are counted when its last chunk is done, so short slices would misplace them.
-BLOCK_SECONDS, BLOCK_PREFILLS = 2.0, 3.0
-MIN_BLOCKS = 6
+MIN_SLICES = 12
 # With fewer requests running and none waiting, it may have been idle between two polls.
 SURELY_BUSY = 4
 # The shares of a decode step that reading KV may take.
 _KV_SHARES = tuple(share / 20 for share in range(19))
 # A step reads the weights and the KV in use, and a full cache is at most this many times the
 # weights. This bounds the cost of KV where its use did not vary enough to measure that.
-MOST_KV_TO_WEIGHTS = 3.0
+MOST_KV_TO_WEIGHTS = 2.0
 
 
 class StepCosts(NamedTuple):
@@ -37,48 +40,48 @@ class CostRange(NamedTuple):
     most: StepCosts
 
 
-class _Block(NamedTuple):
+class _MeanStep(NamedTuple):
     seconds: float
-    steps: float
     kv_usage: float
     prompt_tokens: float
+    steps: float  # that it is the mean of
 
 
 class _Fit(NamedTuple):
-    error: float  # the sum of squares
+    error: float  # the weighted sum of squares
     kv_share: float
     decode_step: float
-    prompt_token: float
-    prompt_token_doubt: float  # its standard error
+    doubt: float  # its standard error
 
 
-def learn_costs(slices: Sequence[Workload]) -> CostRange | None:
-    """From one scheduler's slices of time, in order. None if it was busy in too few."""
-    whole = Workload.sum(slices)
-    prefill = whole.ratio(Work.PREFILL_SECONDS, Work.FINISHED) or 0
-    longest = whole.get(Work.BUSY_SECONDS, 0) / (2 * MIN_BLOCKS)
-    blocks = list(_blocks(slices, max(BLOCK_SECONDS, min(BLOCK_PREFILLS * prefill, longest))))
-    if len(blocks) < MIN_BLOCKS:
+def learn_costs(earlier: Sequence[Workload], during: Sequence[Workload]) -> CostRange | None:
+    """From one scheduler's slices of time. None if it was busy in too few of those `during`."""
+    whole = Workload.sum(during)
+    prompt = whole.ratio(Work.COMPUTED_TOKENS, Work.REQUESTS) or 0
+    busy = [step for work in during if _is_busy(work) and (step := _mean_step(work, prompt))]
+    steps = sum(step.steps for step in busy)
+    tokens = sum(step.steps * step.prompt_tokens for step in busy)
+    if len(busy) < MIN_SLICES or not tokens:
         return None
-    usual_kv = sum(b.steps * b.kv_usage for b in blocks) / sum(b.steps for b in blocks)
-    fits = [fit for share in _KV_SHARES if (fit := _fit(blocks, share, usual_kv))]
+    seconds = sum(work[Work.BUSY_SECONDS] for work in during if _is_busy(work) and steps_of(work))
+    usual_kv = sum(step.steps * step.kv_usage for step in busy) / steps
+    seen = [step for work in (*earlier, *during) if (step := _mean_step(work, prompt))]
+    fits = [fit for share in _KV_SHARES if (fit := _fit(seen, share, usual_kv))]
     if not fits:
         return None
-    best = min(fits)
-    close = [fit for fit in fits if fit.error <= best.error * (1 + 6 / (len(blocks) - 3))]
+    close = [fit for fit in fits if fit.error <= min(fits).error * (1 + 6 / (len(seen) - 3))]
     possible = 1 - 1 / (1 + MOST_KV_TO_WEIGHTS * usual_kv)
     close = [fit for fit in close if fit.kv_share <= possible] or close[:1]
     # A prompt's own prefill took at least its tokens' cost.
     dearest = whole.ratio(Work.PREFILL_SECONDS, Work.FINISHED_COMPUTED_TOKENS) or math.inf
 
     def costs(fit: _Fit, doubts: int) -> StepCosts:
-        token = min(max(fit.prompt_token + doubts * fit.prompt_token_doubt, 0.0), dearest)
-        # The decode steps take what the prompts leave of the time.
-        left = sum(b.seconds - token * b.prompt_tokens for b in blocks)
-        step = max(left / sum(b.steps for b in blocks), fit.decode_step / 2)
+        step = max(fit.decode_step - doubts * fit.doubt, fit.decode_step / 4)
+        token = min(max(seconds - step * steps, 0.0) / tokens, dearest)
+        step = (seconds - token * tokens) / steps
         return StepCosts(step * (1 - fit.kv_share), step * fit.kv_share / usual_kv, token)
 
-    return CostRange(costs(close[0], -2), costs(close[len(close) // 2], 0), costs(close[-1], 2))
+    return CostRange(costs(close[0], -1), costs(close[len(close) // 2], 0), costs(close[-1], 2))
 
 
 def steps_of(work: Workload) -> float:
@@ -88,44 +91,37 @@ def steps_of(work: Workload) -> float:
     return work.get(Work.STEPS) or (tokens / running if running else 0.0)
 
 
-def _blocks(slices: Sequence[Workload], seconds: float) -> Iterator[_Block]:
-    gathered, steps, kv_steps, was_busy = Workload(), 0.0, 0.0, False
-    for work in slices:
-        if (is_busy := _is_busy(work)) and was_busy:
-            gathered.merge(work)
-            steps += steps_of(work)
-            kv_steps += steps_of(work) * work[Work.KV_SECONDS] / work[Work.BUSY_SECONDS]
-        if steps and gathered[Work.BUSY_SECONDS] >= seconds:
-            tokens = gathered.get(Work.COMPUTED_TOKENS, 0)
-            yield _Block(gathered[Work.BUSY_SECONDS], steps, kv_steps / steps, tokens)
-            gathered, steps, kv_steps = Workload(), 0.0, 0.0
-        was_busy = is_busy
+def _mean_step(work: Workload, prompt: float) -> _MeanStep | None:
+    steps, kv_usage = steps_of(work), work.ratio(Work.KV_SECONDS, Work.BUSY_SECONDS)
+    if not (steps and kv_usage) or work.get(Work.STALLED_SECONDS):
+        return None
+    seconds = work.ratio(Work.TOKEN_GAP_SECONDS, Work.TOKEN_GAPS)
+    seconds = seconds or (work[Work.BUSY_SECONDS] / steps if _is_busy(work) else None)
+    # A preempted request is computed again, and its tokens are not counted again.
+    tokens = work.get(Work.COMPUTED_TOKENS, 0) + prompt * work.get(Work.PREEMPTIONS, 0)
+    return _MeanStep(seconds, kv_usage, tokens / steps, steps) if seconds else None
 
 
 def _is_busy(work: Workload) -> bool:
     busy = work.get(Work.BUSY_SECONDS, 0)
     if not busy or busy < 0.99 * work[Work.SECONDS] or work.get(Work.STALLED_SECONDS):
         return False
-    return work.get(Work.WAITING_SECONDS, 0) >= busy or (
-        work[Work.RUNNING_SECONDS] >= SURELY_BUSY * busy
-    )
+    return max(work.get(Work.WAITING_SECONDS, 0), work[Work.RUNNING_SECONDS] / SURELY_BUSY) >= busy
 
 
-def _fit(blocks: Sequence[_Block], kv_share: float, usual_kv: float) -> _Fit | None:
-    """Least squares: each block's seconds from its decode steps and its prompt tokens."""
-    rows = [
-        (b.steps * (1 - kv_share + kv_share * b.kv_usage / usual_kv), b.prompt_tokens, b.seconds)
-        for b in blocks
-    ]
-    ss, sp, pp, st, pt = (
-        sum(row[i] * row[j] for row in rows) for i, j in ((0, 0), (0, 1), (1, 1), (0, 2), (1, 2))
-    )
-    determinant = ss * pp - sp * sp
-    if determinant <= 1e-9 * ss * pp:
+def _fit(seen: Sequence[_MeanStep], kv_share: float, usual_kv: float) -> _Fit | None:
+    """Least squares of the relative error, in which short steps count for much more."""
+    dd = dp = pp = ds = ps = ss = 0.0
+    for seconds, kv_usage, tokens, _ in seen:
+        decode, weight = 1 - kv_share + kv_share * kv_usage / usual_kv, seconds**-4
+        dd, dp = dd + weight * decode * decode, dp + weight * decode * tokens
+        pp, ds = pp + weight * tokens * tokens, ds + weight * decode * seconds
+        ps, ss = ps + weight * tokens * seconds, ss + weight * seconds * seconds
+    determinant = dd * pp - dp * dp
+    if determinant <= 1e-9 * dd * pp:
         return None
-    step, token = (st * pp - pt * sp) / determinant, (pt * ss - st * sp) / determinant
-    if step <= 0:
+    step, token = (ds * pp - ps * dp) / determinant, (ps * dd - ds * dp) / determinant
+    if step <= 0 or token < 0:
         return None
-    error = sum((seconds - step * s - token * p) ** 2 for s, p, seconds in rows)
-    doubt = math.sqrt(error / (len(rows) - 3) * ss / determinant)
-    return _Fit(error, kv_share, step, token, doubt)
+    error = max(ss - step * ds - token * ps, 1e-12 * ss)
+    return _Fit(error, kv_share, step, math.sqrt(error / (len(seen) - 3) * pp / determinant))

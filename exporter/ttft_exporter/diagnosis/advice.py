@@ -68,8 +68,8 @@ PHASE_ADVICE = {
 _CAUSE_ADVICE = {
     Cause.SLOTS_FULL: "Every slot is taken. Raise {slots} or add replicas.",
     Cause.KV_CACHE_FULL: (
-        "The KV cache is full, so new requests cannot start. Add replicas or KV memory{kv}, or "
-        "shorten contexts; more slots alone will not help."
+        "The KV cache is full, so new requests cannot start. Add replicas, or KV memory{kv} "
+        "and enough slots to use it, or shorten contexts; more slots alone will not help."
     ),
     Cause.STATE_POOL_FULL: (
         "This hybrid model's pool of recurrent states is full, so new requests cannot start. Give "

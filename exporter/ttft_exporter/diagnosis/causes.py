@@ -148,7 +148,9 @@ def _capacity_suspects(case: Case, changes: Collection[Change], limit: Limit) ->
         suspects.append(Cause.LOST_CACHE_HITS)
     if not is_full and Change.LONGER_ANSWERS in changes:
         suspects.append(Cause.DECODE_STARVES_PREFILL)
-    unnamed = (Change.MORE_TRAFFIC, Change.LONGER_PROMPTS, Change.UNEVEN_TRAFFIC)
+    if Change.LONGER_PROMPTS in changes:  # a limit says more exactly what they ran into
+        suspects.append(None if limit.cause else Cause.LONGER_PROMPTS)
+    unnamed = (Change.MORE_TRAFFIC, Change.UNEVEN_TRAFFIC)
     return [*suspects, *(None for change in unnamed if change in changes)]
 
 

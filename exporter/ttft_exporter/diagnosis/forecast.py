@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from ttft_exporter.accounting.workload import Work, Workload
 from ttft_exporter.capacity.replay import Outcome, Setup, Traffic, replay, traffic_of
 from ttft_exporter.capacity.step_costs import CostRange, learn_costs, steps_of
-from ttft_exporter.diagnosis.stretches import Stretch
+from ttft_exporter.diagnosis.incidents import Incident
 from ttft_exporter.model.budgets import Budget
 
 # Only those with the longest queues are replayed, and stand for the rest.
@@ -50,9 +50,11 @@ class Forecast:
     allowed: float  # late requests, among these schedulers'
 
     @classmethod
-    def of(cls, during: Stretch, budget: Budget) -> Self | None:
+    def of(cls, incident: Incident, budget: Budget) -> Self | None:
         """None unless the costs are known of schedulers that had most of the wait."""
+        during = incident.during
         by_name = during.scheduler_slices()
+        earlier = incident.before.scheduler_slices() if incident.before else {}
         sums = {name: Workload.sum(slices) for name, slices in by_name.items()}
         waits = {name: work.get(Work.WAITING_SECONDS, 0) for name, work in sums.items()}
         longest = sorted(waits, key=waits.__getitem__, reverse=True)[:SCHEDULERS_REPLAYED]
@@ -61,7 +63,7 @@ class Forecast:
             for name in longest
             if waits[name]
             and (traffic := traffic_of(by_name[name]))
-            and (costs := learn_costs(by_name[name]))
+            and (costs := learn_costs(earlier.get(name, ()), by_name[name]))
         ]
         covered = sum(scheduler.work[Work.WAITING_SECONDS] for scheduler in schedulers)
         if not covered or covered < sum(waits[name] for name in longest) / 2:
@@ -79,11 +81,6 @@ class Forecast:
         if is_within(_MOST):
             return Holds.YES
         return Holds.PERHAPS if is_within(_LEAST) else Holds.NO
-
-    @property
-    def running_needed(self) -> float:
-        """The most that would have run at once on one scheduler, with no limit."""
-        return max(outcome.most_running for outcome in self._replays(_LIKELY, False, math.inf))
 
     @property
     def prompt_load(self) -> float:

@@ -39,12 +39,9 @@ def find_limit(
         return _without_forecast(met, pressure, engine)
     if with_no_limit is Holds.PERHAPS:
         return Limit(None, [*met.evidence, _gpu_load(forecast, "near its limit")], Proviso.GPU)
-    needed = f"By an estimate, this traffic needs {forecast.running_needed:,.0f} running at once."
     if met.cause is Cause.SLOTS_FULL and forecast.holds(kv_as_it_is=True) is not Holds.YES:
-        return Limit(met.cause, [*met.evidence, needed], Proviso.SLOTS_AND_KV)
-    if met.cause is Cause.KV_CACHE_FULL and pressure.shares.get(Blocker.SLOTS, 0) >= MOSTLY:
-        return Limit(met.cause, [*met.evidence, needed], Proviso.SLOTS_AND_KV)
-    return Limit(met.cause, [*met.evidence, needed])
+        return met._replace(proviso=Proviso.SLOTS_AND_KV)
+    return met
 
 
 def _limit_met(tally: Tally, pressure: Pressure) -> Limit:

@@ -34,8 +34,8 @@ def explain_overhead(
     longest_gap = _longest_token_gap(tally)
     if longest_gap is not None and overhead > STEPS_WAITED * max(prefill, longest_gap):
         seen = (
-            f"Slow requests had {duration(overhead)} of overhead, and the engine's steps took at "
-            f"most about {duration(max(prefill, longest_gap))}."
+            f"Slow requests had {duration(overhead)} of overhead, and the engine's steps took up "
+            f"to about {duration(max(prefill, longest_gap))}."
         )
         return Limit(Cause.API_SERVER, [seen])
     computed = incident.during.whole.ratio(Work.COMPUTED_TOKENS, Work.REQUESTS)
@@ -59,6 +59,12 @@ def _rendering(tally: Tally) -> tuple[float, float] | None:
 
 
 def _longest_token_gap(tally: Tally) -> float | None:
-    gaps = tally.timers.get(Timer.INTER_TOKEN)
-    used = [index for index, count in gaps.counts.items() if count >= 1] if gaps else []
-    return LADDERS[Timer.INTER_TOKEN][max(used)] if used else None
+    """Leaving out rare ones, which take up under a fifth of the time."""
+    if not (gaps := tally.timers.get(Timer.INTER_TOKEN)):
+        return None
+    bounds, longer = LADDERS[Timer.INTER_TOKEN], 0.0
+    for index in sorted(gaps.counts, reverse=True):
+        longer += gaps.counts[index] * min(bounds[index], gaps.total)
+        if longer > gaps.total / 5:
+            return bounds[index]
+    return None

@@ -73,6 +73,7 @@ class ModelReport:
     location: str = ""  # a probe's
     what_if: WhatIf = field(default_factory=WhatIf)
     worst_stretch: tuple[float, float] | None = None  # where most breaches are, if not all over
+    baseline: tuple[float, float] | None = None  # the time that the evidence compares it with
     labels: Mapping[str, str] = field(default_factory=dict)  # that keep it apart in a fleet
     whole_path: Phases | None = None
     timeline: Sequence["Moment"] = ()
@@ -142,10 +143,9 @@ def report_model(
     }
     tail = _tail(tally, budget, judged, quantiles.get("p95")) if placed else None
     incident = replace(find_incident(tally, earlier, window), reported=reported or {})
-    start, end = incident.during.start, incident.during.end
     tail_split = tail.split if tail else None
     is_in_trouble = round(judged.breaches) or gauges.longest_wait > budget.ttft
-    forecast = Forecast.of(incident.during, budget) if is_in_trouble else None
+    forecast = Forecast.of(incident, budget) if is_in_trouble else None
     verdict = judge(tally, budget, judged, tail_split, gauges, incident, probe, forecast)
     # A probe's few tokens say nothing of a real answer's, nor its prompt of a real one's.
     decoded = None if probe else tally.totals.get(Total.DECODED_REQUESTS)
@@ -205,7 +205,8 @@ def report_model(
         location=probe.location if probe else "",
         what_if=remedies,
         abandoned=abandoned,
-        worst_stretch=(start, end) if start and end and incident.is_part_of_window else None,
+        baseline=incident.before.times if incident.before else None,
+        worst_stretch=incident.during.times if incident.is_part_of_window else None,
     )
 
 

@@ -24,8 +24,7 @@ class Slice:
 @dataclass(frozen=True, slots=True)
 class Stretch:
     whole: Workload
-    start: float | None = None
-    end: float | None = None
+    times: tuple[float, float] | None = None
     replicas: Mapping[str, Workload] = field(default_factory=dict)
     serving: float | None = None  # replicas, on average when requests missed the budget
     ranks: Mapping[str, Workload] = field(default_factory=dict)
@@ -47,7 +46,8 @@ class Stretch:
         breaches = [max(piece.whole.get(Work.BREACHES, 0), 0) for piece in slices]
         counts = [len(piece.replicas) for piece in slices]
         serving = statistics.fmean(counts, breaches if any(breaches) else None)
-        return cls(whole, start, end, replicas, serving or None, {} if starting else ranks, slices)
+        peer_ranks: Mapping[str, Workload] = {} if starting else ranks
+        return cls(whole, (start, end), replicas, serving or None, peer_ranks, slices)
 
     def scheduler_slices(self) -> dict[str, list[Workload]]:
         """By rank, where ranks count their own requests; or else by replica."""
