@@ -4,18 +4,20 @@ import re
 import statistics
 from collections import Counter
 
+from harness.interventions.truth import LIMITS
 from harness.simulators.vllm_metrics import T0
 
-# A figure is false if it is further than this factor from the truth, and an estimate from that.
-FIGURE, ESTIMATE = 1.3, 2.0
+# A figure is false if it is further than this factor from the truth.
+FIGURE = 1.3
 _NUMBER, _TIME, _SHARE = r"([\d,.]+)", r"([\d,.]+ (?:ms|s|min))", r"[<>]?([\d.]+)%"
+_RATE = rf"(about|at least) {_NUMBER}"
 _UNITS = {"ms": 1e-3, "s": 1.0, "min": 60.0}
 _CHECKS = []
 
 
-def false_sentences(watched, report):
+def false_sentences(truth, watched, report):
     """A sentence that no check knows counts as false."""
-    facts = _Facts(watched, report)
+    facts = _Facts(truth, watched, report)
     return [sentence for sentence in report.verdict.evidence if not _is_true(sentence, facts)]
 
 
@@ -27,6 +29,8 @@ def _is_true(sentence, facts):
 
 
 def _value(text):
+    if text in ("about", "at least"):
+        return text
     number, _, unit = text.replace(",", "").partition(" ")
     return float(number) * _UNITS.get(unit, 1)
 
@@ -35,23 +39,30 @@ def _near(said, true, factor=FIGURE, slack=0.0):
     return true / factor - slack <= said <= true * factor + slack
 
 
+def _holds(about, said, true):
+    return _near(said, true, slack=1) or (about == "at least" and said <= true)
+
+
 def _mean(values):
     values = list(values)
     return statistics.fmean(values) if values else 0.0
 
 
 class _Facts:
-    def __init__(self, watched, report):
+    def __init__(self, truth, watched, report):
         self.incident, self.tuning = watched.incident, watched.incident.tuning
-        self.watched, self.report = watched, report
+        self.truth, self.watched = truth, watched
         self.window = T0 + self.incident.watched_from, T0 + self.incident.seconds
         start, end = report.worst_stretch or self.window
         self.during = max(start, self.window[0]), min(end, self.window[1])
         self.before = report.baseline
         self.blamed = {int(name[-1]) for name in report.verdict.replicas}
         self.peers = set(range(self.incident.replicas)) - self.blamed
-        blocked = sum(watched.blocked, Counter())
-        self.stopped_by = {name: blocked[name] / (blocked.total() or 1) for name in blocked}
+        self.stopped_by, self.waited_on_prompts = Counter(), 0.0
+        for (blocker, is_prefilling), seconds in watched.blocked.items():
+            share = seconds / (watched.blocked.total() or 1)
+            self.stopped_by[blocker] += share
+            self.waited_on_prompts += share * is_prefilling
 
     def jobs(self, when, moment="first_token_at", replicas=None):
         return [
@@ -108,24 +119,18 @@ def _preempted(facts, times):
 
 @_checks("The engine was computing prompts nearly all through the wait")
 def _computing(facts):
-    return facts.stopped_by.get("steps", 0) >= 0.5
+    return facts.waited_on_prompts >= 0.6
 
 
-@_checks(rf"By an estimate, the arriving prompts alone need {_SHARE}")
-def _prompt_load(facts, share):
-    loads = []
-    for replica in range(facts.incident.replicas):
-        jobs = facts.jobs(facts.during, "at", {replica})
-        seconds = sum(job.prompt - job.cached for job in jobs) * facts.tuning.token_seconds
-        seconds *= facts.incident.events.get("replica", 1) if replica == 0 else 1
-        loads.append(100 * seconds / (facts.during[1] - facts.during[0]))
-    return min(loads) / ESTIMATE - 5 <= share <= max(loads) * ESTIMATE + 5
+@_checks("By an estimate, with no limit on slots or KV this traffic would still miss")
+def _still_misses(facts):
+    return not facts.truth.ends_with(*LIMITS)
 
 
-@_checks(rf"Arrivals rose from about {_NUMBER} to {_NUMBER}")
-def _arrivals(facts, then, now):
+@_checks(rf"Arrivals rose from about {_NUMBER} to {_RATE}")
+def _arrivals(facts, then, about, now):
     true_then, true_now = facts.per_minute(facts.before), facts.per_minute(facts.during)
-    return true_now > true_then and _near(then, true_then) and _near(now, true_now)
+    return true_now > true_then and _near(then, true_then) and _holds(about, now, true_now)
 
 
 @_checks(rf"Answers grew from about {_NUMBER} to {_NUMBER}")
@@ -187,19 +192,18 @@ def _ttfts(facts, slow, calm):
     )
 
 
-@_checks(rf"A slow \w+ got about {_NUMBER} requests a minute, and each of the others {_NUMBER}\.")
-def _routed(facts, busy, idle):
-    return "routing" in facts.incident.events and all(
-        _near(said, facts.per_minute(facts.during, replicas=replicas), slack=1)
-        for said, replicas in ((busy, facts.blamed), (idle, facts.peers))
-    )
+@_checks(rf"A slow \w+ got {_RATE} requests a minute, and each of the others about {_NUMBER}\.")
+def _routed(facts, about, busy, idle):
+    true = (facts.per_minute(facts.during, replicas=of) for of in (facts.blamed, facts.peers))
+    is_uneven = "routing" in facts.incident.events
+    return is_uneven and _holds(about, busy, next(true)) and _holds("about", idle, next(true))
 
 
-@_checks(rf"It served {_NUMBER} a minute, and an even share is {_NUMBER}\.")
-def _room(facts, served, even):
+@_checks(rf"It served {_NUMBER} a minute, and an even share is {_RATE}\.")
+def _room(facts, served, about, even):
     true_served = facts.per_minute(facts.during, "first_token_at", facts.blamed)
     true_even = facts.per_minute(facts.during) / facts.incident.replicas
-    return _near(served, true_served, slack=1) and _near(even, true_even, slack=1)
+    return _near(served, true_served, slack=1) and _holds(about, even, true_even)
 
 
 @_checks(r"(?:A step|Prefill of 1,000 tokens) took .* there and .* on its peers, for no more work")

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from harness.simulators.batching_engine import Engine, Job, page_of
@@ -17,7 +18,7 @@ _PREEMPTIONS, _GAUGES = "num_preemptions_total", ("num_requests_waiting", "kv_ca
 class Run:
     incident: object
     jobs: list  # each with its replica's number
-    blocked: list  # for each replica, the seconds waited in the window by what stopped the next
+    blocked: Counter  # the engines', over the window
     polls: list  # for each second, each server's
     waits: list  # for each of those seconds and replicas, the requests waiting and the KV in use
     preemptions: int
@@ -32,7 +33,7 @@ class Run:
 
 
 def run(incident, changes=(), *, is_watched=False):
-    """`changes` are among `slots`, `kv_cache`, `gpu`, and the incident's events, which they undo."""
+    """`changes`: `slots`, `kv_cache`, `gpu`, or an event, which is undone."""
     events = {name: factor for name, factor in incident.events.items() if name not in changes}
     tuning = replace(
         incident.tuning,
@@ -63,7 +64,14 @@ def run(incident, changes=(), *, is_watched=False):
             polls.append([Poll(T0 + second, 200, page_of(server)) for server in servers])
             waits += [[engine.rank.values[name] for name in _GAUGES] for engine in engines]
     preemptions = sum(engine.rank.values[_PREEMPTIONS] for engine in engines)
-    return Run(incident, jobs, [engine.blocked for engine in engines], polls, waits, preemptions)
+    return Run(
+        incident,
+        jobs,
+        sum((engine.blocked for engine in engines), Counter()),
+        polls,
+        waits,
+        preemptions,
+    )
 
 
 def _jobs(incident, events):

@@ -77,7 +77,8 @@ class Engine:
         self._running = {}  # in the order in which they were scheduled
         self._chance, self._is_watched = random.Random(seed), is_watched
         self._render_seconds = self._finished_tokens = self._steps_with_output = 0
-        self.blocked = Counter()  # the truth: seconds waited, by what stopped the next request
+        # The truth: seconds waited, by what stopped the next request and whether prompts computed.
+        self.blocked = Counter()
         self.rank = Rank(**labels).with_prompt_sizes()
         self.rank.values[DEFERRED] = 0
 
@@ -148,7 +149,7 @@ class Engine:
         steps = 1 if self._prefilling or has_preempted else self._alike_steps(next_event, seconds)
         if tuning.jitter:
             seconds *= self._chance.lognormvariate(0, tuning.jitter / math.sqrt(steps))
-        self.blocked[blocker] += len(self._waiting) * steps * seconds
+        self.blocked[blocker, bool(self._prefilling)] += len(self._waiting) * steps * seconds
         return self._now + steps * seconds, steps, seconds
 
     def _alike_steps(self, next_event, seconds):

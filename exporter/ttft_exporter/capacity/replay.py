@@ -98,11 +98,11 @@ def replay(traffic: Traffic, setup: Setup, budget: float) -> Outcome:
         now = max(now, at)
         chunks = tokens / setup.tokens_per_step
         own = tokens * costs.prompt_token + (chunks + 1.5) * step_seconds()
-        # A prompt that misses the budget on an idle engine is not the queue's doing.
-        is_too_long = tokens * costs.prompt_token + chunks * costs.constant > budget
+        # A prompt that misses the budget on an idle engine is late only if it waits long too.
+        alone = tokens * costs.prompt_token + chunks * costs.constant
         # Those that come while it waits join its step, and make that longer.
         own += min(now - at, setup.tokens_per_step * costs.prompt_token)
-        late += group * (now - at + own > budget and not is_too_long)
+        late += group * (now - at + own > (budget if alone <= budget else 4 * alone))
         waited += group * (now - at)
         now += group * (tokens * costs.prompt_token + chunks * step_seconds())
         steps += group * chunks

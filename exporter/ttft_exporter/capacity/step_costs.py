@@ -38,6 +38,10 @@ class CostRange(NamedTuple):
     least: StepCosts
     likely: StepCosts
     most: StepCosts
+    # Prompt tokens in a step: on average, in the fullest that were seen, and at the very most.
+    mean_step: float
+    fullest_step: float
+    step_limit: float
 
 
 class _MeanStep(NamedTuple):
@@ -81,7 +85,22 @@ def learn_costs(earlier: Sequence[Workload], during: Sequence[Workload]) -> Cost
         step = (seconds - token * tokens) / steps
         return StepCosts(step * (1 - fit.kv_share), step * fit.kv_share / usual_kv, token)
 
-    return CostRange(costs(close[0], -1), costs(close[len(close) // 2], 0), costs(close[-1], 2))
+    likely = costs(close[len(close) // 2], 0)
+    spare = sorted(step.seconds - likely.decode_step(step.kv_usage) for step in busy)
+    fullest = spare[-1 - len(spare) // 20] / likely.prompt_token if likely.prompt_token else 0.0
+    most = costs(close[len(close) * 3 // 4], 2)
+    # What a prefill took beyond its own tokens, and two steps that it shared, was decode steps.
+    prefill = whole.ratio(Work.PREFILL_SECONDS, Work.FINISHED) or 0
+    rest = prefill - prompt * likely.prompt_token - 2 * max(step.seconds for step in busy)
+    limit = prompt * likely.decode_step(usual_kv) / rest if rest > 0 else math.inf
+    limit = math.inf if whole.get(Work.PREEMPTIONS) else limit  # or time spent preempted
+    mean = tokens / steps
+    # A preempted request's answer so far is computed again too, and how long that was is unknown.
+    answer = whole.ratio(Work.OUTPUT_TOKENS, Work.REQUESTS) or 0
+    again = whole.get(Work.PREEMPTIONS, 0) * answer / 4
+    least = costs(close[0], -1)
+    least = least._replace(prompt_token=least.prompt_token * tokens / (tokens + again))
+    return CostRange(least, likely, most, mean, max(fullest, mean), max(limit, mean))
 
 
 def steps_of(work: Workload) -> float:

@@ -157,7 +157,7 @@ _PROVISO_ADVICE = {
         "does not give its usage."
     ),
     Proviso.GPU: (
-        "The engine is at a limit, and its GPU is nearly full too. Add replicas; raising that "
+        "The engine is at a limit, and its GPU may be nearly full too. Add replicas; raising that "
         "limit will help, but may not be enough."
     ),
 }

@@ -110,11 +110,15 @@ def _cause(phase: Phase, case: Case, changes: Collection[Change]) -> Limit:
             limit = overhead
     if stalled and limit.cause is not Cause.KV_CACHE_FULL:
         limit = Limit(None)  # a running count that stands still is then no sign of a limit
-    evidence += limit.evidence
     # What used up the capacity comes first. If several things did, the limit is still a remedy.
     if suspect := _only(_capacity_suspects(case, changes, limit)):
-        return Limit(suspect, evidence)
-    return limit._replace(evidence=evidence)
+        return Limit(suspect, [*evidence, *limit.evidence] if _was_met(limit) else evidence)
+    return limit._replace(evidence=[*evidence, *limit.evidence])
+
+
+def _was_met(limit: Limit) -> bool:
+    """As opposed to forecast, which assumes that the engine and its share of traffic stay."""
+    return limit.cause not in (None, Cause.LONG_STEPS)
 
 
 def _only(suspects: Sequence[Cause | None]) -> Cause | None:
@@ -130,12 +134,11 @@ def _stalled_seconds(case: Case) -> float | None:
 
 
 def _capacity_suspects(case: Case, changes: Collection[Change], limit: Limit) -> list[Cause | None]:
-    # Peers that are well at the same time rule out whatever changed for all.
-    if Change.ROOM_ON_PEERS in changes:
-        return [Cause.UNEVEN_ROUTING]
-    if Change.SLOWER_STEPS in changes:
-        return [Cause.GPU_THROTTLED if Change.THROTTLED in changes else Cause.SLOW_REPLICA]
     suspects = list[Cause | None]()
+    if Change.UNEVEN_TRAFFIC in changes:
+        suspects.append(Cause.UNEVEN_ROUTING if Change.ROOM_ON_PEERS in changes else None)
+    if Change.SLOWER_STEPS in changes and Change.THROTTLED not in changes:
+        suspects.append(Cause.SLOW_REPLICA)
     if Change.REPLICA_STARTING in changes and Change.FEWER_REPLICAS in changes:
         suspects.append(Cause.COLD_START)
     if Change.THROTTLED in changes:
@@ -150,8 +153,7 @@ def _capacity_suspects(case: Case, changes: Collection[Change], limit: Limit) ->
         suspects.append(Cause.DECODE_STARVES_PREFILL)
     if Change.LONGER_PROMPTS in changes:  # a limit says more exactly what they ran into
         suspects.append(None if limit.cause else Cause.LONGER_PROMPTS)
-    unnamed = (Change.MORE_TRAFFIC, Change.UNEVEN_TRAFFIC)
-    return [*suspects, *(None for change in unnamed if change in changes)]
+    return [*suspects, None] if Change.MORE_TRAFFIC in changes else suspects
 
 
 def _costs_capacity(case: Case) -> bool:

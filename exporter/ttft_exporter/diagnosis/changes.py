@@ -13,6 +13,8 @@ MARKEDLY = 1.5
 NOTICEABLY = 1.2
 # A difference must be this many standard errors, since the incident was picked for being unusual.
 SURE = 4.0
+# Arrivals are counted a little late, which would distort a rate over less time than this.
+RATE_SECONDS = 20.0
 # Finished answers stand for all only if this few requests began or ended outside the stretch.
 UNSETTLED = 0.25
 # Even routing helps if the mean load is at most this much of what the busy replicas served.
@@ -81,9 +83,11 @@ def _in_traffic(incident: Incident) -> Iterator[tuple[Change, str]]:
     if incident.before is None:
         return
     rates = grew(incident, lambda work: work.ratio(Work.ARRIVALS, Work.SECONDS), NOTICEABLY)
-    if rates and _is_more(*_arrivals(incident.during.whole), *_arrivals(incident.before.whole)):
+    earlier, lately = _arrivals(incident.before.whole), _arrivals(incident.during.whole)
+    if rates and earlier[1] >= RATE_SECONDS and _is_more(*lately, *earlier):
         then, now = (f"{rate * 60:,.0f}" for rate in rates)
-        yield Change.MORE_TRAFFIC, f"Arrivals rose from about {then} to {now} a minute."
+        about = _about(incident.during.whole)
+        yield Change.MORE_TRAFFIC, f"Arrivals rose from about {then} to {about} {now} a minute."
     if not (_is_settled(incident.before) and _is_settled(incident.during)):
         return
     # Failing a count of the finished answers' own tokens, those streamed are nearly the same.
@@ -97,6 +101,11 @@ def _in_traffic(incident: Incident) -> Iterator[tuple[Change, str]]:
 
 def _arrivals(work: Workload) -> tuple[float, float]:
     return work.get(Work.ARRIVALS, 0), work[Work.SECONDS]
+
+
+def _about(work: Workload) -> str:
+    """Not every client that gives up is seen to."""
+    return "at least" if work.get(Work.ABANDONED) else "about"
 
 
 def _is_settled(stretch: Stretch) -> bool:
@@ -165,14 +174,15 @@ def _among_peers(incident: Incident) -> Iterator[tuple[Change, str]]:
     if busy >= MARKEDLY * idle and _is_more(*_arrivals(peers.slow), *_arrivals(peers.calm)):
         yield (
             Change.UNEVEN_TRAFFIC,
-            f"A slow {kind} got about {busy * 60:,.0f} requests a minute, and each of the others "
-            f"{max(idle, 0) * 60:,.0f}.",
+            f"A slow {kind} got {_about(peers.slow)} {busy * 60:,.0f} requests a minute, and each "
+            f"of the others about {max(idle, 0) * 60:,.0f}.",
         )
         mean = Workload.sum((peers.slow, peers.calm)).ratio(Work.ARRIVALS, Work.SECONDS) or 0
         if mean <= ROOM_TO_SHARE * (served := peers.slow.rate or 0):
             yield (
                 Change.ROOM_ON_PEERS,
-                f"It served {served * 60:,.0f} a minute, and an even share is {mean * 60:,.0f}.",
+                f"It served {served * 60:,.0f} a minute, and an even share is "
+                f"{_about(peers.slow)} {mean * 60:,.0f}.",
             )
     elif slower := _slower_steps(peers):
         yield Change.SLOWER_STEPS, slower

@@ -8,13 +8,15 @@ from typing import NamedTuple, Self
 
 from ttft_exporter.accounting.workload import Work, Workload
 from ttft_exporter.capacity.replay import Outcome, Setup, Traffic, replay, traffic_of
-from ttft_exporter.capacity.step_costs import CostRange, learn_costs, steps_of
+from ttft_exporter.capacity.step_costs import CostRange, learn_costs
 from ttft_exporter.diagnosis.incidents import Incident
 from ttft_exporter.model.budgets import Budget
 
 # Only those with the longest queues are replayed, and stand for the rest.
 SCHEDULERS_REPLAYED = 4
-# The engine's limit on a step's prompt tokens is in no metric.
+# The engine's limit on a step's prompt tokens is in no metric. It is about what the fullest steps
+# held if steps were often full, and otherwise one of the usual ones.
+ABOVE_THE_FULLEST = (1.25, 1.1, 1.0)
 TOKENS_PER_STEP = (8192, 4096, 2048)
 # Sizes vary more than the replay's, which makes real queues longer.
 DEMAND = (0.97, 1.02, 1.1)
@@ -31,14 +33,16 @@ class _Scheduler(NamedTuple):
     traffic: Traffic
     costs: CostRange
     work: Workload
+    had_full_steps: bool
 
     def setup(self, case: int, most_running: float) -> Setup:
-        costs, (fewest, most) = self.costs[case], self.traffic.answer_steps
-        computed = self.work[Work.COMPUTED_TOKENS] / max(steps_of(self.work), 1)
+        costs, (fewest, most) = self.costs[:3][case], self.traffic.answer_steps
+        seen = self.costs.fullest_step * ABOVE_THE_FULLEST[case]
+        usual = TOKENS_PER_STEP[case] / (8 if self.had_full_steps else 1)
         return Setup(
             costs._replace(prompt_token=costs.prompt_token * DEMAND[case]),
             (fewest + (most - fewest) * case / 2) * DEMAND[case],
-            max(TOKENS_PER_STEP[case], computed),
+            min(max(usual, seen), self.costs.step_limit),
             most_running,
         )
 
@@ -50,16 +54,18 @@ class Forecast:
     allowed: float  # late requests, among these schedulers'
 
     @classmethod
-    def of(cls, incident: Incident, budget: Budget) -> Self | None:
+    def of(cls, incident: Incident, budget: Budget, *, had_full_steps: bool) -> Self | None:
         """None unless the costs are known of schedulers that had most of the wait."""
         during = incident.during
         by_name = during.scheduler_slices()
-        earlier = incident.before.scheduler_slices() if incident.before else {}
+        # A replica that stands out may have become slower since.
+        before = None if incident.peers else incident.before
+        earlier = before.scheduler_slices() if before else {}
         sums = {name: Workload.sum(slices) for name, slices in by_name.items()}
         waits = {name: work.get(Work.WAITING_SECONDS, 0) for name, work in sums.items()}
         longest = sorted(waits, key=waits.__getitem__, reverse=True)[:SCHEDULERS_REPLAYED]
         schedulers = [
-            _Scheduler(traffic, costs, sums[name])
+            _Scheduler(traffic, costs, sums[name], had_full_steps)
             for name in longest
             if waits[name]
             and (traffic := traffic_of(by_name[name]))
@@ -74,19 +80,16 @@ class Forecast:
     def holds(self, *, kv_as_it_is: bool = False, slots: float = math.inf) -> Holds:
         """With no limit but these."""
 
-        def is_within(case: int) -> bool:
-            late = sum(outcome.late for outcome in self._replays(case, kv_as_it_is, slots))
-            return late <= self.allowed
+        def late(case: int) -> float:
+            return sum(outcome.late for outcome in self._replays(case, kv_as_it_is, slots))
 
-        if is_within(_MOST):
+        if late(_MOST) <= self.allowed:
             return Holds.YES
-        return Holds.PERHAPS if is_within(_LEAST) else Holds.NO
+        return Holds.PERHAPS if late(_LEAST) <= 2 * self.allowed else Holds.NO
 
     @property
-    def prompt_load(self) -> float:
-        """The share of the GPU's time that the arriving prompts need."""
-        needed = sum(s.traffic.prompt_tokens * s.costs.likely.prompt_token for s in self.schedulers)
-        return needed / sum(s.traffic.seconds for s in self.schedulers)
+    def steps_had_room(self) -> bool:
+        return all(s.costs.mean_step < s.costs.fullest_step / 3 for s in self.schedulers)
 
     def wait_left_by_faster_prefill(self) -> float | None:
         """The share of the wait that would remain if prompt tokens cost half as much."""

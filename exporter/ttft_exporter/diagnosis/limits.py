@@ -16,6 +16,9 @@ from ttft_exporter.model.text import counted, percent
 OFTEN = 0.3
 # These keep KV free for answers that are still to come, so theirs can be full at any usage.
 RESERVING_ENGINES = ("sglang", "tensorrt-llm")
+_STILL_MISSES = (
+    "By an estimate, with no limit on slots or KV this traffic would still miss the budget."
+)
 
 
 class Limit(NamedTuple):
@@ -32,13 +35,13 @@ def find_limit(
         return _without_forecast(met, pressure, engine)
     with_no_limit = forecast.holds()
     if with_no_limit is Holds.NO:
-        return Limit(Cause.LONG_STEPS, [*met.evidence, _gpu_load(forecast, "too much")])
-    if met.cause is None and with_no_limit is Holds.YES:
+        return Limit(Cause.LONG_STEPS, [_STILL_MISSES])
+    if met.cause is None and with_no_limit is Holds.YES and forecast.steps_had_room:
         met = _kv_by_elimination(pressure, engine)
     if met.cause is None:
         return _without_forecast(met, pressure, engine)
     if with_no_limit is Holds.PERHAPS:
-        return Limit(None, [*met.evidence, _gpu_load(forecast, "near its limit")], Proviso.GPU)
+        return Limit(None, met.evidence, Proviso.GPU)
     if met.cause is Cause.SLOTS_FULL and forecast.holds(kv_as_it_is=True) is not Holds.YES:
         return met._replace(proviso=Proviso.SLOTS_AND_KV)
     return met
@@ -59,7 +62,8 @@ def _limit_met(tally: Tally, pressure: Pressure) -> Limit:
         times = counted(tally.counts[Count.PREEMPTIONS], "time")
         evidence.append(f"Running requests were preempted {times}.")
     if evidence:
-        return Limit(Cause.KV_CACHE_FULL, evidence)
+        are_both_met = shares.get(Blocker.SLOTS, 0) >= max(share, OFTEN)
+        return Limit(Cause.KV_CACHE_FULL, evidence, Proviso.SLOTS_AND_KV if are_both_met else None)
     if shares.get(Blocker.SLOTS, 0) < MOSTLY:
         return Limit(None)
     sat = f"Requests waited while the running count sat at {pressure.ceiling or 'its limit'}."
@@ -94,11 +98,3 @@ def _kv_usage(pressure: Pressure) -> list[str]:
     if pressure.kv_usage is None:
         return []
     return [f"The KV cache was {percent(pressure.kv_usage)} used while they waited."]
-
-
-def _gpu_load(forecast: Forecast, how: str) -> str:
-    share = percent(forecast.prompt_load)
-    return (
-        f"By an estimate, the arriving prompts alone need {share} of the GPU's time, and with "
-        f"their answers that is {how}."
-    )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ttft_exporter.accounting.steps import Discard
+from ttft_exporter.accounting.steps import Blocker, Discard
 from ttft_exporter.accounting.tally import Caveat, Judged, Prefills, Split, Tally, Total
 from ttft_exporter.diagnosis.changes import is_preempting
 from ttft_exporter.diagnosis.doubts import Doubt
@@ -144,8 +144,9 @@ def report_model(
     tail = _tail(tally, budget, judged, quantiles.get("p95")) if placed else None
     incident = replace(find_incident(tally, earlier, window), reported=reported or {})
     tail_split = tail.split if tail else None
+    are_full = tally.blocked.get(Blocker.OTHER, 0) > sum(tally.blocked.values()) / 5
     is_in_trouble = round(judged.breaches) or gauges.longest_wait > budget.ttft
-    forecast = Forecast.of(incident, budget) if is_in_trouble else None
+    forecast = Forecast.of(incident, budget, had_full_steps=are_full) if is_in_trouble else None
     verdict = judge(tally, budget, judged, tail_split, gauges, incident, probe, forecast)
     # A probe's few tokens say nothing of a real answer's, nor its prompt of a real one's.
     decoded = None if probe else tally.totals.get(Total.DECODED_REQUESTS)
