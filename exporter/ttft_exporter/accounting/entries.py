@@ -13,6 +13,7 @@ from ttft_exporter.accounting.workload import Work
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import Phases
 from ttft_exporter.model.readings import Histogram, Timer
+from ttft_exporter.model.sums import known
 
 # Without buckets, the mean of more requests than this says nothing of their spread.
 MAX_UNBUCKETED = 10
@@ -87,7 +88,7 @@ def enter_gauges(tally: Tally, load: Load) -> None:
     tally.totals.add(Total.CAPACITY_WAIT_SECONDS, waited)
     tally.totals.add(Total.CAPACITY_WAIT_BY_DEPTH, waited * depth)
     if load.running is not None:
-        tally.waiting_by_running.add(int(load.running), waited)
+        tally.waiting_by_running.add(int(load.ceiling or load.running), waited)
     if load.kv_usage is not None:
         tally.totals.add(Total.WAIT_WITH_KV_SECONDS, waited)
         tally.totals.add(Total.WAIT_BY_KV_USAGE, waited * load.kv_usage)
@@ -108,6 +109,7 @@ def _enter_load(tally: Tally, load: Load) -> None:
     if load.deferred_seconds is not None:
         tally.totals.add(Total.DEFERRED_SECONDS, load.deferred_seconds)
     tally.blocked.merge(load.blocked)
-    for rank, waited in load.rank_waits.items():
-        tally.ranks[f"rank {rank}"].add(Work.WAITING_SECONDS, waited)
+    for rank, (waited, started) in load.ranks.items():
+        own = known({Work.WAITING_SECONDS: waited, Work.REQUESTS: started})
+        tally.ranks[f"rank {rank}"].merge(own)
     enter_gauges(tally, load)

@@ -69,6 +69,9 @@ class Blocker(StrEnum):
     OTHER = auto()  # steps that are full of prompts, or a request too large for what is free
 
 
+RankLoads = Mapping[str, tuple[float, float | None]]  # seconds waited, and requests started
+
+
 @dataclass(frozen=True, slots=True)
 class Load:
     """The scheduler's gauges at the end of a step, and their integrals over it."""
@@ -83,7 +86,8 @@ class Load:
     transferring_seconds: float | None = None
     seconds: float = 0.0  # that the integrals cover
     blocked: Mapping[Blocker, float] = field(default_factory=dict)  # the wait for capacity
-    rank_waits: Mapping[str, float] = field(default_factory=dict)  # where one series has several
+    ceiling: float | None = None  # the running count of one rank, where that is not `running`
+    ranks: RankLoads = field(default_factory=dict)  # where one series has several
 
 
 @dataclass(frozen=True, slots=True)

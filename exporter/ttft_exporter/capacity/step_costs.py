@@ -12,6 +12,8 @@ from typing import NamedTuple
 from ttft_exporter.accounting.workload import Work, Workload
 
 MIN_SLICES = 12
+# On a GPU, this many prompt tokens take a good part of their step.
+MANY_TOKENS = 500
 # With fewer requests running and none waiting, it may have been idle between two polls.
 SURELY_BUSY = 4
 # The shares of a decode step that reading KV may take.
@@ -19,6 +21,8 @@ _KV_SHARES = tuple(share / 20 for share in range(19))
 # A step reads the weights and the KV in use, and a full cache is at most this many times the
 # weights. This bounds the cost of KV where its use did not vary enough to measure that.
 MOST_KV_TO_WEIGHTS = 2.0
+# Work for each request, such as sampling, grows like KV and takes at most this share of a step.
+MOST_FOR_SAMPLING = 0.1
 
 
 class StepCosts(NamedTuple):
@@ -38,10 +42,10 @@ class CostRange(NamedTuple):
     least: StepCosts
     likely: StepCosts
     most: StepCosts
-    # Prompt tokens in a step: on average, in the fullest that were seen, and at the very most.
+    # Prompt tokens in a step: on average, and in the fullest that were seen.
     mean_step: float
     fullest_step: float
-    step_limit: float
+    were_all_full: bool
 
 
 class _MeanStep(NamedTuple):
@@ -70,37 +74,36 @@ def learn_costs(earlier: Sequence[Workload], during: Sequence[Workload]) -> Cost
     seconds = sum(work[Work.BUSY_SECONDS] for work in during if _is_busy(work) and steps_of(work))
     usual_kv = sum(step.steps * step.kv_usage for step in busy) / steps
     seen = [step for work in (*earlier, *during) if (step := _mean_step(work, prompt))]
-    fits = [fit for share in _KV_SHARES if (fit := _fit(seen, share, usual_kv))]
+    possible = 1 - 1 / (1 + MOST_KV_TO_WEIGHTS * usual_kv) + MOST_FOR_SAMPLING
+    fits = [fit for s in _KV_SHARES if (fit := _fit(seen, s, usual_kv))]
     if not fits:
         return None
     close = [fit for fit in fits if fit.error <= min(fits).error * (1 + 6 / (len(seen) - 3))]
-    possible = 1 - 1 / (1 + MOST_KV_TO_WEIGHTS * usual_kv)
     close = [fit for fit in close if fit.kv_share <= possible] or close[:1]
     # A prompt's own prefill took at least its tokens' cost.
-    dearest = whole.ratio(Work.PREFILL_SECONDS, Work.FINISHED_COMPUTED_TOKENS) or math.inf
+    prefill = whole.ratio(Work.PREFILL_SECONDS, Work.FINISHED)
+    dearest = prefill / prompt if prefill and prompt else math.inf
 
     def costs(fit: _Fit, doubts: int) -> StepCosts:
         step = max(fit.decode_step - doubts * fit.doubt, fit.decode_step / 4)
         token = min(max(seconds - step * steps, 0.0) / tokens, dearest)
         step = (seconds - token * tokens) / steps
-        return StepCosts(step * (1 - fit.kv_share), step * fit.kv_share / usual_kv, token)
+        share = min(fit.kv_share, possible)
+        return StepCosts(step * (1 - share), step * share / usual_kv, token)
 
-    likely = costs(close[len(close) // 2], 0)
+    likely, mean = costs(close[len(close) // 2], 0), tokens / steps
     spare = sorted(step.seconds - likely.decode_step(step.kv_usage) for step in busy)
     fullest = spare[-1 - len(spare) // 20] / likely.prompt_token if likely.prompt_token else 0.0
-    most = costs(close[len(close) * 3 // 4], 2)
-    # What a prefill took beyond its own tokens, and two steps that it shared, was decode steps.
-    prefill = whole.ratio(Work.PREFILL_SECONDS, Work.FINISHED) or 0
-    rest = prefill - prompt * likely.prompt_token - 2 * max(step.seconds for step in busy)
-    limit = prompt * likely.decode_step(usual_kv) / rest if rest > 0 else math.inf
-    limit = math.inf if whole.get(Work.PREEMPTIONS) else limit  # or time spent preempted
-    mean = tokens / steps
+    # Steps that are all full take the same time, so the fit may find hardly any cost for tokens.
+    # Many small prompts fill steps evenly without filling them; large ones cannot.
+    are_alike = likely.prompt_token * tokens < seconds / 5 or 0.75 * fullest <= mean <= 2 * prompt
+    were_all_full = mean >= MANY_TOKENS and are_alike
     # A preempted request's answer so far is computed again too, and how long that was is unknown.
     answer = whole.ratio(Work.OUTPUT_TOKENS, Work.REQUESTS) or 0
     again = whole.get(Work.PREEMPTIONS, 0) * answer / 4
-    least = costs(close[0], -1)
+    least, most = costs(close[0], -1), costs(close[len(close) * 3 // 4], 2)
     least = least._replace(prompt_token=least.prompt_token * tokens / (tokens + again))
-    return CostRange(least, likely, most, mean, max(fullest, mean), max(limit, mean))
+    return CostRange(least, likely, most, mean, max(fullest, mean), were_all_full)
 
 
 def steps_of(work: Workload) -> float:
@@ -140,7 +143,9 @@ def _fit(seen: Sequence[_MeanStep], kv_share: float, usual_kv: float) -> _Fit | 
     if determinant <= 1e-9 * dd * pp:
         return None
     step, token = (ds * pp - ps * dp) / determinant, (ps * dd - ds * dp) / determinant
-    if step <= 0 or token < 0:
+    if token < 0:  # steps that are all full take the same time, whatever was counted
+        step, token = ds / dd, 0.0
+    if step <= 0:
         return None
     error = max(ss - step * ds - token * ps, 1e-12 * ss)
     return _Fit(error, kv_share, step, math.sqrt(error / (len(seen) - 3) * pp / determinant))

@@ -70,6 +70,7 @@ _CAUSE_ADVICE = {
     Cause.KV_CACHE_FULL: (
         "The KV cache is full, so new requests cannot start. Add replicas, or KV memory{kv} "
         "and enough slots to use it, or shorten contexts; more slots alone will not help."
+        "{reserves}"
     ),
     Cause.STATE_POOL_FULL: (
         "This hybrid model's pool of recurrent states is full, so new requests cannot start. Give "
@@ -161,9 +162,11 @@ _PROVISO_ADVICE = {
         "limit will help, but may not be enough."
     ),
 }
+_RESERVES = " This engine keeps KV free for each request's max_tokens, so lowering that helps too."
 _ANY_ENGINE = {
     "slots": "the engine's limit on running requests",
     "kv": "",
+    "reserves": "",
     "states": "",
     "servers": "",
 }
@@ -176,10 +179,12 @@ _SETTINGS = {
     "tensorrt-llm": {
         "slots": "max_batch_size",
         "kv": " (kv_cache_config.free_gpu_memory_fraction)",
+        "reserves": _RESERVES,
     },
     "sglang": {
         "slots": "--max-running-requests",
         "kv": " (--mem-fraction-static, --max-total-tokens)",
+        "reserves": _RESERVES,
         "states": " (--max-mamba-cache-size, --mamba-full-memory-ratio)",
         "servers": " and more processes (--tokenizer-worker-num)",
     },

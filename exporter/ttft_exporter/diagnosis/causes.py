@@ -73,7 +73,7 @@ def _of_pool(phase: Phase, case: Case) -> Diagnosis:
         if theirs != cause:
             seen = [f"From every poll, the sidecars found {theirs or 'no single cause'}."]
         cause, remedy = theirs, their_advice
-    evidence = [*seen, *changes.values()]
+    evidence = [*seen, *filter(None, changes.values())]
     if phase is not Phase.PREFILL and Change.LONGER_PROMPTS not in changes:
         tokens = case.incident.during.whole.prompt_tokens if cause is Cause.LONG_STEPS else None
         evidence += [f"Prompts averaged {counted(tokens, 'token')}."] if tokens else []
@@ -153,7 +153,7 @@ def _capacity_suspects(case: Case, changes: Collection[Change], limit: Limit) ->
         suspects.append(Cause.DECODE_STARVES_PREFILL)
     if Change.LONGER_PROMPTS in changes:  # a limit says more exactly what they ran into
         suspects.append(None if limit.cause else Cause.LONGER_PROMPTS)
-    return [*suspects, None] if Change.MORE_TRAFFIC in changes else suspects
+    return [*suspects, None] if Change.PERHAPS_MORE_TRAFFIC in changes else suspects
 
 
 def _costs_capacity(case: Case) -> bool:
@@ -178,7 +178,7 @@ def _prefill_suspects(changes: Collection[Change]) -> list[Cause | None]:
     sharing = {
         Change.LONGER_ANSWERS: Cause.DECODE_STARVES_PREFILL,
         Change.ROOM_ON_PEERS: Cause.UNEVEN_ROUTING,
-        Change.MORE_TRAFFIC: None,
+        Change.PERHAPS_MORE_TRAFFIC: None,
     }
     return [cause for change, cause in sharing.items() if change in changes]
 

@@ -30,6 +30,7 @@ Figure = Callable[[Workload], float | None]
 
 class Change(StrEnum):
     MORE_TRAFFIC = auto()
+    PERHAPS_MORE_TRAFFIC = auto()  # not sure enough to say, but it cannot be ruled out
     LONGER_PROMPTS = auto()
     FEWER_HITS = auto()
     LONGER_ANSWERS = auto()
@@ -44,7 +45,7 @@ class Change(StrEnum):
 
 
 def find_changes(incident: Incident) -> dict[Change, str]:
-    """Each with the sentence that shows it."""
+    """Each with the sentence that shows it, if it has one."""
     finders = (_in_traffic, _in_prompts, _in_speed, _among_peers, _in_replicas)
     return dict(found for find in finders for found in find(incident))
 
@@ -72,11 +73,11 @@ def _is_sure(incident: Incident, of: Work, per: Work) -> bool:
     return now - then >= SURE * spread * math.sqrt(1 / before.whole[per] + 1 / during.whole[per])
 
 
-def _is_more(count: float, seconds: float, than: float, in_seconds: float) -> bool:
-    """Whether one rate is above another by more than chance."""
+def _excess(count: float, seconds: float, than: float, in_seconds: float) -> float:
+    """By how many standard errors one rate is above another."""
     pooled = max(count + than, 1) / (seconds + in_seconds)
     chance = math.sqrt(pooled / seconds + pooled / in_seconds)
-    return count / seconds - than / in_seconds >= SURE * chance
+    return (count / seconds - than / in_seconds) / chance
 
 
 def _in_traffic(incident: Incident) -> Iterator[tuple[Change, str]]:
@@ -84,7 +85,9 @@ def _in_traffic(incident: Incident) -> Iterator[tuple[Change, str]]:
         return
     rates = grew(incident, lambda work: work.ratio(Work.ARRIVALS, Work.SECONDS), NOTICEABLY)
     earlier, lately = _arrivals(incident.before.whole), _arrivals(incident.during.whole)
-    if rates and earlier[1] >= RATE_SECONDS and _is_more(*lately, *earlier):
+    if rates and _excess(*lately, *earlier) >= SURE / 2:
+        yield Change.PERHAPS_MORE_TRAFFIC, ""
+    if rates and earlier[1] >= RATE_SECONDS and _excess(*lately, *earlier) >= SURE:
         then, now = (f"{rate * 60:,.0f}" for rate in rates)
         about = _about(incident.during.whole)
         yield Change.MORE_TRAFFIC, f"Arrivals rose from about {then} to {about} {now} a minute."
@@ -165,13 +168,13 @@ def _among_peers(incident: Incident) -> Iterator[tuple[Change, str]]:
     kind = "rank" if peers.are_ranks else "replica"
     names, others = listed(peers.slow_names), counted(peers.calm_count, f"other {kind}")
     slow, calm = (w.ratio(Work.TTFT_SECONDS, Work.REQUESTS) for w in (peers.slow, peers.calm))
-    if slow is None:
-        yield Change.SLOW_REPLICAS, f"Requests waited at {names}, and hardly at {others}."
-        return
     rest = f"{duration(calm)} on {others}" if calm else f"{others} got no request"
-    yield Change.SLOW_REPLICAS, f"Mean TTFT was {duration(slow)} on {names}, and {rest}."
+    seen = f"Mean TTFT was {duration(slow)} on {names}, and {rest}." if slow else ""
+    yield Change.SLOW_REPLICAS, seen or f"Requests waited at {names}, and hardly at {others}."
+    if not peers.slow.get(Work.REQUESTS):
+        return
     busy, idle = (w.ratio(Work.ARRIVALS, Work.SECONDS) or 0 for w in (peers.slow, peers.calm))
-    if busy >= MARKEDLY * idle and _is_more(*_arrivals(peers.slow), *_arrivals(peers.calm)):
+    if busy >= MARKEDLY * idle and _excess(*_arrivals(peers.slow), *_arrivals(peers.calm)) >= SURE:
         yield (
             Change.UNEVEN_TRAFFIC,
             f"A slow {kind} got {_about(peers.slow)} {busy * 60:,.0f} requests a minute, and each "

@@ -17,7 +17,7 @@ SCHEDULERS_REPLAYED = 4
 # The engine's limit on a step's prompt tokens is in no metric. It is about what the fullest steps
 # held if steps were often full, and otherwise one of the usual ones.
 ABOVE_THE_FULLEST = (1.25, 1.1, 1.0)
-TOKENS_PER_STEP = (8192, 4096, 2048)
+TOKENS_PER_STEP, SMALL_STEPS = (8192, 4096, 2048), (1024, 1024, 512)
 # Sizes vary more than the replay's, which makes real queues longer.
 DEMAND = (0.97, 1.02, 1.1)
 _LEAST, _LIKELY, _MOST = range(3)
@@ -38,11 +38,11 @@ class _Scheduler(NamedTuple):
     def setup(self, case: int, most_running: float) -> Setup:
         costs, (fewest, most) = self.costs[:3][case], self.traffic.answer_steps
         seen = self.costs.fullest_step * ABOVE_THE_FULLEST[case]
-        usual = TOKENS_PER_STEP[case] / (8 if self.had_full_steps else 1)
+        usual = SMALL_STEPS[case] if self.had_full_steps else TOKENS_PER_STEP[case]
         return Setup(
             costs._replace(prompt_token=costs.prompt_token * DEMAND[case]),
             (fewest + (most - fewest) * case / 2) * DEMAND[case],
-            min(max(usual, seen), self.costs.step_limit),
+            max(usual, seen),
             most_running,
         )
 
@@ -86,6 +86,10 @@ class Forecast:
         if late(_MOST) <= self.allowed:
             return Holds.YES
         return Holds.PERHAPS if late(_LEAST) <= 2 * self.allowed else Holds.NO
+
+    @property
+    def steps_were_full(self) -> bool:
+        return all(scheduler.costs.were_all_full for scheduler in self.schedulers)
 
     @property
     def steps_had_room(self) -> bool:

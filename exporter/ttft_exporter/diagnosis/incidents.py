@@ -127,7 +127,7 @@ def _peers(members: Mapping[str, Workload], *, are_ranks: bool) -> Peers | None:
     pool = Workload.sum(replicas.values())
     # A replica's own breaches are unknown when a sidecar is judged again by another budget.
     of, to = (Work.BREACHES, Work.JUDGED) if pool.get(Work.JUDGED) else _MEAN_TTFT
-    if not pool.get(to):  # ranks that have only their gauges
+    if not pool.get(to) or of not in pool:  # ranks that are not timed apart
         of, to = Work.WAITING_SECONDS, Work.SECONDS
 
     def badness(work: Workload) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ttft_exporter.accounting.polls.blockers import RESERVING_ENGINES
 from ttft_exporter.accounting.steps import Blocker
 from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.diagnosis.advice import Cause, Proviso
@@ -14,8 +15,7 @@ from ttft_exporter.model.text import counted, percent
 
 # Memory that is full this often holds back the running count, whatever else does too.
 OFTEN = 0.3
-# These keep KV free for answers that are still to come, so theirs can be full at any usage.
-RESERVING_ENGINES = ("sglang", "tensorrt-llm")
+_COMPUTING = "The engine was computing prompts nearly all through the wait."
 _STILL_MISSES = (
     "By an estimate, with no limit on slots or KV this traffic would still miss the budget."
 )
@@ -31,17 +31,21 @@ def find_limit(
     tally: Tally, pressure: Pressure, forecast: Forecast | None, engine: str | None
 ) -> Limit:
     met = _limit_met(tally, pressure)
+    computing = Limit(Cause.LONG_STEPS, [_COMPUTING, *_kv_usage(pressure)])
     if forecast is None:
-        return _without_forecast(met, pressure, engine)
+        return computing if _holds_prompts(met, pressure) else _or_kv(met, pressure, engine)
+    if forecast.steps_were_full and (met.cause is None or _holds_prompts(met, pressure)):
+        return computing
     with_no_limit = forecast.holds()
     if with_no_limit is Holds.NO:
         return Limit(Cause.LONG_STEPS, [_STILL_MISSES])
-    if met.cause is None and with_no_limit is Holds.YES and forecast.steps_had_room:
-        met = _kv_by_elimination(pressure, engine)
     if met.cause is None:
-        return _without_forecast(met, pressure, engine)
-    if with_no_limit is Holds.PERHAPS:
-        return Limit(None, met.evidence, Proviso.GPU)
+        if with_no_limit is Holds.YES and forecast.steps_had_room:
+            return _kv_by_elimination(pressure, engine)
+        return computing if _holds_prompts(met, pressure) else _or_kv(met, pressure, engine)
+    # Full steps hold the running count steady too, as a limit would.
+    if with_no_limit is Holds.PERHAPS or forecast.steps_were_full:
+        return Limit(None, [] if forecast.steps_were_full else met.evidence, Proviso.GPU)
     if met.cause is Cause.SLOTS_FULL and forecast.holds(kv_as_it_is=True) is not Holds.YES:
         return met._replace(proviso=Proviso.SLOTS_AND_KV)
     return met
@@ -73,16 +77,16 @@ def _limit_met(tally: Tally, pressure: Pressure) -> Limit:
     )
 
 
-def _without_forecast(met: Limit, pressure: Pressure, engine: str | None) -> Limit:
-    prefills = pressure.prefills
-    if prefills is None or met.cause not in (None, Cause.SLOTS_FULL):
-        return met
-    # Where slots hold prompts rather than answers, more of them would only share the same steps.
-    holds_prompts = met.cause is None or prefills >= (pressure.ceiling or 0) / 2
-    if prefills >= MOSTLY and holds_prompts:
-        seen = "The engine was computing prompts nearly all through the wait."
-        return Limit(Cause.LONG_STEPS, [seen, *_kv_usage(pressure)])
-    return _kv_by_elimination(pressure, engine) if not met.cause and prefills < 0.5 else met
+def _holds_prompts(met: Limit, pressure: Pressure) -> bool:
+    """If slots hold prompts rather than answers, more of them would share the same steps."""
+    if met.cause not in (None, Cause.SLOTS_FULL) or (pressure.prefills or 0) < MOSTLY:
+        return False
+    return met.cause is None or (pressure.prefills or 0) >= (pressure.ceiling or 0) / 3
+
+
+def _or_kv(met: Limit, pressure: Pressure, engine: str | None) -> Limit:
+    steps_had_room = pressure.prefills is not None and pressure.prefills < 0.5
+    return _kv_by_elimination(pressure, engine) if steps_had_room and not met.cause else met
 
 
 def _kv_by_elimination(pressure: Pressure, engine: str | None) -> Limit:

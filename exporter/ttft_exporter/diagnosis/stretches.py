@@ -50,8 +50,8 @@ class Stretch:
         return cls(whole, (start, end), replicas, serving or None, peer_ranks, slices)
 
     def scheduler_slices(self) -> dict[str, list[Workload]]:
-        """By rank, where ranks count their own requests; or else by replica."""
-        by_rank = any(work.get(Work.REQUESTS) for work in self.ranks.values())
+        """By rank, where ranks time their own requests; or else by replica."""
+        by_rank = any(work.get(Work.TTFT_SECONDS) for work in self.ranks.values())
         return _by_name(self.slices, lambda piece: piece.ranks if by_rank else piece.replicas)
 
     def spread(self, of: Work, per: Work) -> float:

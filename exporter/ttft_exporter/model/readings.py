@@ -162,6 +162,7 @@ class Rank(NamedTuple):
     running: float | None = None
     kv_usage: float | None = None
     state_usage: float | None = None
+    started: float | None = None  # requests that have left its queue
 
 
 @dataclass(frozen=True, slots=True)

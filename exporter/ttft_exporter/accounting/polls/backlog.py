@@ -5,9 +5,9 @@ from collections import defaultdict, deque
 from collections.abc import Mapping
 
 from ttft_exporter.accounting.polls.blockers import Blockers
-from ttft_exporter.accounting.steps import Blocker, Load
+from ttft_exporter.accounting.steps import Blocker, Load, RankLoads
 from ttft_exporter.model.readings import Count, Rank, Reading, Role, Series, Timer
-from ttft_exporter.model.sums import Sums, known
+from ttft_exporter.model.sums import Sums
 
 # Nothing is known of the gauges across a longer gap between polls.
 MAX_GAP_SECONDS = 60.0
@@ -24,13 +24,13 @@ def watched_between(earlier: float, later: float) -> float:
 class Backlog:
     """Follows one scheduler's gauges."""
 
-    def __init__(self, stall_after: float) -> None:
+    def __init__(self, stall_after: float, engine: str = "") -> None:
         self._stall_after = stall_after
         self._at = -math.inf
         self._previous: Series | None = None
         self._frozen_for = 0.0
         self._cohorts: deque[tuple[float, float]] = deque()  # first seen waiting, how many
-        self._blockers: defaultdict[str, Blockers] = defaultdict(Blockers)  # by rank
+        self._blockers = defaultdict[str, Blockers](lambda: Blockers(engine))  # by rank
         self._is_looping = False
         self._responses = 0.0
 
@@ -65,13 +65,9 @@ class Backlog:
             served = series.observed(Timer.FIRST_TOKEN) - previous.observed(Timer.FIRST_TOKEN)
             for_capacity = max(series.waiting - (series.deferred or 0), 0)
             longest_wait = self._age_queue(for_capacity, max(served, 0), at)
-        ranks, ranks_before = _ranks(series), _ranks(previous)
-        waits = known(
-            {
-                name: _integral(ranks_before.get(name, rank).waiting, rank.waiting, elapsed)
-                for name, rank in ranks.items()
-            }
-        )
+        ranks = _rank_loads(_ranks(series), _ranks(previous), elapsed)
+        blocked = self._blocked(series, previous, ranks, elapsed)
+        fullest = max((rank.running or 0 for rank in series.ranks.values()), default=None)
         return Load(
             series.waiting,
             series.running,
@@ -82,8 +78,9 @@ class Backlog:
             _integral(previous.deferred, series.deferred, elapsed),
             _integral(previous.transferring, series.transferring, elapsed),
             elapsed,
-            self._blocked(series, previous, waits, elapsed),
-            waits if series.ranks else {},
+            blocked,
+            series.slots if series.slots and Blocker.SLOTS in blocked else fullest,
+            ranks if series.ranks else {},
         )
 
     def _is_stuck(self, series: Series, previous: Series, responses: float) -> bool:
@@ -96,7 +93,7 @@ class Backlog:
         return is_frozen(series, previous) or self._is_looping
 
     def _blocked(
-        self, series: Series, previous: Series, waits: Mapping[str, float], elapsed: float
+        self, series: Series, previous: Series, ranks: RankLoads, elapsed: float
     ) -> Sums[Blocker]:
         finished = series.observed(Timer.DURATION) - previous.observed(Timer.DURATION)
         tokens = _tokens(series) - _tokens(previous)
@@ -107,7 +104,7 @@ class Backlog:
             if blocker := self._blockers[name].observe(rank, series.slots, turnover, is_decoding):
                 # TensorRT-LLM does not count all who wait, so one stands for them.
                 is_hidden = blocker is Blocker.SLOTS or bool(series.waiting)
-                blocked.add(blocker, waits.get(name, elapsed * is_hidden))
+                blocked.add(blocker, ranks[name][0] if name in ranks else elapsed * is_hidden)
         return blocked
 
     def _age_queue(self, waiting: float, served: int, at: float) -> float:
@@ -154,6 +151,16 @@ def _integral(before: float | None, now: float | None, seconds: float) -> float 
 def _ranks(series: Series) -> Mapping[str, Rank]:
     waiting = None if series.waiting is None else max(series.waiting - (series.deferred or 0), 0)
     return series.ranks or {"": Rank(waiting, series.running, series.kv_usage, series.state_usage)}
+
+
+def _rank_loads(now: Mapping[str, Rank], before: Mapping[str, Rank], seconds: float) -> RankLoads:
+    loads = {}
+    for name, rank in now.items():
+        earlier = before.get(name, rank)
+        if (waited := _integral(earlier.waiting, rank.waiting, seconds)) is not None:
+            started = rank.started and max(rank.started - (earlier.started or 0), 0)
+            loads[name] = waited, started
+    return loads
 
 
 def _tokens(series: Series) -> float:

@@ -7,10 +7,13 @@ from ttft_exporter.model.readings import Rank
 
 # A lower ceiling replaces a higher one once slots were filled again up to it this often in a row.
 REFILLS = 8
+# These keep KV free for answers that are still to come, so theirs can be full at any usage.
+RESERVING_ENGINES = ("sglang", "tensorrt-llm")
 
 
 class Blockers:
-    def __init__(self) -> None:
+    def __init__(self, engine: str = "") -> None:
+        self._reserves_kv = engine in RESERVING_ENGINES
         self._previous: Rank | None = None
         self._most_running = 0.0
         self._refills = 0
@@ -38,6 +41,8 @@ class Blockers:
         vacated = turnover + 2 * math.sqrt(turnover)
         if slots is not None:
             return Blocker.SLOTS if running >= slots - math.ceil(vacated) else Blocker.OTHER
+        if self._reserves_kv and (now.kv_usage or 0) >= 0.5:  # either limit would look like this
+            return Blocker.OTHER
         is_at_ceiling = running >= self._most_running - round(vacated) and not is_rising
         return Blocker.SLOTS if is_at_ceiling and is_decoding else Blocker.OTHER
 

@@ -154,7 +154,8 @@ class Tracker:
         deltas = (
             CounterDeltas(key, since, None) if from_zero else CounterDeltas(key, scrape.at, series)
         )
-        scheduler = _Scheduler(deltas, Backlog(self._stall_after), series, scrape.at)
+        backlog = Backlog(self._stall_after, scrape.reading.engine)
+        scheduler = _Scheduler(deltas, backlog, series, scrape.at)
         self._schedulers[key] = scheduler
         return scheduler
 

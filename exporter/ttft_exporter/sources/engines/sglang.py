@@ -216,7 +216,11 @@ def _gauges(scrape: SampleSet) -> dict[str, list[float]]:
 def _ranks(scrape: SampleSet) -> dict[str, Rank]:
     gauges = scrape.only(*_GAUGES)
     numbers = gauges.label_values("dp_rank")
-    return {n: _rank(_gauges(gauges.where(dp_rank=n))) for n in numbers} if numbers[1:] else {}
+    started = _one_rank_each(scrape, QUEUE).by(f"{QUEUE}_count", "dp_rank")
+    return {
+        n: _rank(_gauges(gauges.where(dp_rank=n)))._replace(started=started.get(n))
+        for n in (numbers if numbers[1:] else ())
+    }
 
 
 def _rank(gauges: Mapping[str, list[float]]) -> Rank:
