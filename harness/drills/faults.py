@@ -139,6 +139,12 @@ def _throttled(service):
     yield from _change(hot.tuning, slowdown=4)
 
 
+@fault("One of 3 takes 4 times as long a step", "slow_replica", per_second=6.0)
+def _slow_replica(service):
+    slow, *_ = _replicas(service, 3, slots=26)
+    yield from _change(slow.tuning, step_seconds=4 * slow.tuning.step_seconds)
+
+
 @fault("KV from the prefill pool takes 3 s", "kv_transfer", role=Role.DECODE, is_sudden=True)
 def _slow_transfer(service):
     _replicas(service, transfer_seconds=0.05)
@@ -146,7 +152,13 @@ def _slow_transfer(service):
     yield from _retune(service, transfer_seconds=3)
 
 
-@fault("API server takes 3 s", None, per_second=1.0, traces=(CHAT, CODE, MOONCAKE), is_sudden=True)
+@fault(
+    "API server takes 3 s",
+    "api_server",
+    per_second=1.0,
+    traces=(CHAT, CODE, MOONCAKE),
+    is_sudden=True,
+)
 def _slow_api(service):
     _replicas(service)
     yield from _retune(service, api_seconds=API_SECONDS + 3)

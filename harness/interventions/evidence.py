@@ -10,7 +10,6 @@ from harness.simulators.vllm_metrics import T0
 # A figure is false if it is further than this factor from the truth.
 FIGURE = 1.3
 _NUMBER, _TIME, _SHARE = r"([\d,.]+)", r"([\d,.]+ (?:ms|s|min))", r"[<>]?([\d.]+)%"
-_RATE = rf"(about|at least) {_NUMBER}"
 _UNITS = {"ms": 1e-3, "s": 1.0, "min": 60.0}
 _CHECKS = []
 
@@ -29,8 +28,6 @@ def _is_true(sentence, facts):
 
 
 def _value(text):
-    if text in ("about", "at least"):
-        return text
     number, _, unit = text.replace(",", "").partition(" ")
     return float(number) * _UNITS.get(unit, 1)
 
@@ -39,8 +36,8 @@ def _near(said, true, factor=FIGURE, slack=0.0):
     return true / factor - slack <= said <= true * factor + slack
 
 
-def _holds(about, said, true):
-    return _near(said, true, slack=1) or (about == "at least" and said <= true)
+def _or_more(said, true):
+    return said <= true * FIGURE + 1
 
 
 def _mean(values):
@@ -127,10 +124,10 @@ def _still_misses(facts):
     return not facts.truth.ends_with(*LIMITS)
 
 
-@_checks(rf"Arrivals rose from about {_NUMBER} to {_RATE}")
-def _arrivals(facts, then, about, now):
+@_checks(rf"Arrivals rose from about {_NUMBER} a minute to {_NUMBER} or more")
+def _arrivals(facts, then, now):
     true_then, true_now = facts.per_minute(facts.before), facts.per_minute(facts.during)
-    return true_now > true_then and _near(then, true_then) and _holds(about, now, true_now)
+    return true_now > true_then and _near(then, true_then) and _or_more(now, true_now)
 
 
 @_checks(rf"Answers grew from about {_NUMBER} to {_NUMBER}")
@@ -192,18 +189,18 @@ def _ttfts(facts, slow, calm):
     )
 
 
-@_checks(rf"A slow \w+ got {_RATE} requests a minute, and each of the others about {_NUMBER}\.")
-def _routed(facts, about, busy, idle):
+@_checks(rf"A slow \w+ got {_NUMBER} requests a minute or more, .* the others about {_NUMBER}\.")
+def _routed(facts, busy, idle):
     true = (facts.per_minute(facts.during, replicas=of) for of in (facts.blamed, facts.peers))
     is_uneven = "routing" in facts.incident.events
-    return is_uneven and _holds(about, busy, next(true)) and _holds("about", idle, next(true))
+    return is_uneven and _or_more(busy, next(true)) and _near(idle, next(true), slack=1)
 
 
-@_checks(rf"It served {_NUMBER} a minute, and an even share is {_RATE}\.")
-def _room(facts, served, about, even):
+@_checks(rf"It served {_NUMBER} a minute, and an even share is {_NUMBER} or more")
+def _room(facts, served, even):
     true_served = facts.per_minute(facts.during, "first_token_at", facts.blamed)
     true_even = facts.per_minute(facts.during) / facts.incident.replicas
-    return _near(served, true_served, slack=1) and _holds(about, even, true_even)
+    return _near(served, true_served, slack=1) and _or_more(even, true_even)
 
 
 @_checks(r"(?:A step|Prefill of 1,000 tokens) took .* there and .* on its peers, for no more work")

@@ -66,7 +66,7 @@ class Truth:
         ]
         if any(words in advice and self.ends_with(*changes) for words, changes in useless):
             return False
-        if change == "replica" or change == "routing":
+        if change in ("replica", "routing"):
             first = "rank 0" if self.incident.are_ranks else "pod-0"
             return list(verdict.replicas) == [first] and self.ends_with(change)
         return change is not None and self.ends_with(change)

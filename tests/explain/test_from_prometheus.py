@@ -84,6 +84,8 @@ def scrapes():
     watch(scrapes, traffic(15, 33), namespace="late", instance="g")
     watch(scrapes, traffic(-3, 33), role=Role.PREFILL, namespace="pools", instance="h")
     watch(scrapes, traffic(-3, 33, slow=(0, 33)), role=Role.DECODE, namespace="pools", instance="i")
+    twice = traffic(-3, 27, slow=(2, 15)) + traffic(27, 33, prefill=2.5)
+    watch(scrapes, twice, namespace="twice", instance="l")
     worked = traffic(-3, 33, overhead=0, queue=0.5, prefill=1.2)
     watch(scrapes, worked, namespace="probed", instance="j")
     for at in range(-60, 32 * MINUTE, 15):
@@ -227,6 +229,36 @@ def test_another_budget_can_be_tried_on_the_past(servers):
 
     assert (model["budget"]["breaches"], model["verdict"]["phase"]) == (60, "queue")
     assert "certain_breaches" not in model["budget"]
+
+
+@pytest.mark.parametrize(
+    ("budgets", "breaches", "is_rejudged"),
+    [
+        ("", 0, False),
+        ("budgets: [{name: a, ttft: 5s}]", 0, False),
+        ("budgets: [{name: a}]", 60, True),
+    ],
+)
+def test_a_configs_budgets_apply_where_they_differ_from_the_sidecars(
+    servers, save, budgets, breaches, is_rejudged
+):
+    config = save(f"monitoring: {{selector: 'namespace=\"lenient\"'}}\n{budgets}\n")
+    window = ("--from", f"{START:.0f}", "--to", f"{END:.0f}")
+
+    done = CliRunner().invoke(
+        explain, ["--prometheus", servers["prometheus"], *window, "--config", str(config), "--json"]
+    )
+
+    report = json.loads(done.stdout)
+    assert report["models"][0]["budget"]["breaches"] == breaches
+    assert ("judged again" in " ".join(report.get("notes", ()))) is is_rejudged
+
+
+def test_the_incident_that_is_going_on_comes_before_a_larger_one_that_ended(fleet):
+    verdict = fleet("twice")["verdict"]
+
+    assert (verdict["within_budget"], verdict["phase"]) == (False, "prefill")
+    assert "an earlier incident too; this is of the one that began at 22:40" in verdict["advice"]
 
 
 def test_the_command_reads_a_browsers_address_and_puts_what_is_over_budget_first(servers, tmp_path):

@@ -89,8 +89,8 @@ def _in_traffic(incident: Incident) -> Iterator[tuple[Change, str]]:
         yield Change.PERHAPS_MORE_TRAFFIC, ""
     if rates and earlier[1] >= RATE_SECONDS and _excess(*lately, *earlier) >= SURE:
         then, now = (f"{rate * 60:,.0f}" for rate in rates)
-        about = _about(incident.during.whole)
-        yield Change.MORE_TRAFFIC, f"Arrivals rose from about {then} to {about} {now} a minute."
+        # Clients that give up are not always seen, so these figures can be too low.
+        yield Change.MORE_TRAFFIC, f"Arrivals rose from about {then} a minute to {now} or more."
     if not (_is_settled(incident.before) and _is_settled(incident.during)):
         return
     # Failing a count of the finished answers' own tokens, those streamed are nearly the same.
@@ -104,11 +104,6 @@ def _in_traffic(incident: Incident) -> Iterator[tuple[Change, str]]:
 
 def _arrivals(work: Workload) -> tuple[float, float]:
     return work.get(Work.ARRIVALS, 0), work[Work.SECONDS]
-
-
-def _about(work: Workload) -> str:
-    """Not every client that gives up is seen to."""
-    return "at least" if work.get(Work.ABANDONED) else "about"
 
 
 def _is_settled(stretch: Stretch) -> bool:
@@ -177,7 +172,7 @@ def _among_peers(incident: Incident) -> Iterator[tuple[Change, str]]:
     if busy >= MARKEDLY * idle and _excess(*_arrivals(peers.slow), *_arrivals(peers.calm)) >= SURE:
         yield (
             Change.UNEVEN_TRAFFIC,
-            f"A slow {kind} got {_about(peers.slow)} {busy * 60:,.0f} requests a minute, and each "
+            f"A slow {kind} got {busy * 60:,.0f} requests a minute or more, and each "
             f"of the others about {max(idle, 0) * 60:,.0f}.",
         )
         mean = Workload.sum((peers.slow, peers.calm)).ratio(Work.ARRIVALS, Work.SECONDS) or 0
@@ -185,7 +180,7 @@ def _among_peers(incident: Incident) -> Iterator[tuple[Change, str]]:
             yield (
                 Change.ROOM_ON_PEERS,
                 f"It served {served * 60:,.0f} a minute, and an even share is "
-                f"{_about(peers.slow)} {mean * 60:,.0f}.",
+                f"{mean * 60:,.0f} or more.",
             )
     elif slower := _slower_steps(peers):
         yield Change.SLOWER_STEPS, slower
