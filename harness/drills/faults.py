@@ -81,7 +81,7 @@ def _smaller_cache(service):
     yield from _retune(service, kv_tokens=24_000)
 
 
-@fault("130,000-token prompts among short ones", "long_steps")
+@fault("130,000-token prompts among short ones", "long_steps", "longer_prompts")
 def _huge_prompts(service):
     _replicas(service, kv_tokens=1_000_000, tokens_per_step=1024)
     yield

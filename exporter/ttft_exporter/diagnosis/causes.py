@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ttft_exporter.accounting.tally import Split, Tally, Total
 from ttft_exporter.accounting.workload import Work
 from ttft_exporter.diagnosis import advice
-from ttft_exporter.diagnosis.advice import Cause
+from ttft_exporter.diagnosis.advice import Cause, Proviso
 from ttft_exporter.diagnosis.changes import NOTICEABLY, Change, find_changes, grew, listed
 from ttft_exporter.diagnosis.forecast import Forecast
 from ttft_exporter.diagnosis.incidents import Incident
@@ -106,7 +106,8 @@ def _cause(phase: Phase, case: Case, changes: Collection[Change]) -> Limit:
         pressure = Pressure.of(case.tally, case.slow)
         limit = find_limit(case.tally, pressure, case.forecast, case.gauges.engine)
         # With no forecast, that wait is the best sign that more slots would not help.
-        if has_long_steps and not case.forecast and limit.cause in (None, Cause.SLOTS_FULL):
+        is_open = limit.cause is None or (limit.cause is Cause.SLOTS_FULL and not case.forecast)
+        if has_long_steps and is_open and limit.proviso is not Proviso.GPU:
             limit = overhead
     if stalled and limit.cause is not Cause.KV_CACHE_FULL:
         limit = Limit(None)  # a running count that stands still is then no sign of a limit
@@ -153,7 +154,7 @@ def _capacity_suspects(case: Case, changes: Collection[Change], limit: Limit) ->
         suspects.append(Cause.DECODE_STARVES_PREFILL)
     if Change.LONGER_PROMPTS in changes:  # a limit says more exactly what they ran into
         suspects.append(None if limit.cause else Cause.LONGER_PROMPTS)
-    return [*suspects, None] if Change.PERHAPS_MORE_TRAFFIC in changes else suspects
+    return [*suspects, None] if Change.SURGE in changes else suspects
 
 
 def _costs_capacity(case: Case) -> bool:
@@ -178,7 +179,7 @@ def _prefill_suspects(changes: Collection[Change]) -> list[Cause | None]:
     sharing = {
         Change.LONGER_ANSWERS: Cause.DECODE_STARVES_PREFILL,
         Change.ROOM_ON_PEERS: Cause.UNEVEN_ROUTING,
-        Change.PERHAPS_MORE_TRAFFIC: None,
+        Change.SURGE: None,
     }
     return [cause for change, cause in sharing.items() if change in changes]
 

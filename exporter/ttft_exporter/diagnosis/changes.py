@@ -30,7 +30,7 @@ Figure = Callable[[Workload], float | None]
 
 class Change(StrEnum):
     MORE_TRAFFIC = auto()
-    PERHAPS_MORE_TRAFFIC = auto()  # not sure enough to say, but it cannot be ruled out
+    SURGE = auto()  # enough to have made the queue by itself, even if it is too short to be sure of
     LONGER_PROMPTS = auto()
     FEWER_HITS = auto()
     LONGER_ANSWERS = auto()
@@ -85,8 +85,8 @@ def _in_traffic(incident: Incident) -> Iterator[tuple[Change, str]]:
         return
     rates = grew(incident, lambda work: work.ratio(Work.ARRIVALS, Work.SECONDS), NOTICEABLY)
     earlier, lately = _arrivals(incident.before.whole), _arrivals(incident.during.whole)
-    if rates and _excess(*lately, *earlier) >= SURE / 2:
-        yield Change.PERHAPS_MORE_TRAFFIC, ""
+    if rates and rates[1] >= MARKEDLY * rates[0] and _excess(*lately, *earlier) >= SURE / 2:
+        yield Change.SURGE, ""
     if rates and earlier[1] >= RATE_SECONDS and _excess(*lately, *earlier) >= SURE:
         then, now = (f"{rate * 60:,.0f}" for rate in rates)
         # Clients that give up are not always seen, so these figures can be too low.
@@ -182,7 +182,7 @@ def _among_peers(incident: Incident) -> Iterator[tuple[Change, str]]:
                 f"It served {served * 60:,.0f} a minute, and an even share is "
                 f"{mean * 60:,.0f} or more.",
             )
-    elif slower := _slower_steps(peers):
+    elif not incident.during.whole.get(Work.STALLED_SECONDS) and (slower := _slower_steps(peers)):
         yield Change.SLOWER_STEPS, slower
 
 
