@@ -15,7 +15,7 @@ from harness.real.servers import send, ttft
 from harness.replays import explained
 from harness.simulators.offline_sidecar import OfflineSidecar
 from harness.simulators.otlp import export_body, export_message, flat_spans
-from harness.simulators.vllm_metrics import T0, Rank, Request, polls_of, scrape_text
+from harness.simulators.vllm_metrics import T0, Rank, Request, drop, polls_of, scrape_text
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report, report_model
@@ -323,11 +323,13 @@ def test_a_sidecars_dump_claims_no_more_than_it_knows(serve, start_sidecar, save
     sidecar = start_sidecar("--engine", engine.url)
     sidecar.until(lambda seen: seen.state == "ready")
     engine.answer = scrape_text(rank.serve(30, queue=2.1).serve(10, queue=5.5))
-    dump = save(sidecar.until(lambda seen: seen("ttft_attributed_requests_total")).text)
+    text = sidecar.until(lambda seen: seen("ttft_attributed_requests_total")).text
 
-    result = explained(dump, budget=4)
+    result = explained(save(text), budget=4)
+    older = explained(save(drop(text, "ttft_blocked_seconds_total")), budget=4)
 
-    assert "cause" not in result["verdict"]  # one instant's gauges do not speak for its life
+    assert result["verdict"]["cause"] == "kv_cache_full"
+    assert "cause" not in older["verdict"]  # one instant's gauges do not speak for its life
     assert "certain_breaches" not in result["budget"]
     assert result["tail"]["requests"] == result["budget"]["breaches"] == 10
 

@@ -72,14 +72,15 @@ def learn_costs(earlier: Sequence[Workload], during: Sequence[Workload]) -> Cost
     if len(busy) < MIN_SLICES or not tokens:
         return None
     seconds = sum(work[Work.BUSY_SECONDS] for work in during if _is_busy(work) and steps_of(work))
-    usual_kv = sum(step.steps * step.kv_usage for step in busy) / steps
-    seen = [step for work in (*earlier, *during) if (step := _mean_step(work, prompt))]
-    possible = 1 - 1 / (1 + MOST_KV_TO_WEIGHTS * usual_kv) + MOST_FOR_SAMPLING
-    fits = [fit for s in _KV_SHARES if (fit := _fit(seen, s, usual_kv))]
-    if not fits:
+    # Figures that leave much of the busy time unexplained do not describe an engine like this.
+    in_steps = sum(step.steps * step.seconds for step in busy)
+    if in_steps + whole.get(Work.PREFILL_SECONDS, seconds) < 0.6 * seconds:
         return None
-    close = [fit for fit in fits if fit.error <= min(fits).error * (1 + 6 / (len(seen) - 3))]
-    close = [fit for fit in close if fit.kv_share <= possible] or close[:1]
+    usual_kv = sum(step.steps * step.kv_usage for step in busy) / steps
+    possible = 1 - 1 / (1 + MOST_KV_TO_WEIGHTS * usual_kv) + MOST_FOR_SAMPLING
+    seen = [step for work in (*earlier, *during) if (step := _mean_step(work, prompt))]
+    if not (close := _close_fits(seen, usual_kv, possible)):
+        return None
     # A prompt's own prefill took at least its tokens' cost.
     prefill = whole.ratio(Work.PREFILL_SECONDS, Work.FINISHED)
     dearest = prefill / prompt if prefill and prompt else math.inf
@@ -129,6 +130,13 @@ def _is_busy(work: Workload) -> bool:
     if not busy or busy < 0.99 * work[Work.SECONDS] or work.get(Work.STALLED_SECONDS):
         return False
     return max(work.get(Work.WAITING_SECONDS, 0), work[Work.RUNNING_SECONDS] / SURELY_BUSY) >= busy
+
+
+def _close_fits(seen: Sequence[_MeanStep], usual_kv: float, possible: float) -> list[_Fit]:
+    """Those that chance cannot tell from the best, in order of the share that KV takes."""
+    fits = [fit for share in _KV_SHARES if (fit := _fit(seen, share, usual_kv))]
+    close = [fit for fit in fits if fit.error <= min(fits).error * (1 + 6 / (len(seen) - 3))]
+    return [fit for fit in close if fit.kv_share <= possible] or close[:1]
 
 
 def _fit(seen: Sequence[_MeanStep], kv_share: float, usual_kv: float) -> _Fit | None:
