@@ -258,7 +258,7 @@ def test_the_incident_that_is_going_on_comes_before_a_larger_one_that_ended(flee
     verdict = fleet("twice")["verdict"]
 
     assert (verdict["within_budget"], verdict["phase"]) == (False, "prefill")
-    assert "an earlier incident too; this is of the one that began at 22:40" in verdict["advice"]
+    assert "several incidents; this is of the one that began at 22:40" in verdict["advice"]
 
 
 def test_the_command_reads_a_browsers_address_and_puts_what_is_over_budget_first(servers, tmp_path):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ttft_exporter.accounting.workload import Work, Workload
 
-MIN_SLICES = 12
+MIN_SLICES = 8
 # On a GPU, this many prompt tokens take a good part of their step.
 MANY_TOKENS = 500
 # With fewer requests running and none waiting, it may have been idle between two polls.
@@ -92,17 +92,18 @@ def learn_costs(earlier: Sequence[Workload], during: Sequence[Workload]) -> Cost
         share = min(fit.kv_share, possible)
         return StepCosts(step * (1 - share), step * share / usual_kv, token)
 
-    likely, mean = costs(close[len(close) // 2], 0), tokens / steps
+    least, likely = costs(close[0], -1), costs(close[len(close) // 2], 0)
+    most, mean = costs(close[len(close) * 3 // 4], 2), tokens / steps
     spare = sorted(step.seconds - likely.decode_step(step.kv_usage) for step in busy)
     fullest = spare[-1 - len(spare) // 20] / likely.prompt_token if likely.prompt_token else 0.0
-    # Steps that are all full take the same time, so the fit may find hardly any cost for tokens.
+    # Steps that are all full take the same time, so the fit may find no sure cost for tokens.
+    is_vague = most.prompt_token >= 1.5 * least.prompt_token
+    is_flat = is_vague and likely.prompt_token * tokens < seconds / 5
     # Many small prompts fill steps evenly without filling them; large ones cannot.
-    are_alike = likely.prompt_token * tokens < seconds / 5 or 0.75 * fullest <= mean <= 2 * prompt
-    were_all_full = mean >= MANY_TOKENS and are_alike
+    were_all_full = mean >= MANY_TOKENS and (is_flat or 0.75 * fullest <= mean <= 2 * prompt)
     # A preempted request's answer so far is computed again too, and how long that was is unknown.
     answer = whole.ratio(Work.OUTPUT_TOKENS, Work.REQUESTS) or 0
     again = whole.get(Work.PREEMPTIONS, 0) * answer / 4
-    least, most = costs(close[0], -1), costs(close[len(close) * 3 // 4], 2)
     least = least._replace(prompt_token=least.prompt_token * tokens / (tokens + again))
     return CostRange(least, likely, most, mean, max(fullest, mean), were_all_full)
 

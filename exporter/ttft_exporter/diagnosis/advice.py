@@ -27,7 +27,8 @@ class Proviso(StrEnum):
 
     SLOTS_AND_KV = auto()
     KV_UNKNOWN = auto()
-    GPU = auto()
+    SLOTS_AND_GPU = auto()
+    MEMORY_AND_GPU = auto()
 
 
 # Which limit was met, as opposed to what used up the capacity.
@@ -150,16 +151,20 @@ BUFFERED = (
 
 _PROVISO_ADVICE = {
     Proviso.SLOTS_AND_KV: (
-        "The slots and the KV cache are both at or near their limit. Add replicas, or raise both "
-        "{slots} and KV memory{kv}; either alone may not be enough."
+        "The slots are taken, and with more of them the KV cache may fill. Add replicas, or raise "
+        "both {slots} and KV memory{kv}; either alone may not be enough."
     ),
     Proviso.KV_UNKNOWN: (
         "Every slot is taken. Add replicas, or raise {slots} if the KV cache has room; this source "
         "does not give its usage."
     ),
-    Proviso.GPU: (
-        "The engine is at a limit, and its GPU may be nearly full too. Add replicas; raising that "
-        "limit will help, but may not be enough."
+    Proviso.SLOTS_AND_GPU: (
+        "The slots seem to be taken, and the GPU may be nearly full too. Add replicas; raising "
+        "{slots} may help, but may not be enough."
+    ),
+    Proviso.MEMORY_AND_GPU: (
+        "The cache is full, and the GPU may be nearly full too. Add replicas; more KV memory{kv} "
+        "will help, but may not be enough."
     ),
 }
 _RESERVES = " This engine keeps KV free for each request's max_tokens, so lowering that helps too."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ttft_exporter.accounting.tally import Split, Tally, Total
 from ttft_exporter.accounting.workload import Work
 from ttft_exporter.diagnosis import advice
-from ttft_exporter.diagnosis.advice import Cause, Proviso
+from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.diagnosis.changes import NOTICEABLY, Change, find_changes, grew, listed
 from ttft_exporter.diagnosis.forecast import Forecast
 from ttft_exporter.diagnosis.incidents import Incident
@@ -73,6 +73,8 @@ def _of_pool(phase: Phase, case: Case) -> Diagnosis:
         if theirs != cause:
             seen = [f"From every poll, the sidecars found {theirs or 'no single cause'}."]
         cause, remedy = theirs, their_advice
+    if phase is not Phase.PREFILL and changes.keys() & {Change.MORE_TRAFFIC, Change.SURGE}:
+        changes.pop(Change.SLOWER_PREFILL, None)  # busier steps, which would read as a slower GPU
     evidence = [*seen, *filter(None, changes.values())]
     if phase is not Phase.PREFILL and Change.LONGER_PROMPTS not in changes:
         tokens = case.incident.during.whole.prompt_tokens if cause is Cause.LONG_STEPS else None
@@ -92,7 +94,7 @@ def diagnose_probe(phase: Phase) -> Diagnosis:
 
 def _cause(phase: Phase, case: Case, changes: Collection[Change]) -> Limit:
     stalled = _stalled_seconds(case)
-    evidence = [f"The engine was stalled for {duration(stalled)}."] if stalled else []
+    evidence = [f"The engine was stalled for at least {duration(stalled)}."] if stalled else []
     if stalled and stalled >= (case.slow.means().get(phase, 0) if case.slow else 0):
         return Limit(Cause.STALL, evidence)
     if phase is Phase.PREFILL:
@@ -106,8 +108,8 @@ def _cause(phase: Phase, case: Case, changes: Collection[Change]) -> Limit:
         pressure = Pressure.of(case.tally, case.slow)
         limit = find_limit(case.tally, pressure, case.forecast, case.gauges.engine)
         # With no forecast, that wait is the best sign that more slots would not help.
-        is_open = limit.cause is None or (limit.cause is Cause.SLOTS_FULL and not case.forecast)
-        if has_long_steps and is_open and limit.proviso is not Proviso.GPU:
+        is_unchecked = limit.cause is Cause.SLOTS_FULL and not case.forecast
+        if has_long_steps and (is_unchecked or not (limit.cause or limit.proviso)):
             limit = overhead
     if stalled and limit.cause is not Cause.KV_CACHE_FULL:
         limit = Limit(None)  # a running count that stands still is then no sign of a limit

@@ -160,7 +160,7 @@ def _in_speed(incident: Incident) -> Iterator[tuple[Change, str]]:
 def _among_peers(incident: Incident) -> Iterator[tuple[Change, str]]:
     if (peers := incident.peers) is None:
         return
-    kind = "rank" if peers.are_ranks else "replica"
+    kind = "rank" if peers.are_ranks and "rank " in peers.slow_names[0] else "replica"
     names, others = listed(peers.slow_names), counted(peers.calm_count, f"other {kind}")
     slow, calm = (w.ratio(Work.TTFT_SECONDS, Work.REQUESTS) for w in (peers.slow, peers.calm))
     rest = f"{duration(calm)} on {others}" if calm else f"{others} got no request"

@@ -17,9 +17,6 @@ MUCH_BETTER = 1 / 3
 # Replicas are to blame only if their peers' share is at most this fraction of theirs.
 WELL_BESIDE = 0.2
 MIN_BLAMED_BREACHES = 8
-# Slices with over this share of breaches are one incident, unless a calm this long lies between.
-BAD_SHARE, CALM_SECONDS = 0.1, 180.0
-ONGOING_SECONDS = 60.0
 _MEAN_TTFT = (Work.TTFT_SECONDS, Work.REQUESTS)
 
 # What sidecars found each phase's cause and advice to be. They saw more than their series hold.
@@ -71,28 +68,6 @@ def find_incident(tally: Tally, earlier: Sequence[Slice], window: Sequence[Slice
         _peers(during.replicas, are_ranks=False) or _peers(during.ranks, are_ranks=True),
         is_part_of_window=last - first < len(window),
     )
-
-
-def latest_of_several(window: Sequence[Slice], is_queueing: bool) -> tuple[int, int] | None:
-    """Where an incident is going on and an earlier one had ended: the calm slices between them."""
-    bad = [index for index, piece in enumerate(window) if _is_bad(piece.whole)]
-    if is_queueing and window and len(window) - 1 not in bad:
-        bad.append(len(window) - 1)
-    if not bad or window[-1].end - window[bad[-1]].end > ONGOING_SECONDS:
-        return None
-    for last, first in reversed(list(itertools.pairwise(bad))):
-        if window[first].start - window[last].end >= CALM_SECONDS:
-            then, now = (
-                sum(piece.whole.get(Work.BREACHES, 0) for piece in part)
-                for part in (window[:first], window[first:])
-            )
-            is_real = then >= MIN_BLAMED_BREACHES and (now >= MIN_BLAMED_BREACHES or is_queueing)
-            return (last + 1, first) if is_real else None
-    return None
-
-
-def _is_bad(work: Workload) -> bool:
-    return (work.ratio(Work.BREACHES, Work.JUDGED) or 0) > BAD_SHARE
 
 
 def _steepest_rise(running: Sequence[float], offset: int) -> tuple[int, int]:

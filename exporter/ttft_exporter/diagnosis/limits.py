@@ -38,14 +38,17 @@ def find_limit(
         return computing
     with_no_limit = forecast.holds()
     if with_no_limit is Holds.NO:
-        return Limit(Cause.LONG_STEPS, [_STILL_MISSES])
+        of_memory = () if met.cause is Cause.SLOTS_FULL else met.evidence
+        return Limit(Cause.LONG_STEPS, [*of_memory, _STILL_MISSES])
     if met.cause is None:
         if with_no_limit is Holds.YES and forecast.steps_had_room:
             return _kv_by_elimination(pressure, engine)
         return computing if _holds_prompts(met, pressure) else _or_kv(met, pressure, engine)
     # Full steps hold the running count steady too, as a limit would.
     if with_no_limit is Holds.PERHAPS or forecast.steps_were_full:
-        return Limit(None, [] if forecast.steps_were_full else met.evidence, Proviso.GPU)
+        are_slots = met.cause is Cause.SLOTS_FULL
+        proviso = Proviso.SLOTS_AND_GPU if are_slots else Proviso.MEMORY_AND_GPU
+        return Limit(None, () if are_slots and forecast.steps_were_full else met.evidence, proviso)
     if met.cause is Cause.SLOTS_FULL and forecast.holds(kv_as_it_is=True) is not Holds.YES:
         return met._replace(proviso=Proviso.SLOTS_AND_KV)
     return met

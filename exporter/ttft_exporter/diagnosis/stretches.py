@@ -34,7 +34,8 @@ class Stretch:
     def of(cls, slices: Sequence[Slice]) -> "Stretch":
         start, end = slices[0].start, slices[-1].end
         whole = Workload.sum(s.whole for s in slices)
-        whole[Work.SECONDS] = end - start
+        # A poll that comes less often than a slice counts for the time since the last.
+        whole[Work.SECONDS] = max(end - start, sum(map(_watched, slices)))
         replicas, ranks = Table[str, Workload](Workload), Table[str, Workload](Workload)
         for piece in slices:
             replicas.merge(piece.replicas)
@@ -62,6 +63,10 @@ class Stretch:
         return math.sqrt(squares / (len(parts) - 1)) if parts[1:] else mean
 
 
+def _watched(piece: Slice) -> float:
+    return max((work[Work.SECONDS] for work in piece.replicas.values()), default=0.0)
+
+
 def estimate_arrivals(slices: Sequence[Slice]) -> None:
     """Adds them to each workload that lacks them. An overloaded engine serves fewer than come."""
     for piece in slices:
@@ -82,11 +87,12 @@ def estimate_arrivals(slices: Sequence[Slice]) -> None:
 def _add_arrivals(series: Sequence[Workload]) -> None:
     """Those that left the queue, and those by which it grew."""
     is_counted = any(work.get(Work.ARRIVALS) for work in series)
-    queue = [work.ratio(Work.WAITING_SECONDS, Work.SECONDS) or 0 for work in series]
-    for work, before, after in zip(series, queue[:1] + queue, queue[1:] + queue[-1:], strict=False):
+    queue = [work.ratio(Work.WAITING_SECONDS, Work.SECONDS) for work in series]
+    for work, *around in zip(series, [None, *queue], queue, [*queue[1:], None], strict=False):
+        known = [waiting for waiting in around if waiting is not None]
+        growth = (known[-1] - known[0]) / 2 if known and around[1] is not None else 0.0
         left = work.setdefault(Work.REQUESTS, 0) + work.get(Work.ABANDONED, 0)
-        estimate = left + (after - before) / 2
-        work[Work.ARRIVALS] = work.get(Work.ARRIVALS, 0) if is_counted else estimate
+        work[Work.ARRIVALS] = work.get(Work.ARRIVALS, 0) if is_counted else left + growth
 
 
 def _by_name(

@@ -8,7 +8,8 @@ from ttft_exporter.accounting.history import Presence, Subject, TimeSlice
 from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.accounting.workload import Work, Workload
 from ttft_exporter.diagnosis.doubts import Doubt
-from ttft_exporter.diagnosis.incidents import Reported, latest_of_several
+from ttft_exporter.diagnosis.episodes import Episode, one_of_several
+from ttft_exporter.diagnosis.incidents import Reported
 from ttft_exporter.diagnosis.report import ModelReport, Moment, Report, report_model
 from ttft_exporter.diagnosis.stretches import Slice
 from ttft_exporter.diagnosis.what_if import WhatIf
@@ -30,7 +31,8 @@ class Window:
     probes: Mapping[str, ProbeStatus] = field(default_factory=dict)
     cold_starts: Sequence[ColdStart] = ()  # their `target` is the replica's name
     is_timed: bool = True  # False for saved scrapes, which give totals and no time between them
-    reported: Callable[[Pool, float], Reported] | None = None  # by pool, since a time
+    reported: Callable[[Pool, float, float], Reported] | None = None  # by pool, from and to
+    until: float = math.inf  # for those verdicts
 
     def report(self) -> Report:
         subjects = {s for piece in self.slices if piece.end > self.since for s in piece.packed}
@@ -55,23 +57,22 @@ class Window:
         gauges = Gauges() if probe else gauges_of(pool, self.engines, replicas.values())
         status = self.probes.get(probe, ProbeStatus()) if probe else None
         budgets, notes = self._budgets(subject, whole)
-        reported = self.reported(pool, self.since) if self.reported else None
+        reported = self.reported(pool, self.since, self.until) if self.reported else None
         report = report_model(pool, whole, budgets, gauges, status, earlier, window, reported)
-        if calm := latest_of_several(window, gauges.longest_wait > report.budget.ttft):
-            report = self._led_by_the_present(report, subject, *(window[i].start for i in calm))
+        if chosen := one_of_several(window, gauges.longest_wait > report.budget.ttft):
+            report = self._led_by(report, subject, chosen)
         labels = {"probe": probe} if probe else {}
         return replace(report, timeline=timeline, labels=labels, notes=[*report.notes, *notes])
 
-    def _led_by_the_present(
-        self, report: ModelReport, subject: Subject, calm_from: float, began: float
-    ) -> ModelReport:
-        """On-call needs the advice for what is happening, even if an earlier incident was worse."""
-        slices = [piece for piece in self.slices if piece.start >= calm_from]
-        present = replace(self, slices=slices, since=began).model(subject)
-        now, whole = present.verdict, report.verdict
+    def _led_by(self, report: ModelReport, subject: Subject, chosen: Episode) -> ModelReport:
+        """Unlike incidents must not be blended into one that never happened."""
+        slices = [s for s in self.slices if chosen.calm_from <= s.start < chosen.until]
+        part = replace(self, slices=slices, since=chosen.began, until=chosen.until).model(subject)
+        now, whole = part.verdict, report.verdict
+        which = "is going on" if chosen.is_ongoing else "was the largest"
         when = (
-            f"The window has an earlier incident too; this is of the one that began at "
-            f"{clock(began)} UTC and is going on."
+            "The window has several incidents; this is of the one that began at "
+            f"{clock(chosen.began)} UTC and {which}."
         )
         verdict = replace(
             now,
@@ -81,7 +82,9 @@ class Window:
             in_doubt=whole.in_doubt if Doubt.PHASE not in whole.doubts else now.in_doubt,
         )
         what_if = report.what_if if now.phase is whole.phase else WhatIf()
-        return replace(report, verdict=verdict, what_if=what_if)
+        worst = part.worst_stretch or (chosen.began, slices[-1].end)
+        worst_stretch = report.worst_stretch if chosen.is_ongoing else worst
+        return replace(report, verdict=verdict, what_if=what_if, worst_stretch=worst_stretch)
 
     def _budgets(self, subject: Subject, tally: Tally) -> tuple[ModelBudgets, list[str]]:
         """A request counts as it was judged at the time, even by a budget that has since gone."""
@@ -118,12 +121,14 @@ class Window:
             if presence.absent <= presence.watched / 2:
                 seconds = presence.watched - presence.absent or piece.end - piece.start
                 serving[name] = Workload({**work, Work.SECONDS: seconds})
+                if not presence.watched:  # a first poll's wait of 0 says nothing of the queue
+                    serving[name].pop(Work.WAITING_SECONDS, None)
         if not (serving or whole[Work.JUDGED] or whole[Work.REQUESTS] or whole[Work.FINISHED]):
             return None
         # A lone replica's start leaves no other to carry its load.
         starting = self._starting_seconds(piece, replicas) if len(replicas) > 1 else {}
         whole[Work.STARTING_SECONDS] = sum(starting.values())
-        seconds = max((work[Work.SECONDS] for work in serving.values()), default=0.0)
+        seconds = max((p.watched - p.absent for p in piece.replicas.values()), default=0.0)
         watched: Mapping[str, Workload] = tally.ranks if seconds else {}
         ranks = {name: Workload({**work, Work.SECONDS: seconds}) for name, work in watched.items()}
         return Slice(piece.start, piece.end, whole, serving, starting.keys(), ranks)

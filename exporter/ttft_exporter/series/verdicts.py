@@ -42,12 +42,15 @@ def verdict_rows(report: ModelReport) -> list[Row]:
     return rows
 
 
-def leading_causes(verdicts: Mapping[float, View], pool: Pool, since: float) -> Reported:
+def leading_causes(
+    verdicts: Mapping[float, View], pool: Pool, since: float, until: float
+) -> Reported:
     """For each phase that some sidecar found guilty, the cause that lost the most time.
 
     `verdicts` are by the time at which they were given.
     """
-    rows = [row for at, view in verdicts.items() if at > since for row in view.rows(c.VERDICT)]
+    given = (view for at, view in verdicts.items() if since < at <= until + WINDOW_SECONDS)
+    rows = [row for view in given for row in view.rows(c.VERDICT)]
     of_pool = View({c.VERDICT.name: rows}).by_pool().get(pool, View())
     return {phase: found for phase in Phase if (found := _leading(of_pool.where(phase=phase)))}
 
