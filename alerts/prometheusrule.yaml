@@ -302,27 +302,42 @@ spec:
         and on (cluster, namespace, model_name, serving_role, budget, vantage) (replica:ttft_budget_requests:rate5m unless replica:ttft_budget_breaches_per_requests:above_pool5m)
         unless on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_other_replicas_breaches_per_requests:ratio_rate5m > 0.2 * model:ttft_worse_replicas_breaches_per_requests:ratio_rate5m
     # Those that it served, those by which its queue grew, and those that gave up.
-    - record: replica:ttft_arrivals:rate2m
+    - record: replica:ttft_work:mean2m
       expr: |-
         (rate(ttft_first_token_seconds_count[2m]) + deriv(ttft_requests_waiting[2m]) or rate(ttft_first_token_seconds_count[2m]))
         + (sum without (outcome) (rate(ttft_requests_total{outcome="abandoned"}[2m])) or 0 * rate(ttft_first_token_seconds_count[2m]))
-    - record: replica:ttft_inter_token_seconds:mean2m
+      labels:
+        measure: arrivals
+    - record: replica:ttft_work:mean2m
+      expr: rate(ttft_output_tokens_total[2m])
+      labels:
+        measure: output_tokens
+    - record: replica:ttft_work:mean2m
+      expr: sum without (source) (rate(ttft_prompt_tokens_total{source="computed"}[2m]))
+      labels:
+        measure: computed_tokens
+    - record: replica:ttft_work:mean2m
       expr: |-
         rate(ttft_inter_token_seconds_sum[2m])
         / (rate(ttft_inter_token_seconds_count[2m]) > 0)
+      labels:
+        measure: step
+    # The replicas that are to blame, against the others.
+    - record: model:ttft_work:blamed_per_peers
+      expr: |-
+        avg by (cluster, namespace, model_name, serving_role, measure) (replica:ttft_work:mean2m and ignoring (budget, vantage, measure) replica:ttft_budget_breaches_per_requests:blamed5m)
+        / avg by (cluster, namespace, model_name, serving_role, measure) (
+          replica:ttft_work:mean2m and ignoring (budget, vantage, measure) replica:ttft_budget_requests:rate5m
+          unless ignoring (budget, vantage, measure) replica:ttft_budget_breaches_per_requests:blamed5m
+        )
     # No replica can see these causes by itself. Those to blame get far more requests, and could serve
     # an even share.
     - record: model:ttft_fleet_cause:info
       expr: |-
         group by (cluster, namespace, model_name, serving_role) (
-          avg by (cluster, namespace, model_name, serving_role) (replica:ttft_arrivals:rate2m and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
-          >= 1.5 *
-          avg by (cluster, namespace, model_name, serving_role) (
-            replica:ttft_arrivals:rate2m and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
-            unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
-          )
-          and avg by (cluster, namespace, model_name, serving_role) (replica:ttft_arrivals:rate2m and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m)
-          <= 0.85 * avg by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_count[2m]) and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
+          model:ttft_work:blamed_per_peers{measure="arrivals"} >= 1.5
+          and on (cluster, namespace, model_name, serving_role) avg by (cluster, namespace, model_name, serving_role) (replica:ttft_work:mean2m{measure="arrivals"} and ignoring (budget, vantage, measure) replica:ttft_budget_requests:rate5m)
+          <= 0.85 * avg by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_count[2m]) and ignoring (budget, vantage, measure) replica:ttft_budget_breaches_per_requests:blamed5m)
         )
       labels:
         cause: uneven_routing
@@ -331,30 +346,9 @@ spec:
     - record: model:ttft_fleet_cause:info
       expr: |-
         group by (cluster, namespace, model_name, serving_role) (
-          avg by (cluster, namespace, model_name, serving_role) (replica:ttft_inter_token_seconds:mean2m and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
-          >= 1.5 *
-          avg by (cluster, namespace, model_name, serving_role) (
-            replica:ttft_inter_token_seconds:mean2m and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
-            unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
-          )
-          unless avg by (cluster, namespace, model_name, serving_role) (rate(ttft_output_tokens_total[2m]) and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
-          > 1.15 *
-          avg by (cluster, namespace, model_name, serving_role) (
-            rate(ttft_output_tokens_total[2m]) and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
-            unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
-          )
-          unless avg by (cluster, namespace, model_name, serving_role) (sum without (source) (rate(ttft_prompt_tokens_total{source="computed"}[2m])) and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
-          > 1.15 *
-          avg by (cluster, namespace, model_name, serving_role) (
-            sum without (source) (rate(ttft_prompt_tokens_total{source="computed"}[2m])) and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
-            unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
-          )
-          unless avg by (cluster, namespace, model_name, serving_role) (replica:ttft_arrivals:rate2m and ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m)
-          >= 1.5 *
-          avg by (cluster, namespace, model_name, serving_role) (
-            replica:ttft_arrivals:rate2m and ignoring (budget, vantage) replica:ttft_budget_requests:rate5m
-            unless ignoring (budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m
-          )
+          model:ttft_work:blamed_per_peers{measure="step"} >= 1.5
+          unless on (cluster, namespace, model_name, serving_role) model:ttft_work:blamed_per_peers{measure=~".*_tokens"} > 1.15
+          unless on (cluster, namespace, model_name, serving_role) model:ttft_work:blamed_per_peers{measure="arrivals"} >= 1.5
         )
       labels:
         cause: slow_replica

@@ -45,7 +45,7 @@ def test_compose_systemd_and_the_guide_give_commands_that_ttft_takes(tmp_path):
     for command in commands:
         parsed(shlex.split(command))
 
-    assert {command.split()[0] for command in commands} == {"serve", "generate", "demo"}
+    assert {command.split()[0] for command in commands} == {"serve", "generate", "demo", "check"}
     assert loaded((COMPOSE / "ttft/config.yaml").read_text(), tmp_path).budgets[0].ttft == 2
 
 

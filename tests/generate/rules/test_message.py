@@ -4,6 +4,7 @@ import pytest
 
 from harness.rule_checks import RuleTest
 from harness.simulators.made_up_series import MINUTE, change
+from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.diagnosis.advice import (
     ONE_REPLICA,
@@ -118,6 +119,18 @@ def test_uneven_routing_is_found_by_comparing_replicas(rules):
     rules.says(AT, BURN, JUDGED, replica="b:10076/engine", cause="uneven_routing")
     rules.run()
     assert advise("queue", Cause.UNEVEN_ROUTING, None) in rules.message(AT, BURN)
+
+
+@pytest.mark.parametrize(("tokens", "cause"), [(100, "slow_replica"), (200, "slots_full")])
+def test_a_replica_whose_steps_take_longer_for_no_more_work_is_slow(rules, tokens, cause):
+    well = rules.fleet.replica("a")
+    slow = rules.fleet.replica("b", slow=1).says(*SLOTS)
+    for replica, step, rate in ((well, 0.02, 100), (slow, 0.06, tokens)):
+        replica.counter(c.OUTPUT_TOKENS, rate)
+        replica.counter(c.INTER_TOKEN, rate, "_count").counter(c.INTER_TOKEN, rate * step, "_sum")
+
+    rules.says(AT, BURN, JUDGED, replica="b:10076/engine", cause=cause)
+    rules.run()
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
         "ttft-budget": [
             *outages.groups(s),
             group("budget", fast, budget.limits(s) + budget.shares(s) + budget.bounds(s)),
-            group("peers", fast, peers.replicas(s) + peers.fleet_causes(s)),
+            group("peers", fast, peers.replicas(s) + peers.work(s) + peers.fleet_causes(s)),
             group("verdicts", fast, to_a_verdict),
             group("paging", fast, to_a_page),
             group("split", SLOW_SECONDS, overview.split(s)),

@@ -55,8 +55,8 @@ FLEET_CAUSE = "model:ttft_fleet_cause:info"  # by `cause` and `advice` alone
 # Replicas compared. `replica:` series have the scrape's labels and `target`.
 REPLICA_JUDGED = "replica:ttft_budget_requests:rate5m"
 REPLICA_BREACHES = "replica:ttft_budget_breaches:rate5m"
-REPLICA_ARRIVALS = "replica:ttft_arrivals:rate2m"
-REPLICA_STEP = "replica:ttft_inter_token_seconds:mean2m"
+REPLICA_WORK = "replica:ttft_work:mean2m"  # by `measure`
+BLAMED_WORK = "model:ttft_work:blamed_per_peers"
 WORSE_REPLICAS = "replica:ttft_budget_breaches_per_requests:above_pool5m"
 BLAMED_REPLICAS = "replica:ttft_budget_breaches_per_requests:blamed5m"
 REPLICA_TTFT_SECONDS = "replica:ttft_first_token_seconds_sum:rate5m"

@@ -15,6 +15,10 @@ from ttft_exporter.generate.rules.promql import (
 )
 from ttft_exporter.model.phases import Phase
 
+_BLAMED, _PEERS = (
+    f"ignoring (budget, vantage, measure) {name}" for name in (n.BLAMED_REPLICAS, n.REPLICA_JUDGED)
+)
+
 
 def replicas(s: Grouping) -> list[Rule]:
     judged = on(*s.judged)
@@ -57,59 +61,64 @@ def replicas(s: Grouping) -> list[Rule]:
     ]
 
 
+def work(s: Grouping) -> list[Rule]:
+    def rate(name: c.Metric | str, *matchers: str) -> str:
+        return f"rate({s.raw(name, *matchers)}[2m])"
+
+    served, gaps = rate(f"{c.FIRST_TOKEN}_count"), rate(f"{c.INTER_TOKEN}_count")
+    gave_up = "sum without (outcome) " + block(rate(c.REQUESTS, 'outcome="abandoned"'))
+    computed = "sum without (source) " + block(rate(c.PROMPT_TOKENS, 'source="computed"'))
+    mean = f"avg {by(*s.pool, 'measure')}"
+    return [
+        record(
+            n.REPLICA_WORK,
+            f"({served} + deriv({s.raw(c.WAITING)}[2m]) or {served})\n"
+            f"+ ({gave_up} or 0 * {served})",
+            "Those that it served, those by which its queue grew, and those that gave up.",
+            measure="arrivals",
+        ),
+        record(n.REPLICA_WORK, rate(c.OUTPUT_TOKENS), measure="output_tokens"),
+        record(n.REPLICA_WORK, computed, measure="computed_tokens"),
+        record(n.REPLICA_WORK, f"{rate(f'{c.INTER_TOKEN}_sum')}\n/ ({gaps} > 0)", measure="step"),
+        record(
+            n.BLAMED_WORK,
+            f"{mean} ({n.REPLICA_WORK} and {_BLAMED})\n/ {mean} "
+            + block(f"{n.REPLICA_WORK} and {_PEERS}\nunless {_BLAMED}"),
+            "The replicas that are to blame, against the others.",
+        ),
+    ]
+
+
 def fleet_causes(s: Grouping) -> list[Rule]:
     def cause(name: Cause, comment: str, query: str) -> Rule:
         said = {"cause": name, "advice": advise(Phase.QUEUE, name, None)}
         return record(n.FLEET_CAUSE, f"group {by(*s.pool)} {block(query)}", comment, **said)
 
-    def rate(name: c.Metric | str, *matchers: str) -> str:
-        return f"rate({s.raw(name, *matchers)}[2m])"
-
-    def of_blamed(query: str) -> str:
-        return f"avg {by(*s.pool)} ({query} and {blamed})"
-
-    def of_others(query: str) -> str:
-        return f"avg {by(*s.pool)} " + block(f"{query} and {peers}\nunless {blamed}")
-
-    def compared(query: str, relation: str, factor: float) -> str:
-        return f"{of_blamed(query)}\n{relation} {factor} *\n{of_others(query)}"
-
-    blamed, peers = (
-        f"ignoring (budget, vantage) {x}" for x in (n.BLAMED_REPLICAS, n.REPLICA_JUDGED)
-    )
-    served, step = rate(f"{c.FIRST_TOKEN}_count"), n.REPLICA_STEP
-    computed = "sum without (source) " + block(rate(c.PROMPT_TOKENS, 'source="computed"'))
-    gave_up = "sum without (outcome) " + block(rate(c.REQUESTS, 'outcome="abandoned"'))
+    mean, pool = f"avg {by(*s.pool)}", on(*s.pool)
+    served = f"rate({s.raw(f'{c.FIRST_TOKEN}_count')}[2m])"
+    is_uneven = f'{n.BLAMED_WORK}{{measure="arrivals"}} >= {MARKEDLY}'
     ready = f'{n.REPLICAS}{{state="ready"}}'
     starting = f'present_over_time({n.REPLICAS}{{state="starting"}}[2m])'
     return [
-        record(
-            n.REPLICA_ARRIVALS,
-            f"({served} + deriv({s.raw(c.WAITING)}[2m]) or {served})\n"
-            f"+ ({gave_up} or 0 * {served})",
-            "Those that it served, those by which its queue grew, and those that gave up.",
-        ),
-        record(step, f"{rate(f'{c.INTER_TOKEN}_sum')}\n/ ({rate(f'{c.INTER_TOKEN}_count')} > 0)"),
         cause(
             Cause.UNEVEN_ROUTING,
             "No replica can see these causes by itself. Those to blame get far more requests, and "
             "could serve an even share.",
-            f"{compared(n.REPLICA_ARRIVALS, '>=', MARKEDLY)}\n"
-            f"and avg {by(*s.pool)} ({n.REPLICA_ARRIVALS} and {peers})\n"
-            f"<= {ROOM_TO_SHARE} * {of_blamed(served)}",
+            f"{is_uneven}\n"
+            f'and {pool} {mean} ({n.REPLICA_WORK}{{measure="arrivals"}} and {_PEERS})\n'
+            f"<= {ROOM_TO_SHARE} * {mean} ({served} and {_BLAMED})",
         ),
         cause(
             Cause.SLOW_REPLICA,
             "Their steps take longer, for no more work.",
-            f"{compared(step, '>=', MARKEDLY)}\n"
-            f"unless {compared(rate(c.OUTPUT_TOKENS), '>', ALIKE)}\n"
-            f"unless {compared(computed, '>', ALIKE)}\n"
-            f"unless {compared(n.REPLICA_ARRIVALS, '>=', MARKEDLY)}",
+            f'{n.BLAMED_WORK}{{measure="step"}} >= {MARKEDLY}\n'
+            f'unless {pool} {n.BLAMED_WORK}{{measure=~".*_tokens"}} > {ALIKE}\n'
+            f"unless {pool} {is_uneven}",
         ),
         cause(
             Cause.COLD_START,
             "A sixth fewer replicas serve than before, and one is starting.",
             f"avg_over_time({ready}[30m] offset 5m)\n>= {NOTICEABLY} * avg_over_time({ready}[2m])\n"
-            f"and {on(*s.pool)} {starting}",
+            f"and {pool} {starting}",
         ),
     ]
