@@ -53,7 +53,8 @@ def traffic_of(slices: Sequence[Workload]) -> Traffic | None:
     if min(started, finished) < MIN_REQUESTS or not (kv_each and whole.get(Work.COMPUTED_TOKENS)):
         return None
     running = whole[Work.RUNNING_SECONDS] / whole[Work.BUSY_SECONDS]
-    group = max(1.0, min(running, started) / GROUPS_RUNNING, whole[Work.ARRIVALS] / MAX_GROUPS)
+    requests = max(started, sum(max(work[Work.ARRIVALS], 0) for work in slices))
+    group = max(1.0, min(running, started) / GROUPS_RUNNING, requests / MAX_GROUPS)
     evenly = _reached([(w[Work.ARRIVALS], w[Work.SECONDS]) for w in slices], group)
     # When in its slice each came is not known, and evenly would be too kind.
     chance, width = random.Random(0), whole[Work.SECONDS] / len(slices) / group

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ttft_exporter.accounting.workload import Work, Workload
 
 MIN_SLICES = 8
+SHORTEST_STEP, LONGEST_STEP = 1e-5, 1e3  # anything else is a broken counter
 # On a GPU, this many prompt tokens take a good part of their step.
 MANY_TOKENS = 500
 # With fewer requests running and none waiting, it may have been idle between two polls.
@@ -123,7 +124,9 @@ def _mean_step(work: Workload, prompt: float) -> _MeanStep | None:
     seconds = seconds or (work[Work.BUSY_SECONDS] / steps if _is_busy(work) else None)
     # A preempted request is computed again, and its tokens are not counted again.
     tokens = work.get(Work.COMPUTED_TOKENS, 0) + prompt * work.get(Work.PREEMPTIONS, 0)
-    return _MeanStep(seconds, kv_usage, tokens / steps, steps) if seconds else None
+    if seconds is None or not SHORTEST_STEP < seconds < LONGEST_STEP:
+        return None
+    return _MeanStep(seconds, kv_usage, tokens / steps, steps)
 
 
 def _is_busy(work: Workload) -> bool:

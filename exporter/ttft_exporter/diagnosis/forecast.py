@@ -1,7 +1,7 @@
 """Whether the breach would have ended without a limit, by replaying the incident's traffic."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, Self
@@ -20,6 +20,7 @@ ABOVE_THE_FULLEST = (1.25, 1.1, 1.0)
 TOKENS_PER_STEP, SMALL_STEPS = (8192, 4096, 2048), (1024, 1024, 512)
 # Sizes vary more than the replay's, which makes real queues longer.
 DEMAND = (0.97, 1.02, 1.1)
+# Each of those has a value for the least, the likely and the most that the traffic costs.
 _LEAST, _LIKELY, _MOST = range(3)
 
 
@@ -77,14 +78,15 @@ class Forecast:
         allowed = (1 - budget.target) * during.whole[Work.ARRIVALS] * covered / sum(waits.values())
         return cls(schedulers, budget, allowed)
 
-    def holds(self, *, kv_as_it_is: bool = False, slots: float = math.inf) -> Holds:
-        """With no limit but these."""
+    def holds(self, *, kv_as_it_is: bool = False) -> Holds:
+        """With no limit on slots, and none on KV unless that is kept."""
 
         def late(case: int) -> float:
-            return sum(outcome.late for outcome in self._replays(case, kv_as_it_is, slots))
+            return sum(outcome.late for outcome in self._replays(case, kv_as_it_is))
 
         if late(_MOST) <= self.allowed:
             return Holds.YES
+        # Advice against a remedy takes a clear miss.
         return Holds.PERHAPS if late(_LEAST) <= 2 * self.allowed else Holds.NO
 
     @property
@@ -109,14 +111,7 @@ class Forecast:
         # A replay that does not give the queue that was seen cannot say what would shorten it.
         return min(faster / as_it_is, 1.0) if seen / 3 <= as_it_is <= 3 * seen else None
 
-    def _replays(self, case: int, kv_as_it_is: bool, slots: float) -> list[Outcome]:
-        return [
-            replay(
-                scheduler.traffic,
-                scheduler.setup(
-                    case, min(slots, 1 / scheduler.traffic.kv_each if kv_as_it_is else math.inf)
-                ),
-                self.budget.ttft,
-            )
-            for scheduler in self.schedulers
-        ]
+    def _replays(self, case: int, kv_as_it_is: bool) -> Iterator[Outcome]:
+        for scheduler in self.schedulers:
+            most_running = 1 / scheduler.traffic.kv_each if kv_as_it_is else math.inf
+            yield replay(scheduler.traffic, scheduler.setup(case, most_running), self.budget.ttft)
