@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -157,12 +158,11 @@ def test_sleep_is_a_state_of_its_own_and_the_wake_is_timed(rig):
 
 
 def test_explain_blames_the_queue_in_an_overload(rig):
-    load = Load(rig.vllm.url, evenly(6, 25, max_tokens=50))
+    load = Load(rig.vllm.url, evenly(6, 15, max_tokens=50))
     rig.plain.until(lambda seen: seen("ttft_requests_waiting") >= 2, 5)
-    results = [
-        ttft("explain", url, "--window", "10s", "--json", "--fail-over-budget")
-        for url in (rig.vllm.url, rig.plain.url)
-    ]
+    flags = ("--window", "10s", "--json", "--fail-over-budget")
+    with ThreadPoolExecutor() as pool:
+        results = pool.map(lambda url: ttft("explain", url, *flags), (rig.vllm.url, rig.plain.url))
     load.wait()
 
     for result in results:
