@@ -330,7 +330,7 @@ groups:
       group by (cluster, namespace, model_name, serving_role) (
         model:ttft_work:blamed_per_peers{measure="arrivals"} >= 1.5
         and on (cluster, namespace, model_name, serving_role) avg by (cluster, namespace, model_name, serving_role) (replica:ttft_work:mean2m{measure="arrivals"} and ignoring (budget, vantage, measure) replica:ttft_budget_requests:rate5m)
-        <= 0.85 * avg by (cluster, namespace, model_name, serving_role) (rate(ttft_first_token_seconds_count[2m]) and ignoring (budget, vantage, measure) replica:ttft_budget_breaches_per_requests:blamed5m)
+        <= 0.85 * avg by (cluster, namespace, model_name, serving_role) ((rate(ttft_first_token_seconds_count[1m]) or rate(ttft_first_token_seconds_count[2m])) and ignoring (budget, vantage, measure) replica:ttft_budget_breaches_per_requests:blamed5m)
       )
     labels:
       cause: uneven_routing
@@ -392,7 +392,8 @@ groups:
     expr: |-
       model:ttft_verdict_seconds:max{vantage="engine", phase="queue", cause=~"|slots_full|kv_cache_full|state_pool_full|long_steps"}
       * on (cluster, namespace, model_name, serving_role) group_left (cause, advice)
-      (model:ttft_fleet_cause:info and on (cluster, namespace, model_name, serving_role) count by (cluster, namespace, model_name, serving_role) (model:ttft_fleet_cause:info) == 1)
+      (last_over_time(model:ttft_fleet_cause:info[3m])
+      and on (cluster, namespace, model_name, serving_role) count by (cluster, namespace, model_name, serving_role) (last_over_time(model:ttft_fleet_cause:info[3m])) == 1)
       unless on (cluster, namespace, model_name, serving_role) (
         avg_over_time(model:ttft_first_token_seconds_count:rate1m[2m])
         >= 1.5 * (avg_over_time(model:ttft_first_token_seconds_count:rate1m[30m] offset 5m) > 0)

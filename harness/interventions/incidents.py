@@ -38,6 +38,7 @@ class Incident:
     onset: int
     watched_from: int
     seconds: int
+    quiet_for: int = 0  # seconds at the end in which no request comes
 
     @property
     def window(self):

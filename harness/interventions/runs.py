@@ -86,7 +86,8 @@ def _jobs(incident, events):
     def size(mean):
         return mean * chance.lognormvariate(-(spread**2) / 2, spread)
 
-    while (at := at + chance.gammavariate(shape, 1 / shape / incident.rate)) < incident.seconds:
+    until = incident.seconds - incident.quiet_for
+    while (at := at + chance.gammavariate(shape, 1 / shape / incident.rate)) < until:
         prompt, answer = size(incident.prompt), size(incident.answer)
         is_sent, route, is_impatient = (chance.random() for _ in range(3))
         if is_sent >= share("traffic"):

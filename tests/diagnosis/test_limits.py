@@ -79,6 +79,12 @@ def judged(**changes):
             "on rank 0",
         ),
         (tuned(slots=24) | FLEET | {"events": {"replica": 3}}, "slow_replica", "Replace it"),
+        # It works off its backlog while its peers are idle.
+        (
+            tuned(slots=24) | FLEET | {"events": {"replica": 5}, "quiet_for": 30},
+            "slow_replica",
+            "Replace it",
+        ),
         ({"events": {"api_server": 2}}, "api_server", "--api-server-count"),
         (tuned(shows_arrivals=True) | {"events": {"api_server": 2}}, "api_server", "more CPU"),
     ],

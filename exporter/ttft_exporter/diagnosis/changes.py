@@ -161,7 +161,7 @@ def _among_peers(incident: Incident) -> Iterator[tuple[Change, str]]:
     if (peers := incident.peers) is None:
         return
     kind = "rank" if peers.are_ranks and "rank " in peers.slow_names[0] else "replica"
-    names, others = listed(peers.slow_names), counted(peers.calm_count, f"other {kind}")
+    names, others = listed(peers.slow_names), counted(len(peers.calm_names), f"other {kind}")
     slow, calm = (w.ratio(Work.TTFT_SECONDS, Work.REQUESTS) for w in (peers.slow, peers.calm))
     rest = f"{duration(calm)} on {others}" if calm else f"{others} got no request"
     seen = f"Mean TTFT was {duration(slow)} on {names}, and {rest}." if slow else ""
@@ -182,13 +182,20 @@ def _among_peers(incident: Incident) -> Iterator[tuple[Change, str]]:
                 f"It served {served * 60:,.0f} a minute, and an even share is "
                 f"{mean * 60:,.0f} or more.",
             )
-    elif not incident.during.whole.get(Work.STALLED_SECONDS) and (slower := _slower_steps(peers)):
+    elif slower := _slower_steps(peers, incident.during):
         yield Change.SLOWER_STEPS, slower
 
 
-def _slower_steps(peers: Peers) -> str | None:
+def _slower_steps(peers: Peers, during: Stretch) -> str | None:
     """More work makes steps longer too, so it must have done no more than its peers."""
-    pair = peers.slow, peers.calm
+    if during.whole.get(Work.STALLED_SECONDS):
+        return None
+    loaded = during.while_requests_came()
+    members = loaded.ranks if peers.are_ranks else loaded.replicas
+    pair = [
+        Workload.sum(members[name] for name in names if name in members)
+        for names in (peers.slow_names, peers.calm_names)
+    ]
     for tokens in (Work.COMPUTED_TOKENS, Work.OUTPUT_TOKENS):
         slow, calm = (work.ratio(tokens, Work.SECONDS) or 0 for work in pair)
         if slow > ALIKE * calm:

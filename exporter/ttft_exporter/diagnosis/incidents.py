@@ -30,7 +30,7 @@ class Peers:
     slow_names: Sequence[str]
     slow: Workload
     calm: Workload
-    calm_count: int
+    calm_names: Sequence[str]
     are_ranks: bool
 
 
@@ -116,4 +116,4 @@ def _peers(members: Mapping[str, Workload], *, are_ranks: bool) -> Peers | None:
     if badness(of_calm) > WELL_BESIDE * badness(of_slow):
         return None
     slow.sort(key=lambda name: -badness(replicas[name]))
-    return Peers(slow, of_slow, of_calm, len(calm), are_ranks)
+    return Peers(slow, of_slow, of_calm, calm, are_ranks)

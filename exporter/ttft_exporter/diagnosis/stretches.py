@@ -1,5 +1,6 @@
 """A pool's work over some slices of time: as a whole, by replica and by rank."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -54,6 +55,13 @@ class Stretch:
         """By rank, where ranks time their own requests; or else by replica."""
         by_rank = any(work.get(Work.TTFT_SECONDS) for work in self.ranks.values())
         return _by_name(self.slices, lambda piece: piece.ranks if by_rank else piece.replicas)
+
+    def while_requests_came(self) -> "Stretch":
+        """Without the end, where a backlog may drain while those that have none are idle."""
+        arrived = itertools.accumulate(piece.whole[Work.ARRIVALS] for piece in self.slices)
+        nearly_all = 0.95 * self.whole[Work.ARRIVALS]
+        last = next((index for index, n in enumerate(arrived) if n >= nearly_all), None)
+        return self if last is None else Stretch.of(self.slices[: last + 1])
 
     def spread(self, of: Work, per: Work) -> float:
         """The standard deviation of `of` for one of `per`, from how the slices' means differ."""

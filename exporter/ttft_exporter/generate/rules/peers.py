@@ -95,7 +95,8 @@ def fleet_causes(s: Grouping) -> list[Rule]:
         return record(n.FLEET_CAUSE, f"group {by(*s.pool)} {block(query)}", comment, **said)
 
     mean, pool = f"avg {by(*s.pool)}", on(*s.pool)
-    served = f"rate({s.raw(f'{c.FIRST_TOKEN}_count')}[2m])"
+    first_tokens = s.raw(f"{c.FIRST_TOKEN}_count")
+    served = f"(rate({first_tokens}[1m]) or rate({first_tokens}[2m]))"
     is_uneven = f'{n.BLAMED_WORK}{{measure="arrivals"}} >= {MARKEDLY}'
     ready = f'{n.REPLICAS}{{state="ready"}}'
     starting = f'present_over_time({n.REPLICAS}{{state="starting"}}[2m])'

@@ -53,7 +53,8 @@ def verdict(s: Grouping) -> list[Rule]:
         f"or {judged} {n.VERDICTS} and {on(*s.judged, 'phase')} {n.LEADING_PHASE}"
     )
     at_a_limit = f'{n.LEADING_VERDICT}{{vantage="engine", phase="queue", cause=~"{_LIMITS}"}}'
-    of_fleet = f"{n.FLEET_CAUSE} and {on(*s.pool)} count {by(*s.pool)} ({n.FLEET_CAUSE}) == 1"
+    seen = lately(n.FLEET_CAUSE, "3m")  # each rests on 2 minutes, and a verdict covers 5
+    of_fleet = f"{seen}\nand {on(*s.pool)} count {by(*s.pool)} ({seen}) == 1"
     more_traffic = (
         f"avg_over_time({n.FIRST_TOKEN_RATE}[2m])\n"
         f">= {MARKEDLY} * (avg_over_time({n.FIRST_TOKEN_RATE}[30m] offset 5m) > 0)"
