@@ -3,43 +3,43 @@
 import argparse
 import itertools
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from multiprocessing import Pool
 
 from benchmarks import tables
 from harness.interventions.scores import score
 
 KINDS = {
-    "slots": "More slots",
-    "kv_cache": "More KV",
-    "slots and kv_cache": "Only both",
-    "gpu": "Only a faster GPU",
-    "prompts": "The earlier prompts",
-    "answers": "The earlier answers",
-    "cache_hits": "The earlier cache hits",
-    "routing": "Even routing",
-    "replica": "Mending one replica",
-    "api_server": "Mending the API server",
+    "slots": "More slots end it",
+    "kv_cache": "More KV ends it",
+    "slots and kv_cache": "Only both end it",
+    "gpu": "Only a faster GPU ends it",
+    "prompts": "Longer prompts",
+    "answers": "Longer answers",
+    "cache_hits": "Lost cache hits",
+    "routing": "Uneven routing",
+    "replica": "One slow replica",
+    "api_server": "A slow API server",
 }
 # About two seeds in five give an incident.
 SEEDS_PER_INCIDENT = 5
-
-
-def groups_of(scored):
-    incident = scored.incident
-    yield KINDS[scored.kind]
-    yield f"Window: {incident.window}"
-    yield "Under 15 requests a second" if incident.rate < 15 else "15 to 200 requests a second"
-    yield "**All**"
+WINDOWS = {
+    "from idle": "The window begins idle",
+    "from before": "It begins before the incident",
+    "mid-incident": "It begins during the incident",
+}
+RATES = ("Under 15 requests a second", "15 to 200 requests a second")
 
 
 def print_scores(scores):
-    groups = defaultdict(list, {name: [] for name in KINDS.values()})
+    groups = {name: [] for name in (*KINDS.values(), *WINDOWS.values(), *RATES, "**All**")}
     for scored in scores:
-        for name in groups_of(scored):
+        incident = scored.incident
+        for name in (KINDS[scored.kind], WINDOWS[incident.window], RATES[incident.rate >= 15]):
             groups[name].append(scored)
-    tables.head("It ends with", "Incidents", "Right", "Wrong", "No cause", "False sentences")
-    for name, some in sorted(groups.items(), key=lambda group: group[0] == "**All**"):
+    groups["**All**"] = scores
+    tables.head("Incidents", "How many", "Right", "Wrong", "No cause", "False sentences")
+    for name, some in groups.items():
         marks = Counter(scored.mark for scored in some)
         false = sum(len(scored.false) for scored in some)
         sentences = f"{false} of {sum(scored.sentences for scored in some):,}"
