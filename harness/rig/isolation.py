@@ -6,7 +6,7 @@ import socketserver
 import subprocess
 import threading
 
-from harness.real.programs import missing
+from harness.real.programs import installed_program, missing
 
 _UNSHARE = ("unshare", "--map-root-user", "--net")
 
@@ -14,7 +14,7 @@ _UNSHARE = ("unshare", "--map-root-user", "--net")
 def own_network():
     """The words to put before a command."""
     words = [*_UNSHARE, "sh", "-c", 'PATH="$PATH:/usr/sbin" ip link set lo up && exec "$@"', "sh"]
-    if subprocess.run([*words, "true"]).returncode:
+    if not installed_program("ip", "iproute2") or subprocess.run([*words, "true"]).returncode:
         missing("a network namespace", "install iproute2, and allow user namespaces")
     return words
 
