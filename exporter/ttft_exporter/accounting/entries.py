@@ -81,7 +81,7 @@ def enter_gauges(tally: Tally, load: Load) -> None:
         tally.totals.add(Total.BUSY_SECONDS, load.seconds)
         tally.totals.add(Total.RUNNING_SECONDS, load.seconds * load.running)
         tally.totals.add(Total.KV_SECONDS, load.seconds * load.kv_usage)
-    waited = max((load.waiting_seconds or 0) - (load.deferred_seconds or 0), 0.0)
+    waited = load.capacity_seconds
     if not (load.waiting and load.waiting_seconds and waited):
         return
     depth = load.waiting * waited / load.waiting_seconds

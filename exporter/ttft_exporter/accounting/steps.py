@@ -89,6 +89,11 @@ class Load:
     ceiling: float | None = None  # the running count of one rank, where that is not `running`
     ranks: RankLoads = field(default_factory=dict)  # where one series has several
 
+    @property
+    def capacity_seconds(self) -> float:
+        """The part of the wait that was for this engine."""
+        return max((self.waiting_seconds or 0) - (self.deferred_seconds or 0), 0.0)
+
 
 @dataclass(frozen=True, slots=True)
 class Abandoned:

@@ -31,11 +31,10 @@ def find_limit(
     tally: Tally, pressure: Pressure, forecast: Forecast | None, engine: str | None
 ) -> Limit:
     met = _limit_met(tally, pressure)
-    computing = Limit(Cause.LONG_STEPS, [_COMPUTING, *_kv_usage(pressure)])
     if forecast is None:
-        return computing if _holds_prompts(met, pressure) else _or_kv(met, pressure, engine)
+        return _from_gauges_alone(met, pressure, engine)
     if forecast.steps_were_full and (met.cause is None or _holds_prompts(met, pressure)):
-        return computing
+        return _computing(pressure)
     with_no_limit = forecast.holds()
     if with_no_limit is Holds.NO:
         of_memory = () if met.cause is Cause.SLOTS_FULL else met.evidence
@@ -43,7 +42,7 @@ def find_limit(
     if met.cause is None:
         if with_no_limit is Holds.YES and forecast.steps_had_room:
             return _kv_by_elimination(pressure, engine)
-        return computing if _holds_prompts(met, pressure) else _or_kv(met, pressure, engine)
+        return _from_gauges_alone(met, pressure, engine)
     # Full steps hold the running count steady too, as a limit would.
     if with_no_limit is Holds.PERHAPS or forecast.steps_were_full:
         are_slots = met.cause is Cause.SLOTS_FULL
@@ -87,7 +86,13 @@ def _holds_prompts(met: Limit, pressure: Pressure) -> bool:
     return met.cause is None or (pressure.prefills or 0) >= (pressure.ceiling or 0) / 3
 
 
-def _or_kv(met: Limit, pressure: Pressure, engine: str | None) -> Limit:
+def _computing(pressure: Pressure) -> Limit:
+    return Limit(Cause.LONG_STEPS, [_COMPUTING, *_kv_usage(pressure)])
+
+
+def _from_gauges_alone(met: Limit, pressure: Pressure, engine: str | None) -> Limit:
+    if _holds_prompts(met, pressure):
+        return _computing(pressure)
     steps_had_room = pressure.prefills is not None and pressure.prefills < 0.5
     return _kv_by_elimination(pressure, engine) if steps_had_room and not met.cause else met
 

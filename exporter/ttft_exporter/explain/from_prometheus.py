@@ -84,12 +84,10 @@ def _differ(series: GroupSeries, config: Config) -> bool:
     for index, added in series.added.items():
         settings = series.settings[index].only(*BUDGETS).grouped("instance", "budget")
         judged = added.only(c.BUDGET_REQUESTS).grouped("model_name", "instance", "budget")
-        theirs = defaultdict[tuple[str, str], set[object]](set)
         for model, instance, name in judged:
-            budget = budget_of(model, name, settings[instance, name])
-            theirs[model, instance].add(budget and _terms(budget))
-        if any(t - set(map(_terms, config.budgets_for(m))) for (m, _), t in theirs.items()):
-            return True
+            theirs = budget_of(model, name, settings[instance, name])
+            if theirs is None or _terms(theirs) not in map(_terms, config.budgets_for(model)):
+                return True
     return False
 
 

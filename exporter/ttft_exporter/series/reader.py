@@ -128,8 +128,7 @@ class SeriesReader:
         """From the gauges, for a sidecar of a release that did not count this."""
         gauges = Rank(load.waiting, load.running, load.kv_usage)
         blocker = self._blockers[key].observe(gauges, None, 0, is_decoding=True)
-        waited = max((load.waiting_seconds or 0) - (load.deferred_seconds or 0), 0)
-        return Sums({blocker: waited} if blocker else {})
+        return Sums({blocker: load.capacity_seconds} if blocker else {})
 
     def _stalled_seconds(
         self, key: tuple[str, Pool], state: State, seconds: float, load: Load, rise: View

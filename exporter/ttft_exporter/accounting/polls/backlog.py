@@ -61,9 +61,8 @@ class Backlog:
         if is_unanswered and series.running is not None:
             stalled_seconds = max(stalled_seconds, elapsed)
         longest_wait = 0.0
-        if series.waiting is not None:
+        if (for_capacity := _waiting_for_capacity(series)) is not None:
             served = series.observed(Timer.FIRST_TOKEN) - previous.observed(Timer.FIRST_TOKEN)
-            for_capacity = max(series.waiting - (series.deferred or 0), 0)
             longest_wait = self._age_queue(for_capacity, max(served, 0), at)
         ranks = _rank_loads(_ranks(series), _ranks(previous), elapsed)
         blocked = self._blocked(series, previous, ranks, elapsed)
@@ -97,10 +96,10 @@ class Backlog:
     ) -> Sums[Blocker]:
         finished = series.observed(Timer.DURATION) - previous.observed(Timer.DURATION)
         tokens = _tokens(series) - _tokens(previous)
+        is_decoding = tokens > 0 or finished > 0
         blocked: Sums[Blocker] = Sums()
         for name, rank in _ranks(series).items():
             turnover = (rank.running or 0) * finished / max(tokens, finished) if finished > 0 else 0
-            is_decoding = tokens > 0 or finished > 0
             if blocker := self._blockers[name].observe(rank, series.slots, turnover, is_decoding):
                 # TensorRT-LLM does not count all who wait, so one stands for them.
                 is_hidden = blocker is Blocker.SLOTS or bool(series.waiting)
@@ -148,8 +147,12 @@ def _integral(before: float | None, now: float | None, seconds: float) -> float 
     return None if now is None else seconds * ((now if before is None else before) + now) / 2
 
 
+def _waiting_for_capacity(series: Series) -> float | None:
+    return None if series.waiting is None else max(series.waiting - (series.deferred or 0), 0)
+
+
 def _ranks(series: Series) -> Mapping[str, Rank]:
-    waiting = None if series.waiting is None else max(series.waiting - (series.deferred or 0), 0)
+    waiting = _waiting_for_capacity(series)
     return series.ranks or {"": Rank(waiting, series.running, series.kv_usage, series.state_usage)}
 
 
