@@ -1,4 +1,4 @@
-"""Prints the table of causes in docs/drills.md: python -m benchmarks.causes [--incidents N]."""
+"""Prints the causes of docs/figures.md: python -m benchmarks.causes [--incidents N]."""
 
 import argparse
 import itertools

@@ -152,7 +152,7 @@ def launches(log):
 
 if __name__ == "__main__":
     if not SAVED_SCRAPE.exists():
-        sys.exit("this benchmark needs the real captures; see docs/contributing.md")
+        sys.exit("this benchmark needs the real captures; see CONTRIBUTING.md")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     parsing()
     with tempfile.TemporaryDirectory() as folder:

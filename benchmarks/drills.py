@@ -1,4 +1,4 @@
-"""Prints the tables of docs/drills.md: python -m benchmarks.drills [--seeds N] [--hours N]."""
+"""Prints the drills of docs/figures.md: python -m benchmarks.drills [--seeds N] [--hours N]."""
 
 import argparse
 import logging

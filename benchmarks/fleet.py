@@ -1,6 +1,15 @@
 """Rules and the landing dashboard for a large fleet, in real Prometheus and VictoriaMetrics.
 
-docs/cost.md says what is loaded and what is timed.
+Each replica is a copy of one in the dashboards' test incident, and every model is over its budget,
+which is the most work for the alerts. Raw samples cover 15 minutes. Each rule is evaluated once,
+and its result is repeated backwards as far as anything reads it. All of that stays in Prometheus's
+head block, so reading blocks from disk is not measured, and nor are scraping or pods that come
+and go.
+
+A rule group is timed as its expressions in order, through the query API, without storing results
+or filling templates. The dashboard is timed as its variables in turn and then its panels over six
+connections, without exemplars or Grafana's own work. VictoriaMetrics's cache is off. The fleet and
+cold-start dashboards read raw series of every selected replica, and are not timed.
 """
 
 import argparse

@@ -32,7 +32,7 @@ class Sample:
     def scrape_text(self, times=1):
         """As it would be after that many times the same traffic."""
         if isinstance(self.source, Path) and not self.source.exists():
-            pytest.skip(f"needs the real sample {self.source.name}; see docs/contributing.md")
+            pytest.skip(f"needs the real sample {self.source.name}; see CONTRIBUTING.md")
         text = self.source.read_text() if isinstance(self.source, Path) else self.source()
         if times == 1:
             return text

@@ -1,4 +1,4 @@
-"""Real vLLM captures and dumps. They are kept outside the repository; see docs/contributing.md."""
+"""Real vLLM captures and dumps. They are kept outside the repository; see CONTRIBUTING.md."""
 
 import json
 

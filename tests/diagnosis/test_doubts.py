@@ -151,7 +151,7 @@ def test_long_answers_do_not_make_each_late_request_count_in_many_polls():
 )
 def test_a_plain_incident_on_real_vllm_is_not_in_doubt(name, budget, phase):
     if not (scrapes := Capture(CAPTURES / name).scrapes).exists():
-        pytest.skip("needs the real captures; see docs/contributing.md")
+        pytest.skip("needs the real captures; see CONTRIBUTING.md")
 
     verdict = explained(scrapes, budget=budget)["verdict"]
 

@@ -590,7 +590,7 @@ alertmanager_names:
   receivers: [ttft-page, ttft-ticket]
   templates: [ttft.title, ttft.text, ttft.slack.title, ttft.slack.text]
 
-# Those that docs/alerting.md lists.
+# Those that docs/commands.md lists.
 recorded_series:
   - model:ttft_budget_allowed_breaches:ratio
   - model:ttft_budget_breaches:rate1m
