@@ -73,7 +73,7 @@ inhibit_rules:
 - source_matchers:
   - alertname=~"TTFTNoReadyReplica|TTFTEngineStalled|TTFTBudgetBurn"
   target_matchers:
-  - alertname=~"TTFTBudgetSlowBurn|TTFTPhaseOverBudget|TTFTRequestsFailing|TTFTProbeFailing"
+  - alertname=~"TTFTBudgetSlowBurn|TTFTPhaseOverBudget|TTFTRequestsFailing|TTFTProbeFailing|TTFTHeadroomLow"
   equal:
   - cluster
   - namespace

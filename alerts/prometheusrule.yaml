@@ -364,6 +364,59 @@ spec:
       labels:
         cause: cold_start
         advice: The rest carry the load of a replica that is still starting. Start the new one before the old one stops, keep a spare, and shorten the start's longest step.
+  - name: ttft-capacity
+    interval: 15s
+    rules:
+    # Requests that arrive, served or not. Where an engine does not count them: first tokens, the
+    # growth of the queue, and clients that gave up.
+    - record: model:ttft_arrivals:rate2m
+      expr: |-
+        clamp_min(sum by (cluster, namespace, model_name, serving_role) (
+          rate(ttft_arrivals_total[2m])
+          or (irate(ttft_arrivals_total[3m]) and ttft_arrivals_total)
+          or ignoring (engine, state, measure) replica:ttft_work:mean2m{measure="arrivals"}
+        ), 0)
+    # Ready replicas. One whose scrape fails counts for as long as its requests do.
+    - record: model:ttft_replicas_serving:count
+      expr: |-
+        count by (cluster, namespace, model_name, serving_role) (
+          replica:ttft_engine_state:info{state="ready"}
+          or (replica:ttft_engine_unscraped:info and ignoring (engine, state, measure) replica:ttft_work:mean2m{measure="arrivals"})
+        )
+    # What one of them serves within budget: the mean of those that have had an estimate in the last 5
+    # minutes.
+    - record: model:ttft_capacity_requests_per_second:avg
+      expr: |-
+        avg by (cluster, namespace, model_name, serving_role) (
+          avg_over_time(ttft_capacity_requests_per_second[5m]) > 0
+          and ignoring (engine, state, measure) (
+            replica:ttft_engine_state:info{state="ready"}
+            or (replica:ttft_engine_unscraped:info and ignoring (engine, state, measure) replica:ttft_work:mean2m{measure="arrivals"})
+          )
+        )
+    - record: model:ttft_capacity_requests_per_second:sum
+      expr: model:ttft_capacity_requests_per_second:avg * model:ttft_replicas_serving:count
+    - record: model:ttft_headroom:ratio
+      expr: 1 - model:ttft_arrivals:rate2m / model:ttft_capacity_requests_per_second:sum
+    # What most replicas run out of first, and their advice.
+    - record: model:ttft_capacity_limit:info
+      expr: topk by (cluster, namespace, model_name, serving_role) (1, count by (cluster, namespace, model_name, serving_role, limit, advice) (ttft_capacity_info))
+    # Replicas are sized for the worst of 10 minutes, so their number rises at once and falls slowly.
+    - record: model:ttft_arrivals:max10m
+      expr: max_over_time(model:ttft_arrivals:rate2m[10m])
+    # The last estimate stands for 30 minutes, which spans a rollout, and lets an autoscaler scale
+    # down when the load is too low to give a new one.
+    - record: model:ttft_capacity_requests_per_second:min10m
+      expr: |-
+        min_over_time(model:ttft_capacity_requests_per_second:avg[10m])
+        or last_over_time(model:ttft_capacity_requests_per_second:avg[30m])
+    # Enough to leave 15% headroom. Absent while no replica is ready, since nothing then counts the
+    # requests that arrive.
+    - record: model:ttft_replicas_needed:sum
+      expr: |-
+        clamp_min(ceil(model:ttft_arrivals:max10m
+          / (0.85 * model:ttft_capacity_requests_per_second:min10m)), 1)
+        and model:ttft_replicas_serving:count
   - name: ttft-verdicts
     interval: 15s
     rules:
@@ -645,6 +698,11 @@ spec:
           {{- else if eq $phase "prefill" }}Computing the prompt is slow. Shorten prompts, put their shared part first so that the prefix cache hits, or add compute.
           {{- else if eq $phase "delivery" }}The first token was ready, but something held it on its way to the client. Turn off buffering and compression of event streams in each proxy. The engine is not at fault.
           {{- else }}{{ end }}{{ end }}
+          {{- if and (eq $phase "queue") (not $blamed) }}
+          {{- with query (printf `model:ttft_replicas_needed:sum{%s} > model:ttft_replicas_serving:count` $pool) }}{{ with first . }}
+          {{- with query (printf `model:ttft_arrivals:max10m{%s}` $pool) }}{{ with first . }} {{ if ge (value .) 10.0 }}{{ value . | printf "%.0f" }}{{ else }}{{ value . | printf "%.2g" }}{{ end }}{{ end }}{{ end }} requests a second are offered and a replica serves about
+          {{- with query (printf `model:ttft_capacity_requests_per_second:min10m{%s}` $pool) }}{{ with first . }} {{ if ge (value .) 10.0 }}{{ value . | printf "%.0f" }}{{ else }}{{ value . | printf "%.2g" }}{{ end }}{{ end }}{{ end }} within budget: run {{ value . | printf "%.0f" }} replicas.
+          {{- with query (printf `model:ttft_replicas_serving:count{%s}` $pool) }}{{ with first . }} {{ value . | printf "%.0f" }} {{ if eq (value .) 1.0 }}is{{ else }}are{{ end }} ready now.{{ end }}{{ end }} This estimate leaves 15% headroom at the peak of the last 10 minutes.{{ end }}{{ end }}{{ end }}
           {{- with label "doubt" . }} The buckets of the engine are too coarse to be sure of the {{ reReplaceAll "," " or the " . | reReplaceAll "budget" "share" }}; `ttft check` gives the flag that settles it.{{ end }}{{ end }}
           {{- else }} No phase is named: what is seen from here does not split this time.{{ end }}
         phase: |-
@@ -1025,6 +1083,35 @@ spec:
         description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of the probe {{ or $labels.target "" | reReplaceAll `\pC+` " " }}''s requests failed in 15 minutes{{ with or $labels.probe_location $labels.location }}, from {{ . | reReplaceAll `\pC+` " " }}{{ end }}.'
         action: Run `ttft probe` by hand, with `--direct` to tell the gateway from the engine.
         runbook: alerts/runbooks.md#ttftprobefailing
+    # Headroom is under 15%, and has been for 5 of the last 10 minutes. It then fires until there are
+    # as many replicas as are needed, which is the value. The page takes its place.
+    - alert: TTFTHeadroomLow
+      expr: |-
+        model:ttft_replicas_needed:sum > model:ttft_replicas_serving:count
+        and on (cluster, namespace, model_name, serving_role) (
+          model:ttft_headroom:ratio < 0.15
+          and 15 * count_over_time((model:ttft_headroom:ratio < 0.15)[10m:15s]) >= 300
+          or ALERTS{alertname="TTFTHeadroomLow", alertstate="firing"}
+        )
+        unless on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing", vantage="engine"}
+      for: 0s
+      labels:
+        severity: warning
+      annotations:
+        summary: The load is close to the most that the replicas can serve within the TTFT budget.
+        description: |-
+          {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+          {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}:
+          {{- with query (printf `model:ttft_replicas_needed:sum{%s} > model:ttft_replicas_serving:count` $pool) }}{{ with first . }}
+          {{- with query (printf `model:ttft_arrivals:max10m{%s}` $pool) }}{{ with first . }} {{ if ge (value .) 10.0 }}{{ value . | printf "%.0f" }}{{ else }}{{ value . | printf "%.2g" }}{{ end }}{{ end }}{{ end }} requests a second are offered and a replica serves about
+          {{- with query (printf `model:ttft_capacity_requests_per_second:min10m{%s}` $pool) }}{{ with first . }} {{ if ge (value .) 10.0 }}{{ value . | printf "%.0f" }}{{ else }}{{ value . | printf "%.2g" }}{{ end }}{{ end }}{{ end }} within budget: run {{ value . | printf "%.0f" }} replicas.
+          {{- with query (printf `model:ttft_replicas_serving:count{%s}` $pool) }}{{ with first . }} {{ value . | printf "%.0f" }} {{ if eq (value .) 1.0 }}is{{ else }}are{{ end }} ready now.{{ end }}{{ end }} This estimate leaves 15% headroom at the peak of the last 10 minutes.{{ end }}{{ end }}
+          {{- with query (printf `last_over_time(model:ttft_capacity_limit:info{%s}[1m])` $pool) }}{{ with first . }} A replica runs out of {{ if eq (label "limit" .) "slots" }}slots
+          {{- else if eq (label "limit" .) "kv_cache" }}KV cache
+          {{- else if eq (label "limit" .) "compute" }}GPU compute
+          {{- else }}capacity{{ end }} first.{{ if label "advice" . }} {{ label "advice" . | reReplaceAll `\pC+` " " }}{{ end }}{{ end }}{{ end }}
+        action: Run the number of replicas that the alert gives, or raise the limit that it names.
+        runbook: alerts/runbooks.md#ttftheadroomlow
   - name: ttft-platform-warnings
     interval: 60s
     rules:

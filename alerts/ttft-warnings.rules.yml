@@ -211,6 +211,35 @@ groups:
       description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of the probe {{ or $labels.target "" | reReplaceAll `\pC+` " " }}''s requests failed in 15 minutes{{ with or $labels.probe_location $labels.location }}, from {{ . | reReplaceAll `\pC+` " " }}{{ end }}.'
       action: Run `ttft probe` by hand, with `--direct` to tell the gateway from the engine.
       runbook: alerts/runbooks.md#ttftprobefailing
+  # Headroom is under 15%, and has been for 5 of the last 10 minutes. It then fires until there are
+  # as many replicas as are needed, which is the value. The page takes its place.
+  - alert: TTFTHeadroomLow
+    expr: |-
+      model:ttft_replicas_needed:sum > model:ttft_replicas_serving:count
+      and on (cluster, namespace, model_name, serving_role) (
+        model:ttft_headroom:ratio < 0.15
+        and 15 * count_over_time((model:ttft_headroom:ratio < 0.15)[10m:15s]) >= 300
+        or ALERTS{alertname="TTFTHeadroomLow", alertstate="firing"}
+      )
+      unless on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTBudgetBurn", alertstate="firing", vantage="engine"}
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: The load is close to the most that the replicas can serve within the TTFT budget.
+      description: |-
+        {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
+        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}:
+        {{- with query (printf `model:ttft_replicas_needed:sum{%s} > model:ttft_replicas_serving:count` $pool) }}{{ with first . }}
+        {{- with query (printf `model:ttft_arrivals:max10m{%s}` $pool) }}{{ with first . }} {{ if ge (value .) 10.0 }}{{ value . | printf "%.0f" }}{{ else }}{{ value . | printf "%.2g" }}{{ end }}{{ end }}{{ end }} requests a second are offered and a replica serves about
+        {{- with query (printf `model:ttft_capacity_requests_per_second:min10m{%s}` $pool) }}{{ with first . }} {{ if ge (value .) 10.0 }}{{ value . | printf "%.0f" }}{{ else }}{{ value . | printf "%.2g" }}{{ end }}{{ end }}{{ end }} within budget: run {{ value . | printf "%.0f" }} replicas.
+        {{- with query (printf `model:ttft_replicas_serving:count{%s}` $pool) }}{{ with first . }} {{ value . | printf "%.0f" }} {{ if eq (value .) 1.0 }}is{{ else }}are{{ end }} ready now.{{ end }}{{ end }} This estimate leaves 15% headroom at the peak of the last 10 minutes.{{ end }}{{ end }}
+        {{- with query (printf `last_over_time(model:ttft_capacity_limit:info{%s}[1m])` $pool) }}{{ with first . }} A replica runs out of {{ if eq (label "limit" .) "slots" }}slots
+        {{- else if eq (label "limit" .) "kv_cache" }}KV cache
+        {{- else if eq (label "limit" .) "compute" }}GPU compute
+        {{- else }}capacity{{ end }} first.{{ if label "advice" . }} {{ label "advice" . | reReplaceAll `\pC+` " " }}{{ end }}{{ end }}{{ end }}
+      action: Run the number of replicas that the alert gives, or raise the limit that it names.
+      runbook: alerts/runbooks.md#ttftheadroomlow
 - name: ttft-platform-warnings
   interval: 60s
   rules:

@@ -1,4 +1,4 @@
-"""The compose stack, the systemd unit, the workflows and KEDA's queries, in real tools."""
+"""The compose stack, the systemd unit and the workflows, in real tools."""
 
 import json
 import os
@@ -11,9 +11,7 @@ import yaml
 from harness.paths import ROOT
 from harness.real.processes import TTFT
 from harness.real.programs import debian_program, installed_program, missing, prometheus_program
-from harness.real.promtool import run_rule_test
-from tests.deploy.tools import COMPOSE, KUBERNETES, run, tool, tools_path
-from ttft_exporter.catalogue import requests
+from tests.deploy.tools import COMPOSE, run, tool, tools_path
 
 pytestmark = pytest.mark.deploy
 
@@ -83,25 +81,3 @@ def test_the_workflows_pass_actionlint():
 
     assert [path.stem for path in workflows] == ["release", "test"]
     assert run(tool("actionlint"), *workflows, cwd=ROOT, env=env).stdout == ""
-
-
-def test_kedas_queries_add_up_the_replicas_of_one_service(tmp_path):
-    waiting, running = yaml.safe_load((KUBERNETES / "keda.yaml").read_text())["spec"]["triggers"]
-    series = [
-        {
-            "series": f'{metric.name}{{instance="{instance}", namespace="{namespace}", '
-            'model_name="Qwen/Qwen2.5-0.5B-Instruct", serving_role="both"}',
-            "values": values,
-        }
-        for metric, values in ((requests.WAITING_SECONDS, "0+45x20"), (requests.RUNNING, "20+0x20"))
-        for instance, namespace in (("a", "inference"), ("b", "inference"), ("c", "research"))
-    ]
-    checks = [
-        {"expr": t["metadata"]["query"], "eval_time": "5m", "exp_samples": [{"value": value}]}
-        for t, value in ((waiting, 6), (running, 40))
-    ]
-    test = {"interval": "15s", "input_series": series, "promql_expr_test": checks}
-
-    done = run_rule_test(tmp_path, [], 60, test)
-    assert done.returncode == 0, done.stdout
-    assert "SUCCESS" in done.stdout

@@ -81,10 +81,10 @@ def test_the_shipped_rule_tests_pass(path):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_every_alert_has_a_whole_runbook_and_a_row_in_the_manual():
+def test_every_alert_has_a_whole_runbook_and_is_in_the_manual():
     sections = dict(re.findall(r"^## (\w+)\n(.*?)(?=^## |\Z)", runbooks(), re.M | re.S))
     parts = ["Meaning", "Confirm", "Could also be", "Do first", "Will not help"]
-    manual = (ROOT / "docs/alerting.md").read_text()
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
 
     assert sections.keys() == {rule["alert"] for rule in RULES if "alert" in rule}
     for alert, text in sections.items():

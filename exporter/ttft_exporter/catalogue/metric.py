@@ -27,6 +27,7 @@ SECTIONS: dict[str, list[Metric]] = {
     "TTFT and its phases": [],
     "Budgets": [],
     "Verdicts": [],
+    "Capacity": [],
     "Prefill and the prefix cache": [],
     "Decode": [],
     "Traffic and backlog": [],

@@ -49,6 +49,7 @@ def test_one_incident_pages_once(serve, stack, tmp_path):
     alerts = [
         *(alert(BURN, "slow", **vantage) for vantage in vantages),
         alert("TTFTPhaseOverBudget", "slow", "warning"),
+        alert("TTFTHeadroomLow", "slow", "warning"),
         alert("TTFTGPUThrottled", "slow", "warning"),
         *(alert(BURN, "slow", namespace="other", **vantage) for vantage in vantages[1:]),
         # A prober may run in any namespace, but one in another cluster is not taken for ours.

@@ -26,6 +26,8 @@ def incidents():
     fleet.replica("b", model="stuck", state="stalled", rate=0, waiting=3)
     fleet.replica("c", model="gone", state="down", rate=0)
     workload(fleet, 2, {"c": True})
+    busy = fleet.replica("e", model="busy", slow=0.9).says("queue", "slots_full", "Add slots.")
+    busy.counter(c.ARRIVALS, 8.5).gauge(c.CAPACITY, 3.4)
     fleet.replica("d", model="fronted")
     gateway(fleet, HISTOGRAMS[Gateway.DYNAMO].name, {"model": "fronted"}, 5, [4])
     return fleet
@@ -68,6 +70,8 @@ def test_every_rule_evaluates_in_vmalert_and_alerts_read_the_same(serve, stack, 
         'l"a: About 54% of requests missed the 2s TTFT budget in the last 5 minutes, and 54% in '
         "the last one; the target allows 5%. Far slower than the other replicas: engine at ",
         "The guilty phase is queue, with 84% of the overrun. Add KV memory.",
+        "Add slots. 8.5 requests a second are offered and a replica serves about 3.4 within "
+        "budget: run 3 replicas. 1 is ready now.",
         "stuck: 1 of 1 replicas stalled: engine at b.",
         "gone: no replica is ready. Wanted: 2. Down: 1.",
         "fronted: About 100% of requests at the gateway missed the 2s TTFT budget",
@@ -95,7 +99,7 @@ def test_every_rule_evaluates_in_vmalert_and_alerts_read_the_same(serve, stack, 
         for sent in received(notifier, "/api/v2/alerts")
         for a in sent
         if a["annotations"].get("phase")
-    } == {('l"a', "queue"), ("fronted", "gateway")}
+    } == {('l"a', "queue"), ("busy", "queue"), ("fronted", "gateway")}
     evaluated = [rule for group in vmalert.api("rules")["groups"] for rule in group["rules"]]
     assert [(r["name"], r["lastError"]) for r in evaluated if r["health"] != "ok"] == []
     assert not any(rule["lastEvaluation"].startswith("0001") for rule in evaluated)

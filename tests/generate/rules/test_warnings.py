@@ -44,6 +44,11 @@ def a_phase_in_doubt(fleet, bad):
     replica.gauge(c.BUCKET_ADVICE, 1, advice="Start it with --buckets '[2]'.")
 
 
+@case("TTFTHeadroomLow", 8, "llama: 9 requests a second are offered")
+def little_headroom(fleet, bad):
+    fleet.replica().counter(c.ARRIVALS, 9 if bad else 8).gauge(c.CAPACITY, 10)
+
+
 @case("TTFTPhaseOverBudget", 18, "llama: queue takes 600ms on average")
 def an_engines_phase(fleet, bad):
     replica = fleet.replica(phases=HEALTHY | {"queue": 0.6 if bad else 0.4})

@@ -4,6 +4,7 @@ from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate.rules import (
     backlog,
     budget,
+    capacity,
     gateways,
     kubernetes,
     outages,
@@ -41,6 +42,7 @@ def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
             *phase_limits(s),
             *replica_means(s),
             *(alert.rule(s, WARNING) for alert in service_warnings(s)),
+            capacity.headroom_low(s).rule(s, WARNING),
         ],
         "platform-warnings": [alert.rule(s, WARNING) for alert in platform_warnings(s)],
     }
@@ -49,6 +51,7 @@ def rule_files(monitoring: Monitoring) -> dict[str, list[Group]]:
             *outages.groups(s),
             group("budget", fast, budget.limits(s) + budget.shares(s) + budget.bounds(s)),
             group("peers", fast, peers.replicas(s) + peers.work(s) + peers.fleet_causes(s)),
+            group("capacity", fast, capacity.headroom(s)),
             group("verdicts", fast, to_a_verdict),
             group("paging", fast, to_a_page),
             group("split", SLOW_SECONDS, overview.split(s)),

@@ -11,6 +11,7 @@ from ttft_exporter.generate.rules.promql import Grouping, Rule
 RUNBOOKS = "alerts/runbooks.md"
 CRITICAL, WARNING = "critical", "warning"
 BURN, STALLED, NO_REPLICA = "TTFTBudgetBurn", "TTFTEngineStalled", "TTFTNoReadyReplica"
+HEADROOM_LOW = "TTFTHeadroomLow"
 AS_PERCENT = 'printf "%.2g" | humanizePercentage'
 PERCENT = "{{ $value | " + AS_PERCENT + " }}"
 DURATION = "{{ $value | humanizeDuration }}"
@@ -37,6 +38,13 @@ def found(label: str) -> str:
 
 def listed(series: str, name: str) -> str:
     return "{{ range $index, $_ := " + series + " }}{{ if $index }}, {{ end }}" + name + "{{ end }}"
+
+
+def choice(variable: str, texts: dict[str, str], otherwise: str = "") -> str:
+    cases = "\n{{- else ".join(
+        f'if eq {variable} "{key}" }}}}{text}' for key, text in texts.items()
+    )
+    return f"{{{{ {cases}\n{{{{- else }}}}{otherwise}{{{{ end }}}}"
 
 
 MODEL = (

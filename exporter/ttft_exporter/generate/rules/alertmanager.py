@@ -6,13 +6,19 @@ The chart makes its AlertmanagerConfigs of the two files that are written from h
 from collections.abc import Sequence
 from typing import Any
 
-from ttft_exporter.generate.rules.alert import BURN, CRITICAL, NO_REPLICA, STALLED
+from ttft_exporter.generate.rules.alert import BURN, CRITICAL, HEADROOM_LOW, NO_REPLICA, STALLED
 from ttft_exporter.generate.rules.promql import Grouping
 
 TEMPLATE_FILE = "ttft.tmpl"
 PAGER, TICKETS = "ttft-page", "ttft-ticket"
 # They repeat a paging alert. Warnings of a possible cause, such as a hot GPU, are still sent.
-_SYMPTOMS = ("TTFTBudgetSlowBurn", "TTFTPhaseOverBudget", "TTFTRequestsFailing", "TTFTProbeFailing")
+_SYMPTOMS = (
+    "TTFTBudgetSlowBurn",
+    "TTFTPhaseOverBudget",
+    "TTFTRequestsFailing",
+    "TTFTProbeFailing",
+    HEADROOM_LOW,
+)
 
 
 def routing(s: Grouping) -> dict[str, Any]:

@@ -9,11 +9,13 @@ from ttft_exporter.generate.rules.alert import (
     FOUND_REPLICA_ID,
     MODEL,
     REPLICAS_NAMED,
+    choice,
     found,
     listed,
     lookup,
     matchers,
 )
+from ttft_exporter.generate.rules.capacity import sizing
 from ttft_exporter.generate.rules.promql import Grouping
 from ttft_exporter.model.phases import Phase
 
@@ -48,7 +50,7 @@ def summary(s: Grouping) -> str:
 
 
 def description(s: Grouping, hold_minutes: int) -> str:
-    whose = _choice(
+    whose = choice(
         "$labels.vantage", {"client": "probes", "gateway": "requests at the gateway"}, "requests"
     )
     over = (
@@ -82,7 +84,7 @@ def description(s: Grouping, hold_minutes: int) -> str:
 
 def _finding(s: Grouping) -> str:
     decode = f'and (eq $phase "{Phase.QUEUE}") (eq $labels.serving_role "decode")'
-    usual = _choice("$phase", {str(phase): text for phase, text in PHASE_ADVICE.items()})
+    usual = choice("$phase", {str(phase): text for phase, text in PHASE_ADVICE.items()})
     share = lookup(n.OVERRUN_SHARE + "{phase=%q,%s}", "$phase", "$judged")
     share += f", with {{{{ value . | {AS_PERCENT} }}}} of the overrun{END}"
     doubt = (
@@ -99,7 +101,9 @@ def _finding(s: Grouping) -> str:
         f'{{{{- if and $blamed (not (label "cause" .)) }}}} {ONE_REPLICA}\n'
         f'{{{{- else if label "advice" . }}}} {found("advice")}\n'
         f"{{{{- else if {decode} }}}} {QUEUE_WITH_TRANSFER}\n"
-        f'{{{{- else if ne $phase "{Phase.UNATTRIBUTED}" }}}} {usual}{{{{ end }}}}{doubt}'
+        f'{{{{- else if ne $phase "{Phase.UNATTRIBUTED}" }}}} {usual}{{{{ end }}}}\n'
+        f'{{{{- if and (eq $phase "{Phase.QUEUE}") (not $blamed) }}}}\n{sizing()}{{{{ end }}}}'
+        f"{doubt}"
         f"{{{{ end }}}}\n{{{{- else }}}} {_UNSPLIT}{{{{ end }}}}"
     )
 
@@ -117,10 +121,3 @@ def _fact(series: str, text: str) -> str:
 def _blamed(name: str) -> str:
     worst = f"sort_desc(topk({REPLICAS_NAMED}, {n.BLAMED_REPLICAS}{{%s}}))"
     return listed(f"query (printf `{worst}` $judged)", name)
-
-
-def _choice(variable: str, texts: dict[str, str], otherwise: str = "") -> str:
-    cases = "\n{{- else ".join(
-        f'if eq {variable} "{key}" }}}}{text}' for key, text in texts.items()
-    )
-    return f"{{{{ {cases}\n{{{{- else }}}}{otherwise}{{{{ end }}}}"

@@ -76,6 +76,17 @@ REPLICAS = "model:ttft_replicas:count"  # and `state`
 REPLICA_STATE = "replica:ttft_engine_state:info"  # the scrape's labels, `target`, model, `state`
 UNSCRAPED = "replica:ttft_engine_unscraped:info"  # was ready, and its sidecar's scrapes now fail
 
+# Capacity, in requests a second.
+OFFERED = "model:ttft_arrivals:rate2m"
+PEAK_OFFERED = "model:ttft_arrivals:max10m"
+SERVING = "model:ttft_replicas_serving:count"
+REPLICA_CAPACITY = "model:ttft_capacity_requests_per_second:avg"
+LEAST_CAPACITY = "model:ttft_capacity_requests_per_second:min10m"  # of one replica
+CAPACITY = "model:ttft_capacity_requests_per_second:sum"
+CAPACITY_LIMIT = "model:ttft_capacity_limit:info"  # and `limit`, `advice`
+HEADROOM = "model:ttft_headroom:ratio"
+REPLICAS_NEEDED = "model:ttft_replicas_needed:sum"
+
 # The split, the tail and traffic, over 5 minutes.
 ATTRIBUTED_RATE = "model:ttft_attributed_requests:rate5m"
 PHASE_RATE = "model:ttft_phase_seconds:rate5m"  # and `phase`
