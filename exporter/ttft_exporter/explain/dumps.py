@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ttft_exporter.accounting.accountant import Accountant
+from ttft_exporter.accounting.history import History, Presence, Subject, TimeSlice
 from ttft_exporter.accounting.polls.backlog import is_frozen
 from ttft_exporter.accounting.polls.deltas import CounterDeltas
 from ttft_exporter.accounting.polls.departures import mark_between
@@ -16,7 +17,8 @@ from ttft_exporter.accounting.steps import Load, Step
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import ModelReport, Report, report_model
-from ttft_exporter.diagnosis.window import gauges_of
+from ttft_exporter.diagnosis.window import Window, gauges_of
+from ttft_exporter.explain.observed import Observed
 from ttft_exporter.model.errors import TtftError, UnreadableError, naming
 from ttft_exporter.model.readings import Pool, Reading, Role, Series, SeriesKey
 from ttft_exporter.model.text import duration
@@ -28,7 +30,7 @@ from ttft_exporter.sources.engines.bucket_advice import with_bucket_advice
 Named = tuple[str, Dump]
 
 
-def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) -> Report:
+def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) -> Observed:
     if all(is_sidecar_scrape(dump.text) for _, dump in dumps):
         return _of_sidecar(dumps, config if own_budgets else None)
     readings = []
@@ -71,7 +73,13 @@ def explain_dumps(dumps: Sequence[Named], config: Config, *, own_budgets: bool) 
     if earlier is None:
         models = [_with_lifetime_hit_ratio(model, later.series) for model in models]
     start = times[0] if earlier else later.started_at
-    return Report(models, start, times[-1], notes=notes)
+    whole = TimeSlice(start or 0.0, times[-1] or start or 0.0)
+    for pool, tally in tallies.items():
+        whole.add(Subject(pool), tally)
+        whole.note_budgets(Subject(pool), list(config.budgets_for(pool.model)))
+    whole.note("", Presence(frozenset(tallies), later.engine))
+    window = Window([whole], engines={"": status}, is_timed=False)
+    return Observed(Report(models, start, times[-1], notes=notes), {(): window})
 
 
 def _in_order(
@@ -121,8 +129,8 @@ def _with_lifetime_hit_ratio(
     return replace(report, hit_ratio=ratios[0], estimated=estimated)
 
 
-def _of_sidecar(dumps: Sequence[Named], config: Config | None) -> Report:
-    scrapes = SidecarScrapes(config)
+def _of_sidecar(dumps: Sequence[Named], config: Config | None) -> Observed:
+    scrapes = SidecarScrapes(config, History())
     if len(dumps) == 1:
         scrapes.count_from_zero()
     for name, dump in sorted(dumps, key=lambda named: last_read(named[1].text)):
@@ -132,4 +140,5 @@ def _of_sidecar(dumps: Sequence[Named], config: Config | None) -> Report:
     notes = ["This covers the sidecar's whole life."] if len(dumps) == 1 else []
     if scrapes.restarted:
         notes.append("The later dump is from another sidecar or a restarted one; it is read whole.")
-    return replace(scrapes.report(is_timed=False), notes=notes)
+    window = scrapes.window(is_timed=False)
+    return Observed(replace(window.report(), notes=notes), {(): window})

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import click
 
+from ttft_exporter.accounting.history import MAX_SLICES
 from ttft_exporter.cold_starts.saved import Log, saved_starts
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.verdict import Verdict
 from ttft_exporter.explain.dumps import Named, explain_dumps
 from ttft_exporter.explain.kinds import Kind, recognise
+from ttft_exporter.explain.observed import Observed
 from ttft_exporter.explain.other_formats import refusal_of_line
 from ttft_exporter.explain.record_files import (
     Content,
@@ -76,6 +78,12 @@ class _RestOfLogs(LoadLog):
 
 
 def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) -> Report:
+    return observe_files(paths, config, own_budgets=own_budgets).report
+
+
+def observe_files(
+    paths: Sequence[str], config: Config, *, own_budgets: bool, slices: int = MAX_SLICES
+) -> Observed:
     files, rest = _Files(), _RestOfLogs()
     with _progress_bar(paths) as on_read:
         for path in paths:
@@ -84,7 +92,8 @@ def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) ->
                 files.add(name, read_lines(path, on_read))
         intervals: list[Interval] = []
         config = _for_any_engine(config, files)
-        report = _of_requests(files, intervals, config, own_budgets)
+        observed = _of_requests(files, intervals, config, own_budgets, slices)
+        report = observed.report
         starts, notes = saved_starts(
             report.cold_starts,
             files.logs,
@@ -97,7 +106,8 @@ def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) ->
         notes.append("The log's status lines are not used, since the other files tell more.")
     elif rest.loads and not (starts and _is_only_a_warm_up(rest)):
         report = explain_status_lines(rest, config)
-    return replace(report, cold_starts=starts, notes=[*report.notes, *notes, *files.notes])
+    observed = replace(observed, report=replace(report, cold_starts=starts))
+    return observed.noting(*notes, *files.notes)
 
 
 def _is_only_a_warm_up(log: LoadLog) -> bool:
@@ -137,8 +147,8 @@ def _progress_bar(paths: Sequence[str]) -> Iterator[Callable[[int], None] | None
 
 
 def _of_requests(
-    files: _Files, intervals: list[Interval], config: Config, own_budgets: bool
-) -> Report:
+    files: _Files, intervals: list[Interval], config: Config, own_budgets: bool, slices: int
+) -> Observed:
     dumps, recordings = files.dumps, files.recordings
     if files.has_iterations and (dumps or files.spans or recordings[1:]):
         raise ConfigError(
@@ -154,11 +164,11 @@ def _of_requests(
         return explain_dumps(dumps, config, own_budgets=own_budgets)
     records = by_finish(read_records(files.spans, files.notes, intervals))
     if recordings:
-        report = _of_recording(*recordings[0], records, config, own_budgets)
-        return _of_iterations(report) if files.has_iterations else report
+        observed = _of_recording(*recordings[0], records, config, own_budgets, slices)
+        return Observed(_of_iterations(observed.report)) if files.has_iterations else observed
     if (first := next(records, None)) is None:
-        return Report(())
-    return explain_records(itertools.chain([first], records), config)
+        return Observed(Report(()))
+    return explain_records(itertools.chain([first], records), config, slices)
 
 
 def _of_iterations(report: Report) -> Report:
@@ -180,11 +190,18 @@ def _polls(found: Iterator[Entry]) -> Iterator[Poll]:
 
 
 def _of_recording(
-    name: str, found: Iterator[Entry], to_come: Iterator[Record], config: Config, own_budgets: bool
-) -> Report:
+    name: str,
+    found: Iterator[Entry],
+    to_come: Iterator[Record],
+    config: Config,
+    own_budgets: bool,
+    slices: int,
+) -> Observed:
     record = next(to_come, None)
     engine = replace(config.engines[0], name=name)
-    replay = Replay(engine, config, own_budgets=own_budgets, expects_records=record is not None)
+    replay = Replay(
+        engine, config, own_budgets=own_budgets, expects_records=record is not None, slices=slices
+    )
     outside = 0
     with naming(name):
         for index, poll in enumerate(_polls(found)):
@@ -196,8 +213,8 @@ def _of_recording(
                     outside += 1
                 record = next(to_come, None)
             replay.take(poll, due)
-        report = replay.finish()
+        observed = replay.conclude()
     if outside := outside + (record is not None) + sum(1 for _ in to_come):
         note = f"Left out {counted(outside, 'span')} from before or after the recording."
-        report = replace(report, notes=[*report.notes, note])
-    return report
+        return observed.noting(note)
+    return observed

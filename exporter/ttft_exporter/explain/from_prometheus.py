@@ -2,14 +2,17 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ttft_exporter import catalogue as c
-from ttft_exporter.accounting.history import History
+from ttft_exporter.accounting.history import MAX_SLICES
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import ModelReport, Period, Report
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
+from ttft_exporter.diagnosis.window import Window
+from ttft_exporter.explain.observed import LabelSet, Observed
+from ttft_exporter.explain.past import FineHistory
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.errors import UnreadableError, naming
 from ttft_exporter.model.status import State
@@ -42,14 +45,27 @@ _NO_SERIES = (
 def explain_prometheus(
     address: Address, config: Config, start: float, end: float, *, own_budgets: bool
 ) -> Report:
-    grids, monitoring = Grids.over(start, end), config.monitoring
+    return observe_prometheus(address, config, start, end, own_budgets=own_budgets).report
+
+
+def observe_prometheus(
+    address: Address,
+    config: Config,
+    start: float,
+    end: float,
+    *,
+    own_budgets: bool,
+    slices: int = MAX_SLICES,
+) -> Observed:
+    grids, monitoring = Grids.over(start, end, slices - 2 * EARLIER_SLICES), config.monitoring
     with naming(str(address)), contextlib.closing(Prometheus(address)) as prometheus:
         fetched = fetch(prometheus, monitoring, grids)
         rejudged = {v for v, series in fetched.items() if own_budgets and _differ(series, config)}
-        groups = {
+        windows = {
             values: _of_group(series, grids, config if values in rejudged else None)
             for values, series in fetched.items()
         }
+        groups = {values: _report(w, fetched[values], grids) for values, w in windows.items()}
         if not any(report.models for report in groups.values()):
             raise UnreadableError(_NO_SERIES)
         totals, notes = defaultdict[Group, View](View), [_REJUDGED] if rejudged else []
@@ -62,13 +78,13 @@ def explain_prometheus(
     reports = [
         _labelled(
             _with_error_budgets(report, totals[values], monitoring.period_days),
-            {name: v for name, v in zip(monitoring.group_by, values, strict=True) if v},
+            dict(_label_set(monitoring.group_by, values)),
         )
         for values, report in groups.items()
     ]
     models = with_whole_paths([model for report in reports for model in report.models])
     starts = [s for report in reports for s in report.cold_starts if s.ready_at <= end]
-    return Report(
+    report = Report(
         # In a large fleet, what is over budget must not scroll by among the rest.
         sorted(models, key=lambda model: not model.verdict.is_bad),
         start,
@@ -77,6 +93,11 @@ def explain_prometheus(
         sorted(starts, key=lambda s: s.ready_at),
         notes=[*notes, *(f"Prometheus warns: {text}." for text in sorted(prometheus.warnings))],
     )
+    return Observed(report, {_label_set(monitoring.group_by, v): w for v, w in windows.items()})
+
+
+def _label_set(names: Sequence[str], values: Group) -> LabelSet:
+    return tuple((name, value) for name, value in zip(names, values, strict=True) if value)
 
 
 def _differ(series: GroupSeries, config: Config) -> bool:
@@ -95,10 +116,11 @@ def _terms(budget: Budget) -> object:
     return budget.ttft, budget.target, budget.per_token, frozenset(budget.phases.items())
 
 
-def _of_group(series: GroupSeries, grids: Grids, config: Config | None) -> Report:
+def _of_group(series: GroupSeries, grids: Grids, config: Config | None) -> Window:
     """Of the series that have one set of values of the `group_by` labels."""
     slices, instants = grids.slices, grids.instants
-    reader = SeriesReader(History(width=slices.step, origin=slices.time(-1)), config)
+    history = FineHistory(slices=slices.points + 1, width=slices.step, origin=slices.time(-1))
+    reader = SeriesReader(history, config)
     # Each value goes in the middle of the time that it stands for, clear of the slices' edges.
     for index in range(slices.points):
         at = slices.time(index) - slices.step / 2
@@ -108,7 +130,11 @@ def _of_group(series: GroupSeries, grids: Grids, config: Config | None) -> Repor
     # Another budget would have had other verdicts.
     verdicts = {} if config else {grids.verdicts.time(i): v for i, v in series.verdicts.items()}
     since = slices.time(EARLIER_SLICES - 1) + 0.001
-    report = reader.report(since, series.at_end[0], verdicts=verdicts)
+    return reader.window(since, series.at_end[0], verdicts=verdicts)
+
+
+def _report(window: Window, series: GroupSeries, grids: Grids) -> Report:
+    report = window.report()
     return replace(report, models=[_with_coverage(m, series, grids) for m in report.models])
 
 

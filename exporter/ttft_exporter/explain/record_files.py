@@ -8,14 +8,16 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
-from ttft_exporter.accounting.history import History, Subject
+from ttft_exporter.accounting.history import Subject
 from ttft_exporter.accounting.records import exact_entries
 from ttft_exporter.accounting.steps import Recast
 from ttft_exporter.accounting.tally import Caveat, Tally
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.window import Window
+from ttft_exporter.explain.observed import Observed
 from ttft_exporter.explain.other_formats import refusal_of_json
+from ttft_exporter.explain.past import FineHistory
 from ttft_exporter.model.errors import TtftError, UnreadableError, naming
 from ttft_exporter.model.phases import Phase, in_order
 from ttft_exporter.model.readings import UNKNOWN_MODEL, Count, Interval, Pool, Record, Role
@@ -109,9 +111,9 @@ def _spans_in(entry: Mapping[str, Any]) -> Iterator[Span]:
     return json_forms.spans_in(entry) if json_forms.holds_spans(entry) else records_in(entry)
 
 
-def explain_records(records: Iterable[Record], config: Config) -> Report:
+def explain_records(records: Iterable[Record], config: Config, slices: int) -> Observed:
     """They come in order of finish."""
-    history, start, end = History(), math.inf, -math.inf
+    history, start, end = FineHistory(slices=slices), math.inf, -math.inf
     engine, models = config.engines[0], set[str]()
     for second, together in itertools.groupby(records, lambda r: math.floor(r.finished_at)):
         by_pool = defaultdict(list)
@@ -129,14 +131,15 @@ def explain_records(records: Iterable[Record], config: Config) -> Report:
             history.note_budgets(Subject(pool), second, config.budgets_for(pool.model))
             history.book(Subject(pool), second, _tally(of_pool, pool, config))
 
-    report = Window(history.slices()).report()
-    notes = []
+    window = Window(history.slices())
+    models_seen, notes = window.report().models, []
     if UNKNOWN_MODEL in models and any(budget.model != "*" for budget in config.budgets):
         notes.append("These spans name no model, so budgets for particular models cannot apply.")
     if end < EARLIEST_UNIX_TIME:
         notes.append("Times of day count from the boot of the engine's host.")
-        return Report([replace(model, worst_stretch=None) for model in report.models], notes=notes)
-    return Report(report.models, start, end, notes=notes)
+        timeless = [replace(model, worst_stretch=None) for model in models_seen]
+        return Observed(Report(timeless, notes=notes), {(): window})
+    return Observed(Report(models_seen, start, end, notes=notes), {(): window})
 
 
 def _without_a_queue(record: Record) -> Record:

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ttft_exporter.accounting.accountant import Fate
+from ttft_exporter.accounting.history import MAX_SLICES
 from ttft_exporter.accounting.polls.restarts import STEADY_POLLS
 from ttft_exporter.accounting.polls.tracker import BALANCER
 from ttft_exporter.cold_starts.wakes import wake_notes
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.diagnosis.report import Report
+from ttft_exporter.explain.observed import Observed
+from ttft_exporter.explain.past import FineHistory, PastMonitor
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.readings import Poll, Record
 from ttft_exporter.model.text import counted
-from ttft_exporter.monitor.monitor import Monitor
 from ttft_exporter.monitor.pipeline import Pipeline
 from ttft_exporter.series.scrapes import SidecarScrapes, is_sidecar_scrape
 
@@ -27,9 +29,10 @@ class Replay:
         own_budgets: bool = False,
         expects_records: bool = False,
         horizon: float = math.inf,
+        slices: int = MAX_SLICES,
     ) -> None:
         """`own_budgets`: the user gave some, so they replace those of a sidecar."""
-        self._monitor, self._horizon = Monitor(config, horizon), horizon
+        self._monitor, self._horizon = PastMonitor(config, FineHistory(horizon, slices)), horizon
         # A running sidecar may be following the log, which can be a pipe that a read empties.
         self._pipeline = Pipeline(
             replace(engine, log=None),
@@ -37,7 +40,9 @@ class Replay:
             in_sidecar=False,
             expects_records=expects_records,
         )
-        self._sidecar = SidecarScrapes(config if own_budgets else None, horizon)
+        self._sidecar = SidecarScrapes(
+            config if own_budgets else None, FineHistory(horizon, slices)
+        )
         self._start, self._end = math.inf, -math.inf
         self._polls = self._sidecar_readings = 0
         self._sidecar_answers = False
@@ -63,20 +68,27 @@ class Replay:
         self._polls += 1  # last, so that a poll that Ctrl-C cuts short has not failed
 
     def finish(self) -> Report:
+        return self.conclude().report
+
+    def report(self) -> Report:
+        return self.observed().report
+
+    def conclude(self) -> Observed:
         """Raises UnreadableError if there is nothing to report."""
         self._pipeline.finish()
         # One stray scrape near the end looks like a balancer too, and must not cost the rest.
         if not self.readings or (self.problem == BALANCER and self.readings < STEADY_POLLS):
             raise UnreadableError(self.problem)
-        return self.report()
+        return self.observed()
 
-    def report(self) -> Report:
+    def observed(self) -> Observed:
         since = self._end - self._horizon
         if self._sidecar.has_read:
-            report = self._sidecar.report(
-                since, problem="" if self._sidecar_answers else self.problem
-            )
+            problem = "" if self._sidecar_answers else self.problem
+            window = self._sidecar.window(since, problem=problem)
+            report = replace(window.report(), notes=self._sidecar.starting_notes())
         else:
+            window = self._monitor.window(since)
             report = self._monitor.report(since, self._end)
             starts = [replace(start, target="") for start in report.cold_starts]  # there is one
             report = replace(report, cold_starts=starts)
@@ -85,4 +97,5 @@ class Replay:
             notes.append(f"{failed:,} of {self._polls:,} polls gave no reading.")
         if unmatched := self._pipeline.accountant.fates[Fate.UNMATCHED]:
             notes.append(f"The recording has no request for {counted(unmatched, 'span')}.")
-        return replace(report, start=max(self._start, since), end=self._end, notes=notes)
+        report = replace(report, start=max(self._start, since), end=self._end, notes=notes)
+        return Observed(report, {(): window})

@@ -39,9 +39,9 @@ class Grids:
     instants: Grid  # over the window alone
 
     @classmethod
-    def over(cls, start: float, end: float) -> "Grids":
+    def over(cls, start: float, end: float, most: int = MAX_SLICES) -> "Grids":
         last, length = round(end * 1000), round((end - start) * 1000)
-        slices = max(min(length // MIN_SLICE_MS, MAX_SLICES), 1)
+        slices = max(min(length // MIN_SLICE_MS, most, MAX_INSTANTS), 1)
         width = length // slices
         each = max(min(width // MIN_INSTANT_MS, MAX_INSTANTS // slices), 1)
         return cls(

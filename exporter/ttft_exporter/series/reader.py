@@ -11,7 +11,6 @@ from ttft_exporter.accounting.polls.blockers import Blockers
 from ttft_exporter.accounting.steps import Blocker, Load
 from ttft_exporter.accounting.tally import Tally, Total
 from ttft_exporter.config import Config
-from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.cold_start import ColdStart
@@ -98,7 +97,7 @@ class SeriesReader:
                 tally.totals.add(Total.STALLED_SECONDS, stalled)
                 self._history.book(Subject(pool), at, tally)
 
-    def report(
+    def window(
         self,
         since: float,
         at_end: View,
@@ -106,7 +105,7 @@ class SeriesReader:
         is_timed: bool = True,
         problem: str = "",
         verdicts: Mapping[float, View] | None = None,
-    ) -> Report:
+    ) -> Window:
         """`problem`: why the sidecar itself could not be read after it gave those gauges."""
         slices = self._history.slices()
         stated = at_end.only(c.STATE).by_replica()
@@ -115,7 +114,7 @@ class SeriesReader:
             statuses = {name: _out_of_sight(status, problem) for name, status in statuses.items()}
         starts = list(self._starts.values())
         reported = partial(leading_causes, verdicts or {})
-        return Window(slices, since, statuses, self._probes, starts, is_timed, reported).report()
+        return Window(slices, since, statuses, self._probes, starts, is_timed, reported)
 
     def _take_probe(self, subject: Subject, at: float, added: View, settings: Settings) -> Tally:
         judged = added.only(c.BUDGET_REQUESTS).where(vantage="client")

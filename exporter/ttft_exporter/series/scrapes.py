@@ -3,13 +3,12 @@
 import itertools
 import math
 from collections import defaultdict
-from dataclasses import replace
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.history import History
 from ttft_exporter.accounting.polls.backlog import watched_between
 from ttft_exporter.config import Config
-from ttft_exporter.diagnosis.report import Report
+from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.series.cold_starts import starting_notes_of
 from ttft_exporter.series.reader import SeriesReader
@@ -35,9 +34,9 @@ def last_read(text: str) -> float:
 
 
 class SidecarScrapes:
-    def __init__(self, config: Config | None, horizon: float = math.inf) -> None:
+    def __init__(self, config: Config | None, history: History) -> None:
         """With a config, requests are judged again by its budgets."""
-        self._reader = SeriesReader(History(horizon), config)
+        self._reader = SeriesReader(history, config)
         self._samples: Samples = {}
         self._gauges, self._at = View(), -math.inf
         self.has_read = self.restarted = False
@@ -64,18 +63,17 @@ class SidecarScrapes:
             self._reader.sample(at, seconds, self._gauges, added)
         return True
 
-    def report(
+    def window(
         self, since: float = -math.inf, *, is_timed: bool = True, problem: str = ""
-    ) -> Report:
-        replicas = self._gauges.by_replica().items()
-        notes = [
-            note for name, view in replicas for note in starting_notes_of(name, view, self._at)
-        ]
+    ) -> Window:
         verdicts = {math.inf: verdicts_on_ranks(self._gauges)} if is_timed else {}
-        report = self._reader.report(
+        return self._reader.window(
             since, self._gauges, is_timed=is_timed, problem=problem, verdicts=verdicts
         )
-        return replace(report, notes=notes if is_timed else [])
+
+    def starting_notes(self) -> list[str]:
+        replicas = self._gauges.by_replica().items()
+        return [note for name, view in replicas for note in starting_notes_of(name, view, self._at)]
 
 
 def _increase(samples: Samples, earlier: Samples) -> Samples | None:
