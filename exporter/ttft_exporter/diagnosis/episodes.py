@@ -1,49 +1,132 @@
-"""Tells apart the incidents of one window, and picks the one that the verdict is about."""
+"""Tells apart the incidents of one window, and says when each began and whether it is over."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
-from ttft_exporter.accounting.workload import Work
+from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.diagnosis.incidents import MIN_BLAMED_BREACHES
-from ttft_exporter.diagnosis.stretches import Slice
+from ttft_exporter.diagnosis.moments import Moment, Score
+from ttft_exporter.model.budgets import Budget
+from ttft_exporter.model.phases import Phase
 
-# Slices with over this share of breaches are one incident, unless a calm this long lies between.
-BAD_SHARE, CALM_SECONDS = 0.1, 180.0
-ONGOING_SECONDS = 60.0
+# Trouble that comes back sooner than this is the same incident.
+CALM_SECONDS = 180.0
+# The least calm that shows an incident to be over.
+RECOVERY_SECONDS = 15.0
+# A stall or an outage this long is an incident, however few requests it met.
+STANDSTILL_SECONDS = 5.0
+# In a long window it must also matter: by this share of the error budget, or of the time.
+OF_ERROR_BUDGET, OF_TIME = 0.002, 0.0001
 
 
-class Episode(NamedTuple):
-    calm_from: float  # the end of the one before
-    began: float
-    until: float
+@dataclass(frozen=True, slots=True)
+class Episode:
+    """One incident, as a report lists it. Its times are as fine as the window's slices."""
+
+    start: float
+    end: float
     is_ongoing: bool
+    score: Score  # under all budgets
+    abandoned: float = 0
+    stalled_seconds: float = 0.0
+    outage_seconds: float = 0.0
+    phase: Phase | None = None
+    cause: Cause | None = None
+    replicas: Sequence[str] = ()  # those to blame, where the others were well
+    evidence: Sequence[str] = ()
+    remedy: str = ""
+
+    def moments_of(self, timeline: Sequence[Moment]) -> list[Moment]:
+        return [m for m in timeline if m.end > self.start and m.start < self.end]
 
 
-def one_of_several(window: Sequence[Slice], is_queueing: bool) -> Episode | None:
-    """The one that is going on, or else the largest. None unless there are several."""
-    runs: list[list[Slice]] = []
-    for piece in window:
-        is_bad = (piece.whole.ratio(Work.BREACHES, Work.JUDGED) or 0) > BAD_SHARE
-        if is_bad or (is_queueing and piece is window[-1]):
-            if not runs or piece.start - runs[-1][-1].end >= CALM_SECONDS:
-                runs.append([])
-            runs[-1].append(piece)
-    real = [run for run in runs if _breaches(run) >= MIN_BLAMED_BREACHES]
-    if is_queueing and runs and runs[-1] not in real:
-        real.append(runs[-1])
-    if len(real) < 2:
-        return None
-    is_ongoing = window[-1].end - real[-1][-1].end <= ONGOING_SECONDS
-    index = len(real) - 1 if is_ongoing else max(range(len(real)), key=lambda i: _breaches(real[i]))
-    # Requests are split when they finish, so some of each calm goes with the incident before it.
-    return Episode(
-        real[index - 1][-1].end + CALM_SECONDS / 3 if index else -math.inf,
-        real[index][0].start,
-        math.inf if is_ongoing else real[index][-1].end + CALM_SECONDS / 3,
-        is_ongoing,
+def find_episodes(
+    timeline: Sequence[Moment], budgets: Collection[Budget], *, is_stuck: bool
+) -> list[Episode]:
+    """In order, and not yet diagnosed. `is_stuck`: requests are stalled or overdue at the end."""
+    if not timeline:
+        return []
+    runs = [run for budget in budgets for run in _over_budget(timeline, budget)]
+    runs += _standstills(timeline)
+    if is_stuck:
+        runs.append(range(len(timeline) - 1, len(timeline)))
+    joined: list[range] = []
+    for run in sorted(runs, key=lambda run: run.start):
+        if joined and timeline[run[0]].start - timeline[joined[-1][-1]].end < CALM_SECONDS:
+            joined[-1] = range(joined[-1].start, max(joined[-1].stop, run.stop))
+        else:
+            joined.append(run)
+    return [_episode(timeline[run.start : run.stop], timeline[run.stop :]) for run in joined]
+
+
+def in_order_of_need(episodes: Sequence[Episode]) -> list[Episode]:
+    """One that is going on, then the latest."""
+    return sorted(episodes, key=lambda episode: (not episode.is_ongoing, -episode.start))
+
+
+def _over_budget(timeline: Sequence[Moment], budget: Budget) -> Iterator[range]:
+    """Where the share that pages is far likelier than the share that the target allows."""
+    allowed = 1 - budget.target
+    bad = Budget(target=budget.target).paging_share  # series do not carry `page_at`
+    per_breach, per_success = math.log(bad / allowed), math.log((1 - bad) / (1 - allowed))
+    scores = [moment.scores.get(budget.name, Score()) for moment in timeline]
+    weights = [s.breaches * per_breach + (s.requests - s.breaches) * per_success for s in scores]
+    requests = sum(score.requests for score in scores)
+    # Chance has more tries among more requests.
+    enough = max(
+        (MIN_BLAMED_BREACHES - 0.5) * per_breach,
+        math.log(max(requests, 1) * 100),
+        OF_ERROR_BUDGET * allowed * requests * per_breach,
     )
+    return _rises(timeline, weights, enough)
 
 
-def _breaches(run: Sequence[Slice]) -> float:
-    return sum(piece.whole.get(Work.BREACHES, 0) for piece in run)
+def _standstills(timeline: Sequence[Moment]) -> Iterator[range]:
+    """An engine that is stopped or asleep while no request comes has no outage."""
+    weights, last_request = list[float](), -math.inf
+    for moment in timeline:
+        if moment.score.requests > 0 or (weights and weights[-1] and not _served(moment)):
+            last_request = moment.end
+        is_missed = moment.start - last_request < CALM_SECONDS
+        weights.append(moment.stalled_seconds + is_missed * moment.outage_seconds)
+    enough = max(STANDSTILL_SECONDS, OF_TIME * (timeline[-1].end - timeline[0].start))
+    return _rises(timeline, weights, enough)
+
+
+def _served(moment: Moment) -> bool:
+    return moment.outage_seconds < moment.watched_seconds
+
+
+def _rises(timeline: Sequence[Moment], weights: Sequence[float], enough: float) -> Iterator[range]:
+    """Each run in which the weights' sum climbs by `enough`, with no long pause on the way."""
+    first = 0
+    while first < len(weights):
+        total, peak, last = 0.0, 0.0, first
+        for index in range(first, len(weights)):
+            total += weights[index]
+            if total <= 0 or timeline[index].start - timeline[last].end >= CALM_SECONDS:
+                break
+            if total > peak:
+                peak, last = total, index
+        if peak >= enough:
+            yield range(first, last + 1)
+        first = last + 1
+
+
+def _episode(during: Sequence[Moment], after: Sequence[Moment]) -> Episode:
+    start, end, score = during[0].start, during[-1].end, Score.sum(m.score for m in during)
+    # Long enough for it to have shown again, at the rate at which it did.
+    to_recur = MIN_BLAMED_BREACHES * (end - start) / max(score.breaches, 1e-9)
+    is_of_requests = round(score.breaches) >= MIN_BLAMED_BREACHES
+    needed = min(max(to_recur * is_of_requests, RECOVERY_SECONDS), CALM_SECONDS)
+    calm = after[-1].start + min(after[-1].seconds, after[-1].end - after[-1].start) if after else 0
+    return Episode(
+        start,
+        end,
+        not after or calm - end < needed,
+        score,
+        sum(moment.abandoned for moment in during),
+        sum(moment.stalled_seconds for moment in during),
+        sum(moment.outage_seconds for moment in during),
+    )

@@ -17,6 +17,8 @@ MUCH_BETTER = 1 / 3
 # Replicas are to blame only if their peers' share is at most this fraction of theirs.
 WELL_BESIDE = 0.2
 MIN_BLAMED_BREACHES = 8
+# Traffic changes with the time of day, so a baseline reaches back no further than it must.
+BASELINE_SECONDS, BASELINE_SLICES, BASELINE_REQUESTS = 3600.0, 8, 200
 _MEAN_TTFT = (Work.TTFT_SECONDS, Work.REQUESTS)
 
 # What sidecars found each phase's cause and advice to be. They saw more than their series hold.
@@ -61,7 +63,7 @@ def find_incident(tally: Tally, earlier: Sequence[Slice], window: Sequence[Slice
     onset = _lead_up(slices, min(range(first + 1), key=lambda i: (running[i], -i)))
     first = max(_lead_up(slices, first), offset)
     during = Stretch.of(slices[first:last])
-    before = Stretch.of(slices[:onset]) if onset else None
+    before = Stretch.of(_recent(slices[:onset])) if onset else None
     return Incident(
         during,
         before if before and _is_baseline(before.whole, during.whole) else None,
@@ -88,6 +90,16 @@ def _lead_up(slices: Sequence[Slice], first: int) -> int:
     ):
         first -= 1
     return first
+
+
+def _recent(slices: Sequence[Slice]) -> Sequence[Slice]:
+    requests = 0.0
+    for count, piece in enumerate(reversed(slices), start=1):
+        requests += piece.whole.get(Work.REQUESTS, 0)
+        is_long = slices[-1].end - piece.start >= BASELINE_SECONDS and count >= BASELINE_SLICES
+        if is_long and requests >= BASELINE_REQUESTS:
+            return slices[-count:]
+    return slices
 
 
 def _is_baseline(before: Workload, during: Workload) -> bool:

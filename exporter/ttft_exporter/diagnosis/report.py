@@ -1,14 +1,21 @@
 """From a tally to the figures that every output shows. None means unknown."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from ttft_exporter.accounting.steps import Blocker, Discard
 from ttft_exporter.accounting.tally import Caveat, Judged, Prefills, Split, Tally, Total
 from ttft_exporter.diagnosis.changes import is_preempting
 from ttft_exporter.diagnosis.doubts import Doubt
+from ttft_exporter.diagnosis.episodes import Episode
 from ttft_exporter.diagnosis.forecast import Forecast
 from ttft_exporter.diagnosis.incidents import Reported, find_incident
+from ttft_exporter.diagnosis.moments import Moment as Moment
+from ttft_exporter.diagnosis.review.days import Attainment, PeakLoad, Review
+from ttft_exporter.diagnosis.review.fitting import BudgetFit, fit_budgets
+from ttft_exporter.diagnosis.review.replicas import ReplicaRow
 from ttft_exporter.diagnosis.stretches import Slice
 from ttft_exporter.diagnosis.verdict import Verdict, judge
 from ttft_exporter.diagnosis.what_if import WhatIf, what_if
@@ -24,6 +31,7 @@ HEALTHY_TAIL = 0.05
 NEAR_BUDGET = 0.75
 PER_REQUEST_SHARE = 0.9
 
+_Timed = TypeVar("_Timed", Episode, Attainment, PeakLoad)
 _DISCARDS = {
     Discard.TORN: "the engine's histograms disagreed on their number",
     Discard.POISONED: "one ended unscheduled, which corrupts the engine's queue and prefill sums",
@@ -76,10 +84,46 @@ class ModelReport:
     baseline: tuple[float, float] | None = None  # the time that the evidence compares it with
     labels: Mapping[str, str] = field(default_factory=dict)  # that keep it apart in a fleet
     whole_path: Phases | None = None
-    timeline: Sequence["Moment"] = ()
+    timeline: Sequence[Moment] = ()
     coverage: float | None = None  # the share of the window for which there is data
     period: Period | None = None
     abandoned: float | None = None  # clients that left before a first token
+    incidents: Sequence[Episode] | None = None  # an ongoing one, then the latest; None if untimed
+    replicas: Sequence[ReplicaRow] = ()  # worst first, if there are several
+    review: Review | None = None  # of a day or more
+    fit: BudgetFit = field(default_factory=BudgetFit)
+
+    @property
+    def ongoing(self) -> Episode | None:
+        return next((episode for episode in self.incidents or () if episode.is_ongoing), None)
+
+    @property
+    def has_recovered(self) -> bool:
+        """There were incidents, and all of them are over."""
+        return bool(self.incidents) and not self.ongoing
+
+    def between(self, start: float, end: float) -> "ModelReport":
+        """Slices lie on a grid of their own, which reaches past a window's ends."""
+
+        def inside(at: float) -> float:
+            return min(max(at, start), end)
+
+        def cut(part: _Timed) -> _Timed:
+            return replace(part, start=inside(part.start), end=inside(part.end))
+
+        worst, review = self.worst_stretch, self.review
+        return replace(
+            self,
+            worst_stretch=worst and (inside(worst[0]), inside(worst[1])),
+            incidents=self.incidents and [cut(episode) for episode in self.incidents],
+            review=review
+            and replace(
+                review,
+                whole=cut(review.whole),
+                days=[cut(day) for day in review.days if day.start < end and day.end > start],
+                peak=review.peak and cut(review.peak),
+            ),
+        )
 
     @property
     def error_budget_spent(self) -> float | None:
@@ -102,16 +146,6 @@ class ModelReport:
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
-    """One slice of the picture over time."""
-
-    start: float
-    end: float
-    split: Split
-    waiting_seconds: float | None
-
-
-@dataclass(frozen=True, slots=True)
 class Report:
     models: Sequence[ModelReport]
     start: float | None = None
@@ -119,6 +153,11 @@ class Report:
     engines: Mapping[str, Status] = field(default_factory=dict)
     cold_starts: Sequence[ColdStart] = ()
     notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        start = -math.inf if self.start is None else self.start
+        end = math.inf if self.end is None else self.end
+        object.__setattr__(self, "models", [model.between(start, end) for model in self.models])
 
 
 def report_model(
@@ -208,6 +247,7 @@ def report_model(
         abandoned=abandoned,
         baseline=incident.before.times if incident.before else None,
         worst_stretch=incident.during.times if incident.is_part_of_window else None,
+        fit=fit_budgets(tally, [budget.target]),
     )
 
 

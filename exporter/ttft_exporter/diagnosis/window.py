@@ -5,12 +5,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ttft_exporter.accounting.history import Presence, Subject, TimeSlice
-from ttft_exporter.accounting.tally import Tally, Total
+from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.accounting.workload import Work, Workload
 from ttft_exporter.diagnosis.doubts import Doubt
-from ttft_exporter.diagnosis.episodes import Episode, one_of_several
-from ttft_exporter.diagnosis.incidents import Reported
-from ttft_exporter.diagnosis.report import ModelReport, Moment, Report, report_model
+from ttft_exporter.diagnosis.episodes import Episode, find_episodes, in_order_of_need
+from ttft_exporter.diagnosis.incidents import MOST_BREACHES, Reported
+from ttft_exporter.diagnosis.moments import Moment, Score
+from ttft_exporter.diagnosis.report import ModelReport, Report, report_model
+from ttft_exporter.diagnosis.review.days import review
+from ttft_exporter.diagnosis.review.replicas import replica_rows
 from ttft_exporter.diagnosis.stretches import Slice
 from ttft_exporter.diagnosis.what_if import WhatIf
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
@@ -18,8 +21,11 @@ from ttft_exporter.model.budgets import Budget, ModelBudgets
 from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.readings import Pool, Role
 from ttft_exporter.model.status import Gauges, ProbeStatus, Status
+from ttft_exporter.model.sums import Sums
 from ttft_exporter.model.text import clock, duration
 
+# Requests are split when they finish, so this much of the calm after an incident goes with it.
+TRAILING_SECONDS = 60.0
 _NO_BUDGETS = "The sidecars' budgets are not among their series, so give one with --budget."
 
 
@@ -45,46 +51,34 @@ class Window:
     def model(self, subject: Subject) -> ModelReport:
         pool, probe = subject
         replicas = {} if probe else self._replicas_of(pool)
-        whole, timeline, earlier, window = Tally(), [], list[Slice](), list[Slice]()
+        whole, compared, served = Tally(), list[Slice](), Sums[str]()
+        timeline, earlier = list[Moment](), list[Moment]()
         for piece in self.slices:
             tally, is_in_window = piece.tally(subject), piece.end > self.since
-            if is_in_window and subject in piece.packed:
+            present = {name: p for name, p in piece.replicas.items() if name in replicas}
+            if subject in piece.packed or present:
+                moment = Moment.of(piece.start, piece.end, tally, list(present.values()))
+                (timeline if is_in_window else earlier).append(moment)
+            if is_in_window:
                 whole.merge(tally)
-                waited = tally.totals.get(Total.WAITING_SECONDS)
-                timeline.append(Moment(piece.start, piece.end, tally.split, waited))
-            if self.is_timed and (compared := self._slice(piece, tally, replicas)):
-                (window if is_in_window else earlier).append(compared)
+                served.merge({name: p.watched - p.absent for name, p in present.items()})
+            if self.is_timed and (seen := self._slice(piece, tally, replicas)):
+                compared.append(seen)
         gauges = Gauges() if probe else gauges_of(pool, self.engines, replicas.values())
-        status = self.probes.get(probe, ProbeStatus()) if probe else None
         budgets, notes = self._budgets(subject, whole)
-        reported = self.reported(pool, self.since, self.until) if self.reported else None
-        report = report_model(pool, whole, budgets, gauges, status, earlier, window, reported)
-        if chosen := one_of_several(window, gauges.longest_wait > report.budget.ttft):
-            report = self._led_by(report, subject, chosen)
-        labels = {"probe": probe} if probe else {}
-        return replace(report, timeline=timeline, labels=labels, notes=[*report.notes, *notes])
-
-    def _led_by(self, report: ModelReport, subject: Subject, chosen: Episode) -> ModelReport:
-        """Unlike incidents must not be blended into one that never happened."""
-        slices = [s for s in self.slices if chosen.calm_from <= s.start < chosen.until]
-        part = replace(self, slices=slices, since=chosen.began, until=chosen.until).model(subject)
-        now, whole = part.verdict, report.verdict
-        which = "is going on" if chosen.is_ongoing else "was the largest"
-        when = (
-            "The window has several incidents; this is of the one that began at "
-            f"{clock(chosen.began)} UTC and {which}."
+        inquiry = _Inquiry(self, subject, budgets, gauges, compared)
+        report = inquiry.report(whole, -math.inf, self.since, self.until)
+        if self.is_timed and report.judged:
+            report = inquiry.with_incidents(report, timeline)
+            days = review(timeline, earlier, report.incidents or (), report.budget)
+            report = replace(report, review=days)
+        return replace(
+            report,
+            timeline=timeline,
+            replicas=replica_rows(whole.replicas, served, self.engines, report.verdict.replicas),
+            labels={"probe": probe} if probe else {},
+            notes=[*report.notes, *notes],
         )
-        verdict = replace(
-            now,
-            within_budget=whole.within_budget,
-            headline=whole.headline,
-            advice=f"{when} {now.advice}",
-            in_doubt=whole.in_doubt if Doubt.PHASE not in whole.doubts else now.in_doubt,
-        )
-        what_if = report.what_if if now.phase is whole.phase else WhatIf()
-        worst = part.worst_stretch or (chosen.began, slices[-1].end)
-        worst_stretch = report.worst_stretch if chosen.is_ongoing else worst
-        return replace(report, verdict=verdict, what_if=what_if, worst_stretch=worst_stretch)
 
     def _budgets(self, subject: Subject, tally: Tally) -> tuple[ModelBudgets, list[str]]:
         """A request counts as it was judged at the time, even by a budget that has since gone."""
@@ -141,6 +135,95 @@ class Window:
             overlap = min(piece.end, start.ready_at) - max(piece.start, began)
             seconds[start.target] = max(seconds.get(start.target, 0.0), overlap)
         return {name: seconds[name] for name in replicas if seconds.get(name)}
+
+
+@dataclass(frozen=True, slots=True)
+class _Inquiry:
+    """Diagnoses one subject's window, and each of its incidents."""
+
+    window: Window
+    subject: Subject
+    budgets: ModelBudgets
+    gauges: Gauges
+    slices: Sequence[Slice]
+
+    def report(self, tally: Tally, calm_from: float, since: float, until: float) -> ModelReport:
+        (pool, probe), window = self.subject, self.window
+        status = window.probes.get(probe, ProbeStatus()) if probe else None
+        earlier = [s for s in self.slices if calm_from <= s.start and s.end <= since]
+        during = [s for s in self.slices if since < s.end and s.start < until]
+        reported = window.reported(pool, since, until) if window.reported else None
+        return report_model(
+            pool, tally, self.budgets, self.gauges, status, earlier, during, reported
+        )
+
+    def with_incidents(self, whole: ModelReport, timeline: Sequence[Moment]) -> ModelReport:
+        is_stuck = self.gauges.stalled or self.gauges.longest_wait > whole.budget.ttft
+        found = find_episodes(timeline, list(self.budgets), is_stuck=is_stuck)
+        breaches = Score.sum(moment.score for moment in timeline).breaches
+        if len(found) == 1 and found[0].score.breaches >= MOST_BREACHES * breaches:
+            # The window's verdict is about this one, so the usual case costs no second diagnosis.
+            return replace(whole, incidents=[_diagnosed(found[0], whole)])
+        calms = [-math.inf, *(episode.end + TRAILING_SECONDS for episode in found)]
+        parts = [self._report_on(*pair) for pair in zip(found, calms, strict=False)]
+        episodes = list(map(_diagnosed, found, parts))
+        whole = replace(whole, incidents=in_order_of_need(episodes))
+        blamed = [(e, p) for e, p in zip(episodes, parts, strict=True) if e.phase or e.cause]
+        if not (blamed and (found[1:] or whole.ongoing)) or self.gauges.absent:
+            return whole
+        return _led_by(whole, *max(blamed, key=lambda b: (b[0].is_ongoing, b[0].score.breaches)))
+
+    def _report_on(self, episode: Episode, calm_from: float) -> ModelReport:
+        until = self.window.until if episode.is_ongoing else episode.end + TRAILING_SECONDS
+        tally, now = Tally(), self.gauges
+        for piece in self.window.slices:
+            if episode.start < piece.end and piece.start < until:
+                tally.merge(piece.tally(self.subject))
+        # The load at the end of the window says nothing of one that is over.
+        then = Gauges(role=now.role, engine=now.engine, bucket_advice=now.bucket_advice)
+        inquiry = self if episode.is_ongoing else replace(self, gauges=then)
+        return inquiry.report(tally, calm_from, episode.start, until)
+
+
+def _diagnosed(episode: Episode, report: ModelReport) -> Episode:
+    verdict = report.verdict
+    if episode.outage_seconds and not (round(episode.score.breaches) or episode.stalled_seconds):
+        return episode  # the requests that it cost reached no engine
+    return replace(
+        episode,
+        phase=verdict.phase,
+        cause=verdict.cause,
+        replicas=verdict.replicas,
+        evidence=verdict.evidence,
+        remedy=verdict.remedy,
+    )
+
+
+def _led_by(report: ModelReport, chosen: Episode, part: ModelReport) -> ModelReport:
+    """Unlike incidents must not be blended into one that never happened."""
+    now, whole = part.verdict, report.verdict
+    which = "is still going on" if chosen.is_ongoing else "was the largest"
+    when = (
+        "The window has several incidents; this is of the one that began at "
+        f"{clock(chosen.start)} UTC and {which}."
+    )
+    verdict = replace(
+        now,
+        within_budget=whole.within_budget,
+        headline=whole.headline,
+        advice=f"{when} {now.advice}" if (report.incidents or ())[1:] else now.advice,
+        in_doubt=whole.in_doubt if Doubt.PHASE not in whole.doubts else now.in_doubt,
+    )
+    what_if = report.what_if if now.phase is whole.phase else WhatIf()
+    worst = part.worst_stretch or (chosen.start, chosen.end)
+    worst_stretch = report.worst_stretch if chosen.is_ongoing else worst
+    return replace(
+        report,
+        verdict=verdict,
+        what_if=what_if,
+        worst_stretch=worst_stretch,
+        baseline=part.baseline,
+    )
 
 
 def gauges_of(pool: Pool, statuses: Mapping[str, Status], kinds: Iterable[str]) -> Gauges:

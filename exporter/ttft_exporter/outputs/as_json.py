@@ -1,12 +1,18 @@
 """The JSON form of a report. Its keys are public; one whose value is unknown is left out."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 from ttft_exporter.accounting.tally import Judged
 from ttft_exporter.cold_starts.wording import start_json
 from ttft_exporter.diagnosis.doubts import InDoubt
+from ttft_exporter.diagnosis.episodes import Episode
+from ttft_exporter.diagnosis.moments import Score
 from ttft_exporter.diagnosis.report import ModelReport, Report
+from ttft_exporter.diagnosis.review.days import Attainment, Review
+from ttft_exporter.diagnosis.review.fitting import BudgetFit
+from ttft_exporter.diagnosis.review.replicas import ReplicaRow
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import in_order
 
@@ -18,6 +24,7 @@ def report_json(report: Report) -> dict[str, Any]:
         "version": VERSION,
         "window": {"from": report.start, "to": report.end},
         "models": [_model(model) for model in report.models],
+        "budgets_met": [_fit(m) for m in report.models if m.fit != BudgetFit()] or None,
         "cold_starts": [start_json(start) for start in report.cold_starts] or None,
         "engines": [
             {"target": name, "state": status.state, "problem": status.problem}
@@ -35,10 +42,7 @@ def _model(report: ModelReport) -> dict[str, Any]:
     tail, gauges, verdict = report.tail, report.gauges, report.verdict
     met, saved = report.what_if.phase_met_budget, report.what_if.faster_gpu_saves
     return {
-        "model": report.pool.model,
-        "serving_role": report.pool.role,
-        "labels": dict(report.labels),
-        "vantage": report.vantage,
+        **_subject(report),
         "fidelity": report.fidelity,
         # A source with no TTFT, such as a log, does not count requests either.
         "requests": round(report.split.requests) if report.judged or phases else None,
@@ -94,6 +98,9 @@ def _model(report: ModelReport) -> dict[str, Any]:
         "error_budget_spent": _error_budget(report),
         "coverage": report.coverage,
         "worst_stretch": dict(zip(("from", "to"), report.worst_stretch or (), strict=False)),
+        "incidents": report.incidents and [_incident(episode) for episode in report.incidents],
+        "replicas": [_replica(row) for row in report.replicas] or None,
+        "review": report.review and _review(report.review),
         "what_if": {
             "phase_met_budget": met._asdict() if met else None,
             "faster_gpu_saves": saved._asdict() if saved else None,
@@ -109,6 +116,86 @@ def _model(report: ModelReport) -> dict[str, Any]:
             "evidence": list(verdict.evidence) or None,
         },
         "notes": list(report.notes) or None,
+    }
+
+
+def _subject(report: ModelReport) -> dict[str, Any]:
+    return {
+        "model": report.pool.model,
+        "serving_role": report.pool.role,
+        "labels": dict(report.labels),
+        "vantage": report.vantage,
+    }
+
+
+def _incident(episode: Episode) -> dict[str, Any]:
+    return {
+        "from": episode.start,
+        "to": episode.end,
+        "ongoing": episode.is_ongoing,
+        "phase": episode.phase,
+        "cause": episode.cause,
+        **_score(episode.score),
+        "outage_seconds": episode.outage_seconds or None,
+        "replicas": list(episode.replicas) or None,
+    }
+
+
+def _score(score: Score) -> dict[str, int]:
+    requests = round(score.requests)
+    return {"requests": requests, "breaches": min(max(round(score.breaches), 0), requests)}
+
+
+def _replica(row: ReplicaRow) -> dict[str, Any]:
+    return {
+        "name": row.name,
+        "state": row.state,
+        "requests": round(row.requests),
+        "over_budget": row.over_budget,
+        "mean_ttft": row.mean_ttft,
+        "mean_prefill": row.mean_prefill,
+        "per_token": row.per_token,
+        "waiting": row.waiting,
+        "prefix_cache_hit_ratio": row.hit_ratio,
+    }
+
+
+def _review(review: Review) -> dict[str, Any]:
+    peak = review.peak
+    return {
+        **_attainment(review.whole),
+        "days": [_attainment(day) for day in review.days],
+        "error_budget_spent_on": [asdict(spending) for spending in review.spending],
+        "peak_load": peak
+        and {
+            "from": peak.start,
+            "to": peak.end,
+            "per_second": peak.per_second,
+            "mean_per_second": peak.mean_per_second,
+        },
+        "before": review.before and _attainment(review.before),
+    }
+
+
+def _attainment(period: Attainment) -> dict[str, Any]:
+    return {
+        "from": period.start,
+        "to": period.end,
+        **_score(period.score),
+        "attainment": period.within_budget,
+        "mean_ttft": period.mean_ttft,
+    }
+
+
+def _fit(report: ModelReport) -> dict[str, Any]:
+    fit = report.fit
+    estimated = {"met": fit.met and fit.is_estimate, "phase_p95": fit.phase_p95}
+    return {
+        **_subject(report),
+        "met": [asdict(budget) for budget in fit.met],
+        "targets_out_of_reach": list(fit.out_of_reach) or None,
+        "phase_p95": dict(fit.phase_p95),
+        "estimated": [name for name, is_estimate in estimated.items() if is_estimate],
     }
 
 

@@ -1,0 +1,82 @@
+"""Which budgets some traffic would have met, and what each of its phases needed."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ttft_exporter.accounting.tally import PHASE_LADDER, Caveat, Ladder, Tally, Total
+from ttft_exporter.model.phases import Phase, in_order
+
+TARGETS = (0.9, 0.95, 0.99)
+# A target is judged only on enough requests for it to allow this many misses.
+FEWEST_ALLOWED = 2
+P95 = 0.95
+_ROUND = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5, 10)
+
+
+@dataclass(frozen=True, slots=True)
+class MetBudget:
+    """The tightest round budget that was met at one target."""
+
+    target: float
+    ttft: float
+    surely: float | None  # the same by the engine's bucket bounds alone, where that is known
+
+
+@dataclass(frozen=True, slots=True)
+class BudgetFit:
+    met: Sequence[MetBudget] = ()
+    is_estimate: bool = False
+    out_of_reach: Sequence[float] = ()  # targets that no budget meets: too many got no token
+    phase_p95: Mapping[Phase, float] = field(default_factory=dict)  # always estimates
+
+
+def rounded_up(seconds: float) -> float:
+    """To a figure that a person would put in a config."""
+    scale = 10.0 ** math.floor(math.log10(max(seconds, 0.001)))
+    return next(round(step * scale, 6) for step in _ROUND if step * scale >= seconds * (1 - 1e-9))
+
+
+def fit_budgets(tally: Tally, targets: Iterable[float] = ()) -> BudgetFit:
+    """At the usual targets and at these."""
+    timed = tally.first_tokens.count
+    if Caveat.NO_BUCKETS in tally.caveats or timed < 1:
+        return BudgetFit()
+    # A client that gave up in a long queue misses every budget.
+    requests = max(sum(judged.requests for judged in tally.budgets.values()), timed)
+    is_exact = tally.totals.get(Total.EXACT_FIRST_TOKENS, 0) >= timed
+    met, out_of_reach = [], []
+    for target in sorted({*TARGETS, *targets}):
+        if round((1 - target) * requests, 6) < FEWEST_ALLOWED:
+            continue
+        # The rank of the slowest request that must be within the budget.
+        if (rank := math.ceil(target * requests - 1e-6)) > timed + 0.5:
+            out_of_reach.append(target)
+            continue
+        share = min((rank - 1) / max(timed - 1, 1), 1)
+        likely = rounded_up(tally.first_tokens.estimate(share) or 0)
+        surely = None
+        if not is_exact and Caveat.FROM_SIDECAR not in tally.caveats:
+            surely = max(rounded_up(tally.first_tokens.bounds(share)[1] / _BIN), likely)
+        met.append(MetBudget(target, likely, surely))
+    return BudgetFit(met, not is_exact, out_of_reach, _phase_p95(tally))
+
+
+# A bound is the top of the fine bin that holds it, up to this much above the bucket's own.
+_BIN = math.exp(1 / 40)
+
+
+def _phase_p95(tally: Tally) -> dict[Phase, float]:
+    enough = FEWEST_ALLOWED / (1 - P95) - 1e-6
+    p95s = {p: _of_ladder(times) for p, times in tally.phase_times.items() if times.count >= enough}
+    p95s.pop(Phase.UNATTRIBUTED, None)
+    return in_order(p95s)
+
+
+def _of_ladder(times: Ladder) -> float:
+    rank, low = P95 * times.count, 0.0
+    for index, high in enumerate(PHASE_LADDER[:-1]):
+        if rank <= (count := times.counts.get(index, 0)):
+            return low + (high - low) * rank / count
+        rank, low = rank - count, high
+    return low
