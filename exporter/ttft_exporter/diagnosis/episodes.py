@@ -1,11 +1,12 @@
 """Tells apart the incidents of one window, and says when each began and whether it is over."""
 
+import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from ttft_exporter.diagnosis.advice import Cause
-from ttft_exporter.diagnosis.incidents import MIN_BLAMED_BREACHES
+from ttft_exporter.diagnosis.incidents import MIN_BLAMED_BREACHES, steepest_rise
 from ttft_exporter.diagnosis.moments import Moment, Score
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import Phase
@@ -13,7 +14,7 @@ from ttft_exporter.model.phases import Phase
 # Trouble that comes back sooner than this is the same incident.
 CALM_SECONDS = 180.0
 # The least calm that shows an incident to be over.
-RECOVERY_SECONDS = 15.0
+RECOVERY_SECONDS = 10.0
 # A stall or an outage this long is an incident, however few requests it met.
 STANDSTILL_SECONDS = 5.0
 # In a long window it must also matter: by this share of the error budget, or of the time.
@@ -69,17 +70,28 @@ def _over_budget(timeline: Sequence[Moment], budget: Budget) -> Iterator[range]:
     """Where the share that pages is far likelier than the share that the target allows."""
     allowed = 1 - budget.target
     bad = Budget(target=budget.target).paging_share  # series do not carry `page_at`
-    per_breach, per_success = math.log(bad / allowed), math.log((1 - bad) / (1 - allowed))
     scores = [moment.scores.get(budget.name, Score()) for moment in timeline]
-    weights = [s.breaches * per_breach + (s.requests - s.breaches) * per_success for s in scores]
-    requests = sum(score.requests for score in scores)
+    weights, requests = _log_odds(scores, bad, allowed), Score.sum(scores).requests
+    per_breach = math.log(bad / allowed)
     # Chance has more tries among more requests.
-    enough = max(
-        (MIN_BLAMED_BREACHES - 0.5) * per_breach,
-        math.log(max(requests, 1) * 100),
-        OF_ERROR_BUDGET * allowed * requests * per_breach,
-    )
-    return _rises(timeline, weights, enough)
+    sure = max((MIN_BLAMED_BREACHES - 0.5) * per_breach, math.log(max(requests, 1) * 100))
+    matters = OF_ERROR_BUDGET * allowed * requests * per_breach
+    for run in _rises(timeline, weights, max(sure, matters)):
+        # A few chance misses on either side are not part of an incident that was far worse.
+        during = scores[run.start : run.stop]
+        own = min(max(Score.sum(during).over_budget or 0, bad), (1 + bad) / 2)
+        ends = steepest_rise([0.0, *itertools.accumulate(_log_odds(during, own, allowed))], 0)
+        first, stop = (run.start + end for end in ends)
+        yield range(
+            run.start if sum(weights[run.start : first]) >= sure / 2 else first,
+            run.stop if sum(weights[stop : run.stop]) >= sure / 2 else stop,
+        )
+
+
+def _log_odds(scores: Sequence[Score], share: float, than: float) -> list[float]:
+    """How much likelier each is if this share of requests misses the budget than if that does."""
+    per_breach, per_success = math.log(share / than), math.log((1 - share) / (1 - than))
+    return [s.breaches * per_breach + (s.requests - s.breaches) * per_success for s in scores]
 
 
 def _standstills(timeline: Sequence[Moment]) -> Iterator[range]:
@@ -115,7 +127,8 @@ def _rises(timeline: Sequence[Moment], weights: Sequence[float], enough: float) 
 
 
 def _episode(during: Sequence[Moment], after: Sequence[Moment]) -> Episode:
-    start, end, score = during[0].start, during[-1].end, Score.sum(m.score for m in during)
+    first, end, score = during[0], during[-1].end, Score.sum(m.score for m in during)
+    start = first.start - min(max(first.stalled_seconds - first.seconds, 0), CALM_SECONDS / 2)
     # Long enough for it to have shown again, at the rate at which it did.
     to_recur = MIN_BLAMED_BREACHES * (end - start) / max(score.breaches, 1e-9)
     is_of_requests = round(score.breaches) >= MIN_BLAMED_BREACHES

@@ -56,7 +56,7 @@ def find_incident(tally: Tally, earlier: Sequence[Slice], window: Sequence[Slice
     usual = breaches / whole[Work.JUDGED] / 2
     scores = [s.whole.get(Work.BREACHES, 0) - usual * s.whole.get(Work.JUDGED, 0) for s in slices]
     running = [0.0, *itertools.accumulate(scores)]
-    first, last = _steepest_rise(running, offset)
+    first, last = steepest_rise(running, offset)
     if sum(s.whole.get(Work.BREACHES, 0) for s in slices[first:last]) < MOST_BREACHES * breaches:
         first, last = offset, len(slices)
     # It may have begun before the window did.
@@ -72,7 +72,7 @@ def find_incident(tally: Tally, earlier: Sequence[Slice], window: Sequence[Slice
     )
 
 
-def _steepest_rise(running: Sequence[float], offset: int) -> tuple[int, int]:
+def steepest_rise(running: Sequence[float], offset: int) -> tuple[int, int]:
     lowest, best = offset, (offset, offset + 1)
     for index in range(offset + 1, len(running)):
         if running[index] - running[lowest] > running[best[1]] - running[best[0]]:

@@ -34,7 +34,7 @@ class Moment:
     waiting_seconds: float | None
     scores: Mapping[str, Score] = field(default_factory=dict)  # by budget
     watched_seconds: float = 0.0  # 0 if unknown, as from spans alone
-    stalled_seconds: float = 0.0  # summed over replicas
+    stalled_seconds: float = 0.0  # of the worst replica; all of a stall is booked once it is sure
     outage_seconds: float = 0.0  # in which no replica served, or none could be read
     arrivals: float = 0
     abandoned: float = 0
@@ -46,6 +46,7 @@ class Moment:
         watched = max((replica.watched for replica in replicas), default=0.0)
         served = sum(max(replica.watched - replica.absent, 0) for replica in replicas)
         abandoned = work.get(Work.ABANDONED, 0)
+        stalls = (own.get(Work.STALLED_SECONDS, 0) for own in tally.replicas.values())
         return cls(
             start,
             end,
@@ -53,7 +54,7 @@ class Moment:
             work.get(Work.WAITING_SECONDS),
             {name: Score(j.requests, j.breaches) for name, j in tally.budgets.items()},
             watched,
-            work.get(Work.STALLED_SECONDS, 0.0),
+            max(stalls, default=0) or work.get(Work.STALLED_SECONDS, 0) / max(len(replicas), 1),
             max(watched - served, 0.0),
             work.get(Work.ARRIVALS) or work[Work.REQUESTS] + abandoned,
             abandoned,

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from ttft_exporter.accounting.tally import Judged
 from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import AREAS, Phase, Phases, in_order
 from ttft_exporter.model.readings import Record
-from ttft_exporter.model.text import clock, counted, duration, percent
+from ttft_exporter.model.text import counted, duration, percent
+from ttft_exporter.outputs.review.budgets import fit_facts
+from ttft_exporter.outputs.review.times import span
 
 # A budget this many times the longest bar is left off the scale, so the bars stay readable.
 MAX_BUDGET_TO_BAR = 8
-DAY = 86400
+COUNTS_AGREE = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,7 @@ class Bar:
     @property
     def remark(self) -> str:
         over = self.budget is not None and self.seconds > self.budget
-        return f"over its {duration(self.budget or 0)}" if over else ""
+        return f"over its {duration(self.budget or 0)} budget" if over else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,7 @@ def waterfalls(report: ModelReport) -> list[Waterfall]:
         title = f"Mean of {title}{_estimate(report, 'tail')}"
         shown.append(Waterfall.of(title, tail.split.means(), report.budget))
     if report.whole_path:
-        title = "Whole path: the probes' means around the engine's (estimate)"
+        title = "Whole path, from the probes' and the engine's means (estimate)"
         shown.append(Waterfall.of(title, report.whole_path, report.budget))
     return shown
 
@@ -77,41 +78,45 @@ def scale(totals: list[float], budget: Budget) -> float:
 def facts(report: ModelReport) -> Iterator[tuple[str, str]]:
     reasons = {
         "Evidence": " ".join(report.verdict.evidence),
-        "Worst stretch": _span(*report.worst_stretch) if report.worst_stretch else "",
+        "Worst stretch": _worst_stretch(report),
         "What if": " ".join(_what_ifs(report)),
     }
     yield from ((label, text) for label, text in reasons.items() if text)
     if report.quantiles:
         quantiles = ", ".join(f"{q} {duration(value)}" for q, value in report.quantiles.items())
         if bounds := report.quantile_bounds.get("p95"):
-            yield "TTFT", f"{quantiles} (estimates; p95 is {' to '.join(map(duration, bounds))})"
+            between = " and ".join(map(duration, bounds))
+            yield "TTFT", f"{quantiles} (estimates; the true p95 is between {between})"
         else:
             yield "TTFT", quantiles + _estimate(report, "ttft.p95")
     for budget, judged in report.budgets:
         yield "Budget", _breaches(budget, judged, report.has_bounds)
+    if counts_differ := _why_counts_differ(report):
+        yield "Counts", counts_differ
+    yield from fit_facts(report)
     if round(report.abandoned or 0):
         clients = counted(report.abandoned or 0, "client")
         yield "Gave up", f"{clients} left before a first token (estimate)"
     if error_budget := _error_budget(report):
         yield "Error budget", error_budget
     if report.coverage is not None:
-        yield "Coverage", f"data for {percent(report.coverage)} of the window"
+        yield "Coverage", f"There is data for {percent(report.coverage)} of the window."
     if areas := _areas(report):
         yield "By area", areas
     if report.hit_ratio is not None:
         estimate = _estimate(report, "prefix_cache_hit_ratio")
-        yield "Prefix cache", f"{percent(report.hit_ratio)} of prompt tokens hit{estimate}"
+        yield "Prefix cache", f"{percent(report.hit_ratio)} of prompt tokens were cached{estimate}"
     elif report.caching_off:
         yield "Prefix cache", "off"
-    optional = {"Prefill": _prefill(report), "Decode": _decode(report), "Backlog": _backlog(report)}
+    optional = {"Prefill": _prefill(report), "Decode": _decode(report), "At the end": _load(report)}
     yield from ((label, text) for label, text in optional.items() if text)
     if report.exact_requests and report.split.requests:
         share = percent(min(report.exact_requests / report.split.requests, 1))
-        yield "Records", f"{share} of finished requests are exact"
+        yield "Records", f"{share} of finished requests have exact times, from a span or a record."
 
 
 def window(report: Report) -> str:
-    return "" if report.start is None or report.end is None else _span(report.start, report.end)
+    return "" if report.start is None or report.end is None else span(report.start, report.end)
 
 
 def request_details(record: Record) -> str:
@@ -123,11 +128,22 @@ def request_details(record: Record) -> str:
     return ", ".join(parts)
 
 
-def _span(start: float, end: float) -> str:
-    first, last = (datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d ") for at in (start, end))
-    seconds = max(end - start, 0)
-    length = f"{seconds / DAY:.3g} days" if seconds >= 2 * DAY else duration(seconds)
-    return f"{first}{clock(start)} to {'' if last == first else last}{clock(end)} UTC ({length})"
+def _worst_stretch(report: ModelReport) -> str:
+    """A list of incidents says the same, and more."""
+    return span(*report.worst_stretch) if report.worst_stretch and not report.incidents else ""
+
+
+def _why_counts_differ(report: ModelReport) -> str:
+    tail, judged = report.tail, report.judged
+    if not (tail and tail.is_breaches and judged):
+        return ""
+    finished, breaches = max(round(tail.split.requests), 1), round(judged.breaches)
+    if abs(finished - breaches) <= COUNTS_AGREE * breaches:
+        return ""
+    return (
+        "The budget counts requests when their first token comes, and the phases count them when "
+        "they finish, so the two numbers over budget differ."
+    )
 
 
 def _what_ifs(report: ModelReport) -> Iterator[str]:
@@ -152,24 +168,26 @@ def _estimate(report: ModelReport, figure: str) -> str:
 
 
 def _breaches(budget: Budget, judged: Judged, has_bounds: bool) -> str:
-    text = f"{round(judged.breaches):,} of {round(judged.requests):,} over {duration(budget.ttft)}"
+    least, most, bounds = round(judged.certain), round(judged.possible), ""
     if not has_bounds:
-        text += " (estimate)"
-    elif judged.certain != judged.possible:
-        text += f" (estimate; {round(judged.certain):,} to {round(judged.possible):,})"
-    return f"{budget.name}: {text}, target {budget.target * 100:g}%"
+        bounds = " (estimate)"
+    elif least != most:
+        bounds = f" (estimate; between {least:,} and {most:,})"
+    return (
+        f"{round(judged.breaches):,} of {counted(judged.requests, 'request')} missed "
+        f"{duration(budget.ttft)}{bounds}. Budget {budget.name!r} allows "
+        f"{(1 - budget.target) * 100:.6g}%."
+    )
 
 
 def _error_budget(report: ModelReport) -> str:
-    period, of_window, sentences = report.period, report.error_budget_spent, []
-    if period and period.spent is not None:
-        days = counted(period.days, "day")
-        sentences.append(f"{percent(period.spent)} spent in the {days} up to the window's end.")
-    if period and of_window is not None:
-        sentences.append(
-            f"This window had {percent(of_window)} of the misses that its requests are allowed."
-        )
-    return " ".join(sentences)
+    period = report.period
+    if period is None or period.spent is None:
+        return ""
+    return (
+        f"{percent(period.spent)} spent in the {counted(period.days, 'day')} up to the end of this "
+        "window. At 100%, as many requests have missed the budget as the target allows."
+    )
 
 
 def _areas(report: ModelReport) -> str:
@@ -187,14 +205,16 @@ def _prefill(report: ModelReport) -> str:
     if tokens := report.prefill.get("prompt_tokens"):
         parts.append(f"{counted(tokens, 'token')} per prompt")
     if seconds := report.prefill.get("per_computed_token"):
-        parts.append(f"{duration(seconds * 1000)} per 1,000 computed")
+        parts.append(f"{duration(seconds * 1000)} per 1,000 computed tokens")
     return ", ".join(parts)
 
 
 def _decode(report: ModelReport) -> str:
     parts = []
     if report.per_token:
-        parts.append(f"{duration(report.per_token)} per token ({1 / report.per_token:,.0f}/s)")
+        parts.append(
+            f"{duration(report.per_token)} per token ({1 / report.per_token:,.0f} a second)"
+        )
         if (limit := report.budget.per_token) and report.per_token > limit:
             parts.append(f"over its {duration(limit)} budget")
     if report.decode_mean is not None:
@@ -203,7 +223,7 @@ def _decode(report: ModelReport) -> str:
     return ", ".join(parts)
 
 
-def _backlog(report: ModelReport) -> str:
+def _load(report: ModelReport) -> str:
     gauges, parts = report.gauges, []
     if gauges.waiting is not None:
         wait = gauges.longest_wait

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import click
 
@@ -15,8 +15,9 @@ from ttft_exporter.model.status import State
 from ttft_exporter.model.text import clock, duration, percent, printable
 from ttft_exporter.outputs import layout
 from ttft_exporter.outputs.layout import Waterfall
+from ttft_exporter.outputs.review import incidents, tables
 
-SLOWEST_SHOWN = 5
+SLOWEST_SHOWN, INCIDENTS_SHOWN, REPLICAS_SHOWN = 5, 10, 12
 _LABEL = 14
 
 
@@ -41,14 +42,23 @@ class Terminal:
     def _model(self, report: ModelReport) -> Iterator[str]:
         verdict, colour = report.verdict, {"bad": "red", "good": "green"}.get(report.verdict.mood)
         yield click.style(printable(report.title), bold=True)
+        state = self._wrap(incidents.state_now(report))
+        if report.ongoing:
+            yield from (click.style(line, fg="red", bold=True) for line in state)
         yield from (
             click.style(line, fg=colour, bold=True) for line in self._wrap(verdict.headline)
         )
+        yield from () if report.ongoing else state
         yield from self._wrap(verdict.advice)
         if doubt := verdict.in_doubt:
             yield from (click.style(line, fg="yellow") for line in self._wrap(doubt.text))
             if doubt.flag:  # never wrapped, so that it can be pasted
                 yield f"  {printable(doubt.flag)}"
+        yield from self._incidents(report)
+        yield from self._review(report)
+        if replicas := tables.replica_table(report):
+            yield from self._table(replace(replicas, rows=replicas.rows[:REPLICAS_SHOWN]))
+            yield from _more(len(replicas.rows) - REPLICAS_SHOWN, "more")
         waterfalls = layout.waterfalls(report)
         scale = layout.scale([waterfall.total for waterfall in waterfalls], report.budget)
         for waterfall in waterfalls:
@@ -63,6 +73,33 @@ class Terminal:
                 yield from self._request(record, report)
         for note in report.notes:
             yield from self._wrap(note, "Note: ")
+
+    def _incidents(self, report: ModelReport) -> Iterator[str]:
+        if not (found := report.incidents):
+            return
+        largest = sorted(found, key=lambda e: (e.is_ongoing, e.score.breaches), reverse=True)
+        yield "\nIncidents, latest first" if found[1:] else "\nIncident"
+        for episode in found:
+            if episode in largest[:INCIDENTS_SHOWN]:
+                yield f"  {incidents.when(episode, report)}"
+                yield from self._wrap(incidents.what_happened(episode, report), "    ")
+        yield from _more(len(found) - INCIDENTS_SHOWN, "smaller")
+
+    def _review(self, report: ModelReport) -> Iterator[str]:
+        if report.review:
+            yield ""
+        for label, text in tables.review_facts(report):
+            yield from self._wrap(text, f"  {label:<{_LABEL}}")
+        for table in filter(None, (tables.day_table(report), tables.spending_table(report))):
+            yield from self._table(table)
+
+    def _table(self, table: tables.TextTable) -> Iterator[str]:
+        lines = [[printable(cell) for cell in row] for row in (table.head, *table.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        yield f"\n{table.title}"
+        for name, *figures in lines:
+            cells = (cell.rjust(width) for cell, width in zip(figures, widths[1:], strict=True))
+            yield f"  {name:<{widths[0]}}  {'  '.join(cells)}".rstrip()
 
     def _start(self, start: ColdStart) -> Iterator[str]:
         yield from (click.style(line, bold=True) for line in self._wrap(wording.headline(start)))
@@ -123,3 +160,7 @@ class Terminal:
             break_on_hyphens=False,
             break_long_words=False,
         )
+
+
+def _more(count: int, kind: str) -> list[str]:
+    return [f"  and {count:,} {kind}; --json has them all."] if count > 0 else []

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ttft_exporter.accounting.tally import PHASE_LADDER, Caveat, Ladder, Tally, Total
+from ttft_exporter.accounting.estimates.quantiles import Quantiles
+from ttft_exporter.accounting.tally import PHASE_LADDER, Caveat, Ladder, Split, Tally, Total
 from ttft_exporter.model.phases import Phase, in_order
 
 TARGETS = (0.9, 0.95, 0.99)
@@ -12,6 +13,8 @@ TARGETS = (0.9, 0.95, 0.99)
 FEWEST_ALLOWED = 2
 P95 = 0.95
 _ROUND = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5, 10)
+# A bound is the top of the fine bin that holds it, up to this much above the bucket's own.
+_BIN = math.exp(1 / 40)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,15 +65,23 @@ def fit_budgets(tally: Tally, targets: Iterable[float] = ()) -> BudgetFit:
     return BudgetFit(met, not is_exact, out_of_reach, _phase_p95(tally))
 
 
-# A bound is the top of the fine bin that holds it, up to this much above the bucket's own.
-_BIN = math.exp(1 / 40)
-
-
 def _phase_p95(tally: Tally) -> dict[Phase, float]:
+    """From records, or else from requests as they were estimated. Series keep too few groups."""
     enough = FEWEST_ALLOWED / (1 - P95) - 1e-6
     p95s = {p: _of_ladder(times) for p, times in tally.phase_times.items() if times.count >= enough}
+    rows = [row for row in tally.by_ttft.values() if row.requests > 1e-6]
+    is_split = tally.caveats.isdisjoint((Caveat.FROM_SIDECAR, Caveat.APPROXIMATE_SPLIT))
+    if not p95s and is_split and sum(row.requests for row in rows) >= enough:
+        p95s = {phase: _of_groups(rows, phase) for phase in tally.split.phases}
     p95s.pop(Phase.UNATTRIBUTED, None)
     return in_order(p95s)
+
+
+def _of_groups(groups: Sequence[Split], phase: Phase) -> float:
+    times = Quantiles()
+    for group in groups:
+        times.add(group.means().get(phase, 0.0), round(group.requests))
+    return times.estimate(P95) or 0.0
 
 
 def _of_ladder(times: Ladder) -> float:

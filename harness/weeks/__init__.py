@@ -1,0 +1,1 @@
+"""Days and weeks of traffic, for the reports that tell of them."""
