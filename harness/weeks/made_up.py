@@ -1,10 +1,11 @@
 """Windows of history made from stated rates and times, so that a week costs milliseconds."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 from ttft_exporter.accounting import entries
 from ttft_exporter.accounting.history import Presence, Subject, TimeSlice
-from ttft_exporter.accounting.tally import Tally, Total
+from ttft_exporter.accounting.tally import PHASE_LADDER, Tally, Total
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import Phase
@@ -50,5 +51,7 @@ def _tally(spell, budget):
             tally.first_tokens.add(ttft, requests)
             tally.totals.add(Total.EXACT_FIRST_TOKENS, requests)
             tally.split.add(phases, requests)
+            for phase, seconds in phases.items():
+                tally.phase_times[phase].counts.add(bisect_left(PHASE_LADDER, seconds), requests)
             entries.enter_finished(tally, phases, requests, budget)
     return tally

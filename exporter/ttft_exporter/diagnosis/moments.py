@@ -54,7 +54,7 @@ class Moment:
             work.get(Work.WAITING_SECONDS),
             {name: Score(j.requests, j.breaches) for name, j in tally.budgets.items()},
             watched,
-            max(stalls, default=0) or work.get(Work.STALLED_SECONDS, 0) / max(len(replicas), 1),
+            max(stalls, default=0) or min(work.get(Work.STALLED_SECONDS, 0), end - start),
             max(watched - served, 0.0),
             work.get(Work.ARRIVALS) or work[Work.REQUESTS] + abandoned,
             abandoned,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
 from ttft_exporter.accounting.history import Presence, Subject, TimeSlice
 from ttft_exporter.accounting.tally import Tally
@@ -12,7 +13,7 @@ from ttft_exporter.diagnosis.episodes import Episode, find_episodes, in_order_of
 from ttft_exporter.diagnosis.incidents import MOST_BREACHES, Reported
 from ttft_exporter.diagnosis.moments import Moment, Score
 from ttft_exporter.diagnosis.report import ModelReport, Report, report_model
-from ttft_exporter.diagnosis.review.days import review
+from ttft_exporter.diagnosis.review.days import DAY, review
 from ttft_exporter.diagnosis.review.replicas import replica_rows
 from ttft_exporter.diagnosis.stretches import Slice
 from ttft_exporter.diagnosis.what_if import WhatIf
@@ -68,13 +69,13 @@ class Window:
         budgets, notes = self._budgets(subject, whole)
         inquiry = _Inquiry(self, subject, budgets, gauges, compared)
         report = inquiry.report(whole, -math.inf, self.since, self.until)
+        report = replace(report, timeline=timeline)
         if self.is_timed and report.judged:
-            report = inquiry.with_incidents(report, timeline)
+            report = inquiry.with_incidents(report)
             days = review(timeline, earlier, report.incidents or (), report.budget)
             report = replace(report, review=days)
         return replace(
             report,
-            timeline=timeline,
             replicas=replica_rows(whole.replicas, served, self.engines, report.verdict.replicas),
             labels={"probe": probe} if probe else {},
             notes=[*report.notes, *notes],
@@ -157,7 +158,8 @@ class _Inquiry:
             pool, tally, self.budgets, self.gauges, status, earlier, during, reported
         )
 
-    def with_incidents(self, whole: ModelReport, timeline: Sequence[Moment]) -> ModelReport:
+    def with_incidents(self, whole: ModelReport) -> ModelReport:
+        timeline = whole.timeline
         is_stuck = self.gauges.stalled or self.gauges.longest_wait > whole.budget.ttft
         found = find_episodes(timeline, list(self.budgets), is_stuck=is_stuck)
         breaches = Score.sum(moment.score for moment in timeline).breaches
@@ -203,9 +205,11 @@ def _led_by(report: ModelReport, chosen: Episode, part: ModelReport) -> ModelRep
     """Unlike incidents must not be blended into one that never happened."""
     now, whole = part.verdict, report.verdict
     which = "is still going on" if chosen.is_ongoing else "was the largest"
+    day = f" on {datetime.fromtimestamp(chosen.start, UTC):%A %Y-%m-%d}"
+    is_long = report.timeline[-1].end - report.timeline[0].start > DAY / 2
     when = (
         "The window has several incidents; this is of the one that began at "
-        f"{clock(chosen.start)} UTC and {which}."
+        f"{clock(chosen.start)} UTC{day if is_long else ''} and {which}."
     )
     verdict = replace(
         now,

@@ -12,6 +12,9 @@ TARGETS = (0.9, 0.95, 0.99)
 # A target is judged only on enough requests for it to allow this many misses.
 FEWEST_ALLOWED = 2
 P95 = 0.95
+# Without records, the phases of one request are not known together. The p95 of one that is at
+# least this share of the TTFT's comes out well; a smaller one's can be several times too low.
+DOMINANT = 0.7
 _ROUND = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5, 10)
 # A bound is the top of the fine bin that holds it, up to this much above the bucket's own.
 _BIN = math.exp(1 / 40)
@@ -32,6 +35,7 @@ class BudgetFit:
     is_estimate: bool = False
     out_of_reach: Sequence[float] = ()  # targets that no budget meets: too many got no token
     phase_p95: Mapping[Phase, float] = field(default_factory=dict)  # always estimates
+    has_every_phase: bool = False
 
 
 def rounded_up(seconds: float) -> float:
@@ -50,7 +54,7 @@ def fit_budgets(tally: Tally, targets: Iterable[float] = ()) -> BudgetFit:
     is_exact = tally.totals.get(Total.EXACT_FIRST_TOKENS, 0) >= timed
     met, out_of_reach = [], []
     for target in sorted({*TARGETS, *targets}):
-        if round((1 - target) * requests, 6) < FEWEST_ALLOWED:
+        if not _is_enough(requests, target):
             continue
         # The rank of the slowest request that must be within the budget.
         if (rank := math.ceil(target * requests - 1e-6)) > timed + 0.5:
@@ -62,19 +66,29 @@ def fit_budgets(tally: Tally, targets: Iterable[float] = ()) -> BudgetFit:
         if not is_exact and Caveat.FROM_SIDECAR not in tally.caveats:
             surely = max(rounded_up(tally.first_tokens.bounds(share)[1] / _BIN), likely)
         met.append(MetBudget(target, likely, surely))
-    return BudgetFit(met, not is_exact, out_of_reach, _phase_p95(tally))
+    whole, recorded = tally.first_tokens.estimate(P95) or 0, _recorded_p95s(tally)
+    p95s = recorded or {p: s for p, s in _polled_p95s(tally).items() if s >= DOMINANT * whole}
+    named = in_order({phase: min(seconds, whole) for phase, seconds in p95s.items()})
+    named.pop(Phase.UNATTRIBUTED, None)
+    return BudgetFit(met, not is_exact, out_of_reach, named, bool(recorded))
 
 
-def _phase_p95(tally: Tally) -> dict[Phase, float]:
-    """From records, or else from requests as they were estimated. Series keep too few groups."""
-    enough = FEWEST_ALLOWED / (1 - P95) - 1e-6
-    p95s = {p: _of_ladder(times) for p, times in tally.phase_times.items() if times.count >= enough}
-    rows = [row for row in tally.by_ttft.values() if row.requests > 1e-6]
+def _recorded_p95s(tally: Tally) -> dict[Phase, float]:
+    ladders = tally.phase_times.items()
+    return {phase: _of_ladder(times) for phase, times in ladders if _is_enough(times.count, P95)}
+
+
+def _polled_p95s(tally: Tally) -> dict[Phase, float]:
+    """From requests as they were estimated. A sidecar's series keep too few groups of them."""
+    groups = [group for group in tally.by_ttft.values() if group.requests > 1e-6]
     is_split = tally.caveats.isdisjoint((Caveat.FROM_SIDECAR, Caveat.APPROXIMATE_SPLIT))
-    if not p95s and is_split and sum(row.requests for row in rows) >= enough:
-        p95s = {phase: _of_groups(rows, phase) for phase in tally.split.phases}
-    p95s.pop(Phase.UNATTRIBUTED, None)
-    return in_order(p95s)
+    if not (is_split and _is_enough(sum(group.requests for group in groups), P95)):
+        return {}
+    return {phase: _of_groups(groups, phase) for phase in tally.split.phases}
+
+
+def _is_enough(requests: float, target: float) -> bool:
+    return round((1 - target) * requests, 6) >= FEWEST_ALLOWED
 
 
 def _of_groups(groups: Sequence[Split], phase: Phase) -> float:

@@ -24,7 +24,8 @@ PER_TOKEN_MARGIN = 1.25
 def fit_facts(report: ModelReport) -> Iterator[tuple[str, str]]:
     fit, sentences = report.fit, []
     if fit.met:
-        budgets = _listed([f"{duration(m.ttft)} for {_target(m.target)}" for m in fit.met])
+        best = {met.ttft: met.target for met in fit.met}
+        budgets = _listed([f"{duration(ttft)} for {_target(best[ttft])}" for ttft in best])
         estimate = " (estimate)" if fit.is_estimate else ""
         sentences.append(f"This traffic would have met {budgets} of requests{estimate}.")
     if fit.out_of_reach:
@@ -34,7 +35,8 @@ def fit_facts(report: ModelReport) -> Iterator[tuple[str, str]]:
         yield "Budgets met", " ".join(sentences)
     if fit.phase_p95:
         phases = ", ".join(f"{phase} {duration(p95)}" for phase, p95 in fit.phase_p95.items())
-        yield "p95 by phase", f"{phases} (estimates)"
+        others = "" if fit.has_every_phase else ". The other phases need per-request records."
+        yield "p95 by phase", f"{phases} (estimate){others}"
 
 
 def budgets_config(report: Report) -> str:
@@ -98,6 +100,8 @@ def _pattern(name: str) -> str:
 def _phases(models: Sequence[ModelReport], ttft: float) -> dict[Phase, float]:
     """Each phase's p95, cut in proportion if together they are over the TTFT's budget."""
     needed: dict[Phase, float] = {}
+    if not all(model.fit.has_every_phase for model in models):
+        return {}  # a budget for one phase alone would turn the blame on the others
     for model in models:
         for phase, p95 in model.fit.phase_p95.items():
             needed[phase] = max(needed.get(phase, 0), rounded_up(max(p95, LEAST_SHARE * ttft)))
@@ -108,6 +112,8 @@ def _phases(models: Sequence[ModelReport], ttft: float) -> dict[Phase, float]:
 def _cautions(name: str, models: Sequence[ModelReport], ttft: float) -> Iterator[str]:
     if any(model.incidents for model in models):
         yield f"{name}: the window has an incident; a healthy one may meet a tighter budget."
+    if not all(model.fit.has_every_phase for model in models):
+        yield f"{name}: budgets for phases need per-request records, which this source lacks."
     if any(model.fit.is_estimate for model in models):
         surely = max(((met := _at_target(m)) and met.surely) or 0 for m in models)
         proof = f" The engine's buckets prove only {duration(surely)}." if surely > ttft else ""

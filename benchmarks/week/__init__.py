@@ -1,0 +1,1 @@
+"""Whether the report on a week finds its incidents."""
