@@ -1,85 +1,88 @@
-"""The status page and the HTML report, in a real browser."""
+"""The status page's figures. tests/browser/ has how it looks and behaves."""
 
-import time
+import re
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
-from harness.real.processes import free_port
-from harness.real.programs import chromium
-from harness.real.servers import ttft
-from harness.simulators.otlp import export_body, post
-from harness.simulators.vllm_metrics import Rank, Request, scrape_text
+from harness.simulators.offline_sidecar import OfflineSidecar
+from harness.simulators.vllm_metrics import T0, Rank, scrape_text
+from harness.weeks.made_up import MONDAY, Spell, window_of
+from ttft_exporter.config import Config
+from ttft_exporter.model.readings import Poll
+from ttft_exporter.outputs.html.cards import cards_of
+from ttft_exporter.outputs.html.timeline import MOST_COLUMNS, Timeline
+from ttft_exporter.sidecar import web
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-HOSTILE = '<img src=x onerror="document.title=1">&amp;</h2>'
+LAST_POLL = T0 + 601  # a second into a slice of 8 s
 
 
 @pytest.fixture(scope="module")
-def browser():
-    program = chromium()
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+def monitor():
+    """It has seen ten requests a second, and 72 waiting throughout."""
+    sidecar, rank = OfflineSidecar(Config(), T0, name="vllm-0"), Rank().set(8, 72, 0.5)
+    for second in (*range(0, 500, 50), *range(500, 602)):
+        sidecar.take(Poll(T0 + second, 200, scrape_text(rank.serve(10))))
+    return sidecar.monitor
 
 
 @pytest.fixture
-def tab(browser):
-    tab = browser.new_page()
-    tab.fetched, tab.errors = [], []
-    tab.on("request", lambda request: tab.fetched.append(request.url))
-    tab.on("console", lambda message: tab.errors.append(message.text))
-    yield tab
-    tab.close()
+def page_at(monitor, monkeypatch):
+    def page_at(now, window):
+        clock = SimpleNamespace(time=lambda: now, perf_counter=web.time.perf_counter)
+        monkeypatch.setattr(web, "time", clock)
+        return web.Site(monitor, lambda: None).status_page(window).decode()
+
+    return page_at
 
 
-def boxes(waterfall):
-    return {
-        bar.get_attribute("title"): bar.bounding_box() for bar in waterfall.locator(".bar").all()
-    }
+def test_the_newest_column_is_as_high_as_the_rest_and_ends_now(monitor):
+    report = monitor.report_last(57, LAST_POLL)
+
+    columns = Timeline.of(report.models[0], report.start, report.end).columns
+
+    assert [(c.waiting, c.arrivals) for c in columns] == [pytest.approx((72, 10))] * 8
+    assert (columns[0].start, columns[-1].end) == (report.start, LAST_POLL)
 
 
-def test_the_status_page_shows_an_incident_without_being_reloaded(tab, serve, start_sidecar):
-    rank, port = Rank(), free_port()
-    engine = serve(scrape_text(rank))
-    sidecar = start_sidecar("--engine", engine.url, "--records.http", port)
-    sidecar.until(lambda seen: seen.state == "ready")
-    tab.goto(sidecar.url)
-    expect(tab.locator(".headline")).to_have_text("No requests.")
+def test_a_minute_holds_no_request_from_before_it(page_at):
+    page = page_at(LAST_POLL + 0.9, "1m")
 
-    engine.answer = scrape_text(rank.serve(queue=3, prefill=1))
-    post(port, export_body([Request(at=time.time() - 4.51, queue=3, prefill=1)], first_id=0xFEED))
+    requests, seconds = map(int, re.search(r"of (\d+) requests in the last (\d+) s", page).groups())
 
-    expect(tab.locator(".headline")).to_contain_text("Over budget", timeout=15_000)
-    expect(tab.locator("section")).to_contain_text("75% of the overrun is queue")
-    expect(tab.locator(".slowest")).to_contain_text(f"{0xFEED:032x}")
-    assert tab.locator("svg rect").count() == 3
-    tab.get_by_role("link", name="1m").click()
-    expect(tab.locator("[aria-current]")).to_have_text("1m")
-    assert {url.partition("?")[0] for url in tab.fetched} == {f"{sidecar.url}/"}
-    assert tab.errors == []
+    assert 52 <= seconds <= 60
+    assert requests == 10 * seconds
 
 
-@pytest.mark.parametrize(("width", "theme"), [(1200, "light"), (360, "dark")])
-def test_the_html_report_draws_phases_to_scale_and_names_as_text(tab, save, tmp_path, width, theme):
-    html = tmp_path / "report.html"
-    ttft(
-        "explain",
-        save(scrape_text(Rank(HOSTILE).serve(queue=3, prefill=1, overhead=0))),
-        "--html",
-        html,
-    )
-    tab.set_viewport_size({"width": width, "height": 800})
-    tab.emulate_media(color_scheme=theme)
+def test_the_page_says_when_polling_has_stopped_though_the_sidecar_answers(page_at):
+    assert "has not polled" not in page_at(LAST_POLL + 60, "15m")
+    assert "it has not polled vllm-0 since 22:23:21 UTC" in page_at(LAST_POLL + 100, "15m")
 
-    tab.goto(html.as_uri())
 
-    waterfall = tab.locator(".waterfall").first
-    queue, prefill = (boxes(waterfall)[phase] for phase in ("queue", "prefill"))
-    budget = waterfall.locator(".limit").first.bounding_box()
-    assert queue["width"] == pytest.approx(3 * prefill["width"], abs=2)
-    assert prefill["x"] == pytest.approx(queue["x"] + queue["width"], abs=1)
-    assert budget["x"] == pytest.approx(queue["x"] + queue["width"] * 2 / 3, abs=2)
-    assert tab.locator("h2").inner_text() == HOSTILE
-    assert tab.evaluate("document.documentElement.scrollWidth") <= width
-    assert (tab.fetched, tab.errors) == ([html.as_uri()], [])
-    assert html.stat().st_size < 20_000
+def test_many_slices_make_few_columns_and_lose_no_request():
+    spells = [Spell(60 + index % 7) for index in range(700)]
+    (model,) = window_of(spells, 60).report().models
+
+    columns = Timeline.of(model, MONDAY, MONDAY + 700 * 60).columns
+
+    assert MOST_COLUMNS / 2 <= len(columns) <= MOST_COLUMNS + 1
+    drawn = sum(column.arrivals * (column.end - column.start) for column in columns)
+    assert drawn == pytest.approx(sum(spell.requests for spell in spells))
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "label", "mood"),
+    [
+        (Spell(100), "Recovered", "good"),
+        (Spell(100, 8), "Partly recovered", "warn"),
+        (Spell(0), "No requests", "warn"),
+        (Spell(100, 60), "Over budget", "bad"),
+    ],
+)
+def test_only_requests_within_the_target_show_a_recovery(afterwards, label, mood):
+    report = window_of([Spell(100)] * 5 + [Spell(100, 60)] * 5 + [afterwards] * 20, 10).report()
+
+    (card,) = cards_of(replace(report, start=MONDAY, end=MONDAY + 300), is_live=True)
+
+    assert (card.situation.label, card.situation.mood) == (label, mood)

@@ -1,5 +1,6 @@
 """The sidecar's routes. None takes an address, so no caller can choose what is fetched."""
 
+import math
 import threading
 import time
 import zlib
@@ -10,6 +11,8 @@ from urllib.parse import parse_qs
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, gzip_accepted
 from prometheus_client.openmetrics.exposition import CONTENT_TYPE_LATEST as OPENMETRICS_TYPE
 
+from ttft_exporter.accounting.history import MAX_SLICES
+from ttft_exporter.model.text import clock
 from ttft_exporter.plumbing.http_server import IDLE_SECONDS, TEXT, Client, Handler, Server
 from ttft_exporter.sidecar.access import AccessControl
 from ttft_exporter.sidecar.collector import MetricsCollector
@@ -17,6 +20,8 @@ from ttft_exporter.sidecar.monitor import HISTORY_SECONDS, SidecarMonitor
 
 WINDOWS = {"1m": 60.0, "5m": 300.0, "15m": HISTORY_SECONDS}
 DEFAULT_WINDOW = "15m"
+_SILENCE_SECONDS = 90.0  # polls may be set a minute apart
+_SLICE_SECONDS = 2 ** math.ceil(math.log2(HISTORY_SECONDS / MAX_SLICES))
 
 
 class Site:
@@ -40,11 +45,22 @@ class Site:
             from ttft_exporter.outputs.status_page import render_status_page
 
             links = {name: None if name == window else f"?window={name}" for name in WINDOWS}
-            report = self._monitor.report_last(WINDOWS[window], time.time())
-            html = render_status_page(report, links | {"metrics": "metrics"})
+            now = time.time()
+            # History is kept in whole slices, so a window that began inside one would hold more.
+            since = math.ceil((now - WINDOWS[window]) / _SLICE_SECONDS) * _SLICE_SECONDS
+            report = self._monitor.report_last(now - since, now)
+            html = render_status_page(report, links | {"metrics": "metrics"}, self._doubt(now))
             return html.encode(errors="replace")
 
         return self._status_pages.make(window, make)
+
+    def _doubt(self, now: float) -> str | None:
+        """A page must not wait as long as the health check does, which ends in a restart."""
+        with self._monitor.lock:
+            polls = [(a.polled_at, name) for name, a in self._monitor.engines.items() if a.status]
+        at, name = min(polls, default=(now, ""))
+        is_stuck = now - at > _SILENCE_SECONDS
+        return f"it has not polled {name} since {clock(at)} UTC" if is_stuck else self.trouble()
 
 
 class _OneAtATime:

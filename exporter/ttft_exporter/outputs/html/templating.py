@@ -13,6 +13,7 @@ from ttft_exporter.model.phases import COLOURS
 from ttft_exporter.model.text import clock, counted, duration, percent, printable
 
 _CODE = re.compile(r"`([^`]+)`|((?<![\w-])--[a-z][\w.-]*\w)")
+_AMOUNT = re.compile(r"\b\d[\d.,:]* (ms|s|min|h|UTC)\b")  # never broken over two lines
 
 
 def render(template: str, **values: object) -> str:
@@ -26,7 +27,8 @@ def asset(name: str) -> Markup:
 
 def prose(text: str) -> Markup:
     """A sentence that was written for the terminal, with its commands and flags set as code."""
-    return Markup(_CODE.sub(lambda m: f"<code>{m[1] or m[2]}</code>", escape(printable(text))))
+    marked = _CODE.sub(lambda m: f"<code>{m[1] or m[2]}</code>", escape(printable(text)))
+    return Markup(_AMOUNT.sub(r'<span class="amount">\g<0></span>', marked))
 
 
 def _shown(value: object) -> object:
