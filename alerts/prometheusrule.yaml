@@ -2088,6 +2088,67 @@ spec:
         sum_over_time(model:ttft_gateway_cold_start_requests:rate1m[1h])
         /
         (sum_over_time(model:ttft_gateway_requests:rate1m[1h]) > 0)
+  - name: ttft-standings
+    interval: 15s
+    rules:
+    # The share of requests over budget, as a multiple of what the target allows.
+    - record: model:ttft_budget_burn:ratio_rate5m
+      expr: model:ttft_budget_breaches_per_requests:ratio_rate5m / model:ttft_budget_allowed_breaches:ratio
+    # Its sum over any stretch of time is above 0 if the target was missed in it.
+    - record: model:ttft_budget_excess_breaches:rate1m
+      expr: model:ttft_budget_breaches:rate1m - model:ttft_budget_allowed_breaches:ratio * model:ttft_budget_requests:rate1m
+    # The whole part is the verdict. The rest puts the faster burn first, or else the busier model.
+    - record: model:ttft_budget_standing:rank
+      expr: |-
+        (
+          0 * (model:ttft_budget_burn:ratio_rate5m > 1 + 1e-9) + 6
+          or 0 * (model:ttft_budget_long_queue:ratio and on (cluster, namespace, model_name, serving_role, budget, vantage) model:ttft_budget_guilty_phase:info{basis="backlog"}) + 7
+          or 0 * (model:ttft_budget_burn:ratio_rate5m and on (cluster, namespace, model_name, serving_role) ALERTS{alertname="TTFTHeadroomLow", alertstate="firing"}) + 3
+          or 0 * (model:ttft_budget_burn:ratio_rate5m) + 1
+          or 0 * (model:ttft_budget_seconds:max) + 0
+        )
+        + (1 - 1 / (1 + model:ttft_budget_burn:ratio_rate5m + 1e-9 * model:ttft_budget_requests:rate1m)
+          or 0 * model:ttft_budget_seconds:max)
+    # The advice that the page gives, chosen in the same order.
+    - record: model:ttft_budget_action:info
+      expr: |-
+        topk by (cluster, namespace, model_name, serving_role, budget, vantage) (1, (
+          label_replace(model:ttft_budget_verdict:info{cause=""} and on (cluster, namespace, model_name, serving_role, budget, vantage) replica:ttft_budget_breaches_per_requests:blamed5m, "action", "one_replica", "", "")
+          or on (cluster, namespace, model_name, serving_role, budget, vantage) label_replace(model:ttft_budget_verdict:info{advice!=""}, "action", "$1", "advice", "(.+)")
+          or on (cluster, namespace, model_name, serving_role, budget, vantage) label_replace(model:ttft_budget_verdict:info{phase="queue", serving_role="decode"}, "action", "decode_queue", "", "")
+          or on (cluster, namespace, model_name, serving_role, budget, vantage) label_replace(model:ttft_budget_verdict:info, "action", "$1", "phase", "(.+)")
+        ))
+    # That rank, with the phase, the cause and what to do.
+    - record: model:ttft_standing:rank
+      expr: |-
+        (model:ttft_budget_standing:rank >= 6)
+        * on (cluster, namespace, model_name, serving_role, budget, vantage) group_left (phase, cause, action) model:ttft_budget_action:info
+        or on (cluster, namespace, model_name, serving_role, budget, vantage) label_replace(model:ttft_budget_standing:rank >= 6, "action", "unattributed", "", "")
+        or on (cluster, namespace, model_name, serving_role, budget, vantage) label_replace(model:ttft_budget_standing:rank >= 3, "action", "add_headroom", "", "")
+        or on (cluster, namespace, model_name, serving_role, budget, vantage) label_replace(model:ttft_budget_standing:rank, "action", "nothing", "", "")
+    # A model that serves nothing breaks no budget, so these stand beside its budgets.
+    - record: model:ttft_standing:rank
+      expr: |-
+        9 * group by (cluster, namespace, model_name) (ALERTS{alertname="TTFTNoReadyReplica", alertstate="firing"})
+        or 5 * group by (cluster, namespace, model_name) (
+          model:ttft_replicas_expected:count
+          unless on (cluster, namespace, model_name, serving_role) (model:ttft_replicas_answering:count or model:ttft_no_replica_excused:info)
+        )
+      labels:
+        action: find_replicas
+    - record: model:ttft_standing:rank
+      expr: 8 * group by (cluster, namespace, model_name) (model:ttft_replicas:count{state="stalled"})
+      labels:
+        action: restart
+        cause: stall
+    - record: model:ttft_standing:rank
+      expr: |-
+        4 * group by (cluster, namespace, model_name) (
+          model:ttft_replicas:count{state="unreadable"}
+          unless on (cluster, namespace, model_name, serving_role) model:ttft_replicas:count{state="ready"}
+        )
+      labels:
+        action: check_metrics
   - name: ttft-dashboards
     interval: 60s
     rules:
@@ -2135,6 +2196,8 @@ spec:
       expr: sum by (cluster, namespace, model_name, serving_role) (rate(ttft_attributed_prompt_tokens_total[5m]))
     - record: model:ttft_attributed_computed_tokens:rate5m
       expr: sum by (cluster, namespace, model_name, serving_role) (rate(ttft_attributed_computed_tokens_total[5m]))
+    - record: model:ttft_attributed_output_tokens:rate5m
+      expr: sum by (cluster, namespace, model_name, serving_role) (rate(ttft_attributed_output_tokens_total[5m]))
     - record: model:ttft_prefill_by_size_seconds:rate5m
       expr: sum by (cluster, namespace, model_name, serving_role, up_to_tokens) (rate(ttft_prefill_by_size_seconds_total[5m]))
     - record: model:ttft_prefill_by_size_requests:rate5m

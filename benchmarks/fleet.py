@@ -35,7 +35,7 @@ from harness.simulators.incident.facts import CHAT, STEP
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.config.units import parse_duration
 from ttft_exporter.generate.dashboard import dashboards
-from ttft_exporter.generate.dashboard.verdicts import Standing
+from ttft_exporter.generate.dashboard.standings import Standing
 
 RAW_SECONDS, SHOWN_SECONDS = 15 * 60, 6 * 3600
 BROWSER_CONNECTIONS = 6

@@ -5,6 +5,7 @@ import re
 from harness.real.promtool import run_rule_test
 from harness.simulators.made_up_series import MadeUpSeries
 from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.generate.dashboard import dashboard_rule_groups
 from ttft_exporter.generate.rules import rule_files
 
 
@@ -60,6 +61,7 @@ class RuleTest:
     def _groups(self):
         """Without the rules that cannot affect what is expected, which are most of a run's time."""
         made = rule_files(self.monitoring)
+        made["ttft-dashboards"] = dashboard_rule_groups(self.monitoring)
         groups = [group for stem in self.files or made for group in made[stem]]
         rules = [rule for group in groups for rule in group["rules"]]
         kept = {a["alertname"]: a["exp_alerts"][0]["exp_annotations"] for a in self._alerts}

@@ -16,9 +16,9 @@ from harness.paths import ROOT
 from harness.real import stores
 from harness.real.npm import GRAFANA_VERSION, npm_folder
 from harness.real.programs import chromium
-from harness.simulators.grafana import ALL, View, panels, units
+from harness.simulators.grafana import View, panels, units
 from harness.simulators.incident import Incident
-from harness.simulators.incident.facts import DOCUMENTS, RANGE
+from harness.simulators.incident.facts import CHAT, DOCUMENTS, EARLIER, LOOKALIKE, RANGE
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.generate.dashboard import dashboards
 
@@ -37,7 +37,8 @@ PACKAGES = {
 }
 WIDTH = 1440
 # Each picture in the docs, with how many rows of the grid it shows.
-IN_DOCS = {"budget-dark": 35, "budget-light": 18, "fleet-dark": 25, "cold-starts-light": 19}
+IN_DOCS = {"budget-dark": 39, "budget-light": 16}
+NAMES = {CHAT: "meta-llama/Llama-3.1-8B-Instruct", LOOKALIKE: "google/gemma-3-27b-it"}
 PLACE = {"cluster": "eu-1", "namespace": "serving"}
 _PAGE = """<!doctype html><meta charset="utf-8"><link rel="stylesheet" href="page.css">
 <body style="margin:0"><main></main><script src="page.js"></script>"""
@@ -54,19 +55,21 @@ def main():
         tab.set_default_timeout(300_000)
         tab.goto((folder / "page.html").as_uri())
 
-        def draw(store, uid, name, modes=("dark", "light"), **chosen):
-            view = View(store, by_uid[uid], incident.end - RANGE, incident.end, chosen)
+        def draw(store, uid, name, modes=("dark", "light"), ago=0, **chosen):
+            end = incident.end - ago
+            view = View(store, by_uid[uid], end - RANGE, end, chosen)
             for mode in modes:
                 _draw(tab, folder, view, f"{name}-{mode}", mode)
                 assert not errors, errors
 
         whole, bare = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(2))
-        with incident.in_prometheus(whole, Monitoring(), PLACE) as store:
+        with incident.in_prometheus(whole, Monitoring(), PLACE, names=NAMES) as store:
             for uid in by_uid:
                 draw(store, uid, uid.removeprefix("ttft-"))
             draw(store, "ttft-budget", "sources-off", ["light"], model=DOCUMENTS)
+            draw(store, "ttft-budget", "stalled", ["light"], ago=EARLIER[1] + 30)
         with stores.writable_prometheus(bare) as store:
-            incident.write_to(store, PLACE)
+            incident.write_to(store, PLACE, names=NAMES)
             draw(store, "ttft-budget", "no-rules", ["dark"])
     print(f"The pictures are in {folder / 'pictures'}")
 
@@ -82,7 +85,9 @@ def _bundle():
 
 def _draw(tab, folder, view, name, mode):
     chosen = (
-        f"{name}: {'All' if x is ALL else x}" for name, x in view.values.items() if name != "shown"
+        view.scene.interpolate(f"{each['label']}: ${{{each['name']}:text}}")
+        for each in view.dashboard["templating"]["list"][1:]
+        if not each.get("hide")
     )
     height = tab.evaluate(
         "text => draw(JSON.parse(text))",  # Playwright's own encoding of an object is slow
@@ -109,7 +114,7 @@ def _draw(tab, folder, view, name, mode):
 def _answered(view):
     """Every row opened, and each target with its reply."""
     for row in (panel for panel in view.dashboard["panels"] if panel["type"] == "row"):
-        yield row | {"title": row["title"].replace("${shown}", view.values.get("shown", ""))}
+        yield row | {"title": view.scene.interpolate(row["title"])}
     for panel in panels(view.dashboard):
         requests = [view.request(panel, target) for target in panel["targets"]]
         replies = [{"result": view.ask(*x), "step": x[1].get("step", 0)} for x in requests]

@@ -13,7 +13,7 @@ import { lastValueFrom } from 'rxjs';
 // The package's index does not bundle.
 import { transformV2 } from './node_modules/@grafana/prometheus/dist/esm/result_transformer.mjs';
 
-const STANDARD = ['unit', 'min', 'max', 'decimals', 'thresholds', 'mappings', 'color', 'noValue', 'links'];
+const STANDARD = ['unit', 'min', 'max', 'decimals', 'thresholds', 'mappings', 'color', 'noValue', 'links', 'displayName'];
 const CUSTOM = [
   'drawStyle', 'lineWidth', 'lineStyle', 'fillOpacity', 'showPoints', 'stacking', 'axisSoftMax',
   'width', 'minWidth', 'align', 'cellOptions', 'hidden',

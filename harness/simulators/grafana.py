@@ -1,14 +1,18 @@
-"""Asks a store what Grafana would ask it for a dashboard. It is written from Grafana's source."""
+"""Asks a store what Grafana would ask it for a dashboard.
+
+Grafana's own code handles the variables. Steps and windows, which its server picks, follow its
+source.
+"""
 
 import math
 import re
 from dataclasses import dataclass, field
 
+from harness.preview.scenes import Scene
 from harness.real.stores import PrometheusApi
 from ttft_exporter.config.units import parse_duration
 
-ALL = None
-SCRAPE_SECONDS = 15
+SCRAPE_SECONDS = 15  # what a data source assumes unless it is told
 _STEPS = (15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600)
 
 
@@ -26,13 +30,24 @@ def units(dashboard):
 
 
 def panel_named(dashboard, start_of_title):
-    (panel,) = (p for p in panels(dashboard) if p["title"].startswith(start_of_title))
+    """A whole title goes before longer ones that start with it."""
+    found = [p for p in panels(dashboard) if p["title"].startswith(start_of_title)]
+    (panel,) = [p for p in found if p["title"] == start_of_title] or found
     return panel
+
+
+def promtool_query(dashboard, title, target=0, **chosen):
+    """A panel's query over an hour, where there is no server to fill the variables from."""
+    scene = Scene(dashboard["templating"]["list"], 0, 3600)
+    for name, value in ({"role": "both", "vantage": "engine"} | chosen).items():
+        scene.settle(name, [f'{{label="{value}"}} 1 0'], None)
+    query = panel_named(dashboard, title)["targets"][target]["expr"]
+    return scene.interpolate(query).replace("$__range", "1h")
 
 
 @dataclass
 class View:
-    """A dashboard, opened on a time range. A variable that is not in `chosen` has its default."""
+    """A dashboard, opened on a time range. `chosen` has the variables that its URL sets."""
 
     store: PrometheusApi
     dashboard: dict
@@ -41,25 +56,25 @@ class View:
     chosen: dict = field(default_factory=dict)
 
     def __post_init__(self):
-        self.options, self.values = {}, {}
-        for variable in self.dashboard["templating"]["list"][1:]:
-            name, options = variable["name"], self._options(variable)
-            default = variable.get("current", {}).get("value")
-            if variable.get("includeAll"):
-                default = ALL
-            elif default not in options:
-                default = options[0] if options else ""
-            self.options[name], self.values[name] = options, self.chosen.get(name, default)
+        variables = self.dashboard["templating"]["list"]
+        self.scene, self.options, self.values = Scene(variables, self.start, self.end), {}, {}
+        for variable in variables:
+            name = variable["name"]
+            settled = self.scene.settle(name, self._lines(variable), self.chosen.get(name))
+            self.values[name] = settled["value"]
+            if "options" in settled:
+                self.options[name] = settled["options"]
 
-    def expand(self, query, step=SCRAPE_SECONDS):
+    def expand(self, query, step=SCRAPE_SECONDS, scrape=SCRAPE_SECONDS):
         built_in = {
-            "$__rate_interval": f"{max(step + SCRAPE_SECONDS, 4 * SCRAPE_SECONDS)}s",
-            "$__range": f"{round(self.end - self.start)}s",
-            "$__from": str(round(self.start * 1000)),
+            "$__rate_interval": max(step + scrape, 4 * scrape),
+            "$__interval": step,
+            "$__range": self.end - self.start,
         }
-        for name, value in built_in.items():
-            query = query.replace(name, value)
-        return re.sub(r"\$\{(\w+):regex\}", lambda found: self._as_regex(found[1]), query)
+        query = self.scene.interpolate(query)
+        for name, seconds in built_in.items():
+            query = query.replace(name, f"{round(seconds)}s")
+        return query
 
     def request(self, panel, target):
         """The path and the parameters."""
@@ -68,7 +83,9 @@ class View:
         finest = parse_duration(panel["interval"])
         wanted = max((self.end - self.start) / panel["maxDataPoints"], finest)
         step = min(_STEPS, key=lambda step: abs(math.log(step / wanted)))
-        return self._range_request(target["expr"], step)
+        # A query's own least step stands in for the scrape interval; a panel's does not.
+        scrape = parse_duration(target.get("interval", f"{SCRAPE_SECONDS}s"))
+        return self._range_request(target["expr"], step, scrape)
 
     def annotation_request(self, annotation):
         return self._range_request(annotation["expr"], parse_duration(annotation["step"]))
@@ -93,40 +110,31 @@ class View:
                 shown[name] = float((series.get("value") or series["values"][-1])[1])
         return shown
 
-    def _range_request(self, query, step):
+    def reads(self, start_of_title):
+        """The words of a tile that shows its series' names."""
+        renamed = {
+            override["matcher"]["options"]: each["value"]
+            for override in panel_named(self.dashboard, start_of_title)["fieldConfig"]["overrides"]
+            for each in override["properties"]
+            if each["id"] == "displayName"
+        }
+        (name,) = self.shown(start_of_title)
+        return renamed.get(name, name)
+
+    def _range_request(self, query, step, scrape=SCRAPE_SECONDS):
         start, end = (at - at % step for at in (self.start, self.end))
-        query = self.expand(query, step)
+        query = self.expand(query, step, scrape)
         return "query_range", {"query": query, "start": start, "end": end, "step": step}
 
-    def variable_request(self, variable):
-        """None for one that only lists a label's values."""
-        found = re.fullmatch(r"query_result\((.+)\)", variable["query"])
-        return found and ("query", {"query": self.expand(found[1]), "time": self.end})
-
-    def _options(self, variable):
-        if not (request := self.variable_request(variable)):
-            return self._label_values(variable["query"])
-        lines = (
+    def _lines(self, variable):
+        """What the Prometheus data source makes of a variable's query."""
+        if variable["type"] != "query":
+            return []
+        query = self.expand(re.fullmatch(r"query_result\((.+)\)", variable["query"])[1])
+        return [
             "{" + ",".join(f'{k}="{v}"' for k, v in series["metric"].items()) + "} 1 0"
-            for series in self.ask(*request)
-        )
-        found = (re.search(variable["regex"].strip("/"), line) for line in lines)
-        return sorted(each[1] for each in found if each)
-
-    def _label_values(self, query):
-        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", query).groups()
-        parameters = {"match[]": self.expand(selector), "start": self.start, "end": self.end}
-        return sorted(self.store.api(f"label/{label}/values", **parameters))
-
-    def _as_regex(self, name):
-        value = self.values[name]
-        if value is ALL:
-            return next(v for v in self.dashboard["templating"]["list"] if v["name"] == name)[
-                "allValue"
-            ]
-        values = [value] if isinstance(value, str) else value
-        escaped = [re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", each) for each in values]
-        return escaped[0] if len(escaped) == 1 else f"({'|'.join(escaped)})"
+            for series in self.store.query(query, time=self.end)
+        ]
 
 
 def _legend(template, labels):

@@ -84,25 +84,27 @@ class Incident:
                 trace, value, seen_at = exemplar.split()
                 self.exemplars[address, series][float(seen_at)] = (trace.split('"')[1], value)
 
-    def write_to(self, store, labels):
+    def write_to(self, store, labels, every=STEP, names=None):
+        """`every` is the time between scrapes, and `names` has other values for labels."""
         encoded = (
             remote_write.encode_series(
-                labels_of(*key) | labels,
-                remote_write.encode_samples(remote_write.with_ends(points, STEP, self.end)),
+                {k: (names or {}).get(v, v) for k, v in labels_of(*key).items()} | labels,
+                remote_write.encode_samples(remote_write.with_ends(points, every, self.end)),
                 b"".join(
                     remote_write.encode_exemplar({"trace_id": trace}, at, value)
                     for at, (trace, value) in sorted(self.exemplars.get(key, {}).items())
                 ),
             )
-            for key, points in self.samples.items()
+            for key, every_point in self.samples.items()
+            if (points := [point for point in every_point if point[0] % every == 0])
         )
         remote_write.write(store, encoded)
 
     @contextlib.contextmanager
-    def in_prometheus(self, folder, monitoring, labels):
+    def in_prometheus(self, folder, monitoring, labels, **scraping):
         """With the history of every rule and alert."""
         with stores.writable_prometheus(folder) as store:
-            self.write_to(store, labels)
+            self.write_to(store, labels, **scraping)
             backfill(store, rule_groups(monitoring), self.start, self.end)
             yield store
 
@@ -189,6 +191,9 @@ def labels_of(address, series):
 def _serve(rank, request):
     rank.first_token(request)
     rank.finish(request)
+    for part, amount in (("sum", request.tokens), ("count", 1)):
+        name = f"request_generation_tokens_{part}"
+        rank.values[name] = rank.values.get(name, 0) + amount
     rank.values.setdefault('prompt_tokens_by_source_total|source="external_kv_transfer"', 0)
     rank.values.setdefault('request_success_total|finished_reason="error"', 0)
 

@@ -4,7 +4,7 @@ import json
 import math
 import re
 
-from harness.simulators.incident.facts import CHAT, CHAT_BUDGET, START_SECONDS, START_STEPS
+from harness.simulators.incident.facts import CHAT, CHAT_BUDGET, START_SECONDS, START_STEPS, TROUBLE
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.tally import Judged, Split
 from ttft_exporter.model.phases import Phase
@@ -16,12 +16,16 @@ PATHS = {
     "dublin": {Phase.NETWORK: 0.03, Phase.GATEWAY: 0.1, Phase.DELIVERY: 0.15},
 }
 GATEWAY_SECONDS = 0.1
+CAPACITY = (1.2, 0.6)  # of each of CHAT's replicas, before the trouble and in it
+CAPACITY_ADVICE = "Raise the KV cache to about 1.6 times its size."
 POD_STEPS = {"scheduling": 40, "init": 5, "image_pull": 55}
 _GATEWAY = "gen_ai_server_time_to_first_token_seconds"
 
 
 def pod_of(address):
-    return f"engine-{address.replace('.', '-')}"
+    """A model's third replica is of a newer ReplicaSet."""
+    model, number = address.split(".")[2:]
+    return f"engine{model}-{'7c6b4d9f5' if number == '13' else '5d9f8b6c7'}-x{number}kq"
 
 
 def with_others(real, incident, replica, target, at):
@@ -31,6 +35,8 @@ def with_others(real, incident, replica, target, at):
     if replica.model == CHAT:
         out.add(c.SOURCE_UP, [target, "log"], 1)
         _add_gpus(out, replica, target, at - incident.start, incident.is_bad(replica, at))
+        if not replica.born or at > incident.end - replica.born + START_SECONDS:
+            _add_capacity(out, [target, replica.model, replica.role], at > incident.end - TROUBLE)
     if replica.born:
         _add_start(out, target, incident.end - replica.born, at)
     out.add(c.FAILED_STARTS, [target], 0)
@@ -44,6 +50,11 @@ def add(incident):
     _add_probes(incident, CHAT, CHAT_BUDGET, sorted(requests, key=lambda r: r.finished_at))
     _add_gateway(incident, CHAT, requests)
     _add_pods(incident)
+
+
+def _add_capacity(out, labels, is_bad):
+    out.add(c.CAPACITY, labels, CAPACITY[is_bad])
+    out.add(c.CAPACITY_INFO, [*labels, "kv_cache", CAPACITY_ADVICE], 1)
 
 
 def _add_gpus(out, replica, target, age, is_busy):

@@ -9,20 +9,33 @@ import subprocess
 
 import pytest
 
+from harness.preview.scenes import Scene
 from harness.real.npm import GRAFANA_VERSION, npm_folder
 from harness.real.rule_history import rule_groups
-from harness.simulators.grafana import panels, units
+from harness.simulators.grafana import panel_named, panels, units
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.loader import load_config
 from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.generate import generated_files
 from ttft_exporter.generate.dashboard import dashboards
+from ttft_exporter.generate.rules import words
 from ttft_exporter.model.errors import ConfigError
 from ttft_exporter.model.phases import COLOURS, Phase
 
 DASHBOARDS = dashboards(Monitoring())
 # `make preview` checks the units in use against Grafana's own table, which needs a browser.
-UNITS = {"celsius", "dateTimeAsIso", "none", "percentunit", "reqps", "s", "short", "string"}
+UNITS = {
+    "celsius",
+    "dateTimeAsIso",
+    "locale",
+    "none",
+    "percentunit",
+    "reqps",
+    "s",
+    "short",
+    "string",
+}
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 
 
@@ -83,7 +96,21 @@ def test_each_panel_has_a_unit_says_what_is_bad_and_explains_an_absence(dashboar
     assert {unit for unit in units(dashboard) if not unit.startswith("suffix:")} <= UNITS
     for panel in panels(dashboard):
         assert "Bad: " in panel["description"], panel["title"]
-        assert re.search("[a-z]", panel["fieldConfig"]["defaults"]["noValue"]), panel["title"]
+        assert re.fullmatch("[A-Z][^`]+", panel["fieldConfig"]["defaults"]["noValue"])
+
+
+@each_dashboard
+def test_a_graphs_text_for_no_data_is_not_in_the_tooltip_of_a_gap(dashboard):
+    in_a_gap = {
+        "matcher": {"id": "byType", "options": "number"},
+        "properties": [{"id": "noValue", "value": "-"}],
+    }
+    for panel in (panel for panel in panels(dashboard) if panel["type"] == "timeseries"):
+        assert in_a_gap in panel["fieldConfig"]["overrides"], panel["title"]
+
+
+def test_every_cause_has_words():
+    assert words.CAUSES.keys() == set(Cause)
 
 
 @each_dashboard
@@ -95,19 +122,12 @@ def test_a_quantile_or_a_count_of_breaches_is_marked_as_an_estimate(dashboard):
                 assert "estimate" in words, panel["title"]
 
 
-def test_the_verdict_and_both_waterfalls_are_on_a_laptops_first_screen():
-    first = [
-        p for p in panels(DASHBOARDS["ttft-budget"]) if p["gridPos"]["y"] + p["gridPos"]["h"] <= 13
-    ]
-    titles = {panel["title"].removesuffix(" (estimate)") for panel in first}
+def test_the_first_screen_says_what_why_where_and_what_to_do():
+    placed = ((p["title"], p["gridPos"]) for p in panels(DASHBOARDS["ttft-budget"]))
+    titles = {title.removesuffix(" (estimate)") for title, at in placed if at["y"] + at["h"] <= 8}
 
-    assert titles >= {
-        "Verdict",
-        "Guilty phase",
-        "Error budget left",
-        "Typical request",
-        "Slow request",
-    }
+    assert titles >= {"Verdict", "Guilty phase", "Cause", "What to do", "Replica to blame"}
+    assert titles >= {"Clients that gave up", "Capacity", "Error budget"}
 
 
 @each_dashboard
@@ -115,7 +135,8 @@ def test_a_phase_has_one_colour_and_one_place(dashboard):
     for panel in panels(dashboard):
         for override in panel["fieldConfig"]["overrides"]:
             if (phase := override["matcher"]["options"]) in COLOURS:
-                assert override["properties"][0]["value"]["fixedColor"] == COLOURS[phase]
+                colours = [x["value"] for x in override["properties"] if x["id"] == "color"]
+                assert {colour["fixedColor"] for colour in colours} <= {COLOURS[phase]}
         legends = [target["legendFormat"] for target in panel["targets"]]
         sorted_by = [t["options"].get("indexByName", {}) for t in panel.get("transformations", [])]
         for names in (legends, *(sorted(places, key=places.get) for places in sorted_by)):
@@ -134,18 +155,60 @@ def test_queries_name_only_series_and_variables_that_exist(dashboard):
 
 
 @each_dashboard
-def test_no_query_matches_names_by_pattern_or_is_too_long_for_a_stores_defaults(dashboard):
+def test_queries_are_short_and_fit_managed_stores(dashboard):
+    scene = Scene(dashboard["templating"]["list"], 0, 3600)
+    chosen = {"cluster": "prod-europe-west4", "namespace": "llm-inference", "role": "prefill"}
+    chosen |= dict.fromkeys(("model", "shown"), "meta-llama/Llama-3.3-70B-Instruct")
+    for name in variables(dashboard)[1:]:
+        scene.settle(
+            name, [f'{{label="{chosen.get(name, "10.0.0.1:10076")}"}} 1 0'], chosen.get(name)
+        )
+
     for query in queries(dashboard):
-        assert "__name__" not in query, "Google's managed Prometheus refuses it"
-        filled_in = re.sub(r"\$\{(?!vantage|role)\w+:regex\}", "a-long-name" * 4, query)
-        assert len(filled_in) < 16384, "VictoriaMetrics refuses it"
+        assert max(len(query), len(scene.interpolate(query))) <= 2000, query
+        # Google's refuses a pattern of names, and others a query that reaches back for years.
+        assert not re.search(r"__name__|(?<![\w$])\{\w+[=!]|offset \d|@", query), query
+        assert "label_values" not in query, "Grafana 12.1 rewrites its matchers"
 
 
-def test_the_landing_dashboard_reads_no_replicas_samples_but_to_see_that_there_are_some():
-    for panel in panels(DASHBOARDS["ttft-budget"]):
-        for target in panel["targets"]:
+def test_the_landing_dashboard_opens_without_reading_each_replicas_samples():
+    for panel in DASHBOARDS["ttft-budget"]["panels"]:
+        for target in panel.get("targets", ()):
             raw = set(re.findall(r"(?<![:\w])ttft_\w+", target["expr"]))
-            assert raw <= {c.BUILD_INFO.name} or target.get("exemplar"), panel["title"]
+            assert raw <= {c.BUILD_INFO.name}, panel["title"]
+
+
+@each_dashboard
+def test_it_opens_on_the_default_data_source_which_is_not_the_first(dashboard):
+    settled = Scene(dashboard["templating"]["list"], 0, 3600).settle("datasource", [], None)
+
+    assert (settled["options"][0], settled["value"]) == ("archive", "default")
+
+
+def test_a_pasted_link_does_not_pin_the_model_that_is_shown():
+    scene = Scene(DASHBOARDS["ttft-budget"]["templating"]["list"], 0, 3600)
+
+    assert scene.settle("shown", ['{model_name="worst"} 1 0'], None)["value"] == "worst"
+    assert "shown" not in scene.url()
+    assert "var-model" in scene.url()
+
+
+def test_a_row_with_no_cluster_links_to_no_cluster():
+    dashboard = DASHBOARDS["ttft-fleet"]
+    table = panel_named(dashboard, "Every budget")
+    looks = {
+        override["matcher"]["options"]: {x["id"]: x["value"] for x in override["properties"]}
+        for override in table["fieldConfig"]["overrides"]
+    }
+    row, no_values = (
+        {"cluster": "", "model_name": "a/b&c"},
+        {"cluster": looks["Cluster"]["noValue"]},
+    )
+
+    scene = Scene(dashboard["templating"]["list"], 0, 3600)
+    link = scene.link_from(looks["Model"]["links"][0]["url"], row, no_values)
+
+    assert "&var-cluster=&var-namespace=&var-model=a%2Fb%26c&" in link
 
 
 def test_only_what_is_about_gpus_reads_their_series():
@@ -170,7 +233,8 @@ def test_links_keep_the_time_range_and_set_only_variables_of_their_target(dashbo
     for uid, settings in re.findall(r'"/d/([\w-]+)\?([^"]*)"', json.dumps(dashboard)):
         assert settings.startswith("${__url_time_range}&${datasource:queryparam}&")
         assert set(re.findall(r"var-(\w+)=", settings)) == set(variables(DASHBOARDS[uid])[1:]) - {
-            "shown"
+            "shown",
+            "compare_by",
         }
 
 
@@ -195,9 +259,11 @@ def test_no_grouping_label_can_take_a_variables_name(save):
         for name in variables(dashboard)
     }
 
-    for name in own:
+    for name in own - {"compare_by"}:
         with pytest.raises(ConfigError, match="themselves"):
             load_config(save(f"monitoring: {{group_by: [{name}]}}"))
+    names = variables(dashboards(Monitoring(group_by=("compare_by",)))["ttft-budget"])
+    assert len(set(names)) == len(names)
 
 
 def test_grouping_labels_the_selector_and_the_period_are_honoured():
@@ -209,7 +275,7 @@ def test_grouping_labels_the_selector_and_the_period_are_honoured():
             assert not re.search(r"\b(cluster|namespace)\b", query)
             for matchers in re.findall(r"(?<![:\w])ttft_\w+\{(.*?)\}`", query):
                 assert matchers.startswith('job="llm", ')
-    assert "of 7 days" in json.dumps(by_uid["ttft-budget"])
+    assert "covers 7 days" in json.dumps(by_uid["ttft-budget"])
 
 
 # Each kind of panel's own types, from where @grafana/schema keeps them.

@@ -4,20 +4,22 @@ from typing import Any
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
-from ttft_exporter.generate.dashboard import causes, frame, headline, selection, styles, verdicts
+from ttft_exporter.generate.dashboard import (
+    capacity,
+    causes,
+    frame,
+    headline,
+    rollout,
+    selection,
+    styles,
+    verdicts,
+)
 from ttft_exporter.generate.dashboard import queries as q
 from ttft_exporter.generate.dashboard.causes import HEIGHT, NO_PROBE
 from ttft_exporter.generate.dashboard.frame import Line, Row
 from ttft_exporter.generate.dashboard.panels import About, graph, heatmap
-from ttft_exporter.generate.dashboard.scopes import ModelScope
+from ttft_exporter.generate.dashboard.scopes import ModelScope, ReplicaScope
 from ttft_exporter.model.phases import Phase
-
-# Each area has the colour of its best-known phase.
-_AREA_LOOKS = {
-    "waiting": styles.PHASES[Phase.QUEUE],
-    "computing": styles.PHASES[Phase.PREFILL],
-    "streaming": styles.PHASES[Phase.DELIVERY],
-}
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
@@ -25,65 +27,59 @@ def build(monitoring: Monitoring) -> dict[str, Any]:
     rows = [
         headline.first_screen(models),
         _over_time(models),
+        capacity.row(models),
+        rollout.row(monitoring),
         causes.queue(models, collapsed=True),
         causes.prefill(models, collapsed=True),
         causes.decode(models, collapsed=True),
         _outside(models),
         _failures(models),
+        _requests(monitoring),
     ]
     variables = [*selection.place_and_model(models), *selection.focus(models)]
-    question = "Is time to first token within budget, and if not, which phase is guilty?"
+    variables.append(rollout.variable(monitoring))
+    question = "Is time to first token within budget, and if not, why, and what should change?"
     return frame.assemble(frame.BUDGET, question, models, variables, rows)
 
 
 def _over_time(models: ModelScope) -> Row:
-    empty = causes.unreported(models)
     phases = causes.stack(
         models,
         {phase.value: q.time_in(models, phase) for phase in Phase},
         "Mean TTFT by phase (estimate)",
-        "Phases outside the engine are a probe's or a gateway's, added to the engine's.",
-        width=2,
-    )
-    areas = graph(
-        About(
-            "Waiting, computing, streaming (estimate)",
-            "The same mean, up to the first token, in three areas; unattributed time is in none. "
-            "Bad: waiting grows, which a faster GPU may not mend.",
-            "s",
-            empty,
-        ),
-        q.areas(models),
-        _AREA_LOOKS,
-        stacked=True,
+        "Phases outside the engine come from a probe or a gateway, and are added to the engine's.",
     )
     breaches = graph(
         About(
             "Requests over budget (estimate)",
-            "For the budget with the largest share, from each vantage. Bad: above the "
-            "dashed line, the share that is allowed.",
+            "The share over 5 minutes, as the engine, a gateway and a probe (client) see it. Of "
+            "several budgets, the highest is drawn. Bad: above the dashed line.",
             "percentunit",
-            empty,
+            causes.UNREPORTED,
         ),
         {
             "{{vantage}}": verdicts.over_by_vantage(models),
-            "allowed": models.limit(c.BUDGET_TARGET),
+            "target allows": models.limit(c.BUDGET_TARGET),
         },
-        {"allowed": styles.LIMIT},
+        {"target allows": styles.LIMIT},
     )
+    return Row("Since when? ${shown}", [Line(8, [breaches, phases, causes.quantiles(models)])])
+
+
+def _requests(monitoring: Monitoring) -> Row:
+    """Exemplars hang on the replicas' own buckets, so this row reads those."""
+    replicas = ReplicaScope(monitoring, ("le",), shown_model=True)
     spread = heatmap(
         About(
-            "TTFT of every request (estimate)",
-            "Requests by TTFT. With records, and exemplars on in Prometheus, each dot leads to a "
-            "trace. Bad: a second band above the usual one: one replica, or one kind of prompt.",
+            "Requests by TTFT (estimate)",
+            "With per-request records, and exemplars on in Prometheus, each dot leads to a trace. "
+            "Bad: a second band above the usual one, which is one replica or one kind of prompt.",
             "s",
-            empty,
+            causes.UNREPORTED,
         ),
-        models.per("le").rate(c.FIRST_TOKEN, suffix="_bucket"),
-        verdicts.exemplars(models),
+        replicas.rate(c.FIRST_TOKEN, suffix="_bucket"),
     )
-    lines = [Line(8, [phases, areas]), Line(8, [breaches, causes.quantiles(models), spread])]
-    return Row("Since when? ${shown}", lines)
+    return Row("Traces: which requests were slow?", [Line(8, [spread])], collapsed=True)
 
 
 def _outside(models: ModelScope) -> Row:

@@ -8,14 +8,11 @@ from ttft_exporter.generate.dashboard.panels import About, Panel, graph
 from ttft_exporter.generate.dashboard.scopes import QueryScope
 from ttft_exporter.model.phases import Phase
 
-NO_RECORDS = "Needs per-request records: `ttft check` gives the flags that turn them on."
-NO_PROBE = "Needs a probe: add `probes:` to a sidecar's config."
+NO_RECORDS = "Needs per-request records. Run ttft check for the flags that turn them on."
+NO_PROBE = "Needs a probe. Add probes: to a sidecar's config."
 NO_GPU = "No GPU is read. Give the sidecar NVML, and leave --no-gpus off."
+UNREPORTED = "There were no requests, or the engine does not report this."
 HEIGHT = 7
-
-
-def unreported(scope: QueryScope) -> str:
-    return f"No requests, or the engine does not report this. {scope.hint}"
 
 
 def stack(
@@ -23,10 +20,11 @@ def stack(
 ) -> Panel:
     about = About(
         title,
-        f"The mean request, by when it finished, so one decode late. {note} Bad: the stack nears "
-        "the dashed line, the tightest budget in use; slow requests cross it long before the mean.",
+        f"A request is counted when it finishes, so this trails by the length of an answer. {note} "
+        "Bad: the stack is close to the dashed budget line; slow requests cross it long before the "
+        "mean does.",
         "s",
-        unreported(scope),
+        UNREPORTED,
     )
     return graph(about, phases | {"budget": scope.limit(c.BUDGET)}, stacked=True, width=width)
 
@@ -36,20 +34,19 @@ def quantiles(scope: QueryScope) -> Panel:
         "TTFT quantiles (estimate)",
         "At the engine, by when the first token came. Bad: p95 above the dashed budget line.",
         "s",
-        unreported(scope),
+        UNREPORTED,
     )
     return graph(about, q.quantiles(scope) | {"budget": scope.limit(c.BUDGET)})
 
 
 def queue(scope: QueryScope, collapsed: bool) -> Row:
-    empty = unreported(scope)
     waits = graph(
         About(
             "Time spent waiting",
             "For each finished request. Large overhead is mostly hidden queueing behind other "
             "requests' long steps. Bad: queue above its own budget, the dashed line.",
             "s",
-            empty,
+            UNREPORTED,
         ),
         {p.value: q.engine_time(scope, p) for p in (Phase.OVERHEAD, Phase.QUEUE, Phase.KV_TRANSFER)}
         | {"budget": q.phase_limit(scope, Phase.QUEUE)},
@@ -60,7 +57,7 @@ def queue(scope: QueryScope, collapsed: bool) -> Row:
             "The earliest sign of a queue, and it counts clients that give up. Bad: requests wait "
             "while running sits at a ceiling: the slots are full.",
             "short",
-            empty,
+            UNREPORTED,
         ),
         {"waiting": scope.level(c.WAITING), "running": scope.level(c.RUNNING)},
         {"waiting": styles.PHASES[Phase.QUEUE], "running": styles.coloured(styles.GREY)},
@@ -70,16 +67,16 @@ def queue(scope: QueryScope, collapsed: bool) -> Row:
             "KV cache in use",
             "On the fullest replica. Bad: near 100% while requests wait; more slots will not help.",
             "percentunit",
-            empty,
+            UNREPORTED,
         ),
         {"fullest": scope.level(c.KV_USAGE)},
     )
     preemptions = graph(
         About(
             "Preemptions",
-            "Running requests put back for want of KV blocks. Bad: any that go on.",
+            "Requests put back in the queue because the KV cache is full. Bad: they continue.",
             "suffix:/s",
-            empty,
+            UNREPORTED,
         ),
         {"preemptions": scope.rate(c.PREEMPTIONS)},
     )
@@ -88,13 +85,12 @@ def queue(scope: QueryScope, collapsed: bool) -> Row:
 
 
 def prefill(scope: QueryScope, collapsed: bool) -> Row:
-    empty = unreported(scope)
     time = graph(
         About(
             "Prefill time",
             "For each finished request. Bad: above its own budget, the dashed line.",
             "s",
-            empty,
+            UNREPORTED,
         ),
         {
             "prefill": q.engine_time(scope, Phase.PREFILL),
@@ -106,7 +102,7 @@ def prefill(scope: QueryScope, collapsed: bool) -> Row:
             "Prompt length, in tokens",
             "The mean of finished requests. Bad: the part that no cache held grows with prefill.",
             "short",
-            empty,
+            UNREPORTED,
         ),
         {
             "whole": q.per_finish(scope, c.FINISHED_PROMPT_TOKENS),
@@ -119,7 +115,7 @@ def prefill(scope: QueryScope, collapsed: bool) -> Row:
             "The share of prompt tokens. Bad: a fall. A rise during preemption is no good news: "
             "recomputed requests count as hits.",
             "percentunit",
-            empty,
+            UNREPORTED,
         ),
         {source: q.hit_ratio(scope, f"{source}_cache") for source in ("local", "external")},
     )
@@ -129,7 +125,7 @@ def prefill(scope: QueryScope, collapsed: bool) -> Row:
             "Computed for each second of a request's prefill. Bad: a fall with prompts unchanged: "
             "decode crowds the steps, or a GPU is throttled.",
             "suffix:/s",
-            empty,
+            UNREPORTED,
         ),
         {"speed": q.prefill_speed(scope)},
     )
@@ -160,14 +156,13 @@ def prefill(scope: QueryScope, collapsed: bool) -> Row:
 
 
 def decode(scope: QueryScope, collapsed: bool) -> Row:
-    empty = unreported(scope)
     gap = graph(
         About(
             "Time per token",
             "Not part of TTFT, but slow decodes hold their slots for longer. Bad: above the "
             "dashed line, the per_token budget.",
             "s",
-            empty,
+            UNREPORTED,
         ),
         {"mean": q.mean(scope, c.INTER_TOKEN), "budget": scope.limit(c.BUDGET_PER_TOKEN)},
     )
@@ -176,25 +171,25 @@ def decode(scope: QueryScope, collapsed: bool) -> Row:
             "Tokens generated",
             "By all requests together. Bad: near zero while requests run: a stall.",
             "suffix:/s",
-            empty,
+            UNREPORTED,
         ),
         {"tokens": scope.rate(c.OUTPUT_TOKENS)},
     )
     length = graph(
         About(
-            "Output length, in tokens (estimate)",
-            "Tokens generated for each request that finished. Bad: a rise before the queue grows.",
+            "Answer length, in tokens",
+            "The mean of finished requests. Bad: a rise before the queue grows.",
             "short",
-            empty,
+            UNREPORTED,
         ),
-        {"mean": q.per(scope, c.OUTPUT_TOKENS, c.ATTRIBUTED)},
+        {"mean": q.per_finish(scope, c.FINISHED_OUTPUT_TOKENS)},
     )
     whole = graph(
         About(
             "End to end p99 (estimate)",
             "From arrival to the last token. Bad: near your clients' timeout.",
             "s",
-            empty,
+            UNREPORTED,
         ),
         {"p99": q.quantile(scope, 0.99, c.REQUEST_DURATION)},
     )
@@ -203,23 +198,22 @@ def decode(scope: QueryScope, collapsed: bool) -> Row:
 
 
 def traffic(scope: QueryScope) -> list[Panel]:
-    empty = unreported(scope)
     ended = graph(
         About(
             "Requests ended",
             "In any way. Bad: a rise before the queue grows, or a fall to nothing.",
             "reqps",
-            empty,
+            UNREPORTED,
         ),
         {"all": scope.rate(c.REQUESTS)},
     )
     failed = graph(
         About(
             "Failed at the engine",
-            "The share of requests. Aborted is a lower bound: a client that leaves while queued "
-            "leaves no trace. Bad: any rise.",
+            "The share of requests. Abandoned means that the client left before a first token, and "
+            "is an estimate. Aborted means that it left later. Bad: any rise.",
             "percentunit",
-            empty,
+            UNREPORTED,
         ),
         {"{{outcome}}": q.failures(scope, c.REQUESTS)},
     )

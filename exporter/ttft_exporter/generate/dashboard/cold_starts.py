@@ -4,7 +4,7 @@ from typing import Any
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
-from ttft_exporter.generate.dashboard import frame, headline, selection, styles, verdicts
+from ttft_exporter.generate.dashboard import frame, headline, selection, styles
 from ttft_exporter.generate.dashboard import queries as q
 from ttft_exporter.generate.dashboard import replica_queries as r
 from ttft_exporter.generate.dashboard.frame import Line, Row
@@ -19,16 +19,16 @@ STEPS = tuple(step.value for step in StartStep)
 POD_STEPS = ("scheduling", "init", "image_pull", "engine")
 _NO_START = "No start was seen in this time range."
 _NO_STEPS = "No start with steps. For steps, give the sidecar the engine's log: --engine.log."
-_SHORT = {"download": "fetch", "graph_capture": "graphs"}  # as titles of narrow columns
+_SECONDS = "suffix: s"  # Grafana's own unit would give "1.38 mins"
 _COLD = styles.PHASES[Phase.COLD_START]
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
     models, replicas = ModelScope(monitoring), ReplicaScope(monitoring)
     rows = [
-        Row("", [Line(4, _headline(models, replicas)), Line(7, _steps(models, replicas))]),
+        Row("", [Line(4, _headline(models, replicas)), Line(8, _steps(models, replicas))]),
         Row("Each start", [Line(7, [_each_start(models, replicas)])]),
-        Row("How often, and who waited?", [Line(8, _over_time(models, replicas))]),
+        Row("How often, and who waited?", [Line(8, _over_time(models))]),
     ]
     question = "How long do engines take to start, and what does that cost in budget?"
     variables = selection.place_and_model(models)
@@ -40,7 +40,7 @@ def _headline(models: ModelScope, replicas: ReplicaScope) -> list[Panel]:
     counts = tile(
         About(
             "Starts seen",
-            "In the time range. A failed one gave way to another without ever answering. Bad: any "
+            "In the time range. A failed start ended before the engine ever answered. Bad: any "
             "failed, or many more than your rollouts and scaling explain.",
             "none",
             "No engine",
@@ -54,12 +54,12 @@ def _headline(models: ModelScope, replicas: ReplicaScope) -> list[Panel]:
             "Time to start",
             "From the engine's process start to its first answer. Bad: longer than your "
             "autoscaler or startup probe allows for.",
-            "s",
+            _SECONDS,
             "No start",
         ),
         {
             "mean": q.ratio(r.risen(replicas, c.COLD_START_SECONDS), starts),
-            "longest under way": r.longest_under_way(replicas),
+            "longest in progress": r.longest_under_way(replicas),
         },
         width=5,
     )
@@ -69,7 +69,7 @@ def _headline(models: ModelScope, replicas: ReplicaScope) -> list[Panel]:
             "For the worst pool. Every request in that time breaks the budget, unseen by the "
             f"engine. Its cost is in the error budget of {models.monitoring.period_days} days, if "
             "traffic is even. Bad: any; keep a replica warm.",
-            "s",
+            _SECONDS,
             "None seen",
         ),
         {
@@ -89,37 +89,44 @@ def _steps(models: ModelScope, replicas: ReplicaScope) -> list[Panel]:
             "The mean start, by step",
             "`other` is time that no logged step accounts for. Bad: download or compile, which a "
             "cache on a volume would remove.",
-            "s",
+            _SECONDS,
             _NO_STEPS,
         ),
-        {"{{step}}": q.for_each(f"({seconds} > 0)", r.risen(replicas, c.COLD_STARTS))},
-        dict.fromkeys(STEPS, _COLD),
+        _with_total(q.for_each(f"({seconds} > 0)", r.risen(replicas, c.COLD_STARTS))),
+        dict.fromkeys(STEPS, _COLD) | {"total": styles.TOTAL},
     )
     pod = bars(
         About(
-            "The mean pod, from its creation",
+            "The mean pod's start, from its creation",
             "Of the pods that ran in the time range. Bad: scheduling, which is a wait for a GPU, "
             "or image_pull.",
-            "s",
-            f"Needs kube-state-metrics, and a `pod` label on the sidecar's series. {models.hint}",
+            _SECONDS,
+            "Needs kube-state-metrics, and a pod label on the sidecar's series.",
         ),
-        {"{{step}}": r.pod_steps(models)},
-        dict.fromkeys(POD_STEPS, styles.coloured(styles.GREY)) | {"engine": _COLD},
+        _with_total(r.pod_steps(models)),
+        dict.fromkeys(POD_STEPS, styles.coloured(styles.GREY))
+        | {"engine": _COLD, "total": styles.TOTAL},
     )
     return [engine, pod]
+
+
+def _with_total(steps: str) -> dict[str, str]:
+    """A lone bar would lose its name."""
+    return {"{{step}}": steps, "total": f"sum({steps})"}
 
 
 def _each_start(models: ModelScope, replicas: ReplicaScope) -> Panel:
     about = About(
         f"The last start of each engine, newest {r.RANKED}",
-        "Timed `about` means an estimate. The penalty is an estimate of the extra TTFT of the "
-        "first requests. Bad: a step much longer than on the other lines.",
+        "Under Timed, `about` marks an estimate. The penalty is an estimate of the extra TTFT of "
+        "the first requests. Bad: a step much longer than on the other lines.",
         "none",
         _NO_START,
     )
 
     def column(title: str, metric: c.Metric, match: str = "") -> Column:
-        return Column(title, r.of_last_start(replicas, metric, match), "s", {"decimals": 1})
+        look = {"decimals": 1, "custom.minWidth": max(28 + 7 * len(title), 70)}
+        return Column(title, r.of_last_start(replicas, metric, match), _SECONDS, look)
 
     estimated = r.of_last_start(replicas, c.LAST_COLD_START_ESTIMATED)
     columns = [
@@ -131,10 +138,7 @@ def _each_start(models: ModelScope, replicas: ReplicaScope) -> Panel:
         ),
         Column("Timed", estimated, "none", styles.worded({0: ("exactly", ""), 1: ("about", "")})),
         column("Total", c.LAST_COLD_START),
-        *(
-            column(_SHORT.get(step, step), c.LAST_COLD_START_STEP, f'step="{step}"')
-            for step in STEPS
-        ),
+        *(column(step, c.LAST_COLD_START_STEP, f'step="{step}"') for step in STEPS),
         column("Penalty", c.COLD_START_PENALTY),
     ]
     labels = frame.replica_columns(models)
@@ -144,30 +148,17 @@ def _each_start(models: ModelScope, replicas: ReplicaScope) -> Panel:
     return table(about, labels, columns, worst="Ready at")
 
 
-def _over_time(models: ModelScope, replicas: ReplicaScope) -> list[Panel]:
+def _over_time(models: ModelScope) -> list[Panel]:
     states = graph(
         About(
             "Replicas by state",
-            "Bad: ready falls to nothing, or replicas keep going back to starting.",
-            "none",
-            f"No engine. {models.hint}",
-        ),
-        {"{{state}}": verdicts.engines(models.per("state"))},
-        styles.STATES,
-        stacked=True,
-    )
-    starts = graph(
-        About(
-            "Starts in the last hour",
-            "Bad: a level that never falls: a crash loop, or an autoscaler that flaps.",
+            "Each point has the fewest that were ready since the point before, and the most in "
+            "each other state. Bad: none is ready, or replicas keep going back to starting.",
             "none",
             "No engine.",
         ),
-        {
-            "finished": r.risen(replicas, c.COLD_STARTS, window="1h"),
-            "failed": r.risen(replicas, c.FAILED_STARTS, window="1h"),
-        },
-        {"finished": _COLD, "failed": styles.coloured(BAD)},
+        r.replicas_by_state(models),
+        styles.STATES,
     )
     waited = graph(
         About(
@@ -179,4 +170,4 @@ def _over_time(models: ModelScope, replicas: ReplicaScope) -> list[Panel]:
         ),
         {"{{model_name}}": grouped("max", ["model_name"], models.select(n.COLD_START_SHARE))},
     )
-    return [states, starts, waited]
+    return [states, waited]

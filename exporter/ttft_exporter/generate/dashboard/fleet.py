@@ -18,8 +18,8 @@ _POOL = "{{model_name}} ({{serving_role}})"
 def build(monitoring: Monitoring) -> dict[str, Any]:
     models, replicas = ModelScope(monitoring), ReplicaScope(monitoring)
     top = [
-        Line(8, [headline.budgets(models, 7), headline.data(models)]),
-        Line(8, [*_side_by_side(models), headline.engines(models, 2)]),
+        Line(8, [headline.budgets(models)]),
+        Line(8, [*_side_by_side(models), headline.engines(models, 3), headline.data(models, 3)]),
     ]
     rows = [
         Row("", top),
@@ -32,25 +32,23 @@ def build(monitoring: Monitoring) -> dict[str, Any]:
 
 
 def _side_by_side(models: ModelScope) -> list[Panel]:
-    pools, empty = models.per(*POOL), causes.unreported(models)
-    each = verdicts.each_budget(models)
-    burn = f"{verdicts.over(each, q.ENGINE)} / {each.limit(c.BUDGET_TARGET)}"
+    pools, empty = models.per(*POOL), causes.UNREPORTED
     return [
         graph(
             About(
-                "Burn (estimate)",
-                "The share of requests over budget at the engine, divided by the share allowed. "
-                "Bad: above 1.",
+                "Burn rate (estimate)",
+                "The share of requests over budget at the engine, as a multiple of what the target "
+                "allows. Bad: above 1.",
                 "suffix:x",
                 empty,
             ),
-            {_POOL: f"max by ({', '.join(POOL)}) ({burn})"},
-            width=7,
+            {_POOL: verdicts.burn_by_pool(models)},
+            width=9,
         ),
         graph(
             About("TTFT p95 (estimate)", "Bad: one model leaves its usual level.", "s", empty),
             {_POOL: q.quantile(pools, 0.95)},
-            width=7,
+            width=9,
         ),
     ]
 
@@ -63,19 +61,19 @@ def _ranking(models: ModelScope, replicas: ReplicaScope) -> Panel:
         "none",
         "No replica has served a request.",
     )
-    now = r.slowest(replicas)
-    scope = now.over_range()
+    now, scope = r.each(replicas), r.each(replicas).over_range()
     labels = frame.replica_columns(models) | {"state": ("State", styles.STATE_CELL)}
     columns = [
-        Column("TTFT", q.mean(scope, c.FIRST_TOKEN), "s"),
+        Column("Mean TTFT", q.mean(scope, c.FIRST_TOKEN), "s"),
         Column("Queue", q.engine_time(scope, Phase.QUEUE), "s"),
         Column("Prefill", q.engine_time(scope, Phase.PREFILL), "s"),
         Column("Requests", scope.rate(c.FIRST_TOKEN, suffix="_count"), "reqps", {"decimals": 1}),
         Column("Waiting", now.level(c.WAITING), "short"),
-        Column("KV", now.level(c.KV_USAGE), "percentunit", {"decimals": 0}),
+        Column("KV cache", now.level(c.KV_USAGE), "percentunit", {"decimals": 0}),
         Column("", r.state(now), "none"),
     ]
-    return table(about, labels, columns, worst="TTFT")
+    ranked = [each._replace(query=r.of_slowest(replicas, each.query)) for each in columns]
+    return table(about, labels, ranked, worst="Mean TTFT")
 
 
 def _imbalance(replicas: ReplicaScope) -> list[Panel]:
@@ -86,7 +84,7 @@ def _imbalance(replicas: ReplicaScope) -> list[Panel]:
             each.rate(c.FIRST_TOKEN, suffix="_count"),
         ),
         "Slowest replica against the mean": (
-            "By mean TTFT. Bad: well above 1 while the load is even: one replica is ill.",
+            "By mean TTFT. Bad: well above 1 while the load is even: one replica is slow.",
             q.mean(each, c.FIRST_TOKEN),
         ),
     }

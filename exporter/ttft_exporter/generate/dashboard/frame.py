@@ -20,6 +20,7 @@ TITLES = {
     REPLICA: "TTFT replica",
     COLD_STARTS: "TTFT cold starts",
 }
+OF_REPLICA = {"model": "model_name", "instance": "instance", "target": "target"}  # by variable
 _COLUMNS = 24
 
 
@@ -48,6 +49,8 @@ def assemble(
     made.tags(["ttft-exporter"]).tooltip(model.DashboardCursorSync.CROSSHAIR)
     made.time(since, "now").refresh("1m")
     source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
+    # Without this, Grafana opens the first data source in the alphabet.
+    source.current(model.VariableOption(text="default", value="default"))
     for variable in (source, *map(_variable, variables)):
         made.with_variable(variable)
     for other, title in TITLES.items():
@@ -62,14 +65,24 @@ def assemble(
     for each in document["templating"]["list"]:
         for key in ("auto", "auto_count", "auto_min"):  # only interval variables have these
             each.pop(key, None)
+        # A hidden one is worked out afresh, so a pasted link must not pin it.
+        each["skipUrlSync"] = each.get("hide") == model.VariableHide.HIDE_VARIABLE
     return document
 
 
 def link_from_row(uid: str, models: ModelScope, labels: Mapping[str, str]) -> str:
-    """To a dashboard, with the time range, and with each variable set from a label of the row."""
+    return _link(uid, models, labels, "__data.fields")
+
+
+def link_from_series(uid: str, models: ModelScope, labels: Mapping[str, str]) -> str:
+    return _link(uid, models, labels, "__field.labels")
+
+
+def _link(uid: str, models: ModelScope, labels: Mapping[str, str], clicked: str) -> str:
+    """To a dashboard, with the time range, and with each variable set from a label."""
     labels = {name: name for name in models.group_by} | dict(labels)
     settings = [
-        f"var-{name}=${{__data.fields.{label}:percentencode}}" for name, label in labels.items()
+        f"var-{name}=${{{clicked}.{label}:percentencode}}" for name, label in labels.items()
     ]
     return f"/d/{uid}?" + "&".join(["${__url_time_range}", "${datasource:queryparam}", *settings])
 
@@ -79,9 +92,9 @@ def pool_columns(
 ) -> dict[str, tuple[str, styles.Style]]:
     """The first columns of a table: each label's title and look."""
     return {
-        "model_name": ("Model", {**model_look, "custom.minWidth": 230}),
+        "model_name": ("Model", {**model_look, "custom.minWidth": 255}),
         **{
-            label: (label.replace("_", " ").capitalize(), {"custom.minWidth": 100})
+            label: (label.replace("_", " ").capitalize(), {"custom.minWidth": 98})
             for label in models.group_by
         },
         "serving_role": ("Pool", {}),
@@ -89,9 +102,7 @@ def pool_columns(
 
 
 def replica_columns(models: ModelScope) -> dict[str, tuple[str, styles.Style]]:
-    link = link_from_row(
-        REPLICA, models, {"model": "model_name", "instance": "instance", "target": "target"}
-    )
+    link = link_from_row(REPLICA, models, OF_REPLICA)
     return {
         "instance": ("Sidecar", {**styles.linked("Open this replica", link), **styles.wide(140)}),
         "target": ("Engine", styles.wide(130)),
@@ -100,18 +111,22 @@ def replica_columns(models: ModelScope) -> dict[str, tuple[str, styles.Style]]:
 
 
 def _variable(variable: Variable) -> Any:
+    default = model.VariableOption(text=variable.default, value=variable.default)
+    if not variable.query:
+        box = dashboard.TextBoxVariable(variable.name).label(variable.title).current(default)
+        return box.default_value(variable.default).description(variable.description)
     made = dashboard.QueryVariable(variable.name).label(variable.title).datasource(sdk.SOURCE)
-    made.query(variable.query).description(variable.description)
+    # Not label_values(): for some data sources Grafana rewrites its matchers, and breaks them.
+    made.query(f"query_result({variable.query})").regex(r'/^\{\w+="(.*)"\} /')
+    made.description(variable.description)
     made.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
     made.sort(model.VariableSort.ALPHABETICAL_ASC)
     if variable.many:
         # Unlike `.+`, this also matches where Prometheus adds no such label.
         made.multi(True).include_all(True).all_value(".*")
         made.current(model.VariableOption(text="All", value="$__all"))
-    elif variable.pattern:
-        made.regex(variable.pattern)
     elif variable.default:
-        made.current(model.VariableOption(text=variable.default, value=variable.default))
+        made.current(default)
     if variable.is_hidden:
         made.hide(model.VariableHide.HIDE_VARIABLE)
     return made

@@ -17,6 +17,8 @@ Styles = Mapping[str, Style]  # by series name
 
 # More points than a panel has room for only slow the queries down.
 MAX_POINTS = 180
+# Set on a query, it makes a rate's window four times this, whatever the data source assumes.
+LEAST_STEP = "1m"
 # Grafana runs the axis of a line at zero up to 100, which as a share is 10,000%.
 _LEAST_TOP = {"percentunit": 0.05, "short": 1, "none": 1, "suffix:/s": 0.1, "s": 0.01}
 _KNOWN_STYLES = {**styles.PHASES, **styles.QUANTILES, "budget": styles.LIMIT}
@@ -34,8 +36,10 @@ class Text(Enum):
     """What a tile shows of each series, and how large."""
 
     LIST = (common.BigValueTextMode.VALUE_AND_NAME, 18)
-    STACKED = (common.BigValueTextMode.VALUE_AND_NAME, 30)
-    NAME = (common.BigValueTextMode.NAME, 30)
+    STACKED = (common.BigValueTextMode.VALUE_AND_NAME, 28)
+    SMALL_LIST = (common.BigValueTextMode.VALUE_AND_NAME, 15)
+    NAME = (common.BigValueTextMode.NAME, 22)
+    SENTENCES = (common.BigValueTextMode.NAME, 15)
     NOTE = (common.BigValueTextMode.VALUE, 13)
 
 
@@ -61,7 +65,7 @@ def graph(
     stacked: bool = False,
     width: int = 1,
 ) -> Panel:
-    panel = sdk.timeseries.Panel().min(0).max_data_points(MAX_POINTS).interval("30s")
+    panel = sdk.timeseries.Panel().min(0).max_data_points(MAX_POINTS).interval(LEAST_STEP)
     panel.line_width(1 if stacked else 2).fill_opacity(75 if stacked else 0)
     panel.show_points(common.VisibilityMode.NEVER)
     panel.legend(
@@ -77,12 +81,16 @@ def graph(
     )
     if stacked:
         panel.stacking(options.StackingConfig().mode(common.StackingMode.NORMAL))
+    if about.unit == "none":  # a count
+        panel.decimals(0)
     if about.unit in _LEAST_TOP:
         panel.axis_soft_max(_LEAST_TOP[about.unit])
     plain = map(styles.coloured, itertools.cycle(styles.PLAIN))
     named = (legend for legend in queries if "{{" not in legend)
     known = {legend: _KNOWN_STYLES.get(legend) or next(plain) for legend in named}
-    _fill(panel, about, [_target(*each).range() for each in queries.items()])
+    _fill(panel, about, [_target(*each).range().interval(LEAST_STEP) for each in queries.items()])
+    # The text for an empty panel would otherwise be in the tooltip of every gap.
+    panel.override_by_field_type("number", [model.DynamicConfigValue("noValue", "-")])
     _restyle(panel, {**known, **(looks or {})})
     return Panel(panel, width, {"color": {"mode": "palette-classic"}})
 
@@ -102,7 +110,7 @@ def tile(
     mode, size = text.value
     colours = common.BigValueColorMode
     panel.color_mode(colours.BACKGROUND_SOLID if filled else colours.VALUE)
-    panel.text_mode(mode).wide_layout(text is Text.LIST)
+    panel.text_mode(mode).wide_layout(text in (Text.LIST, Text.SMALL_LIST))
     panel.orientation(common.VizOrientation.HORIZONTAL)
     panel.text(options.VizTextDisplayOptions().title_size(14).value_size(size))
     _fill(panel, about, [_target(*each).instant() for each in queries.items()])
@@ -151,14 +159,19 @@ def table(
         | {name: c.title for name, c in values.items() if c.title},
     )
     # The text for an empty table would otherwise fill each empty cell too.
-    blank = {"noValue": "-"}
-    _restyle(panel, {title: {"unit": "string", **blank, **look} for title, look in labels.values()})
-    _restyle(panel, {c.title: {"unit": c.unit, **blank, **c.style} for c in columns if c.title})
+    # A label's cell stays blank, because a link takes its text.
+    names = {title: {"unit": "string", "noValue": "", **look} for title, look in labels.values()}
+    _restyle(panel, names)
+    _restyle(
+        panel, {c.title: {"unit": c.unit, "noValue": "-", **c.style} for c in columns if c.title}
+    )
     return Panel(panel, width, styles.steps(styles.NEUTRAL))
 
 
-def heatmap(about: About, buckets: str, exemplars: str, *, width: int = 1) -> Panel:
-    panel = sdk.heatmap.Panel().max_data_points(MAX_POINTS // 2).interval("30s").calculate(False)
+def heatmap(about: About, buckets: str, *, width: int = 1) -> Panel:
+    panel = (
+        sdk.heatmap.Panel().max_data_points(MAX_POINTS // 2).interval(LEAST_STEP).calculate(False)
+    )
     panel.y_axis(sdk.heatmap.YAxisConfig().unit(about.unit))
     panel.cell_values(sdk.heatmap.CellValues().unit("reqps")).exemplars_color("#FF00FF")
     panel.color(
@@ -169,12 +182,8 @@ def heatmap(about: About, buckets: str, exemplars: str, *, width: int = 1) -> Pa
         .exponent(0.5)
         .fill("blue")
     )
-    # Grafana fetches a histogram's exemplars only for the first query that names it.
-    targets = [
-        _target("exemplars", exemplars).range().exemplar(True),
-        _target("{{le}}", buckets).range().format(sdk.PromQueryFormat.HEATMAP),
-    ]
-    _fill(panel, about, targets)
+    target = _target("{{le}}", buckets).range().interval(LEAST_STEP)
+    _fill(panel, about, [target.format(sdk.PromQueryFormat.HEATMAP).exemplar(True)])
     return Panel(panel, width)
 
 

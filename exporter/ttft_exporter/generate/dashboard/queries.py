@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.dashboard.scopes import ModelScope, QueryScope, grouped
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.model.phases import AREAS, Phase
+from ttft_exporter.model.phases import Phase
 
 OUTSIDE = (Phase.NETWORK, Phase.GATEWAY, Phase.COLD_START, Phase.DELIVERY)
 INSIDE = tuple(phase for phase in Phase if phase not in OUTSIDE)
@@ -17,17 +17,15 @@ def ratio(above: str, below: str) -> str:
     return f"{above} / ({below} > 0)"
 
 
-def named(query: str, label: str, value: str) -> str:
-    return f'label_replace({query}, "{label}", "{value}", "", "")'
+def first_label(query: str, label: str, *sources: str) -> str:
+    """Sets a label to the first of these others that a series has."""
+    for source in reversed(sources):
+        query = f'label_replace({query}, "{label}", "$1", "{source}", "(.+)")'
+    return query
 
 
 def either(*queries: str) -> str:
     return " or ".join(f"({query})" for query in queries)
-
-
-def added(*queries: str) -> str:
-    """The sum of those that have a value. Each must have no labels."""
-    return f"sum({either(*(named(q, 'part', str(n)) for n, q in enumerate(queries)))})"
 
 
 def per(scope: QueryScope, above: c.Metric, below: c.Metric, match: str = "") -> str:
@@ -51,12 +49,10 @@ def engine_time(scope: QueryScope, *phases: Phase) -> str:
 
 def probe_time_by_origin(scope: QueryScope, phase: Phase) -> str:
     """`origin` is `probe_location`, or `location` where a prober is too old to have that."""
-    labels = ("location", "probe_location")
+    labels = ("probe_location", "location")
 
     def by_origin(rates: str) -> str:
-        for label in labels:
-            rates = f'label_replace({rates}, "origin", "$1", "{label}", "(.+)")'
-        return grouped("sum", ["origin"], rates)
+        return grouped("sum", ["origin"], first_label(rates, "origin", *labels))
 
     each = scope.per(*labels)
     seconds = each.rate(c.PROBE_PHASE_SECONDS, one_of([phase]))
@@ -90,17 +86,8 @@ def for_each(seconds: str, requests: str) -> str:
     return f"{seconds} / on () group_left () ({requests} > 0)"
 
 
-def time_in(models: ModelScope, *phases: Phase) -> str:
-    """Adds up means: the engine's own phases, and those around it."""
-    inner, outer = ([phase for phase in phases if phase in side] for side in (INSIDE, OUTSIDE))
-    parts = [engine_time(models, *inner)] if inner else []
-    parts += [f"sum({outside(models, *outer)})"] if outer else []
-    return parts[0] if len(parts) == 1 else added(*parts)
-
-
-def areas(scope: ModelScope) -> dict[str, str]:
-    """Up to the first token, so without decode."""
-    return {area: time_in(scope, *phases) for area, phases in AREAS.items()}
+def time_in(models: ModelScope, phase: Phase) -> str:
+    return engine_time(models, phase) if phase in INSIDE else f"sum({outside(models, phase)})"
 
 
 def quantile(

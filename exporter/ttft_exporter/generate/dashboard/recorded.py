@@ -2,6 +2,7 @@
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
+from ttft_exporter.generate.dashboard.standings import standings
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules.promql import (
     SLOW_SECONDS,
@@ -18,11 +19,7 @@ from ttft_exporter.model.phases import Phase
 SIDECARS = "fleet:ttft_exporter_build_info:count"
 READY_AT = "model:ttft_engine_ready_timestamp_seconds:max"
 
-# Rates over one minute; all the others are over five.
-QUICK = {c.BUDGET_REQUESTS: n.JUDGED_RATE, c.BREACHES: n.BREACH_RATE}
 _SHARED = {
-    **{metric.name: name for metric, name in QUICK.items()},
-    c.OVERRUN.name: n.OVERRUN,
     c.ATTRIBUTED.name: n.ATTRIBUTED_RATE,
     c.PHASE_SECONDS.name: n.PHASE_RATE,
     c.PREEMPTIONS.name: n.PREEMPTION_RATE,
@@ -34,6 +31,7 @@ _SHARED = {
 _OWN = (
     (c.FINISHED_PROMPT_TOKENS, ""),
     (c.FINISHED_COMPUTED_TOKENS, ""),
+    (c.FINISHED_OUTPUT_TOKENS, ""),
     (c.SIZED_SECONDS, ""),
     (c.SIZED_REQUESTS, ""),
     (c.GPU_WATCHED, ""),
@@ -99,6 +97,7 @@ def dashboard_rule_groups(monitoring: Monitoring) -> list[Group]:
         *(record(rate_of(m, end), s.rate(f"{m}{end}", kept(m, end))) for m, end in _OWN),
     ]
     return [
+        group("standings", monitoring.interval, standings(s)),
         group("dashboards", SLOW_SECONDS, levels),
         group("dashboard-rates", SLOW_SECONDS, rates),
     ]

@@ -14,7 +14,8 @@ from ttft_exporter.generate.dashboard.scopes import ModelScope, ReplicaScope
 from ttft_exporter.generate.dashboard.styles import BAD, GREY, NEUTRAL
 from ttft_exporter.model.phases import Phase
 
-_NO_GPU = "No GPU is known to be this engine's, or it lacks this reading. `ttft check` says why."
+_NO_REPLICA = "Is a replica selected, and is its sidecar scraped?"
+_NO_GPU = "No GPU is known to be this engine's, or it lacks this reading. Run ttft check."
 
 
 def build(monitoring: Monitoring) -> dict[str, Any]:
@@ -42,7 +43,7 @@ def _headline(one: ReplicaScope) -> list[Panel]:
             "The share of the time range. Bad: stalled (requests are in it and no token comes), "
             "down, or unreadable (it answers, but not with metrics).",
             "percentunit",
-            one.hint,
+            _NO_REPLICA,
         ),
         r.states_over_range(one),
         {f"/^{name}.*/": look for name, look in styles.STATES.items()},
@@ -52,9 +53,9 @@ def _headline(one: ReplicaScope) -> list[Panel]:
     whole = one.over_range()
     over = tile(
         About(
-            "Over budget, whole range",
-            "The share of requests. The truth lies between the least and the most; with records "
-            "they meet. Bad: above the model's other replicas.",
+            "Requests over budget in the time range",
+            "The true share lies between the two bounds, which meet with per-request "
+            "records. Bad: above the model's other replicas.",
             "percentunit",
             "No requests",
         ),
@@ -73,7 +74,7 @@ def _headline(one: ReplicaScope) -> list[Panel]:
             "Sidecar",
             "Its config and optional sources. Bad: failing; its log says why.",
             "none",
-            one.hint,
+            _NO_REPLICA,
         ),
         {
             "config": f"min({one.select(c.CONFIG_OK)})",
@@ -126,22 +127,15 @@ def _gpus(one: ReplicaScope) -> list[Line]:
         ),
         of_gpus(
             "Temperature",
-            "Of the die. Bad: rising while the clock falls.",
+            "Bad: rising while the clock falls.",
             "celsius",
             r.gpu(one, c.GPU_TEMPERATURE),
         ),
     ]
     faults = [
-        of_gpus(
-            "Memory in use",
-            "An engine reserves most of it at its start; the KV cache shows real pressure. Bad: "
-            "growth after the start.",
-            "percentunit",
-            share(c.GPU_MEMORY_USED, c.GPU_MEMORY_TOTAL),
-        ),
         graph(
             About(
-                "Clocks held down",
+                "Time throttled, by reason",
                 "On the worst GPU. power_cap is usual under load. Bad: any other reason.",
                 "percentunit",
                 _NO_GPU,
@@ -161,12 +155,6 @@ def _gpus(one: ReplicaScope) -> list[Line]:
                 "XID, {{fault}}": r.events(one, c.GPU_XID_ERRORS, "fault"),
             },
         ),
-        of_gpus(
-            "PCIe lanes, of the most",
-            "Bad: below 100% under load, which slows weights and KV on their way in.",
-            "percentunit",
-            share(c.GPU_PCIE_WIDTH, c.GPU_PCIE_MAX_WIDTH),
-        ),
     ]
     return [Line(HEIGHT, load), Line(HEIGHT, faults)]
 
@@ -179,7 +167,7 @@ def _sidecar(one: ReplicaScope) -> list[Panel]:
                 "Polls of the engine",
                 "Bad: failed ones outside a start; nothing is known of those moments.",
                 "suffix:/s",
-                one.hint,
+                _NO_REPLICA,
             ),
             {"{{result}}": one.per("result").rate(c.POLLS)},
             {"ok": styles.coloured(GREY), "failed": styles.coloured(BAD)},
@@ -189,7 +177,7 @@ def _sidecar(one: ReplicaScope) -> list[Panel]:
                 "Time that a poll takes",
                 "Bad: a rise: the engine's API server is short of CPU, which adds to overhead too.",
                 "s",
-                one.hint,
+                _NO_REPLICA,
             ),
             {"last poll": f"max({one.select(c.POLL_DURATION)})"},
         ),
@@ -197,9 +185,9 @@ def _sidecar(one: ReplicaScope) -> list[Panel]:
             About(
                 "How well requests are split",
                 "Shares of the requests split into phases. Exact ones had a record. Bad: any left "
-                "out, because the engine's sums were torn.",
+                "out, because the engine's sums contradicted each other.",
                 "percentunit",
-                causes.unreported(one),
+                causes.UNREPORTED,
             ),
             {
                 "exact": q.ratio(one.rate(c.EXACT), attributed),

@@ -12,6 +12,7 @@ from ttft_exporter.generate.dashboard.scopes import (
     grouped,
 )
 from ttft_exporter.generate.rules import names as n
+from ttft_exporter.model.status import State
 
 RANKED = 20
 _STEP_SECONDS = 15
@@ -25,20 +26,20 @@ def each(scope: ReplicaScope) -> ReplicaScope:
     return scope.per(*replica(scope), *POOL)
 
 
-def slowest(scope: ReplicaScope) -> ReplicaScope:
+def of_slowest(scope: ReplicaScope, query: str) -> str:
     """By mean TTFT over the time range, which is exact. Any with requests stuck in it is too."""
     mean = q.mean(each(scope).over_range(), c.FIRST_TOKEN)
     stalled = scope.select(c.STATE, 'state="stalled"')
-    labels = (*replica(scope), *POOL)
+    labels = ", ".join((*replica(scope), *POOL))
     stuck = f"{scope.select(c.ENGINE_INFO)} and on ({', '.join(replica(scope))}) {stalled} == 1"
-    return each(scope).only(labels, f"(topk({RANKED}, {mean}) or topk({RANKED}, {stuck}))")
+    return f"({query}) and on ({labels}) (topk({RANKED}, {mean}) or topk({RANKED}, {stuck}))"
 
 
 def state(scope: ReplicaScope) -> str:
     """1, with the label `state`, for each model of each replica in the scope."""
     on = ", ".join(replica(scope))
     present = grouped("group", (*replica(scope), "state"), f"{scope.select(c.STATE)} == 1")
-    serving = grouped("group", scope.by, scope.select(c.ENGINE_INFO) + scope.among)
+    serving = grouped("group", scope.by, scope.select(c.ENGINE_INFO))
     return f"{serving} * on ({on}) group_left (state) {present}"
 
 
@@ -60,15 +61,15 @@ def states_over_range(scope: ReplicaScope) -> dict[str, str]:
     }
 
 
-def risen(scope: ReplicaScope, counter: c.Metric, *labels: str, window: str = RANGE) -> str:
+def risen(scope: ReplicaScope, counter: c.Metric, *labels: str) -> str:
     """How much an engine's own counter rose, also on pods that have come or gone since.
 
     `increase` would stretch whole counts, and miss what a new pod counted before its first scrape.
     """
     values = scope.select(counter)
-    top = f"max_over_time({values}[{window}])"
-    before = f"last_over_time({values}[5m] offset {window})"
-    return grouped("sum", labels, _of_model(scope, f"{top} - {before} or {top}", window))
+    top = f"max_over_time({values}[{RANGE}])"
+    before = f"last_over_time({values}[5m] offset {RANGE})"
+    return grouped("sum", labels, _of_model(scope, f"{top} - {before} or {top}", RANGE))
 
 
 def longest_under_way(scope: ReplicaScope) -> str:
@@ -107,8 +108,20 @@ def unserved_seconds(models: ModelScope) -> str:
 
 def unserved_share_of_budget(models: ModelScope) -> str:
     pools = models.per(*models.group_by, *POOL)
-    allowed = f"{models.monitoring.period_days * 86400} * {verdicts.allowed(pools, q.ENGINE)}"
+    share = pools.over_range().limit(c.BUDGET_TARGET, q.ENGINE)
+    allowed = f"{models.monitoring.period_days * 86400} * {share}"
     return f"{unserved_seconds(models)} / ({allowed})"
+
+
+def replicas_by_state(models: ModelScope) -> dict[str, str]:
+    """The worst moment of each step, since a step can be far longer than a start."""
+
+    def at_worst(state: State) -> str:
+        count = f"{verdicts.engines(models, state)} or 0 * {verdicts.engines(models)}"
+        worst = "min" if state is State.READY else "max"
+        return f"{worst}_over_time(({count})[$__interval:{_STEP_SECONDS}s])"
+
+    return {state.value: at_worst(state) for state in State}
 
 
 def pod_steps(models: ModelScope) -> str:

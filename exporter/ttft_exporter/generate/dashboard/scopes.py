@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
@@ -38,7 +38,6 @@ class QueryScope(ABC):
     by: tuple[str, ...] = ()
     whole_range: bool = False
     among: str = ""  # a clause such as `and on (...) ...`, applied before adding up
-    hint: ClassVar[str]  # what to try when a panel is empty
 
     @property
     def group_by(self) -> tuple[str, ...]:
@@ -81,7 +80,6 @@ class ModelScope(QueryScope):
 
     one_role: bool = False
     one_model: bool = False  # of those that are selected, the one in the worst state
-    hint = "If every panel is empty, the recording rules are not loaded."
 
     def select(self, name: str, *matchers: str, has_role: bool = True) -> str:
         role = ROLE if self.one_role and has_role else ""
@@ -105,9 +103,7 @@ class ModelScope(QueryScope):
     def _rates(self, metric: c.Metric, match: str, suffix: str) -> str:
         name = recorded.rate_of(metric, suffix)
         rates = self.select(name, match, has_role="serving_role" in metric.labels)
-        if self.whole_range or metric in recorded.QUICK:
-            return self.summed(rates)
-        return rates
+        return self.summed(rates) if self.whole_range else rates
 
     def _levels(self, metric: c.Metric) -> str:
         return self.select(recorded.level_of(metric))
@@ -118,10 +114,11 @@ class ReplicaScope(QueryScope):
     """It needs no recording rule."""
 
     just_one: bool = False
-    hint = "Is a replica selected, and is its sidecar scraped?"
+    shown_model: bool = False  # and the chosen pool
 
     def select(self, metric: c.Metric, *matchers: str, suffix: str = "") -> str:
-        narrowing = [MODEL] if "model_name" in metric.labels else []
+        models = [SHOWN, ROLE] if self.shown_model else [MODEL]
+        narrowing = models if "model_name" in metric.labels else []
         if self.just_one:
             narrowing += [chosen(n, n) for n in ("instance", "target") if _has(metric, n)]
         selector = self.monitoring.selector

@@ -12,59 +12,54 @@ from ttft_exporter.generate.dashboard.scopes import (
     grouped,
     series,
 )
+from ttft_exporter.generate.dashboard.standings import STANDING
+from ttft_exporter.generate.rules import names as n
 
 
 class Variable(NamedTuple):
     name: str
     title: str
-    query: str
+    query: str  # it gives series with one label, whose values are the options; none for a text box
     description: str
     many: bool = True
     default: str = ""
-    pattern: str = ""  # picks a computed value out of a query's result
     is_hidden: bool = False
 
 
 def place_and_model(models: ModelScope) -> list[Variable]:
-    """From raw series, so that they fill even when the recording rules are missing."""
+    """Raw series fill them if rules are missing, and recorded ones if a model's pods are gone."""
     variables = []
     for index, label in enumerate((*models.group_by, "model_name")):
-        # Engines and probes both have it.
-        known = series(c.BUDGET_REQUESTS, models.monitoring.selector, *models.place[:index])
+        place = models.place[:index]
+        scraped = series(c.BUDGET_REQUESTS, models.monitoring.selector, *place)
+        known = f"{scraped} or {_in_range(series(STANDING, *place))}"
         name = "model" if label == "model_name" else label
         about = f"The label {label}. All includes series without it."
         title = name.replace("_", " ").capitalize()
-        variables.append(Variable(name, title, _values(known, label), about))
+        variables.append(Variable(name, title, grouped("group", [label], known), about))
     return variables
 
 
 def focus(models: ModelScope) -> list[Variable]:
     """Models with different budgets cannot share a verdict or a stack, so one is shown."""
     models = models.all_models()
-    engines = ReplicaScope(models.monitoring).select(c.ENGINE_INFO)
-    judged = models.all_roles().select(recorded.rate_of(c.BUDGET_REQUESTS))
+    replicas, budgets = (_in_range(models.all_roles().select(x)) for x in (n.REPLICAS, n.BUDGET))
     pools = "Prefill and decode pools are never added up; `both` is an engine that does both."
     vantages = "Whose TTFT the verdict is about: the engine's, the gateway's or a probe's (client)."
+    shown = "Of the selected models, the one in the worst state."
     return [
-        Variable("role", "Pool", _values(engines, "serving_role"), pools, many=False),
-        Variable("vantage", "Seen from", _values(judged, "vantage"), vantages, False, "engine"),
+        Variable("role", "Pool", f"group by (serving_role) ({replicas})", pools, many=False),
         Variable(
-            "shown",
-            "Shown",
-            f"query_result({verdicts.worst_model(models)})",
-            "Of the selected models, the one in the worst state.",
-            many=False,
-            pattern=_value_of("model_name"),
-            is_hidden=True,
+            "vantage", "Seen from", f"group by (vantage) ({budgets})", vantages, False, "engine"
         ),
+        Variable("shown", "Shown", verdicts.worst_model(models), shown, many=False, is_hidden=True),
     ]
 
 
 def replica(replicas: ReplicaScope) -> list[Variable]:
     def among_engines(label: str, title: str, description: str, *matchers: str) -> Variable:
-        # label_values() takes one metric, and not every store lets a pattern match names.
-        query = f"query_result({grouped('group', [label], replicas.engines(RANGE, *matchers))})"
-        return Variable(label, title, query, description, many=False, pattern=_value_of(label))
+        query = grouped("group", [label], replicas.engines(RANGE, *matchers))
+        return Variable(label, title, query, description, many=False)
 
     return [
         among_engines("instance", "Sidecar", "Its address."),
@@ -87,9 +82,5 @@ def starts(models: ModelScope) -> str:
     return f"max by (model_name) ({ready_at}) * 1000 > $__from"
 
 
-def _values(selector: str, label: str) -> str:
-    return f"label_values({selector}, {label})"
-
-
-def _value_of(label: str) -> str:
-    return rf'/^\{{{label}="(.*)"\}} /'
+def _in_range(selector: str) -> str:
+    return f"last_over_time({selector}[{RANGE}])"

@@ -47,6 +47,7 @@ LIMIT: Style = {
     "custom.lineStyle": {"fill": "dash", "dash": [10, 10]},
     "custom.stacking": {"mode": "none"},
 }
+TOTAL = coloured(NEUTRAL)
 COLOURED_TEXT: Style = {"custom.cellOptions": {"type": "color-text"}}
 # Grafana 12 renamed the first to the second.
 HIDDEN: Style = {"custom.hidden": True, "custom.hideFrom.viz": True}
@@ -71,5 +72,3 @@ QUANTILES: Mapping[str, Style] = {
     "p95": coloured(GOOD),
     "p99": coloured("purple"),
 }
-# Burn is the share of requests over budget, divided by the share that is allowed.
-BURN: Style = {**steps(NEUTRAL, (1 + 1e-9, BAD)), **COLOURED_TEXT, "decimals": 1}

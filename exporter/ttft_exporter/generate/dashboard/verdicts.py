@@ -1,46 +1,21 @@
-"""The queries that judge: is a budget kept, and if not, which phase is guilty.
+"""The queries of the first screen. Budgets are never added up: it is about the worst one."""
 
-Budgets are never added up. Each is judged alone, and the headline is about the worst.
-"""
-
+from collections.abc import Iterable
 from enum import IntEnum
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.generate.dashboard import queries as q
 from ttft_exporter.generate.dashboard import recorded
-from ttft_exporter.generate.dashboard.scopes import (
-    POOL,
-    ROLE,
-    SHOWN,
-    ModelScope,
-    ReplicaScope,
-    chosen,
-    grouped,
-    series,
-)
+from ttft_exporter.generate.dashboard.scopes import POOL, RANGE, ModelScope, chosen, grouped, series
+from ttft_exporter.generate.dashboard.standings import BURN, EXCESS, STANDING, Action, Standing
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.model.phases import Phase
+from ttft_exporter.generate.rules.promql import COUNT_SECONDS, SLOW_SECONDS, labelled, on
 
-VANTAGE = chosen("vantage", "vantage")
+NONE = "none"
+STALLED = -1  # in place of a replica's share over budget
+REPLICAS_SHOWN = 3
 # Only the engine's vantage has pools.
-_OTHER_POOLS = f"{q.ENGINE}, serving_role!~`${{role:regex}}`"
-
-
-class Standing(IntEnum):
-    WITHIN = 0
-    WAS_OVER = 1
-    OVER = 2
-    STALLED = 3
-    NO_ENGINE = 4
-    QUEUED = 5
-
-
-class Basis(IntEnum):
-    """Below zero, so that none can be taken for a share."""
-
-    BACKLOG = -1
-    MEAN = -2
-    SIGNS = -3
+_OTHER_POOLS = f"{{{q.ENGINE}, serving_role!~`${{role:regex}}`}}"
 
 
 class Data(IntEnum):
@@ -57,133 +32,105 @@ def each_budget(models: ModelScope) -> ModelScope:
     return models.all_roles().per(*keys(models))
 
 
-def over(scope: ModelScope, match: str = "") -> str:
-    return q.per(scope, c.BREACHES, c.BUDGET_REQUESTS, match)
+def ranks(models: ModelScope, vantage: str = "") -> str:
+    """Each standing at the end of the time range, and one more for a budget broken across it."""
+    now, excess = (models.all_roles().select(name, vantage) for name in (STANDING, EXCESS))
+    past = f"{Standing.WAS_OVER + 1} - 1 / (1 + (sum_over_time({excess}[{RANGE}]) > 1e-6))"
+    return f"{now} or {labelled(past, action=Action.ENDED)}"
 
 
-def allowed(scope: ModelScope, match: str = "") -> str:
-    return scope.over_range().limit(c.BUDGET_TARGET, match)
+def worst(models: ModelScope, budgets_only: bool = False) -> str:
+    either = ranks(models, chosen("vantage", "vantage", or_absent=not budgets_only))
+    other = f"last_over_time({n.BUDGET}{_OTHER_POOLS}[{RANGE}])"
+    return f"topk(1, ({either}) unless on (serving_role, vantage) {other})"
 
 
-def burn(scope: ModelScope, match: str = "") -> str:
-    """Above 1, the budget is broken."""
-    return f"{over(scope, match)} / {allowed(scope, match)}"
-
-
-def queued(scope: ModelScope) -> str:
-    """1 where the queue alone breaks the budget, though no slow request need be counted yet."""
-    # The verdict is held for a while after the queue has gone, as into a stall.
-    guilty = scope.select(n.GUILTY, VANTAGE, 'basis="backlog"')
-    return grouped("group", scope.by, f"{guilty} and ignoring (phase, basis) {n.LONG_QUEUE}")
-
-
-def budget_left(scope: ModelScope) -> str:
-    return grouped("min", scope.by, scope.select(n.ERROR_BUDGET_LEFT) + scope.among)
-
-
-def worst(models: ModelScope) -> str:
-    """The budget that burns fastest, over the time range or at its end."""
-    each = each_budget(models)
-
-    def share(scope: ModelScope) -> str:
-        # A hair less breaks ties by traffic, so that all panels pick the same when none burns.
-        breaches = f"({scope.rate(c.BREACHES, VANTAGE)} - 1e-9)"
-        return q.ratio(breaches, scope.rate(c.BUDGET_REQUESTS, VANTAGE))
-
-    shares = q.either(queued(each), share(each.over_range()), q.named(share(each), "at", "end"))
-    burns = f"{grouped('max', each.by, shares)} / {allowed(each, VANTAGE)}"
-    return f"topk(1, {burns} unless {allowed(each, _OTHER_POOLS)})"
-
-
-def of_worst(models: ModelScope) -> ModelScope:
-    return models.all_roles().only(keys(models), worst(models))
-
-
-def standing(models: ModelScope) -> str:
-    """One Standing, labelled with its model. A silent engine breaks no budget, so it goes first."""
-    each = each_budget(models)
-    now, whole = (f"{burn(scope, VANTAGE)} > 1 + 1e-9" for scope in (each, each.over_range()))
-    judged = q.either(
-        f"0 * ({now}) + {Standing.OVER:d}",
-        f"{Standing.QUEUED:d} * {queued(each)}",
-        f"0 * ({whole}) + {Standing.WAS_OVER:d}",
-        f"0 * {each.over_range().rate(c.BUDGET_REQUESTS, VANTAGE)}",
-    )
-    stalled = engines(models.per("model_name"), "stalled")
-    pools = models.per(*models.group_by, *POOL)
-    unserved = f"{engines(pools, 'starting|down|unreadable')} unless {engines(pools, 'ready')}"
-    return (
-        f"topk(1, 0 * {stalled} + {Standing.STALLED:d})"
-        f" or on () (({judged}) > 1 and {worst(models)})"
-        f" or on () topk(1, 0 * ({unserved}) + {Standing.NO_ENGINE:d})"
-        f" or on () (({judged}) and {worst(models)})"
-    )
-
-
-def over_by_vantage(models: ModelScope) -> str:
-    each = each_budget(models)
-    other_pools = each.rate(c.BUDGET_REQUESTS, _OTHER_POOLS)
-    return f"max by (vantage) ({over(each)} unless {other_pools})"
+def of_worst(models: ModelScope, query: str, *by: str, alike: Iterable[str] = ()) -> str:
+    """Of a value for each budget, or for each set of the labels `alike`, the worst budget's."""
+    return grouped("max", by, f"({query}) and {on(*alike or keys(models))} {worst(models, True)}")
 
 
 def worst_model(models: ModelScope) -> str:
-    """Failing a verdict, as when nothing was asked of it, any model that has an engine."""
-    idle = f"topk(1, {engines(models.per('model_name'))})"
-    return f"group by (model_name) (({standing(models)}) or on () {idle})"
+    """Failing a verdict, as when it has scaled to zero, one that had one in the time range."""
+    earlier = f"topk(1, last_over_time({models.all_roles().select(STANDING)}[{RANGE}]))"
+    return f"group by (model_name) ({worst(models)} or on () {earlier})"
 
 
-def broken(scope: ModelScope) -> str:
-    """Over the time range or at its end."""
-    return q.either(*(f"{burn(each)} > 1 + 1e-9" for each in (scope, scope.over_range())))
+def standing(models: ModelScope) -> str:
+    return f"floor(max by (model_name) ({worst(models)}))"
 
 
-def blamed(models: ModelScope) -> str:
-    """The guilty phase of the worst budget, if that is broken: now, or else over the range."""
-    each = each_budget(models)
-    same = f"on ({', '.join(each.by)})"
-    phase = f"{_guilty_now(each)} or {same} {guilty(each.over_range())}"
-    return _of_the_worst(models, f"({phase}) and {same} ({broken(each)} or {queued(each)})")
+def action(models: ModelScope) -> str:
+    return _or_none(f"group by (action) ({worst(models)})", "action")
 
 
-def guilty(scope: ModelScope) -> str:
-    """The phase with the largest overrun, and its share of the whole overrun."""
-    by = ", ".join(scope.by)
-    largest = f"topk by ({by}) (1, {scope.per('phase').rate(c.OVERRUN)} > 0)"
-    return f"{largest} / ignoring (phase) group_left () {scope.rate(c.OVERRUN)}"
+def finding(models: ModelScope, label: str) -> str:
+    """The `phase` or the `cause`: of now, or the commonest in an incident that has ended."""
+    found = models.all_roles().select(STANDING, 'phase!=""')
+    ended = f"floor({worst(models)}) == {Standing.WAS_OVER:d}"
+    history = f"sum_over_time({found}[{RANGE}]) and {on(*keys(models))} {ended}"
+    commonest = f"topk(1, sum by (phase, cause) ({history}))"
+    return _or_none(f"group by ({label}) ({commonest} or on () {worst(models)})", label)
 
 
-def guilty_now(models: ModelScope) -> str:
-    """As an alert names it. Where no overrun is known yet, the value is a Basis and not a share."""
-    return _of_the_worst(models, _guilty_now(each_budget(models)))
+def _or_none(query: str, label: str) -> str:
+    """A tile that shows names has no text for an empty result."""
+    return f'label_replace({query} or on () vector(1), "{label}", "{NONE}", "{label}", "")'
 
 
-def _guilty_now(each: ModelScope) -> str:
-    early = q.either(
-        *(
-            f"""{basis:d} * {each.select(n.GUILTY, f'basis="{basis.name.lower()}"')}"""
-            for basis in (Basis.BACKLOG, Basis.MEAN)
-        )
+def blamed_replicas(models: ModelScope) -> str:
+    """Those that an alert names, with their share over budget. `where` is the pod or sidecar."""
+    stalled = models.all_roles().select(n.REPLICA_STATE, 'state="stalled"')
+    same = on(*models.group_by, *POOL, "budget")
+    slow = f"{models.select(n.BLAMED_REPLICAS)} and {same} {worst(models)} >= {Standing.OVER:d}"
+    found = f"topk({REPLICAS_SHOWN}, {STALLED} * {stalled} or on () ({slow}))"
+    return q.first_label(found, "where", "pod", "instance")
+
+
+def over_now(models: ModelScope) -> str:
+    return models.all_roles().select(n.breach_ratio("5m"))
+
+
+def over_range(models: ModelScope) -> str:
+    breaches, requests = (
+        f"sum_over_time({models.all_roles().select(name)}[{RANGE}])"
+        for name in (n.BREACH_RATE, n.JUDGED_RATE)
     )
-    named = f"{each.select(n.OVERRUN_SHARE)} and ignoring (basis) {n.GUILTY}"
-    return f" or on ({', '.join(each.by)}) ".join((f"({early})", f"({named})", guilty(each)))
+    return q.ratio(breaches, requests)
 
 
-def _of_the_worst(models: ModelScope, phases: str) -> str:
-    """It is picked once, at the end: its query is long, and VictoriaMetrics takes 16 kB."""
-    return f"max by (phase) (({phases}){of_worst(models).among})"
+def last_known(models: ModelScope, name: str) -> str:
+    return f"last_over_time({models.all_roles().select(name)}[{RANGE}])"
 
 
-def queue_cause(models: ModelScope) -> str:
-    scope = of_worst(models)
-    queue = scope.select(n.GUILTY, q.ENGINE, f'phase="{Phase.QUEUE}"') + scope.among
-    pool = ", ".join((*models.group_by, *POOL))
-    cause = f"{scope.select(n.QUEUE_CAUSE)} and on ({pool}) ({queue})"
-    return f"{Basis.SIGNS:d} * group by (cause) ({cause})"
+def over_by_vantage(models: ModelScope) -> str:
+    return f"max by (vantage) ({over_now(models)} unless {n.BUDGET}{_OTHER_POOLS})"
 
 
-def renamed(guilty_phase: str, name: str) -> str:
-    """Gives unattributed time a name that is not a phase's."""
-    return f'label_replace({guilty_phase}, "phase", "{name}", "phase", "{Phase.UNATTRIBUTED}")'
+def burn_by_pool(models: ModelScope) -> str:
+    return grouped("max", POOL, models.select(BURN, q.ENGINE))
+
+
+def budget_left(models: ModelScope) -> str:
+    return models.all_roles().select(n.ERROR_BUDGET_LEFT)
+
+
+def seconds_counted(models: ModelScope) -> str:
+    """How much of the error budget's period the store holds."""
+    counts = f"{models.all_roles().select(n.JUDGED_COUNT)}[{models.monitoring.period_days}d]"
+    return f"{COUNT_SECONDS} * count_over_time({counts})"
+
+
+def abandoned(models: ModelScope) -> dict[str, str]:
+    rates = models.select(n.OUTCOME_RATE, 'outcome="abandoned"')
+    return {
+        "last 5 min": f"round(300 * sum({rates}))",
+        "time range": f"round({SLOW_SECONDS} * sum(sum_over_time({rates}[{RANGE}])))",
+    }
+
+
+def of_worst_pool(models: ModelScope, query: str, *by: str) -> str:
+    return of_worst(models, query, *by, alike=models.group_by or ["model_name"])
 
 
 def typical(models: ModelScope) -> dict[str, str]:
@@ -192,14 +139,26 @@ def typical(models: ModelScope) -> dict[str, str]:
     requests = model.rate(c.ATTRIBUTED)
     # Without the engine's part, the few phases around it would pass for a whole request.
     around = f"({q.outside(model, *q.OUTSIDE)}) and on () {requests} > 0"
-    return _waterfall(models, q.either(q.for_each(inside, requests), around))
+    return _waterfall(models, q.either(q.for_each(inside, requests), around), f"{requests} > 0")
 
 
 def slow(models: ModelScope) -> dict[str, str]:
     """The mean of the requests that broke the worst budget, as their own vantage saw them."""
-    scope = of_worst(models).over_range()
-    seconds = scope.per("phase").rate(c.SLOW_PHASE_SECONDS)
-    return _waterfall(models, q.for_each(seconds, scope.rate(c.SLOW_REQUESTS)))
+    each = each_budget(models).over_range()
+    seconds, requests = each.per("phase").rate(c.SLOW_PHASE_SECONDS), each.rate(c.SLOW_REQUESTS)
+    means = f"{seconds} / ignoring (phase) group_left () ({requests} > 0)"
+    any_slow = f"{of_worst(models, requests)} > 0"
+    return _waterfall(models, of_worst(models, means, "phase"), any_slow)
+
+
+def _waterfall(models: ModelScope, phases: str, has_requests: str) -> dict[str, str]:
+    """The budget never stands alone, since Grafana drops the name of a lone bar."""
+    budget = of_worst(models, last_known(models, n.BUDGET))
+    return {
+        "{{phase}}": phases,
+        "total": f"sum({phases})",
+        "budget": f"{budget} and {has_requests}",
+    }
 
 
 def engines(scope: ModelScope, states: str = ".+") -> str:
@@ -227,20 +186,3 @@ def data(models: ModelScope) -> str:
         f"{Data.WHOLE:d} * ({loaded}) or {Data.NO_RULES:d} * group({sidecars})"
         f" or vector({Data.NO_SIDECAR:d})"
     )
-
-
-def exemplars(models: ModelScope) -> str:
-    """Exemplars hang on the raw buckets, and their look-up ignores an offset.
-
-    So this finds them without reading a single sample of every replica's histogram.
-    """
-    buckets = ReplicaScope(models.monitoring).select(c.FIRST_TOKEN, SHOWN, ROLE, suffix="_bucket")
-    return f"{buckets} offset 20y"
-
-
-def _waterfall(models: ModelScope, phases: str) -> dict[str, str]:
-    return {
-        "{{phase}}": phases,
-        "total": f"sum({phases})",
-        "budget": of_worst(models).over_range().limit(c.BUDGET),
-    }

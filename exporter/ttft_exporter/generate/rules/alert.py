@@ -73,7 +73,7 @@ class Alert:
         annotations = {"summary": self.summary, "description": self.description, **self.more}
         # No address is known by default, so the alert itself says what to do and where to read.
         anchor = self.name.lower()
-        annotations |= {"action": _first_steps()[self.name], "runbook": f"{RUNBOOKS}#{anchor}"}
+        annotations |= {"action": first_steps()[self.name], "runbook": f"{RUNBOOKS}#{anchor}"}
         if s.monitoring.runbook_url:
             annotations["runbook_url"] = f"{s.monitoring.runbook_url}#{anchor}"
         if s.monitoring.grafana_url:
@@ -117,6 +117,6 @@ def runbooks() -> str:
 
 
 @cache
-def _first_steps() -> dict[str, str]:
+def first_steps() -> dict[str, str]:
     steps = re.findall(r"^## (\w+)$.*?^\*\*Do first\.\*\* (.*?)\n\n", runbooks(), re.M | re.S)
     return {name: " ".join(text.split()) for name, text in steps}
