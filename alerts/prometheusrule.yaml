@@ -52,7 +52,7 @@ spec:
           {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
           {{- $stalled := or (query (printf `topk(5, replica:ttft_engine_state:info{state="stalled",%s})` $pool)) (query (printf `topk(5, last_over_time(replica:ttft_engine_state:info{state="stalled",%s}[150s]))` $pool)) -}}
           {{ range $index, $_ := $stalled }}{{ if $index }}, {{ end }}{{ label "instance" . | reReplaceAll `\pC+` " " }}/{{ label "target" . | reReplaceAll `\pC+` " " }}{{ end }}
-        action: Take the replica out of the route, save its log, then restart it.
+        action: Stop sending traffic to the replica, save its log, then restart it.
         runbook: alerts/runbooks.md#ttftenginestalled
     # How many replicas Kubernetes sends requests to. Absent without kube-state-metrics.
     - record: model:ttft_replicas_available:sum
@@ -140,9 +140,9 @@ spec:
         description: |-
           {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
           {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ if $value }}no replica is ready.
-          {{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Wanted: {{ value . }}.{{ end }}{{ end }}
-          {{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} Starting: {{ value . }}.{{ end }}{{ end }}
-          {{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} Down: {{ value . }}.{{ end }}{{ end }}
+          {{- with query (printf `model:ttft_replicas_wanted:sum{%s}` $pool) }}{{ with first . }} Kubernetes asks for {{ value . }}.{{ end }}{{ end }}
+          {{- with query (printf `model:ttft_replicas:count{state="starting",%s}` $pool) }}{{ with first . }} {{ value . | printf "%.0f" }} {{ if eq (value .) 1.0 }}is{{ else }}are{{ end }} starting.{{ end }}{{ end }}
+          {{- with query (printf `model:ttft_replicas:count{state="down",%s}` $pool) }}{{ with first . }} {{ value . | printf "%.0f" }} {{ if eq (value .) 1.0 }}is{{ else }}are{{ end }} down.{{ end }}{{ end }}
           {{- else }}no replica was ready. Its pods are gone, or cannot be scraped; this alert resolves within 150s.{{ end }}
         action: Read the engine's log, or the pod's events if it is pending. If it began with a rollout, roll back.
         runbook: alerts/runbooks.md#ttftnoreadyreplica
@@ -667,7 +667,21 @@ spec:
         summary: |-
           {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
           TTFT {{ if (query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%[1]s}[75s]) > model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_long_queue:ratio{%[1]s} > model:ttft_budget_paging_breaches:ratio` $judged)) }}over budget{{ else }}was over budget{{ end }}
-          {{- with query (printf `model:ttft_budget_verdict:info{phase!="unattributed",%s}` $judged) }}{{ with first . }}: {{ label "phase" . }}{{ with label "cause" . }} ({{ . }}){{ end }}{{ if match "phase" (label "doubt" .) }}, probably{{ end }}{{ end }}{{ end }}.
+          {{- with query (printf `model:ttft_budget_verdict:info{phase!="unattributed",%s}` $judged) }}{{ with first . }}: {{ label "phase" . }}{{ with label "cause" . }} ({{ if eq . "slots_full" }}all slots taken
+          {{- else if eq . "kv_cache_full" }}KV cache full
+          {{- else if eq . "state_pool_full" }}state pool full
+          {{- else if eq . "long_steps" }}GPU overloaded
+          {{- else if eq . "decode_starves_prefill" }}longer answers
+          {{- else if eq . "uneven_routing" }}uneven routing
+          {{- else if eq . "lost_cache_hits" }}fewer prefix cache hits
+          {{- else if eq . "longer_prompts" }}longer prompts
+          {{- else if eq . "gpu_throttled" }}GPU throttled
+          {{- else if eq . "kv_transfer" }}slow KV transfer
+          {{- else if eq . "cold_start" }}a replica starting
+          {{- else if eq . "stall" }}engine stalled
+          {{- else if eq . "api_server" }}API server overloaded
+          {{- else if eq . "slow_replica" }}a slow replica
+          {{- else }}{{ . }}{{ end }}){{ end }}{{ if match "phase" (label "doubt" .) }}, probably{{ end }}{{ end }}{{ end }}.
         description: |-
           {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
           {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
@@ -677,13 +691,13 @@ spec:
           {{- else if eq $labels.vantage "gateway" }}requests at the gateway
           {{- else }}requests{{ end }} missed the
           {{- with query (printf `last_over_time(model:ttft_budget_seconds:max{%s}[1m])` $judged) }}{{ with first . }} {{ value . | humanizeDuration }}{{ end }}{{ end }} TTFT budget in the last 5 minutes
-          {{- with query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%s}[1m])` $judged) }}{{ with first . }}, and {{ value . | printf "%.2g" | humanizePercentage }} in the last one{{ end }}{{ end }}
+          {{- with query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%s}[1m])` $judged) }}{{ with first . }}, and {{ value . | printf "%.2g" | humanizePercentage }} in the last minute{{ end }}{{ end }}
           {{- with query (printf `last_over_time(model:ttft_budget_allowed_breaches:ratio{%s}[1m])` $judged) }}{{ with first . }}; the target allows {{ value . | printf "%.2g" | humanizePercentage }}{{ end }}{{ end }}.{{ end }}{{ end }}
-          {{- with query (printf `model:ttft_backlog_requests:sum{%s} and ignoring (budget, vantage) model:ttft_budget_long_queue:ratio` $pool) }}{{ with first . }} The queue was long, with {{ value . | printf "%.0f" }} waiting.{{ end }}{{ end }}
+          {{- with query (printf `model:ttft_backlog_requests:sum{%s} and ignoring (budget, vantage) model:ttft_budget_long_queue:ratio` $pool) }}{{ with first . }} The wait in the queue was longer than the budget, with {{ value . | printf "%.0f" }} requests waiting.{{ end }}{{ end }}
           {{- if not (query (printf `last_over_time(model:ttft_budget_breaches_per_requests:ratio_rate1m{%[1]s}[75s]) > model:ttft_budget_allowed_breaches:ratio or model:ttft_budget_long_queue:ratio{%[1]s} > model:ttft_budget_paging_breaches:ratio` $judged)) }} It has ended, or the sidecars cannot be scraped; this alert resolves within 5 minutes.{{ end }}
-          {{- if $blamed }} Far slower than the other replicas: {{ range $index, $_ := query (printf `sort_desc(topk(5, replica:ttft_budget_breaches_per_requests:blamed5m{%s}))` $judged) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}.{{ end }}
+          {{- if $blamed }} The slow requests are mostly on {{ range $index, $_ := query (printf `sort_desc(topk(5, replica:ttft_budget_breaches_per_requests:blamed5m{%s}))` $judged) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}.{{ end }}
           {{- with query (printf `model:ttft_budget_verdict:info{%s}` $judged) }}{{ with first . }}{{ $phase := label "phase" . }}
-          {{- if eq $phase "unattributed" }} No phase is named: what is seen from here does not split this time.
+          {{- if eq $phase "unattributed" }} No phase is named, because these metrics do not split TTFT into phases.
           {{- else }} The guilty phase is {{ $phase }}
           {{- if eq (label "basis" .) "overrun" }}{{- with query (printf `model:ttft_budget_overrun_seconds:share5m{phase=%q,%s}` $phase $judged) }}{{ with first . }}, with {{ value . | printf "%.2g" | humanizePercentage }} of the overrun{{ end }}{{ end }}{{ end }}.{{ end }}
           {{- if and $blamed (not (label "cause" .)) }} Send the slow replica's traffic to the others if they have room, then look at its GPU, its log and the prompts that it gets.
@@ -703,8 +717,8 @@ spec:
           {{- with query (printf `model:ttft_arrivals:max10m{%s}` $pool) }}{{ with first . }} {{ if ge (value .) 10.0 }}{{ value . | printf "%.0f" }}{{ else }}{{ value . | printf "%.2g" }}{{ end }}{{ end }}{{ end }} requests a second are offered and a replica serves about
           {{- with query (printf `model:ttft_capacity_requests_per_second:min10m{%s}` $pool) }}{{ with first . }} {{ if ge (value .) 10.0 }}{{ value . | printf "%.0f" }}{{ else }}{{ value . | printf "%.2g" }}{{ end }}{{ end }}{{ end }} within budget: run {{ value . | printf "%.0f" }} replicas.
           {{- with query (printf `model:ttft_replicas_serving:count{%s}` $pool) }}{{ with first . }} {{ value . | printf "%.0f" }} {{ if eq (value .) 1.0 }}is{{ else }}are{{ end }} ready now.{{ end }}{{ end }} This estimate leaves 15% headroom at the peak of the last 10 minutes.{{ end }}{{ end }}{{ end }}
-          {{- with label "doubt" . }} The buckets of the engine are too coarse to be sure of the {{ reReplaceAll "," " or the " . | reReplaceAll "budget" "share" }}; `ttft check` gives the flag that settles it.{{ end }}{{ end }}
-          {{- else }} No phase is named: what is seen from here does not split this time.{{ end }}
+          {{- with label "doubt" . }} The histogram buckets of the engine are too coarse to be sure of the {{ reReplaceAll "," " or the " . | reReplaceAll "budget" "share" }}; `ttft check` gives the flag that settles it.{{ end }}{{ end }}
+          {{- else }} No phase is named, because these metrics do not split TTFT into phases.{{ end }}
         phase: |-
           {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
           {{- with query (printf `model:ttft_budget_verdict:info{phase!="unattributed",%s}` $judged) }}{{ with first . }}{{ label "phase" . }}{{ end }}{{ end }}
@@ -935,7 +949,7 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: The TTFT error budget is being spent faster than it lasts.
+        summary: More requests miss the TTFT budget than the target allows, though too few to page.
         description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: about {{ $value | printf "%.2g" | humanizePercentage }} of requests missed the {{ or $labels.budget "" | reReplaceAll `\pC+` " " }} TTFT budget over half an hour or longer, as seen from the {{ $labels.vantage }}.'
         action: Find the hours and the phase that spent the budget, then plan capacity for them.
         runbook: alerts/runbooks.md#ttftbudgetslowburn
@@ -961,7 +975,7 @@ spec:
           {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
           {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
           {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: in the last hour between
-          {{- with query (printf `model:ttft_budget_certain_breaches_per_requests:ratio_rate1h{%s}` $judged) }}{{ with first . }} {{ value . | printf "%.2g" | humanizePercentage }}{{ end }}{{ end }} and {{ $value | printf "%.2g" | humanizePercentage }} of requests missed the {{ or $labels.budget "" | reReplaceAll `\pC+` " " }} TTFT budget. Alerts go by an estimate, and may be wrong about that share or about the phase.
+          {{- with query (printf `model:ttft_budget_certain_breaches_per_requests:ratio_rate1h{%s}` $judged) }}{{ with first . }} {{ value . | printf "%.2g" | humanizePercentage }}{{ end }}{{ end }} and {{ $value | printf "%.2g" | humanizePercentage }} of requests missed the {{ or $labels.budget "" | reReplaceAll `\pC+` " " }} TTFT budget. Alerts use an estimate, and may be wrong about that share or about the phase.
           {{- with query (printf `ttft_bucket_advice_info{%s}` $pool) }} {{ first . | label "advice" | reReplaceAll `\pC+` " " }}
           {{- else }} `ttft check` gives the flag that settles it.{{ end }}
         action: Restart the engine with the flag that this alert and `ttft check` give, or turn on spans.
@@ -982,7 +996,7 @@ spec:
         severity: warning
       annotations:
         summary: A phase of TTFT is over its own budget on average.
-        description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.phase }} takes {{ $value | humanizeDuration }} on average, which is over its budget.'
+        description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: the {{ $labels.phase }} phase takes {{ $value | humanizeDuration }} on average, which is over its budget.'
         action: Follow the phase's row under TTFTBudgetBurn, or move budget between the phases.
         runbook: alerts/runbooks.md#ttftphaseoverbudget
     - alert: TTFTCacheHitRatioFalling
@@ -997,8 +1011,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: The prefix cache's hit ratio is under half its usual.
-        description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
+        summary: The prefix cache's hit ratio has fallen to less than half of its usual level.
+        description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of prompt tokens come from a cache, which is less than half of the last day''s average.'
         action: Look for a change that put a time, an id or a user's name at the start of the prompt, and for routing that no longer follows prefixes.
         runbook: alerts/runbooks.md#ttftcachehitratiofalling
     - alert: TTFTKVCachePressure
@@ -1027,8 +1041,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: One replica is much slower to the first token than its peers.
-        description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} has a mean TTFT of {{ $value | humanizeDuration }}, over 3 times its peers''.'
+        summary: One replica is much slower to the first token than the others.
+        description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} has a mean TTFT of {{ $value | humanizeDuration }}, more than 3 times that of the other replicas.'
         action: If it gets more load than its peers, fix the routing. If not, check its GPU and node, and replace it.
         runbook: alerts/runbooks.md#ttftreplicaslow
     - alert: TTFTDecodeSlow
@@ -1065,8 +1079,13 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: Requests end in errors, are rejected, or are given up by their clients.
-        description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of requests end as {{ $labels.outcome }}.'
+        summary: Requests end in errors, are rejected, or are aborted by their clients.
+        description: |-
+          {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of requests {{ if eq $labels.outcome "error" }}end in an error
+          {{- else if eq $labels.outcome "rejected" }}are rejected
+          {{- else if eq $labels.outcome "timeout" }}time out
+          {{- else if eq $labels.outcome "aborted" }}are aborted by their clients after the first token
+          {{- else }}fail{{ end }}.
         action: For errors and rejections, read the engine's log. For aborts, compare the time that an answer takes with the clients' timeout.
         runbook: alerts/runbooks.md#ttftrequestsfailing
     - alert: TTFTProbeFailing
@@ -1131,7 +1150,7 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: An engine keeps starting again.
+        summary: An engine keeps restarting.
         description: '{{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} has started {{ $value }} times in 30 minutes.'
         action: Read the end of the previous log. The usual causes are too little GPU or host memory, a bad flag and a missing model.
         runbook: alerts/runbooks.md#ttftenginecrashlooping
@@ -1191,7 +1210,7 @@ spec:
         severity: warning
       annotations:
         summary: A sidecar cannot read its engine.
-        description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} is down or gives no usable metrics, so it is not judged.'
+        description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} is down or gives no usable metrics, so its TTFT is not known.'
         action: Read the cause on the sidecar's status page, then fix the engine or its address.
         runbook: alerts/runbooks.md#ttftsidecarblind
     - alert: TTFTSourceDown
@@ -1236,7 +1255,7 @@ spec:
         severity: warning
       annotations:
         summary: A sidecar cannot be scraped.
-        description: The sidecar at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} does not answer, or not always, so its engine can fail without an alert.
+        description: The sidecar at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} cannot be scraped, or its scrapes keep failing, so its engine can fail without an alert.
         action: Check that the engine is serving, then read the sidecar's log and last state.
         runbook: alerts/runbooks.md#ttftsidecardown
     - alert: TTFTMetricsAbsent
@@ -1248,7 +1267,7 @@ spec:
         severity: warning
       annotations:
         summary: No sidecar is being scraped.
-        description: There are no sidecar's metrics at all, so no TTFT alert can fire.
+        description: Prometheus has no metrics from any sidecar, so no TTFT alert can fire.
         action: Check that the scrape config or PodMonitor is picked up, and that `monitoring.selector` matches its labels.
         runbook: alerts/runbooks.md#ttftmetricsabsent
   - name: ttft-kubernetes

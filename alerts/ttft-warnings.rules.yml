@@ -63,7 +63,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: The TTFT error budget is being spent faster than it lasts.
+      summary: More requests miss the TTFT budget than the target allows, though too few to page.
       description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: about {{ $value | printf "%.2g" | humanizePercentage }} of requests missed the {{ or $labels.budget "" | reReplaceAll `\pC+` " " }} TTFT budget over half an hour or longer, as seen from the {{ $labels.vantage }}.'
       action: Find the hours and the phase that spent the budget, then plan capacity for them.
       runbook: alerts/runbooks.md#ttftbudgetslowburn
@@ -89,7 +89,7 @@ groups:
         {{- $pool := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") -}}
         {{- $judged := printf "cluster=%q,namespace=%q,model_name=%q,serving_role=%q,budget=%q,vantage=%q" (index $labels "cluster") (index $labels "namespace") (index $labels "model_name") (index $labels "serving_role") (index $labels "budget") (index $labels "vantage") -}}
         {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: in the last hour between
-        {{- with query (printf `model:ttft_budget_certain_breaches_per_requests:ratio_rate1h{%s}` $judged) }}{{ with first . }} {{ value . | printf "%.2g" | humanizePercentage }}{{ end }}{{ end }} and {{ $value | printf "%.2g" | humanizePercentage }} of requests missed the {{ or $labels.budget "" | reReplaceAll `\pC+` " " }} TTFT budget. Alerts go by an estimate, and may be wrong about that share or about the phase.
+        {{- with query (printf `model:ttft_budget_certain_breaches_per_requests:ratio_rate1h{%s}` $judged) }}{{ with first . }} {{ value . | printf "%.2g" | humanizePercentage }}{{ end }}{{ end }} and {{ $value | printf "%.2g" | humanizePercentage }} of requests missed the {{ or $labels.budget "" | reReplaceAll `\pC+` " " }} TTFT budget. Alerts use an estimate, and may be wrong about that share or about the phase.
         {{- with query (printf `ttft_bucket_advice_info{%s}` $pool) }} {{ first . | label "advice" | reReplaceAll `\pC+` " " }}
         {{- else }} `ttft check` gives the flag that settles it.{{ end }}
       action: Restart the engine with the flag that this alert and `ttft check` give, or turn on spans.
@@ -110,7 +110,7 @@ groups:
       severity: warning
     annotations:
       summary: A phase of TTFT is over its own budget on average.
-      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $labels.phase }} takes {{ $value | humanizeDuration }} on average, which is over its budget.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: the {{ $labels.phase }} phase takes {{ $value | humanizeDuration }} on average, which is over its budget.'
       action: Follow the phase's row under TTFTBudgetBurn, or move budget between the phases.
       runbook: alerts/runbooks.md#ttftphaseoverbudget
   - alert: TTFTCacheHitRatioFalling
@@ -125,8 +125,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: The prefix cache's hit ratio is under half its usual.
-      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of prompt tokens come from a cache, under half the last day''s share.'
+      summary: The prefix cache's hit ratio has fallen to less than half of its usual level.
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of prompt tokens come from a cache, which is less than half of the last day''s average.'
       action: Look for a change that put a time, an id or a user's name at the start of the prompt, and for routing that no longer follows prefixes.
       runbook: alerts/runbooks.md#ttftcachehitratiofalling
   - alert: TTFTKVCachePressure
@@ -155,8 +155,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: One replica is much slower to the first token than its peers.
-      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} has a mean TTFT of {{ $value | humanizeDuration }}, over 3 times its peers''.'
+      summary: One replica is much slower to the first token than the others.
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} has a mean TTFT of {{ $value | humanizeDuration }}, more than 3 times that of the other replicas.'
       action: If it gets more load than its peers, fix the routing. If not, check its GPU and node, and replace it.
       runbook: alerts/runbooks.md#ttftreplicaslow
   - alert: TTFTDecodeSlow
@@ -193,8 +193,13 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Requests end in errors, are rejected, or are given up by their clients.
-      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of requests end as {{ $labels.outcome }}.'
+      summary: Requests end in errors, are rejected, or are aborted by their clients.
+      description: |-
+        {{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ $value | printf "%.2g" | humanizePercentage }} of requests {{ if eq $labels.outcome "error" }}end in an error
+        {{- else if eq $labels.outcome "rejected" }}are rejected
+        {{- else if eq $labels.outcome "timeout" }}time out
+        {{- else if eq $labels.outcome "aborted" }}are aborted by their clients after the first token
+        {{- else }}fail{{ end }}.
       action: For errors and rejections, read the engine's log. For aborts, compare the time that an answer takes with the clients' timeout.
       runbook: alerts/runbooks.md#ttftrequestsfailing
   - alert: TTFTProbeFailing
@@ -259,7 +264,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: An engine keeps starting again.
+      summary: An engine keeps restarting.
       description: '{{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} has started {{ $value }} times in 30 minutes.'
       action: Read the end of the previous log. The usual causes are too little GPU or host memory, a bad flag and a missing model.
       runbook: alerts/runbooks.md#ttftenginecrashlooping
@@ -319,7 +324,7 @@ groups:
       severity: warning
     annotations:
       summary: A sidecar cannot read its engine.
-      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} is down or gives no usable metrics, so it is not judged.'
+      description: '{{ or $labels.model_name "An unnamed model" | reReplaceAll `\pC+` " " }}{{ with $labels.serving_role }}{{ if ne . "both" }} ({{ . }} pool){{ end }}{{ end }}: {{ or $labels.target "" | reReplaceAll `\pC+` " " }} at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} is down or gives no usable metrics, so its TTFT is not known.'
       action: Read the cause on the sidecar's status page, then fix the engine or its address.
       runbook: alerts/runbooks.md#ttftsidecarblind
   - alert: TTFTSourceDown
@@ -364,7 +369,7 @@ groups:
       severity: warning
     annotations:
       summary: A sidecar cannot be scraped.
-      description: The sidecar at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} does not answer, or not always, so its engine can fail without an alert.
+      description: The sidecar at {{ or $labels.pod $labels.instance "" | reReplaceAll `\pC+` " " }} cannot be scraped, or its scrapes keep failing, so its engine can fail without an alert.
       action: Check that the engine is serving, then read the sidecar's log and last state.
       runbook: alerts/runbooks.md#ttftsidecardown
   - alert: TTFTMetricsAbsent
@@ -376,6 +381,6 @@ groups:
       severity: warning
     annotations:
       summary: No sidecar is being scraped.
-      description: There are no sidecar's metrics at all, so no TTFT alert can fire.
+      description: Prometheus has no metrics from any sidecar, so no TTFT alert can fire.
       action: Check that the scrape config or PodMonitor is picked up, and that `monitoring.selector` matches its labels.
       runbook: alerts/runbooks.md#ttftmetricsabsent

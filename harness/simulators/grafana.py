@@ -8,7 +8,7 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from harness.preview.scenes import Scene
+from harness.real.scenes import Scene
 from harness.real.stores import PrometheusApi
 from ttft_exporter.config.units import parse_duration
 

@@ -84,7 +84,7 @@ def test_the_shipped_rule_tests_pass(path):
 def test_every_alert_has_a_whole_runbook_and_is_in_the_manual():
     sections = dict(re.findall(r"^## (\w+)\n(.*?)(?=^## |\Z)", runbooks(), re.M | re.S))
     parts = ["Meaning", "Confirm", "Could also be", "Do first", "Will not help"]
-    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    manual = (ROOT / "docs/alerting.md").read_text()
 
     assert sections.keys() == {rule["alert"] for rule in RULES if "alert" in rule}
     for alert, text in sections.items():

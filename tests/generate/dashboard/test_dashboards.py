@@ -9,9 +9,9 @@ import subprocess
 
 import pytest
 
-from harness.preview.scenes import Scene
 from harness.real.npm import GRAFANA_VERSION, npm_folder
 from harness.real.rule_history import rule_groups
+from harness.real.scenes import Scene
 from harness.simulators.grafana import panel_named, panels, units
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.loader import load_config

@@ -19,6 +19,7 @@ from ttft_exporter.generate.rules.alert import BURN
 POOL = {"severity": "critical", "namespace": "prod", "model_name": "llama", "serving_role": "both"}
 JUDGED = POOL | {"budget": "default", "vantage": "engine"}
 SLOTS = ("queue", "slots_full", "Raise --max-num-seqs.")
+LONG_QUEUE = "The wait in the queue was longer than the budget, with 40 requests waiting."
 AT = 4 * MINUTE
 
 
@@ -30,7 +31,7 @@ def rules(tmp_path):
 def missed(share, budget=2, allowed=5):
     return (
         f"About {share}% of requests missed the {budget}s TTFT budget in the last 5 minutes, and "
-        f"{share}% in the last one; the target allows "
+        f"{share}% in the last minute; the target allows "
         f"{allowed}%."
     )
 
@@ -42,7 +43,7 @@ def test_it_repeats_the_sidecars_verdict_with_its_window(rules):
         AT,
         BURN,
         JUDGED,
-        summary="TTFT over budget: queue (slots_full).",
+        summary="TTFT over budget: queue (all slots taken).",
         description=f"llama: {missed(41)} The guilty phase is queue, with 84% of the overrun. "
         "Raise --max-num-seqs.",
         phase="queue",
@@ -76,7 +77,7 @@ def test_a_sidecars_silence_on_the_cause_is_not_overruled_by_its_gauges(rules):
 def test_a_doubt_is_stated(rules):
     rules.fleet.replica(slow=0.41).says(*SLOTS, doubt="budget,phase")
 
-    rules.says(AT, BURN, JUDGED, summary="TTFT over budget: queue (slots_full), probably.")
+    rules.says(AT, BURN, JUDGED, summary="TTFT over budget: queue (all slots taken), probably.")
     rules.run()
     assert "too coarse to be sure of the share or the phase; `ttft check`" in rules.message(
         AT, BURN
@@ -91,7 +92,7 @@ def test_the_slow_replica_is_named(rules):
         AT,
         BURN,
         JUDGED,
-        description=f"llama: {missed(51)} Far slower than the other replicas: engine at b. The "
+        description=f"llama: {missed(51)} The slow requests are mostly on engine at b. The "
         f"guilty phase is queue, with 84% of the overrun. {ONE_REPLICA}",
         replica="b:10076/engine",
         cause="",
@@ -155,10 +156,12 @@ def test_once_it_has_ended_it_says_so(rules):
     ends = 10 * MINUTE
     rules.fleet.replica(slow=change(1, ends, 0)).says(*SLOTS)
 
-    rules.says(ends + 2 * MINUTE, BURN, JUDGED, summary="TTFT was over budget: queue (slots_full).")
+    rules.says(
+        ends + 2 * MINUTE, BURN, JUDGED, summary="TTFT was over budget: queue (all slots taken)."
+    )
     rules.run()
     said = rules.message(ends + 2 * MINUTE, BURN)
-    assert "and 0% in the last one; the target allows 5%. It has ended" in said
+    assert "and 0% in the last minute; the target allows 5%. It has ended" in said
 
 
 def test_a_backlog_says_how_many_wait(rules):
@@ -168,8 +171,7 @@ def test_a_backlog_says_how_many_wait(rules):
         AT,
         BURN,
         JUDGED,
-        description="llama: The queue was long, with 40 waiting. The guilty phase is queue. "
-        + PHASE_ADVICE["queue"],
+        description=f"llama: {LONG_QUEUE} The guilty phase is queue. {PHASE_ADVICE['queue']}",
     )
     rules.run()
 
@@ -181,7 +183,7 @@ def test_an_older_sidecar_gives_the_overrun_of_finished_requests(rules):
         150,
         BURN,
         JUDGED,
-        description=f"llama: {missed(64)} The queue was long, with 40 waiting. The guilty "
+        description=f"llama: {missed(64)} {LONG_QUEUE} The guilty "
         f"phase is queue, with 84% of the overrun. {PHASE_ADVICE['queue']}",
     )
     rules.run()
@@ -195,8 +197,8 @@ def test_unattributed_time_names_no_phase(rules):
         BURN,
         JUDGED,
         summary="TTFT over budget.",
-        description=f"llama: {missed(100)} No phase is named: what is seen from here does not "
-        "split this time.",
+        description=f"llama: {missed(100)} No phase is named, because these metrics do not "
+        "split TTFT into phases.",
         phase="",
     )
     rules.run()

@@ -109,7 +109,7 @@ def test_losing_the_last_replica_pages_until_one_is_back(rules, state):
     back = BEGINS + 8 * MINUTE
     rules.fleet.replica(state=change("ready", BEGINS, state, back), rate=change(5, BEGINS, 0, back))
 
-    described = f"llama: no replica is ready. {state.title()}: 1."
+    described = f"llama: no replica is ready. 1 is {state}."
     rules.says(BEGINS + IN_TIME, NO_REPLICA, POOL, description=described)
     rules.fires(back - 15, NO_REPLICA)
     rules.fires(back + 15)
@@ -136,7 +136,7 @@ def test_an_engine_that_never_answered_pages_after_ten_minutes(rules):
         11 * MINUTE,
         NO_REPLICA,
         {"severity": "critical", "namespace": "prod"},
-        description="An unnamed model: no replica is ready. Starting: 1.",
+        description="An unnamed model: no replica is ready. 1 is starting.",
     )
     rules.run()
 
@@ -183,7 +183,7 @@ def test_a_wanted_replica_that_has_no_pod_pages(rules):
     workload(rules.fleet, 2, {"a": exists}, ready=change(1, BEGINS + 75, 0))
     rules.fleet.replica("a", alive=exists)
 
-    described = "llama: no replica is ready. Wanted: 2."
+    described = "llama: no replica is ready. Kubernetes asks for 2."
     rules.says(BEGINS + IN_TIME, NO_REPLICA, POOL, description=described)
     rules.fires(BEGINS + 10 * MINUTE, NO_REPLICA)
     rules.run()

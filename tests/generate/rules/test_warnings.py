@@ -49,7 +49,7 @@ def little_headroom(fleet, bad):
     fleet.replica().counter(c.ARRIVALS, 9 if bad else 8).gauge(c.CAPACITY, 10)
 
 
-@case("TTFTPhaseOverBudget", 18, "llama: queue takes 600ms on average")
+@case("TTFTPhaseOverBudget", 18, "llama: the queue phase takes 600ms on average")
 def an_engines_phase(fleet, bad):
     replica = fleet.replica(phases=HEALTHY | {"queue": 0.6 if bad else 0.4})
     replica.gauge(c.BUDGET_PHASE, 0.5, phase="queue")
@@ -58,14 +58,14 @@ def an_engines_phase(fleet, bad):
     replica.judge(1, name="documents").gauge(c.BUDGET_PHASE, 0.5, phase="queue")
 
 
-@case("TTFTPhaseOverBudget", 18, "llama: delivery takes 500ms on average")
+@case("TTFTPhaseOverBudget", 18, "llama: the delivery phase takes 500ms on average")
 def a_probes_phase(fleet, bad):
     prober = fleet.sidecar().probe(15, overrun={"delivery": 0})
     prober.gauge(c.BUDGET_PHASE, 0.15, phase="delivery").counter(c.PROBE_FIRST_TOKEN, 1, "_count")
     prober.counter(c.PROBE_PHASE_SECONDS, 0.5 if bad else 0.1, phase="delivery")
 
 
-@case("TTFTPhaseOverBudget", 20, "llama: gateway takes 250ms on average")
+@case("TTFTPhaseOverBudget", 20, "llama: the gateway phase takes 250ms on average")
 def a_gateways_phase(fleet, bad):
     fleet.replica().gauge(c.BUDGET_PHASE, 0.1, phase="gateway")
     dynamo = HISTOGRAMS[Gateway.DYNAMO].name
@@ -105,13 +105,13 @@ def slow_decode_but_not_slow_steps_that_give_several_tokens(fleet, bad):
     replica.counter(c.OUTPUT_TOKENS, 105 if bad else 305)
 
 
-@case("TTFTRequestsFailing", 13, "llama: 20% of requests end as rejected")
+@case("TTFTRequestsFailing", 13, "llama: 20% of requests are rejected")
 def rejections(fleet, bad):
     replica = fleet.replica().counter(c.REQUESTS, 4, outcome="ok")
     replica.counter(c.REQUESTS, 1 if bad else 0.1, outcome="rejected")
 
 
-@case("TTFTRequestsFailing", 13, "llama: 50% of requests end as aborted")
+@case("TTFTRequestsFailing", 13, "llama: 50% of requests are aborted by their clients")
 def clients_timing_out(fleet, bad):
     replica = fleet.replica().counter(c.REQUESTS, 4, outcome="ok")
     replica.counter(c.REQUESTS, 4 if bad else 1, outcome="aborted")
@@ -194,7 +194,7 @@ def a_refused_config(fleet, bad):
     fleet.sidecar("a").gauge(c.CONFIG_OK, int(not bad))
 
 
-@case("TTFTSidecarDown", 20, "The sidecar at b does not answer")
+@case("TTFTSidecarDown", 20, "The sidecar at b cannot be scraped")
 def a_lost_sidecar_but_not_a_deleted_pod_or_another_exporter(fleet, bad):
     fleet.sidecar("a")
     lost = fleet.sidecar("b", alive=change(True, 2 * MINUTE, False))
@@ -202,7 +202,7 @@ def a_lost_sidecar_but_not_a_deleted_pod_or_another_exporter(fleet, bad):
     fleet.gauge("up", {"job": "node", "instance": "node:9100"}, 0)
 
 
-@case("TTFTMetricsAbsent", 19, "There are no sidecar's metrics at all")
+@case("TTFTMetricsAbsent", 19, "no metrics from any sidecar")
 def no_sidecar_but_not_after_scaling_to_zero(fleet, bad):
     exists = change(True, 2 * MINUTE, False)
     fleet.replica("a", alive=exists)

@@ -27,7 +27,7 @@ def row(models: ModelScope) -> Row:
             "Offered load counts every request that arrives, served or not. Capacity is the most "
             f"that the ready replicas serve within budget. {_GAPS} Bad: the load is close to it.",
             "reqps",
-            "No requests.",
+            "No request was seen.",
         ),
         {"offered": total(n.OFFERED), "capacity": of_all(n.CAPACITY)},
         {"capacity": styles.LIMIT},
@@ -39,7 +39,7 @@ def row(models: ModelScope) -> Row:
             f"Enough to leave {SPARE:.0%} headroom at the peak of the last 10 minutes. {_GAPS} "
             "Bad: more are needed than are ready.",
             "none",
-            "No replica was ready.",
+            "No ready replica was seen.",
         ),
         {"ready": total(n.SERVING), "needed": of_all(n.REPLICAS_NEEDED)},
         {"needed": styles.LIMIT},

@@ -11,7 +11,7 @@ from ttft_exporter.model.phases import Phase
 NO_RECORDS = "Needs per-request records. Run ttft check for the flags that turn them on."
 NO_PROBE = "Needs a probe. Add probes: to a sidecar's config."
 NO_GPU = "No GPU is read. Give the sidecar NVML, and leave --no-gpus off."
-UNREPORTED = "There were no requests, or the engine does not report this."
+UNREPORTED = "No request was seen, or the engine does not report this."
 HEIGHT = 7
 
 

@@ -143,6 +143,7 @@ def _each_start(models: ModelScope, replicas: ReplicaScope) -> Panel:
     ]
     labels = frame.replica_columns(models)
     # The steps need the room. Hidden columns still serve the link.
+    labels["model_name"] = ("Model", {"custom.minWidth": 180})
     for label in (*models.group_by, "serving_role"):
         labels[label] = (labels[label][0], styles.HIDDEN)
     return table(about, labels, columns, worst="Ready at")

@@ -245,14 +245,14 @@ def _waterfalls(models: ModelScope) -> list[Panel]:
         "Phases outside the engine come from a probe or a gateway's metrics, and are added to the "
         "engine's. Bad: the total is close to the budget.",
         "s",
-        "No request finished.",
+        "No finished request was seen.",
     )
     slow = About(
         "Mean of the requests over budget in the time range (estimate)",
         "It is exact with per-request records. Bad: a phase that is much longer here than in the "
         "mean of all requests.",
         "s",
-        "No request finished over budget.",
+        "None was seen.",
     )
     return [
         bars(typical, verdicts.typical(models), _WATERFALL, width=11),

@@ -51,8 +51,8 @@ def of_worst(models: ModelScope, query: str, *by: str, alike: Iterable[str] = ()
 
 
 def worst_model(models: ModelScope) -> str:
-    """Failing a verdict, as when it has scaled to zero, one that had one in the time range."""
-    earlier = f"topk(1, last_over_time({models.all_roles().select(STANDING)}[{RANGE}]))"
+    """Failing a verdict, as when it has scaled to zero, one that had a budget in the range."""
+    earlier = f"topk(1, {last_known(models, n.BUDGET)})"
     return f"group by (model_name) ({worst(models)} or on () {earlier})"
 
 

@@ -15,6 +15,7 @@ HEADROOM_LOW = "TTFTHeadroomLow"
 AS_PERCENT = 'printf "%.2g" | humanizePercentage'
 PERCENT = "{{ $value | " + AS_PERCENT + " }}"
 DURATION = "{{ $value | humanizeDuration }}"
+HOW_MANY_ARE = '{{ value . | printf "%.0f" }} {{ if eq (value .) 1.0 }}is{{ else }}are{{ end }}'
 # Other people's text must not break a line or drive a terminal.
 PLAIN = r'reReplaceAll `\pC+` " "'
 

@@ -7,6 +7,7 @@ from ttft_exporter.generate.rules.alert import (
     BURN,
     END,
     HEADROOM_LOW,
+    HOW_MANY_ARE,
     MODEL,
     Alert,
     choice,
@@ -120,10 +121,6 @@ def sizing() -> str:
         + " requests a second are offered and a replica serves about\n"
         + figure(n.LEAST_CAPACITY, f" {_RATE}")
         + ' within budget: run {{ value . | printf "%.0f" }} replicas.\n'
-        + figure(
-            n.SERVING,
-            ' {{ value . | printf "%.0f" }} {{ if eq (value .) 1.0 }}is{{ else }}are{{ end }} '
-            "ready now.",
-        )
+        + figure(n.SERVING, f" {HOW_MANY_ARE} ready now.")
         + f" This estimate leaves {SPARE:.0%} headroom at the peak of the last 10 minutes.{END}"
     )

@@ -2,6 +2,7 @@
 
 from ttft_exporter.diagnosis.advice import ONE_REPLICA, PHASE_ADVICE, QUEUE_WITH_TRANSFER
 from ttft_exporter.generate.rules import names as n
+from ttft_exporter.generate.rules import words
 from ttft_exporter.generate.rules.alert import (
     AS_PERCENT,
     END,
@@ -19,7 +20,7 @@ from ttft_exporter.generate.rules.capacity import sizing
 from ttft_exporter.generate.rules.promql import Grouping
 from ttft_exporter.model.phases import Phase
 
-_UNSPLIT = "No phase is named: what is seen from here does not split this time."
+_UNSPLIT = "No phase is named, because these metrics do not split TTFT into phases."
 _VERDICT = f'{n.VERDICT}{{phase!="{Phase.UNATTRIBUTED}",%s}}'
 
 
@@ -37,7 +38,9 @@ def fields(s: Grouping) -> dict[str, str]:
 def summary(s: Grouping) -> str:
     """It never says "is": Alertmanager can send a line minutes after it was written."""
     finding = (
-        ': {{ label "phase" . }}{{ with label "cause" . }} ({{ . }}){{ end }}'
+        ': {{ label "phase" . }}{{ with label "cause" . }} ('
+        + choice(".", words.CAUSES, "{{ . }}")
+        + "){{ end }}"
         '{{ if match "phase" (label "doubt" .) }}, probably{{ end }}'
     )
     return (
@@ -58,13 +61,14 @@ def description(s: Grouping, hold_minutes: int) -> str:
         + f" {{{{ value . | {AS_PERCENT} }}}} of {whose} missed the"
         + _fact(n.BUDGET, " {{ value . | humanizeDuration }}")
         + " TTFT budget in the last 5 minutes"
-        + _fact(n.breach_ratio("1m"), f", and {{{{ value . | {AS_PERCENT} }}}} in the last one")
+        + _fact(n.breach_ratio("1m"), f", and {{{{ value . | {AS_PERCENT} }}}} in the last minute")
         + _fact(n.ALLOWED, f"; the target allows {{{{ value . | {AS_PERCENT} }}}}")
         + "."
     )
     queueing = (
         lookup(f"{n.BACKLOG}{{%s}} and ignoring (budget, vantage) {n.LONG_QUEUE}", "$pool")
-        + ' The queue was long, with {{ value . | printf "%.0f" }} waiting.'
+        + " The wait in the queue was longer than the budget, with"
+        + ' {{ value . | printf "%.0f" }} requests waiting.'
         + END
     )
     ended = (
@@ -72,7 +76,7 @@ def description(s: Grouping, hold_minutes: int) -> str:
         f"this alert resolves within {hold_minutes} minutes.{{{{ end }}}}"
     )
     where = _blamed(FOUND_REPLICA)
-    blamed = f"\n{{{{- if $blamed }}}} Far slower than the other replicas: {where}.{{{{ end }}}}"
+    blamed = f"\n{{{{- if $blamed }}}} The slow requests are mostly on {where}.{{{{ end }}}}"
     return (
         matchers("pool", s.pool)
         + matchers("judged", s.judged)
@@ -88,7 +92,8 @@ def _finding(s: Grouping) -> str:
     share = lookup(n.OVERRUN_SHARE + "{phase=%q,%s}", "$phase", "$judged")
     share += f", with {{{{ value . | {AS_PERCENT} }}}} of the overrun{END}"
     doubt = (
-        '\n{{- with label "doubt" . }} The buckets of the engine are too coarse to be sure of the '
+        '\n{{- with label "doubt" . }} The histogram buckets of the engine are too coarse to be '
+        "sure of the "
         '{{ reReplaceAll "," " or the " . | reReplaceAll "budget" "share" }}; `ttft check` gives '
         "the flag that settles it.{{ end }}"
     )

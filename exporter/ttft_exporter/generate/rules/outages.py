@@ -8,6 +8,7 @@ from ttft_exporter.generate.rules.alert import (
     END,
     FOUND_REPLICA,
     FOUND_REPLICA_ID,
+    HOW_MANY_ARE,
     MODEL,
     NO_REPLICA,
     REPLICAS_NAMED,
@@ -192,11 +193,11 @@ def _no_ready_replica(s: Grouping) -> Alert:
         f"or (0 * {lately(EXPECTED, HELD_FOR)} and {pool} {is_firing})"
     )
     counts = "".join(
-        "\n" + lookup(series, "$pool") + f" {word}: {{{{ value . }}}}.{END}"
-        for word, series in (
-            ("Wanted", n.WANTED + "{%s}"),
-            ("Starting", n.REPLICAS + '{state="starting",%s}'),
-            ("Down", n.REPLICAS + '{state="down",%s}'),
+        "\n" + lookup(series, "$pool") + f" {sentence}.{END}"
+        for sentence, series in (
+            ("Kubernetes asks for {{ value . }}", n.WANTED + "{%s}"),
+            (f"{HOW_MANY_ARE} starting", n.REPLICAS + '{state="starting",%s}'),
+            (f"{HOW_MANY_ARE} down", n.REPLICAS + '{state="down",%s}'),
         )
     )
     past = f"no replica was ready. Its pods are gone, or cannot be scraped; {_RESOLVES}"

@@ -45,7 +45,7 @@ def _starts(s: Grouping) -> list[Alert]:
             "TTFTEngineCrashLooping",
             f"round({timed} + {failed} or {timed} or {failed}) >= {LOOPING_STARTS}",
             "1m",
-            "An engine keeps starting again.",
+            "An engine keeps restarting.",
             f"{REPLICA} has started {{{{ $value }}}} times in 30 minutes.",
             dashboard="ttft-cold-starts",
         ),
@@ -124,7 +124,7 @@ def _sidecar(s: Grouping) -> list[Alert]:
             f"group without (state, engine) ({unread})",
             "10m",
             "A sidecar cannot read its engine.",
-            f"{MODEL}: {REPLICA} is down or gives no usable metrics, so it is not judged.",
+            f"{MODEL}: {REPLICA} is down or gives no usable metrics, so its TTFT is not known.",
             dashboard="ttft-replica",
         ),
         Alert(
@@ -148,8 +148,8 @@ def _sidecar(s: Grouping) -> list[Alert]:
             f"({failing})\nand {_SIDECAR} ({was_ours})",
             "5m",
             "A sidecar cannot be scraped.",
-            f"The sidecar at {SIDECAR} does not answer, or not always, so its engine can fail "
-            "without an alert.",
+            f"The sidecar at {SIDECAR} cannot be scraped, or its scrapes keep failing, so its "
+            "engine can fail without an alert.",
             dashboard="ttft-fleet",
         ),
         Alert(
@@ -157,7 +157,7 @@ def _sidecar(s: Grouping) -> list[Alert]:
             f"absent({build})\nunless on () sum({n.WANTED}) == 0",
             "15m",
             "No sidecar is being scraped.",
-            "There are no sidecar's metrics at all, so no TTFT alert can fire.",
+            "Prometheus has no metrics from any sidecar, so no TTFT alert can fire.",
             dashboard="ttft-fleet",
         ),
     ]

@@ -4,6 +4,7 @@ from ttft_exporter import catalogue as c
 from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.diagnosis.changes import PREEMPTIONS_PER_REQUEST
 from ttft_exporter.generate.rules import names as n
+from ttft_exporter.generate.rules import words
 from ttft_exporter.generate.rules.alert import (
     AS_PERCENT,
     DURATION,
@@ -13,6 +14,7 @@ from ttft_exporter.generate.rules.alert import (
     PLAIN,
     REPLICA,
     Alert,
+    choice,
     lookup,
     matchers,
     plain,
@@ -111,7 +113,7 @@ def _slow_burn(_: Grouping) -> Alert:
         "TTFTBudgetSlowBurn",
         either(lasting, f"{n.SLOW_SPENDING} and {over('5m', n.ALLOWED)}"),
         "10m",
-        "The TTFT error budget is being spent faster than it lasts.",
+        "More requests miss the TTFT budget than the target allows, though too few to page.",
         f"{MODEL}: about {PERCENT} of requests missed the {plain('budget')} TTFT budget over half "
         "an hour or longer, as seen from the {{ $labels.vantage }}.",
         comment="The share is over half of page_at, or has long been over the target and still is.",
@@ -139,7 +141,7 @@ def _in_doubt(s: Grouping) -> Alert:
         matchers("pool", s.pool)
         + matchers("judged", s.judged)
         + f"{MODEL}: in the last hour between\n{least}{END} and {PERCENT} of requests missed the "
-        f"{plain('budget')} TTFT budget. Alerts go by an estimate, and may be wrong about that "
+        f"{plain('budget')} TTFT budget. Alerts use an estimate, and may be wrong about that "
         f"share or about the phase.\n{flag}",
         comment="The bounds lie on both sides of the target, or leave the guilty phase open.",
     )
@@ -156,7 +158,8 @@ def _phase(s: Grouping) -> Alert:
         + n.PHASE_LIMIT,
         "15m",
         "A phase of TTFT is over its own budget on average.",
-        f"{MODEL}: {{{{ $labels.phase }}}} takes {DURATION} on average, which is over its budget.",
+        f"{MODEL}: the {{{{ $labels.phase }}}} phase takes {DURATION} on average, which is over "
+        "its budget.",
     )
 
 
@@ -170,8 +173,9 @@ def _cache(s: Grouping) -> Alert:
         "TTFTCacheHitRatioFalling",
         f"{n.HIT_RATIO} < {block(usual)} / 2\nand {_busy(n.ATTRIBUTED_RATE)}",
         "15m",
-        "The prefix cache's hit ratio is under half its usual.",
-        f"{MODEL}: {PERCENT} of prompt tokens come from a cache, under half the last day's share.",
+        "The prefix cache's hit ratio has fallen to less than half of its usual level.",
+        f"{MODEL}: {PERCENT} of prompt tokens come from a cache, which is less than half of "
+        "the last day's average.",
     )
 
 
@@ -197,8 +201,9 @@ def _slow_replica(s: Grouping) -> Alert:
         f"{seconds} / {count}\n> {on(*s.pool)} group_left () {budget} / 4\n"
         f"> {PEER_FACTOR} * {n.PEERS_TTFT_MEAN}\nand {_busy(count)}",
         "15m",
-        "One replica is much slower to the first token than its peers.",
-        f"{MODEL}: {REPLICA} has a mean TTFT of {DURATION}, over {PEER_FACTOR} times its peers'.",
+        "One replica is much slower to the first token than the others.",
+        f"{MODEL}: {REPLICA} has a mean TTFT of {DURATION}, more than {PEER_FACTOR} times that "
+        "of the other replicas.",
         dashboard="ttft-replica",
         comment="Three times a few milliseconds hurts nobody, so it takes a quarter of the budget.",
     )
@@ -225,8 +230,8 @@ def _failing(s: Grouping) -> Alert:
         "TTFTRequestsFailing",
         either(over("error|rejected|timeout", FAILING_SHARE), over("aborted", ABORTED_SHARE)),
         "10m",
-        "Requests end in errors, are rejected, or are given up by their clients.",
-        f"{MODEL}: {PERCENT} of requests end as {{{{ $labels.outcome }}}}.",
+        "Requests end in errors, are rejected, or are aborted by their clients.",
+        f"{MODEL}: {PERCENT} of requests {choice('$labels.outcome', words.OUTCOMES, 'fail')}.",
     )
 
 

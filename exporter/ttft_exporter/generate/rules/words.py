@@ -20,3 +20,9 @@ CAUSES: dict[str, str] = {
     Cause.SLOW_REPLICA: "a slow replica",
 }
 LIMITS = {"slots": "slots", "kv_cache": "KV cache", "compute": "GPU compute"}
+OUTCOMES = {
+    "error": "end in an error",
+    "rejected": "are rejected",
+    "timeout": "time out",
+    "aborted": "are aborted by their clients after the first token",
+}
