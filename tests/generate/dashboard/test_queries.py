@@ -160,11 +160,12 @@ def test_the_headline_equals_the_truth(view, incident, chosen):
 
 
 def test_scrapes_a_minute_apart_give_the_same_verdict(view):
-    sparse = view(store="sparse_store")
+    # At the very end, the new replica's last scrape as starting is on a range's first instant.
+    sparse = view(store="sparse_store", ago=60)
 
     assert sparse.shown("Verdict") == {CHAT: Standing.OVER}
     assert sparse.reads("Cause") == "KV cache full"
-    assert sparse.shown(SLOW) == pytest.approx(view().shown(SLOW), rel=0.02)
+    assert sparse.shown(SLOW) == pytest.approx(view(ago=60).shown(SLOW), rel=0.02)
 
 
 def test_capacity_equals_the_truth(view):

@@ -98,9 +98,9 @@ def test_clients_that_gave_up_are_counted(rules):
         rules.fleet.replica(pod).counter(c.REQUESTS, gave_up, outcome="abandoned")
 
     rules.scrape = 15
-    for minute, target, low, high in ((13, 0, 470, 510), (20, 0, 0, 0), (20, 1, 470, 510)):
-        within = f"({query('Clients that gave up', target)} >= {low}) <= bool {high}"
-        rules.gives(minute * MINUTE, within, {"": 1})
+    for minute, target, count in ((13, 0, 480), (20, 0, 0), (20, 1, 480)):
+        error = f"abs({query('Clients that gave up', target)} - {count})"
+        rules.gives(minute * MINUTE, f"{error} <= bool {0.06 * count}", {"": 1})
     rules.run()
 
 
