@@ -1,0 +1,1 @@
+"""How often `ttft compare` is right. See __main__.py."""

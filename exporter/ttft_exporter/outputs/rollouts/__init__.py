@@ -1,0 +1,1 @@
+"""A comparison of two sides, as text, JSON and HTML."""
