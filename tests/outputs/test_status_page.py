@@ -76,7 +76,7 @@ def test_many_slices_make_few_columns_and_lose_no_request():
     [
         (Spell(100), "Recovered", "good"),
         (Spell(100, 8), "Partly recovered", "warn"),
-        (Spell(0), "No requests", "warn"),
+        (Spell(0), "Incident over", "warn"),
         (Spell(100, 60), "Over budget", "bad"),
     ],
 )
@@ -86,3 +86,14 @@ def test_only_requests_within_the_target_show_a_recovery(afterwards, label, mood
     (card,) = cards_of(replace(report, start=MONDAY, end=MONDAY + 300), is_live=True)
 
     assert (card.situation.label, card.situation.mood) == (label, mood)
+
+
+def test_a_saved_report_that_ends_well_still_gives_the_verdict_on_its_window():
+    report = window_of([Spell(100)] * 5 + [Spell(100, 60)] * 5 + [Spell(100)] * 20, 10).report()
+    verdict = report.models[0].verdict
+
+    (card,) = cards_of(replace(report, start=MONDAY, end=MONDAY + 300), is_live=False)
+
+    assert (card.situation.label, card.situation.mood) == ("Recovered", "warn")
+    assert [text for _, text in card.situation.said[1:]] == [verdict.headline, verdict.remedy]
+    assert verdict.headline.startswith("Over budget: 10% of requests")

@@ -49,10 +49,11 @@ def _of_model(model: ModelReport, report: Report, is_live: bool) -> Card:
     engines = _engines_of(model, report)
     starts = [s for s in report.cold_starts if engines and s.target in ("", *engines)]
     marks = find_marks(model, starts)
+    now = situation.of_model(model, marks, engines, report.start)
     seconds = None if report.start is None or report.end is None else report.end - report.start
     return Card(
         model.title,
-        situation.of_model(model, marks, engines, report.start),
+        now if is_live else situation.in_hindsight(now, model),
         _notes_on(engines, report),
         model,
         list(tiles(model, seconds, is_live=is_live)),

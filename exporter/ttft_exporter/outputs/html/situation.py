@@ -112,6 +112,16 @@ def of_model(
     return _with_replicas_out(situation, engines)
 
 
+def in_hindsight(situation: Situation, report: ModelReport) -> Situation:
+    """A saved report is read for its whole window, however well that ended."""
+    verdict = report.verdict
+    if not (report.has_recovered and verdict.is_bad) or report.review or situation.mood == "bad":
+        return situation
+    said = [("All in all", verdict.headline), ("Advice then", verdict.remedy)]
+    urgency = min(situation.urgency, Urgency.AT_RISK)
+    return replace(situation, urgency=urgency, said=[*situation.said, *_filled(said)])
+
+
 def _in_incident(
     report: ModelReport, episode: Episode, marks: Sequence[TimeMark], start: float | None
 ) -> Situation:
@@ -141,7 +151,7 @@ def _after_incident(report: ModelReport, last: Episode, marks: Sequence[TimeMark
     past = _past(report, last, marks)
     if after.over_budget is None:
         headline += " No request has had a first token since."
-        return Situation(Urgency.AT_RISK, "No requests", headline, past)
+        return Situation(Urgency.AT_RISK, "Incident over", headline, past)
     headline += f" Since then, {_missed(after, report)}"
     if round(after.breaches) and after.over_budget > (allowed := 1 - report.budget.target):
         headline += f"; the target allows {percent(allowed)}."
@@ -207,8 +217,11 @@ def _missed(score: Score, report: ModelReport) -> str:
     budget = f"the {duration(*limits)} budget" if len(limits) == 1 else "their budget"
     if not round(score.breaches):
         return f"0 of {counted(score.requests, 'request')} missed {budget}"
-    about = "about " if "budget.breaches" in report.estimated else ""
-    return f"{about}{percent(score.over_budget or 0)} of requests missed {budget}"
+    share = percent(score.over_budget or 0)
+    if "budget.breaches" in report.estimated:
+        share = "nearly all" if (score.over_budget or 0) > 0.99 else f"about {share} of"
+        return f"{share} requests missed {budget}"
+    return f"{share} of requests missed {budget}"
 
 
 def _since(began: float, window_start: float | None, report: ModelReport) -> str:
