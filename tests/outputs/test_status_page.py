@@ -97,3 +97,11 @@ def test_a_saved_report_that_ends_well_still_gives_the_verdict_on_its_window():
     assert (card.situation.label, card.situation.mood) == ("Recovered", "warn")
     assert [text for _, text in card.situation.said[1:]] == [verdict.headline, verdict.remedy]
     assert verdict.headline.startswith("Over budget: 10% of requests")
+
+
+def test_a_few_misses_within_the_target_are_no_call_to_act():
+    report = window_of([Spell(100, 3)] + [Spell(100)] * 20, 10).report()
+
+    (card,) = cards_of(replace(report, start=MONDAY, end=MONDAY + 210), is_live=True)
+
+    assert card.situation.said == [("The misses", "Their time was lost in the queue phase.")]

@@ -1,6 +1,8 @@
 """The sidecar's routes. None takes an address, so no caller can choose what is fetched."""
 
+import ctypes
 import math
+import sys
 import threading
 import time
 import zlib
@@ -52,7 +54,9 @@ class Site:
             html = render_status_page(report, links | {"metrics": "metrics"}, self._doubt(now))
             return html.encode(errors="replace")
 
-        return self._status_pages.make(window, make)
+        page = self._status_pages.make(window, make)
+        _give_back_memory()
+        return page
 
     def _doubt(self, now: float) -> str | None:
         """A page must not wait as long as the health check does, which ends in a restart."""
@@ -61,6 +65,12 @@ class Site:
         at, name = min(polls, default=(now, ""))
         is_stuck = now - at > _SILENCE_SECONDS
         return f"it has not polled {name} since {clock(at)} UTC" if is_stuck else self.trouble()
+
+
+def _give_back_memory() -> None:
+    """Making a page takes a few MiB for a moment, which glibc would keep for ever."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class _OneAtATime:

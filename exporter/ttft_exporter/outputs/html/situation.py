@@ -13,6 +13,7 @@ from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.model.status import State, Status
 from ttft_exporter.model.text import clock, counted, duration, percent
 from ttft_exporter.outputs.html.story import of_outage
+from ttft_exporter.outputs.html.terms import named
 from ttft_exporter.outputs.review import incidents
 from ttft_exporter.outputs.review.times import day, length
 
@@ -190,6 +191,12 @@ def _with_replicas_out(situation: Situation, engines: Mapping[str, Status]) -> S
 def _advice(report: ModelReport) -> list[Said]:
     verdict = report.verdict
     if verdict.within_budget and not report.ongoing:
+        has_misses = report.judged and round(report.judged.breaches) and report.vantage == "engine"
+        if has_misses and verdict.phase and verdict.mood == "good" and report.incidents is not None:
+            # They may be long past, and the advice would say that they are happening.
+            lost = f"Their time was lost in the {named(verdict.phase)} phase."
+            cause = f" The cause was {incidents.CAUSES[verdict.cause]}." if verdict.cause else ""
+            return [("The misses", lost + cause)]
         return _filled([("", verdict.advice)])
     if not verdict.remedy:
         return _filled([("Why" if verdict.phase else "", verdict.advice)])

@@ -100,21 +100,24 @@ class Timeline:
 def _columns(report: ModelReport, x: Axis) -> Iterator[ChartColumn]:
     """On a grid that does not move, so that a live picture only slides along."""
     moments, seconds = report.timeline, x.high - x.low
-    width, origin = moments[0].end - moments[0].start, moments[0].start
-    origin %= width
-    per_second = max(arrival_rate(moments) or 0, 1e-9)
-    between_polls = sorted(moment.seconds for moment in moments)[len(moments) // 2]
+    # Slices can be finer around an incident, and polls can be further apart than a slice is wide.
+    width = min(moment.end - moment.start for moment in moments)
+    origin, per_second = moments[0].start % width, max(arrival_rate(moments) or 0, 1e-9)
     fitting = min(LEAST_REQUESTS / per_second, seconds / FEWEST_COLUMNS / 2)
-    while width < max(seconds / MOST_COLUMNS, fitting, between_polls / 1.5):
+    while width < max(seconds / MOST_COLUMNS, fitting):
         width *= 2
-    backdrops = backdrops_of(report) or [Backdrop()] * len(moments)
-    for index, parts in itertools.groupby(
+    backdrops, drawn_until = backdrops_of(report) or [Backdrop()] * len(moments), x.low
+    for _, group in itertools.groupby(
         zip(moments, backdrops, strict=True),
         key=lambda part: ((part[0].start + part[0].end) / 2 - origin) // width,
     ):
-        start = origin + index * width
-        if start < x.high and start + width > x.low:
-            yield ChartColumn.of(max(start, x.low), min(start + width, x.high), list(parts))
+        parts = list(group)
+        first, last = parts[0][0], parts[-1][0]
+        is_sparse = first.watched_seconds > 1.1 * (first.end - first.start)
+        start = max(first.start - is_sparse * first.watched_seconds, drawn_until)
+        if (end := min(last.end, x.high)) > start:
+            yield ChartColumn.of(start, end, parts)
+            drawn_until = end
 
 
 def _phases(report: ModelReport, columns: Sequence[ChartColumn], x: Axis) -> Iterator[Chart]:
