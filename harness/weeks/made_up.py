@@ -23,16 +23,21 @@ class Spell(NamedTuple):
     slow: float = 0  # of them, those that lost 5 s more in `phase`
     phase: Phase = Phase.QUEUE
     is_down: bool = False
+    stalled: float = 0  # seconds
+    width: float | None = None  # of its slice, if that is not the usual one
 
 
 def window_of(spells, width, *, since=0, budget=DEFAULT, model="llama"):
     """`spells` has a `Spell` for each slice from Monday on, or one for each replica by name."""
-    subject, slices = Subject(Pool(model)), []
-    for index, spell in enumerate(spells):
-        piece = TimeSlice(MONDAY + index * width, MONDAY + (index + 1) * width)
+    subject, slices, at = Subject(Pool(model)), [], MONDAY
+    for spell in spells:
+        seconds = getattr(spell, "width", None) or width
+        piece = TimeSlice(at, at := at + seconds)
         piece.note_budgets(subject, [budget])
         for name, own in (spell if isinstance(spell, dict) else {"pod": spell}).items():
-            piece.note(name, Presence(frozenset([subject.pool]), "", width, own.is_down * width))
+            piece.note(
+                name, Presence(frozenset([subject.pool]), "", seconds, own.is_down * seconds)
+            )
             tally = _tally(own, budget)
             tally.replicas[name] = tally.workload()
             piece.add(subject, tally)
@@ -42,6 +47,7 @@ def window_of(spells, width, *, since=0, budget=DEFAULT, model="llama"):
 
 def _tally(spell, budget):
     tally, slow = Tally(), FAST | {spell.phase: FAST.get(spell.phase, 0) + 5}
+    tally.totals.add(Total.STALLED_SECONDS, spell.stalled)
     for phases, requests in ((FAST, spell.requests - spell.slow), (slow, spell.slow)):
         if requests:
             ttft = sum(phases.values())

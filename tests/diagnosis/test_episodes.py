@@ -61,6 +61,22 @@ def test_an_outage_is_an_incident_only_where_requests_were_coming():
     assert told(model_of([{"a": WELL, "b": spell} for spell in (WELL, *down)])) == []
 
 
+def test_a_stall_that_began_late_in_a_wide_slice_is_dated_by_its_length():
+    stall = [Spell(72000, 720, stalled=300, width=2 * HOUR), Spell(0, stalled=60)]
+    after = [Spell(600, 100, Phase.OVERHEAD), *[WELL] * 5]
+
+    assert told(model_of([WELL, *stall, *after]), "cause") == [(6960, 7380, "stall")]
+
+
+def test_an_incident_is_compared_with_the_hour_before_and_not_with_the_night():
+    night = [Spell(3600, width=HOUR)] * 8
+
+    verdict = model_of([*night, *[WELL] * 4, *[QUEUED] * 5])["verdict"]
+
+    assert "Arrivals rose" not in str(verdict)
+    assert "Arrivals rose" in str(model_of([*night, *[QUEUED] * 5])["verdict"])
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_chance_makes_no_incident_and_a_real_one_is_placed_within_a_minute(seed):
     chance = random.Random(seed)

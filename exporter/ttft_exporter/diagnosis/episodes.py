@@ -49,16 +49,18 @@ def find_episodes(
     if not timeline:
         return []
     runs = [run for budget in budgets for run in _over_budget(timeline, budget)]
-    runs += _standstills(timeline)
-    if is_stuck:
-        runs.append(range(len(timeline) - 1, len(timeline)))
-    joined: list[range] = []
-    for run in sorted(runs, key=lambda run: run.start):
-        if joined and timeline[run[0]].start - timeline[joined[-1][-1]].end < CALM_SECONDS:
-            joined[-1] = range(joined[-1].start, max(joined[-1].stop, run.stop))
-        else:
-            joined.append(run)
-    return [_episode(timeline[run.start : run.stop], timeline[run.stop :]) for run in joined]
+    runs += [range(len(timeline) - 1, len(timeline))] * is_stuck
+    begun = [(timeline[run.start].start, run) for run in runs]
+    begun += [(_standstill_began(timeline, run), run) for run in _standstills(timeline)]
+    joined: list[tuple[float, range]] = []
+    for start, run in sorted(begun, key=lambda pair: pair[0]):
+        if joined and start - timeline[joined[-1][1][-1]].end < CALM_SECONDS:
+            start, last = joined.pop()
+            run = range(min(last.start, run.start), max(last.stop, run.stop))
+        joined.append((start, run))
+    return [
+        _episode(at, timeline[run.start : run.stop], timeline[run.stop :]) for at, run in joined
+    ]
 
 
 def in_order_of_need(episodes: Sequence[Episode]) -> list[Episode]:
@@ -106,6 +108,13 @@ def _standstills(timeline: Sequence[Moment]) -> Iterator[range]:
     return _rises(timeline, weights, enough)
 
 
+def _standstill_began(timeline: Sequence[Moment], run: range) -> float:
+    """One that goes on into the next slice filled the end of its first, however wide that is."""
+    first = timeline[run.start]
+    lasted = min(first.stalled_seconds or first.outage_seconds, first.seconds + CALM_SECONDS / 2)
+    return first.end - lasted if run[1:] else first.start - max(lasted - first.seconds, 0)
+
+
 def _served(moment: Moment) -> bool:
     return moment.outage_seconds < moment.watched_seconds
 
@@ -126,9 +135,10 @@ def _rises(timeline: Sequence[Moment], weights: Sequence[float], enough: float) 
         first = last + 1
 
 
-def _episode(during: Sequence[Moment], after: Sequence[Moment]) -> Episode:
-    first, end, score = during[0], during[-1].end, Score.sum(m.score for m in during)
-    start = first.start - min(max(first.stalled_seconds - first.seconds, 0), CALM_SECONDS / 2)
+def _episode(start: float, during: Sequence[Moment], after: Sequence[Moment]) -> Episode:
+    first, end = during[0], during[-1].end
+    share = min((first.end - start) / (first.end - first.start), 1)
+    score = Score.sum([first.score.times(share), *(moment.score for moment in during[1:])])
     # Long enough for it to have shown again, at the rate at which it did.
     to_recur = MIN_BLAMED_BREACHES * (end - start) / max(score.breaches, 1e-9)
     is_of_requests = round(score.breaches) >= MIN_BLAMED_BREACHES

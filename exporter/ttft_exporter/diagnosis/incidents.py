@@ -18,7 +18,7 @@ MUCH_BETTER = 1 / 3
 WELL_BESIDE = 0.2
 MIN_BLAMED_BREACHES = 8
 # Traffic changes with the time of day, so a baseline reaches back no further than it must.
-BASELINE_SECONDS, BASELINE_SLICES, BASELINE_REQUESTS = 3600.0, 8, 200
+BASELINE_SECONDS, BASELINE_SLICES, BASELINE_REQUESTS = 3600.0, 3, 200
 _MEAN_TTFT = (Work.TTFT_SECONDS, Work.REQUESTS)
 
 # What sidecars found each phase's cause and advice to be. They saw more than their series hold.
@@ -94,11 +94,11 @@ def _lead_up(slices: Sequence[Slice], first: int) -> int:
 
 def _recent(slices: Sequence[Slice]) -> Sequence[Slice]:
     requests = 0.0
-    for count, piece in enumerate(reversed(slices), start=1):
+    for taken, piece in enumerate(reversed(slices)):
+        is_enough = taken >= BASELINE_SLICES and requests >= BASELINE_REQUESTS
+        if is_enough and slices[-1].end - piece.start > BASELINE_SECONDS:
+            return slices[-taken:]
         requests += piece.whole.get(Work.REQUESTS, 0)
-        is_long = slices[-1].end - piece.start >= BASELINE_SECONDS and count >= BASELINE_SLICES
-        if is_long and requests >= BASELINE_REQUESTS:
-            return slices[-count:]
     return slices
 
 

@@ -19,6 +19,9 @@ class Score(NamedTuple):
     def sum(cls, scores: Iterable["Score"]) -> Self:
         return cls(*map(sum, zip(*scores, strict=True)))
 
+    def times(self, share: float) -> "Score":
+        return Score(self.requests * share, self.breaches * share)
+
     @property
     def over_budget(self) -> float | None:
         return min(max(self.breaches / self.requests, 0), 1) if self.requests > 0 else None

@@ -178,13 +178,16 @@ class _Inquiry:
     def _report_on(self, episode: Episode, calm_from: float) -> ModelReport:
         until = self.window.until if episode.is_ongoing else episode.end + TRAILING_SECONDS
         tally, now = Tally(), self.gauges
-        for piece in self.window.slices:
-            if episode.start < piece.end and piece.start < until:
-                tally.merge(piece.tally(self.subject))
+        since = max(episode.start, self.window.since)
+        own = [s for s in self.window.slices if since < s.end and s.start < until]
+        if own[1:] and episode.start > (own[0].start + own[0].end) / 2:
+            del own[0]  # it is mostly the calm before
+        for piece in own:
+            tally.merge(piece.tally(self.subject))
         # The load at the end of the window says nothing of one that is over.
         then = Gauges(role=now.role, engine=now.engine, bucket_advice=now.bucket_advice)
         inquiry = self if episode.is_ongoing else replace(self, gauges=then)
-        return inquiry.report(tally, calm_from, episode.start, until)
+        return inquiry.report(tally, calm_from, own[0].start, until)
 
 
 def _diagnosed(episode: Episode, report: ModelReport) -> Episode:

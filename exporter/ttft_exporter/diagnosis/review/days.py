@@ -36,7 +36,7 @@ class Attainment:
         for moment in moments:
             inside = min(moment.end, end) - max(moment.start, start)
             if (share := inside / (moment.end - moment.start)) > 0:
-                scores.append(Score(*(n * share for n in moment.scores.get(budget.name, ()))))
+                scores.append(moment.scores.get(budget.name, Score()).times(share))
                 split.add(moment.split.means(), moment.split.requests * share)
         over = (score := Score.sum(scores)).over_budget
         mean = sum(split.means().values()) if split.requests else None
@@ -109,8 +109,8 @@ def _spending(
     kinds = [(episode.phase, episode.cause) for episode in episodes]
     breaches = Sums[tuple[Phase | None, Cause | None]]()
     for kind, episode in zip(kinds, episodes, strict=True):
-        scores = (m.scores.get(budget.name, Score()) for m in episode.moments_of(timeline))
-        breaches.add(kind, Score.sum(scores).breaches)
+        during = Attainment.of(timeline, episode.start, episode.end, budget)
+        breaches.add(kind, during.score.breaches)
     for kind, count in breaches.items():
         if round(count) > 0:
             yield Spending(count / allowed, kinds.count(kind), *kind)
