@@ -1,11 +1,12 @@
 """The options that say what to read, and the reading, for every command that takes sources."""
 
+import contextlib
 import functools
 import os
 import re
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from ttft_exporter.cli.common import (
 )
 from ttft_exporter.config import DEFAULT_BUDGETS, Config
 from ttft_exporter.config.loader import load_config
-from ttft_exporter.config.monitoring import parse_selector
+from ttft_exporter.config.monitoring import EACH_REPLICA, parse_by, parse_selector
 from ttft_exporter.explain.from_files import observe_files
 from ttft_exporter.explain.from_prometheus import observe_prometheus
 from ttft_exporter.explain.from_url import observe_url
@@ -50,6 +51,12 @@ _OPTIONS = (
         help='With --prometheus, only these series, such as namespace="prod".',
     ),
     click.option(
+        "--by",
+        type=Parsed("label", parse_by),
+        multiple=True,
+        help="One report for each `replica`, or with --prometheus for each value of a label.",
+    ),
+    click.option(
         "--prometheus.bearer-token-file",
         "token_file",
         metavar="FILE",
@@ -73,6 +80,7 @@ class SourceOptions:
     budget: float | None = None
     config_path: str | None = None
     window: float | None = None
+    by: tuple[str, ...] = ()
 
     @property
     def has_budgets(self) -> bool:
@@ -91,6 +99,10 @@ class SourceOptions:
                 )
             if self.selector is not None:
                 raise ConfigError("--selector needs --prometheus URL")
+            if set(self.by) - {EACH_REPLICA}:
+                raise ConfigError(
+                    "only Prometheus has labels; for URLs and files give --by replica"
+                )
             if not sources:
                 raise ConfigError(
                     "give a SOURCE, such as an engine's URL or a file, or --prometheus URL"
@@ -99,10 +111,8 @@ class SourceOptions:
             raise ConfigError("--prometheus takes no SOURCE; does a time with a space need quotes?")
         elif self.window is not None:
             raise ConfigError("--window is for watching a URL; with --prometheus, give --from")
-        if sources[1:] and any(map(is_url, sources)):
-            raise ConfigError(
-                "give one URL alone; for several engines, point this at their sidecar"
-            )
+        if len(set(map(is_url, sources))) > 1:
+            raise ConfigError("give URLs or files, not both; `ttft record` makes a file of a URL")
 
     def check_html(self, html: Path | None, sources: Sequence[str]) -> None:
         inputs = (*sources, self.config_path, self.token_file)
@@ -139,16 +149,27 @@ def observe(
         start, end = parse_window(options.since, options.until, time.time())
         selector = ", ".join(filter(None, (config.monitoring.selector, options.selector)))
         config = replace(config, monitoring=replace(config.monitoring, selector=selector))
-        _progress(f"Asking {address}.")
         # A config may be given only for its `monitoring`.
         has_budgets = config.budgets is not DEFAULT_BUDGETS
-        return observe_prometheus(
-            address, config, start, end, own_budgets=has_budgets, slices=slices
-        )
+        with _progress_bar(f"Asking {address}") as on_progress:
+            return observe_prometheus(
+                address,
+                config,
+                start,
+                end,
+                own_budgets=has_budgets,
+                slices=slices,
+                by=options.by,
+                on_progress=on_progress,
+            )
+    apart = bool(options.by)
     if not any(map(is_url, sources)):
-        return observe_files(sources, config, own_budgets=options.has_budgets, slices=slices)
+        return observe_files(
+            sources, config, own_budgets=options.has_budgets, slices=slices, apart=apart
+        )
     config, window = config.with_engines(sources), options.window or WATCH_SECONDS
-    notice = f"Watching {config.engines[0].address} for {duration(window)}; Ctrl-C ends early."
+    watched = f"{len(config.engines)} URLs" if config.engines[1:] else config.engines[0].address
+    notice = f"Watching {watched} for {duration(window)}; Ctrl-C ends early."
     treat_sigterm_as_ctrl_c()
     return observe_url(
         config,
@@ -157,6 +178,7 @@ def observe(
         on_first_read=lambda: _progress(notice),
         ends_early_on=(KeyboardInterrupt,),
         slices=slices,
+        apart=apart,
     )
 
 
@@ -169,6 +191,16 @@ def _is_same_file(path: Path, other: str | None) -> bool:
         return other is not None and path.samefile(other)
     except OSError:
         return False
+
+
+@contextlib.contextmanager
+def _progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the share that is done."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    with click.progressbar(length=1000, label=label, file=sys.stderr) as bar:
+        yield lambda done: bar.update(round(1000 * done) - bar.pos)
 
 
 def _progress(notice: str) -> None:

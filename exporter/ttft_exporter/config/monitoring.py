@@ -15,6 +15,7 @@ T = TypeVar("T")
 MAX_PERIOD_DAYS = 92
 MAX_INTERVAL = 60
 MAX_TEXT = 2000
+EACH_REPLICA = "replica"  # for --by, whatever tells the source's replicas apart
 _LABEL = r"[a-zA-Z_][a-zA-Z0-9_]*"
 _MATCHER = re.compile(
     rf"""\s*({_LABEL})\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)\s*(?:,|$)"""
@@ -83,6 +84,18 @@ def parse_selector(text: str) -> str:
         matchers.append(f"{label}{operator}{value}")
         at = found.end()
     return ", ".join(matchers)
+
+
+def parse_by(text: str) -> str:
+    label = text.strip()
+    if not re.fullmatch(_LABEL, label) or label.startswith("__"):
+        raise ConfigError(f"{text!r} is not one label's name, such as replica or pod")
+    if label in _OWN_LABELS - {"instance", "pod"}:
+        raise ConfigError(
+            f"not every series has {label!r}, and each model has its own report anyway; give "
+            "replica, or a label that the scrape adds, such as pod"
+        )
+    return label
 
 
 def _check_value(quoted: str, *, is_regex: bool) -> None:

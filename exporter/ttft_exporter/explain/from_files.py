@@ -1,7 +1,10 @@
 """Opens each file by its kind, and explains them together."""
 
 import contextlib
+import heapq
 import itertools
+import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +21,7 @@ from ttft_exporter.explain.dumps import Named, explain_dumps
 from ttft_exporter.explain.kinds import Kind, recognise
 from ttft_exporter.explain.observed import Observed
 from ttft_exporter.explain.other_formats import refusal_of_line
+from ttft_exporter.explain.past import alike_engine
 from ttft_exporter.explain.record_files import (
     Content,
     Entries,
@@ -26,6 +30,7 @@ from ttft_exporter.explain.record_files import (
     read_records,
 )
 from ttft_exporter.explain.replay import Replay
+from ttft_exporter.explain.replicas import ReplicaReplays
 from ttft_exporter.explain.status_lines import explain_status_lines
 from ttft_exporter.model.errors import ConfigError, UnreadableError, naming
 from ttft_exporter.model.readings import Interval, Poll, Record
@@ -40,6 +45,10 @@ from ttft_exporter.sources.spans.sorting import by_finish
 
 # Less is read before a bar could be noticed.
 PROGRESS_FROM_BYTES = 1 << 20
+_MIXTURE = (
+    "give one or two dumps, or recordings, or spans with or without one recording; "
+    "logs go with any of these"
+)
 
 
 @dataclass(slots=True)
@@ -82,8 +91,14 @@ def explain_files(paths: Sequence[str], config: Config, *, own_budgets: bool) ->
 
 
 def observe_files(
-    paths: Sequence[str], config: Config, *, own_budgets: bool, slices: int = MAX_SLICES
+    paths: Sequence[str],
+    config: Config,
+    *,
+    own_budgets: bool,
+    slices: int = MAX_SLICES,
+    apart: bool = False,
 ) -> Observed:
+    """`apart`: each recording gets its own report."""
     files, rest = _Files(), _RestOfLogs()
     with _progress_bar(paths) as on_read:
         for path in paths:
@@ -92,7 +107,10 @@ def observe_files(
                 files.add(name, read_lines(path, on_read))
         intervals: list[Interval] = []
         config = _for_any_engine(config, files)
-        observed = _of_requests(files, intervals, config, own_budgets, slices)
+        if apart or (files.recordings[1:] and not files.has_iterations):
+            observed = _of_replicas(files, config, own_budgets, slices, apart)
+        else:
+            observed = _of_requests(files, intervals, config, own_budgets, slices)
         report = observed.report
         starts, notes = saved_starts(
             report.cold_starts,
@@ -117,20 +135,13 @@ def _is_only_a_warm_up(log: LoadLog) -> bool:
 
 def _for_any_engine(config: Config, files: _Files) -> Config:
     """A file does not say which engine it is from, so only what holds for them all is used."""
-    engines = config.engines or Config().engines
-    models, roles = {each.model for each in engines}, {each.serving_role for each in engines}
-    alike = replace(
-        engines[0],
-        stall_after=max(each.stall_after for each in engines),
-        model=engines[0].model if len(models) == 1 else None,
-        serving_role=engines[0].serving_role if len(roles) == 1 else None,
-    )
-    if (len(models) > 1 or len(roles) > 1) and (files.dumps or files.recordings or files.spans):
+    settings = {(each.model, each.serving_role) for each in config.engines}
+    if len(settings) > 1 and (files.dumps or files.recordings or files.spans):
         files.notes.append(
             "The config's engines differ in `model` or `serving_role`, so what differs is not "
             "used. To use one's, give a config with that engine alone."
         )
-    return replace(config, engines=(alike,))
+    return replace(config, engines=(alike_engine(config),))
 
 
 @contextlib.contextmanager
@@ -155,11 +166,8 @@ def _of_requests(
             "give iteration statistics alone: they cannot be laid beside other files' times. "
             "`ttft record --config` keeps them together with the scrapes and the records"
         )
-    if (dumps and (recordings or files.spans)) or dumps[2:] or recordings[1:]:
-        raise ConfigError(
-            "give one or two dumps, or one recording, or spans with or without one; "
-            "logs go with any of these"
-        )
+    if (dumps and (recordings or files.spans)) or dumps[2:]:
+        raise ConfigError(_MIXTURE)
     if dumps:
         return explain_dumps(dumps, config, own_budgets=own_budgets)
     records = by_finish(read_records(files.spans, files.notes, intervals))
@@ -169,6 +177,29 @@ def _of_requests(
     if (first := next(records, None)) is None:
         return Observed(Report(()))
     return explain_records(itertools.chain([first], records), config, slices)
+
+
+def _of_replicas(
+    files: _Files, config: Config, own_budgets: bool, slices: int, apart: bool
+) -> Observed:
+    if files.dumps or files.spans or files.has_iterations or not files.recordings:
+        raise ConfigError("--by takes recordings, URLs or --prometheus" if apart else _MIXTURE)
+    paths = [path for path, _ in files.recordings]
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise ConfigError("a recording is given twice, so its requests would count twice")
+    short = [re.sub(r"(\.jsonl?)?(\.gz)?$", "", Path(path).name) for path in paths]
+    names = short if len(set(filter(None, short))) == len(paths) else paths
+    alike = replace(config.engines[0], drain=frozenset(), records_path=None)
+    engines = [replace(alike, name=name) for name in names]
+    replays = ReplicaReplays(engines, config, own_budgets=own_budgets, apart=apart, slices=slices)
+
+    def numbered(index: int) -> Iterator[tuple[int, Poll]]:
+        with naming(paths[index]):
+            yield from ((index, poll) for poll in _polls(files.recordings[index][1]))
+
+    for index, poll in heapq.merge(*map(numbered, range(len(paths))), key=lambda pair: pair[1].at):
+        replays.each[index].take(poll)
+    return replays.conclude(paths)
 
 
 def _of_iterations(report: Report) -> Report:
@@ -213,7 +244,8 @@ def _of_recording(
                     outside += 1
                 record = next(to_come, None)
             replay.take(poll, due)
-        observed = replay.conclude()
+        replay.close()
+        observed = replay.observed()
     if outside := outside + (record is not None) + sum(1 for _ in to_come):
         note = f"Left out {counted(outside, 'span')} from before or after the recording."
         return observed.noting(note)

@@ -1,44 +1,31 @@
-"""Explains a window of a whole fleet from the series that Prometheus keeps of its sidecars."""
+"""Explains a window of a whole fleet from Prometheus: its sidecars' series, or its engines' own."""
 
 import contextlib
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.history import MAX_SLICES
 from ttft_exporter.config import Config
-from ttft_exporter.diagnosis.report import ModelReport, Period, Report
+from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
-from ttft_exporter.diagnosis.window import Window
-from ttft_exporter.explain.observed import LabelSet, Observed
-from ttft_exporter.explain.past import FineHistory
-from ttft_exporter.model.budgets import Budget
+from ttft_exporter.explain.observed import Observed, joined, side_by_side
+from ttft_exporter.explain.prometheus.engines import EngineSeries
+from ttft_exporter.explain.prometheus.sidecars import observe_sidecars
+from ttft_exporter.explain.prometheus.source_choice import SourceChoice, Watched, choose_sources
 from ttft_exporter.model.errors import UnreadableError, naming
 from ttft_exporter.model.status import State
-from ttft_exporter.model.text import percent
 from ttft_exporter.plumbing.address import Address
-from ttft_exporter.series.queries import (
-    EARLIER_SLICES,
-    Grids,
-    Group,
-    GroupSeries,
-    fetch,
-    period_totals,
-)
-from ttft_exporter.series.read_gauges import BUDGETS, budget_of
-from ttft_exporter.series.reader import SeriesReader
-from ttft_exporter.series.view import View
+from ttft_exporter.series.engines.targets import find_engines
+from ttft_exporter.series.grouping import FleetSplit
+from ttft_exporter.series.promql import selecting
+from ttft_exporter.series.resolution import Span
 from ttft_exporter.sources.prometheus import Prometheus
 
-LOW_COVERAGE = 0.9
-_REJUDGED = (
-    "The budgets that you gave differ from the sidecars', so requests are judged again from their "
-    "histograms, as an estimate."
-)
 _NO_SERIES = (
-    "it has no requests from a sidecar in that window; check the times, its retention, that it "
-    "scrapes the sidecars, and monitoring.selector"
+    "it has no requests from a sidecar in that window, and no engine's own series, such as "
+    "vllm:time_to_first_token_seconds_count; check the times, its retention, that it scrapes the "
+    "engines or their sidecars, and --selector or monitoring.selector"
 )
 
 
@@ -56,123 +43,69 @@ def observe_prometheus(
     *,
     own_budgets: bool,
     slices: int = MAX_SLICES,
+    by: Sequence[str] = (),
+    on_progress: Callable[[float], None] = lambda _: None,
 ) -> Observed:
-    grids, monitoring = Grids.over(start, end, slices - 2 * EARLIER_SLICES), config.monitoring
+    """`on_progress` gets the share of the work that is done."""
+    span = Span(round(start * 1000), round(end * 1000))
+    grouping = FleetSplit(config.monitoring.group_by, tuple(by))
     with naming(str(address)), contextlib.closing(Prometheus(address)) as prometheus:
-        fetched = fetch(prometheus, monitoring, grids)
-        rejudged = {v for v, series in fetched.items() if own_budgets and _differ(series, config)}
-        windows = {
-            values: _of_group(series, grids, config if values in rejudged else None)
-            for values, series in fetched.items()
-        }
-        groups = {values: _report(w, fetched[values], grids) for values, w in windows.items()}
-        if not any(report.models for report in groups.values()):
-            raise UnreadableError(_NO_SERIES)
-        totals, notes = defaultdict[Group, View](View), [_REJUDGED] if rejudged else []
-        try:
-            if len(rejudged) < len(groups):
-                totals = period_totals(prometheus, monitoring, grids)
-                totals.update(dict.fromkeys(rejudged, View()))  # they are by the sidecars' budgets
-        except UnreadableError as error:  # a period can be more than the server will read
-            notes.append(f"The error budget of the whole period is left out: {error}.")
-    reports = [
-        _labelled(
-            _with_error_budgets(report, totals[values], monitoring.period_days),
-            dict(_label_set(monitoring.group_by, values)),
+        watched = _watched(prometheus, config, span)
+        choice = _choice(prometheus, config, span, grouping, watched)
+        share = 1.0 if not choice.engines else 0.5 if watched else 0.0  # the sidecars' part
+        observed = observe_sidecars(
+            prometheus,
+            config,
+            span,
+            grouping,
+            own_budgets=own_budgets,
+            slices=slices,
+            left_out=choice.overruled,
+            on_progress=lambda done: on_progress(done * share),
         )
-        for values, report in groups.items()
-    ]
-    models = with_whole_paths([model for report in reports for model in report.models])
-    starts = [s for report in reports for s in report.cold_starts if s.ready_at <= end]
-    report = Report(
+        if choice.engines:
+            series = EngineSeries(prometheus, config, span, grouping, choice.engines)
+            parts = series.read(slices, lambda done: on_progress(share + done * (1 - share)))
+            # Two windows cannot have the same labels.
+            taken = {labels for labels, window in observed.windows.items()}
+            parts = {(*k, ("source", "engines")) if k in taken else k: p for k, p in parts.items()}
+            observed = joined([observed, side_by_side(parts).noting(*series.notes)])
+        if not observed.report.models:
+            raise UnreadableError((choice.engines and series.problem) or _NO_SERIES)
+    warnings = (f"Prometheus warns: {text}." for text in sorted(prometheus.warnings))
+    unused = [name for name in by if not any(name in dict(labels) for labels in observed.windows)]
+    lacking = (f"No series has the label {name!r}, so --by {name} did nothing." for name in unused)
+    report = _of_fleet(observed.report, start, end)
+    return replace(observed, report=report).noting(*choice.notes, *lacking, *warnings)
+
+
+def _watched(prometheus: Prometheus, config: Config, span: Span) -> list[Watched]:
+    info = selecting(c.ENGINE_INFO, config.monitoring.selector)
+    found = prometheus.series(f"last_over_time({info}[{span.survey.step_ms}ms])", span.survey)
+    return [(labels, {index for index, _ in values}) for labels, values in found]
+
+
+def _choice(
+    prometheus: Prometheus, config: Config, span: Span, grouping: FleetSplit, watched: list[Watched]
+) -> SourceChoice:
+    survey = span.survey
+    try:
+        engines = find_engines(prometheus, config.monitoring.selector, survey, grouping.group_by)
+    except UnreadableError as error:
+        if not watched:
+            raise
+        return SourceChoice(notes=[f"Engines that have no sidecar are left out: {error}."])
+    window = {i for i in range(survey.points) if survey.time(i) * 1000 > span.start_ms}
+    return choose_sources(engines, watched, grouping.group_by, window)
+
+
+def _of_fleet(report: Report, start: float, end: float) -> Report:
+    return replace(
+        report,
         # In a large fleet, what is over budget must not scroll by among the rest.
-        sorted(models, key=lambda model: not model.verdict.is_bad),
-        start,
-        end,
-        {n: s for r in reports for n, s in r.engines.items() if s.state is not State.READY},
-        sorted(starts, key=lambda s: s.ready_at),
-        notes=[*notes, *(f"Prometheus warns: {text}." for text in sorted(prometheus.warnings))],
-    )
-    return Observed(report, {_label_set(monitoring.group_by, v): w for v, w in windows.items()})
-
-
-def _label_set(names: Sequence[str], values: Group) -> LabelSet:
-    return tuple((name, value) for name, value in zip(names, values, strict=True) if value)
-
-
-def _differ(series: GroupSeries, config: Config) -> bool:
-    """Whether any request was judged by other budgets than these. If not, its count is better."""
-    for index, added in series.added.items():
-        settings = series.settings[index].only(*BUDGETS).grouped("instance", "budget")
-        judged = added.only(c.BUDGET_REQUESTS).grouped("model_name", "instance", "budget")
-        for model, instance, name in judged:
-            theirs = budget_of(model, name, settings[instance, name])
-            if theirs is None or _terms(theirs) not in map(_terms, config.budgets_for(model)):
-                return True
-    return False
-
-
-def _terms(budget: Budget) -> object:
-    return budget.ttft, budget.target, budget.per_token, frozenset(budget.phases.items())
-
-
-def _of_group(series: GroupSeries, grids: Grids, config: Config | None) -> Window:
-    """Of the series that have one set of values of the `group_by` labels."""
-    slices, instants = grids.slices, grids.instants
-    history = FineHistory(slices=slices.points + 1, width=slices.step, origin=slices.time(-1))
-    reader = SeriesReader(history, config)
-    # Each value goes in the middle of the time that it stands for, clear of the slices' edges.
-    for index in range(slices.points):
-        at = slices.time(index) - slices.step / 2
-        reader.take(at, slices.step, series.added[index], series.settings[index])
-    for index, troubles in series.troubles.items():
-        reader.sample(instants.time(index) - instants.step / 2, instants.step, troubles)
-    # Another budget would have had other verdicts.
-    verdicts = {} if config else {grids.verdicts.time(i): v for i, v in series.verdicts.items()}
-    since = slices.time(EARLIER_SLICES - 1) + 0.001
-    return reader.window(since, series.at_end[0], verdicts=verdicts)
-
-
-def _report(window: Window, series: GroupSeries, grids: Grids) -> Report:
-    report = window.report()
-    return replace(report, models=[_with_coverage(m, series, grids) for m in report.models])
-
-
-def _with_coverage(model: ModelReport, series: GroupSeries, grids: Grids) -> ModelReport:
-    metric, labels = c.ENGINE_INFO, {"serving_role": str(model.pool.role)}
-    if probe := model.labels.get("probe"):
-        metric, labels = c.PROBE_REQUESTS, {"target": probe}
-    views = (view.where(model_name=model.pool.model, **labels) for view in series.coverage.values())
-    coverage = min(sum(view.get(metric) or 0 for view in views) / grids.instants.points, 1.0)
-    note = (
-        f"There is no data for {percent(1 - coverage)} of the window: nothing was running, "
-        "read or scraped. These figures are of the rest."
-    )
-    notes = [*model.notes, note] if coverage < LOW_COVERAGE else model.notes
-    return replace(model, coverage=coverage, notes=notes)
-
-
-def _with_error_budgets(report: Report, totals: View, days: float) -> Report:
-    """As model:ttft_error_budget_remaining:ratio has it: of the requests that the period saw."""
-    models = []
-    for model in report.models:
-        own = totals.where(
-            model_name=model.pool.model,
-            serving_role=model.pool.role,
-            budget=model.budget.name,
-            vantage=model.vantage,
-        )
-        own = own.where(target=model.labels["probe"]) if "probe" in model.labels else own
-        requests, breaches = own.get(c.BUDGET_REQUESTS), own.get(c.BREACHES) or 0
-        spent = min(breaches / requests, 1) / (1 - model.budget.target) if requests else None
-        models.append(replace(model, period=Period(days, spent)))
-    return replace(report, models=models)
-
-
-def _labelled(report: Report, labels: Mapping[str, str]) -> Report:
-    prefix = "".join(f"{value}/" for value in labels.values())
-    return Report(
-        [replace(model, labels={**labels, **model.labels}) for model in report.models],
-        engines={prefix + name: status for name, status in report.engines.items()},
-        cold_starts=[replace(s, target=prefix + s.target) for s in report.cold_starts],
+        models=sorted(with_whole_paths(report.models), key=lambda model: not model.verdict.is_bad),
+        start=start,
+        end=end,
+        engines={name: s for name, s in report.engines.items() if s.state is not State.READY},
+        cold_starts=[start for start in report.cold_starts if start.ready_at <= end],
     )

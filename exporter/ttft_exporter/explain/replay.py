@@ -11,6 +11,7 @@ from ttft_exporter.accounting.polls.tracker import BALANCER
 from ttft_exporter.cold_starts.wakes import wake_notes
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.diagnosis.report import Report
+from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.explain.observed import Observed
 from ttft_exporter.explain.past import FineHistory, PastMonitor
 from ttft_exporter.model.errors import UnreadableError
@@ -30,9 +31,18 @@ class Replay:
         expects_records: bool = False,
         horizon: float = math.inf,
         slices: int = MAX_SLICES,
+        beside: "Replay | None" = None,
+        instance: str = "",
     ) -> None:
-        """`own_budgets`: the user gave some, so they replace those of a sidecar."""
-        self._monitor, self._horizon = PastMonitor(config, FineHistory(horizon, slices)), horizon
+        """`own_budgets`: the user gave some, so they replace those of a sidecar.
+
+        `beside`: another replica, whose history this one adds to under the name `instance`.
+        """
+        self._horizon = horizon
+        self._monitor: PastMonitor = PastMonitor(config, FineHistory(horizon, slices))
+        self._of_sidecars: FineHistory = FineHistory(horizon, slices)
+        if beside:
+            self._monitor, self._of_sidecars = beside._monitor, beside._of_sidecars
         # A running sidecar may be following the log, which can be a pipe that a read empties.
         self._pipeline = Pipeline(
             replace(engine, log=None),
@@ -40,9 +50,7 @@ class Replay:
             in_sidecar=False,
             expects_records=expects_records,
         )
-        self._sidecar = SidecarScrapes(
-            config if own_budgets else None, FineHistory(horizon, slices)
-        )
+        self._sidecar = SidecarScrapes(config if own_budgets else None, self._of_sidecars, instance)
         self._start, self._end = math.inf, -math.inf
         self._polls = self._sidecar_readings = 0
         self._sidecar_answers = False
@@ -50,6 +58,14 @@ class Replay:
     @property
     def readings(self) -> int:
         return self._sidecar_readings + self._pipeline.account.good_polls
+
+    @property
+    def is_sidecar(self) -> bool:
+        return self._sidecar.has_read
+
+    @property
+    def times(self) -> tuple[float, float]:
+        return max(self._start, self._end - self._horizon), self._end
 
     @property
     def problem(self) -> str:
@@ -68,34 +84,41 @@ class Replay:
         self._polls += 1  # last, so that a poll that Ctrl-C cuts short has not failed
 
     def finish(self) -> Report:
-        return self.conclude().report
+        self.close()
+        return self.report()
 
-    def report(self) -> Report:
-        return self.observed().report
-
-    def conclude(self) -> Observed:
-        """Raises UnreadableError if there is nothing to report."""
+    def close(self) -> None:
+        """No more polls will come. Raises UnreadableError if there is nothing to report."""
         self._pipeline.finish()
         # One stray scrape near the end looks like a balancer too, and must not cost the rest.
         if not self.readings or (self.problem == BALANCER and self.readings < STEADY_POLLS):
             raise UnreadableError(self.problem)
-        return self.observed()
+
+    def report(self) -> Report:
+        return self.observed().report
 
     def observed(self) -> Observed:
-        since = self._end - self._horizon
-        if self._sidecar.has_read:
-            problem = "" if self._sidecar_answers else self.problem
-            window = self._sidecar.window(since, problem=problem)
-            report = replace(window.report(), notes=self._sidecar.starting_notes())
+        window, (start, end) = self.window(), self.times
+        if self.is_sidecar:
+            report = window.report()
         else:
-            window = self._monitor.window(since)
-            report = self._monitor.report(since, self._end)
+            report = self._monitor.report(window.since, end)
             starts = [replace(start, target="") for start in report.cold_starts]  # there is one
             report = replace(report, cold_starts=starts)
-        notes = [*report.notes, *wake_notes(*self._pipeline.account.starts.wakes)]
+        return Observed(replace(report, start=start, end=end), {(): window}).noting(*self.notes())
+
+    def window(self) -> Window:
+        since = self._end - self._horizon
+        if self.is_sidecar:
+            return self._sidecar.window(
+                since, problem="" if self._sidecar_answers else self.problem
+            )
+        return self._monitor.window(since)
+
+    def notes(self) -> list[str]:
+        notes = [*self._sidecar.starting_notes(), *wake_notes(*self._pipeline.account.starts.wakes)]
         if (failed := self._polls - self.readings) > 0 and self._horizon == math.inf:
             notes.append(f"{failed:,} of {self._polls:,} polls gave no reading.")
         if unmatched := self._pipeline.accountant.fates[Fate.UNMATCHED]:
             notes.append(f"The recording has no request for {counted(unmatched, 'span')}.")
-        report = replace(report, start=max(self._start, since), end=self._end, notes=notes)
-        return Observed(report, {(): window})
+        return notes

@@ -1,27 +1,22 @@
 """Fetches what the sidecars exported over a window. It needs no recording rule."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.model.status import State
+from ttft_exporter.series.grids import Grids
+from ttft_exporter.series.grouping import Group
+from ttft_exporter.series.promql import selecting
 from ttft_exporter.series.read_gauges import BUDGETS, LOAD
 from ttft_exporter.series.read_tallies import BY_POOL, BY_REPLICA
-from ttft_exporter.series.verdicts import WINDOW_SECONDS
+from ttft_exporter.series.resolution import DAY_MS, MINUTE_MS
 from ttft_exporter.series.view import REPLICA, Name, View
 from ttft_exporter.sources.prometheus import Grid, Prometheus
 
-MAX_SLICES = 60
-EARLIER_SLICES = 30
-MIN_SLICE_MS = 60_000
-# Gauges are sampled more finely. Prometheus refuses over 11,000 points.
-MAX_INSTANTS = 5000
-MIN_INSTANT_MS = 15_000
 # A counter is followed across a gap in its samples of at least this long.
 BRIDGE_MS = 300_000
-DAY_MS = 86_400_000
 
 # fmt: off
 _STARTS = (
@@ -30,79 +25,93 @@ _STARTS = (
 )
 # fmt: on
 
-Group = tuple[str, ...]  # the values of `group_by`
-
-
-@dataclass(frozen=True, slots=True)
-class Grids:
-    slices: Grid  # the end of each; the first EARLIER_SLICES are before the window
-    instants: Grid  # over the window alone
-
-    @classmethod
-    def over(cls, start: float, end: float, most: int = MAX_SLICES) -> "Grids":
-        last, length = round(end * 1000), round((end - start) * 1000)
-        slices = max(min(length // MIN_SLICE_MS, most, MAX_INSTANTS), 1)
-        width = length // slices
-        each = max(min(width // MIN_INSTANT_MS, MAX_INSTANTS // slices), 1)
-        return cls(
-            Grid(last, width, EARLIER_SLICES + slices), Grid(last, width // each, slices * each)
-        )
-
-    @property
-    def verdicts(self) -> Grid:
-        """The ends of verdicts whose windows follow one another, within this one."""
-        length = self.instants.points * self.instants.step_ms
-        step = max(WINDOW_SECONDS * 1000, length // MAX_INSTANTS)
-        return Grid(self.slices.last_ms, step, round(length / 1000) * 1000 // step)
+_Views = defaultdict[tuple[float, float], View]  # by instant, and the seconds that it stands for
 
 
 class GroupSeries:
     def __init__(self) -> None:
-        self.added = defaultdict[int, View](View)  # by slice
-        self.settings = defaultdict[int, View](View)  # last seen in each slice
-        self.troubles = defaultdict[int, View](View)  # by instant, when any
-        self.coverage = defaultdict[int, View](View)  # by instant
-        self.at_end = defaultdict[int, View](View)  # at 0 alone
-        self.verdicts = defaultdict[int, View](View)
+        self.added = _Views(View)  # by slice
+        self.settings = _Views(View)  # last seen in each slice
+        self.troubles = _Views(View)  # by instant, when any
+        self.coverage = _Views(View)  # by instant
+        self.at_end = _Views(View)  # at one instant
+        self.verdicts = _Views(View)
+
+    def leave_out(self, models: Collection[str]) -> None:
+        """What their engines' sidecars counted. Probes of them stay."""
+        for views in vars(self).values() if models else ():
+            for view in views.values():
+                view.drop(lambda of: of.get("model_name") in models and _is_of_engines(of))
+
+
+def _is_of_engines(labels: Mapping[str, str]) -> bool:
+    return "serving_role" in labels and labels.get("vantage", "engine") == "engine"
 
 
 def period_totals(
-    prometheus: Prometheus, monitoring: Monitoring, grids: Grids
+    prometheus: Prometheus, monitoring: Monitoring, end_ms: int
 ) -> defaultdict[Group, View]:
     """Requests and breaches in the error budget's period, up to the end of the window."""
-    last, groups = grids.slices.last_ms, defaultdict[Group, View](View)
-    whole = Grid(last, round(monitoring.period_days * DAY_MS), 1)
-    for name, query in _Queries(monitoring, Grids(whole, whole)).judged():
-        for labels, _, value in prometheus.ask(query, Grid(last, MIN_SLICE_MS, 1)):
+    groups = defaultdict[Group, View](View)
+    for name, query in _Queries(monitoring, round(monitoring.period_days * DAY_MS)).judged():
+        for labels, _, value in prometheus.ask(query, Grid(end_ms, MINUTE_MS, 1)):
             group = tuple(labels.get(label, "") for label in monitoring.group_by)
             groups[group].add(name, labels, value)
     return groups
 
 
-def fetch(prometheus: Prometheus, monitoring: Monitoring, grids: Grids) -> dict[Group, GroupSeries]:
-    queries, groups = _Queries(monitoring, grids), defaultdict[Group, GroupSeries](GroupSeries)
+def fetch(
+    prometheus: Prometheus,
+    monitoring: Monitoring,
+    grids: Grids,
+    on_progress: Callable[[float], None],
+) -> dict[Group, GroupSeries]:
+    groups, end_ms = defaultdict[Group, GroupSeries](GroupSeries), grids.own[-1].last_ms
+    whole = Grid(end_ms, end_ms - round(grids.earlier.time(-1) * 1000), 1)
+    if not prometheus.ask(_Queries(monitoring, whole.step_ms).any_sidecar(), whole):
+        return {}
     parts = {
-        "added": (queries.increases(), grids.slices),
-        "settings": (queries.settings(), grids.slices),
-        "troubles": (queries.troubles(), grids.instants),
-        "coverage": (queries.coverage(), grids.instants),
-        "at_end": (queries.at_end(), Grid(grids.slices.last_ms, MIN_SLICE_MS, 1)),
-        "verdicts": (queries.verdicts(), grids.verdicts),
+        "added": (_Queries.increases, grids.slices),
+        "settings": (_Queries.settings, grids.slices),
+        "troubles": (_Queries.troubles, grids.instants),
+        "coverage": (_Queries.coverage, grids.instants),
+        "at_end": (_Queries.at_end, [Grid(end_ms, MINUTE_MS, 1)]),
+        "verdicts": (_Queries.verdicts, [grids.verdicts]),
     }
-    for part, (named_queries, grid) in parts.items():
-        for name, query in named_queries if grid.points else ():
-            for labels, index, value in prometheus.ask(query, grid):
-                group = groups[tuple(labels.get(label, "") for label in monitoring.group_by)]
-                getattr(group, part)[index].add(name, labels, value)
-            if not groups:  # the first query is for what every sidecar has
-                return {}
+    asks = [
+        (part, name, query, grid)
+        for part, (queries, own) in parts.items()
+        for grid in own
+        for name, query in (queries(_Queries(monitoring, grid.step_ms)) if grid.points else ())
+    ]
+    for done, (part, name, query, grid) in enumerate(asks, 1):
+        steps = grid.steps()
+        for labels, values in prometheus.series(query, grid):
+            for group in _groups_of(labels, monitoring.group_by, groups):
+                views = getattr(groups[group], part)
+                for index, value in values:
+                    views[steps[index]].add(name, labels, float(value))
+        on_progress(done / len(asks))
     return dict(sorted(groups.items()))
 
 
+def _groups_of(
+    labels: Mapping[str, str], group_by: Sequence[str], known: Iterable[Group]
+) -> list[Group]:
+    own = tuple(labels.get(label, "") for label in group_by)
+    if "target" in labels or "target" not in group_by:
+        return [own]
+    at = group_by.index("target")  # a sidecar's budgets are those of all its targets
+    return [group for group in known if (*group[:at], "", *group[at + 1 :]) == own]
+
+
 class _Queries:
-    def __init__(self, monitoring: Monitoring, grids: Grids) -> None:
-        self._monitoring, self._width = monitoring, grids.slices.step_ms
-        self._same_replica = f"on ({', '.join((*monitoring.group_by, *REPLICA))})"
+    def __init__(self, monitoring: Monitoring, width_ms: int) -> None:
+        self._monitoring, self._width = monitoring, width_ms
+        self._same_replica = f"on ({', '.join(dict.fromkeys((*monitoring.group_by, *REPLICA)))})"
+
+    def any_sidecar(self) -> str:
+        return f"count(count_over_time({self._series(c.BUDGET_REQUESTS)}[{self._width}ms]))"
 
     def increases(self) -> Iterator[tuple[Name, str]]:
         for metric in (*BY_REPLICA, *BY_POOL):
@@ -159,11 +168,11 @@ class _Queries:
         return self._series(c.STATE, f'state=~"{"|".join(states)}"') + " == 1"
 
     def _series(self, name: Name, matcher: str = "") -> str:
-        matchers = ", ".join(filter(None, (matcher, self._monitoring.selector)))
-        return f"{name}{{{matchers}}}" if matchers else str(name)
+        return selecting(name, matcher, self._monitoring.selector)
 
     def _by(self, operator: str, labels: Iterable[str], query: str) -> str:
-        return f"{operator} by ({', '.join((*self._monitoring.group_by, *labels))}) ({query})"
+        kept = dict.fromkeys((*self._monitoring.group_by, *labels))
+        return f"{operator} by ({', '.join(kept)}) ({query})"
 
 
 def _counters(metric: c.Metric) -> list[str]:

@@ -34,8 +34,12 @@ def last_read(text: str) -> float:
 
 
 class SidecarScrapes:
-    def __init__(self, config: Config | None, history: History) -> None:
-        """With a config, requests are judged again by its budgets."""
+    def __init__(self, config: Config | None, history: History, instance: str = "") -> None:
+        """With a config, requests are judged again by its budgets.
+
+        `instance` tells this sidecar from others that have the same history.
+        """
+        self._labels = {"instance": instance} if instance else {}
         self._reader = SeriesReader(history, config)
         self._samples: Samples = {}
         self._gauges, self._at = View(), -math.inf
@@ -55,9 +59,10 @@ class SidecarScrapes:
         increase = _increase(samples, self._samples if self.has_read else samples)
         if increase is None:
             self.restarted, increase = True, _increase(samples, {}) or {}
-        seconds, added = watched_between(self._at, at), View.of_scrape(increase)
+        seconds, added = watched_between(self._at, at), View.of_scrape(increase, **self._labels)
         self._samples, self._at, self.has_read = samples, at, True
-        self._gauges = View.of_scrape({name: samples[name] for name in samples.keys() & _GAUGES})
+        gauges = {name: samples[name] for name in samples.keys() & _GAUGES}
+        self._gauges = View.of_scrape(gauges, **self._labels)
         self._reader.take(at, seconds, added, self._gauges)
         if seconds:
             self._reader.sample(at, seconds, self._gauges, added)

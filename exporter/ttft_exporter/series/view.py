@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.tally import Split
@@ -24,16 +24,20 @@ class View:
         self._rows = rows or {}
 
     @classmethod
-    def of_scrape(cls, samples: Samples) -> "View":
+    def of_scrape(cls, samples: Samples, **added: str) -> "View":
         view = cls()
         for name, family in samples.items():
             for labels, value in family.items():
-                view.add(name, dict(labels), value)
+                view.add(name, dict(labels, **added), value)
         return view
 
     def add(self, name: Name, labels: Mapping[str, str], value: float) -> None:
         if exposition.usable(value):
             self._rows.setdefault(str(name), []).append((labels, value))
+
+    def drop(self, is_unwanted: Callable[[Mapping[str, str]], bool]) -> None:
+        for rows in self._rows.values():
+            rows[:] = [row for row in rows if not is_unwanted(row[0])]
 
     def rows(self, name: Name) -> Sequence[Row]:
         return self._rows.get(str(name), ())

@@ -1,7 +1,8 @@
 """Asks Prometheus's HTTP API, which VictoriaMetrics, Thanos and Mimir have too."""
 
+import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 from typing import Any
@@ -27,6 +28,7 @@ _HINTS = {
 }
 
 Point = tuple[Mapping[str, str], int, float]  # labels, place on the grid, value
+SeriesValues = list[tuple[int, str]]  # by place on the grid, as the server wrote them
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,16 @@ class Grid:
 
     def time(self, index: int) -> float:
         return (self.last_ms - (self.points - 1 - index) * self.step_ms) / 1000
+
+    def part(self, first: int, most: int) -> "Grid":
+        points = min(most, self.points - first)
+        return Grid(
+            self.last_ms - (self.points - first - points) * self.step_ms, self.step_ms, points
+        )
+
+    def steps(self) -> list[tuple[float, float]]:
+        """Each instant, with the seconds before it that it stands for."""
+        return [(self.time(index), self.step) for index in range(self.points)]
 
 
 def prometheus_address(url: str, bearer_token_file: str | None = None) -> Address:
@@ -66,6 +78,11 @@ class Prometheus:
 
     def ask(self, query: str, grid: Grid) -> list[Point]:
         """Raises UnreadableError."""
+        found = self.series(query, grid)
+        return [(labels, i, float(value)) for labels, values in found for i, value in values]
+
+    def series(self, query: str, grid: Grid) -> list[tuple[dict[str, str], SeriesValues]]:
+        """Raises UnreadableError."""
         form = {
             "query": query,
             "start": f"{grid.time(0):.3f}",
@@ -85,7 +102,7 @@ class Prometheus:
         try:
             self.warnings |= {_quoted(warning) for warning in answer.get("warnings") or ()}
             self.warnings |= {"its answer is partial"} if answer.get("isPartial") else set()
-            return list(_points(answer["data"]["result"], grid))
+            return _series(answer["data"]["result"], grid)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise UnreadableError("its answer is not that of Prometheus's query API") from None
 
@@ -95,7 +112,7 @@ def _answer(reply: Reply) -> dict[str, Any]:
     if reply.status not in _HINTS and isinstance(answer, dict) and answer.get("status") == "error":
         raise UnreadableError(
             f"it refused a query: {_quoted(answer.get('error'))}. A shorter window or a "
-            "monitoring.selector asks for less"
+            "--selector asks for less"
         )
     if reply.status != HTTPStatus.OK:
         raise bad_status(reply.status, _HINTS)
@@ -104,13 +121,18 @@ def _answer(reply: Reply) -> dict[str, Any]:
     return answer
 
 
-def _points(result: Any, grid: Grid) -> Iterator[Point]:
-    first = grid.time(0)
-    for series in result:
+def _series(result: Any, grid: Grid) -> list[tuple[dict[str, str], SeriesValues]]:
+    first, found = grid.time(0), []
+    place = functools.cache(lambda at: round((at - first) / grid.step))
+    while result:  # what is done with is let go
+        series = result.pop()
         labels = {name: str(value) for name, value in series["metric"].items()}
-        for at, value in series["values"]:
-            if 0 <= (index := round((at - first) / grid.step)) < grid.points:
-                yield labels, index, float(value)
+        # A native histogram has no `values`.
+        placed = [(place(at), str(value)) for at, value in series.get("values", ())]
+        sum(float(value) for _, value in placed)  # raises ValueError for what is no number
+        if values := [pair for pair in placed if 0 <= pair[0] < grid.points]:
+            found.append((labels, values))
+    return found[::-1]
 
 
 def _quoted(message: object) -> str:

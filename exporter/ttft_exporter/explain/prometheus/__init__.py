@@ -1,0 +1,1 @@
+"""The two kinds of series that Prometheus can have of a fleet, and the choice between them."""

@@ -1,0 +1,1 @@
+"""Engines that only a Prometheus watched: real ones, and simulated fleets."""
