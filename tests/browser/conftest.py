@@ -1,6 +1,7 @@
 """A real Chromium, and the sidecar's real web server in front of a scene."""
 
 import os
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -88,7 +89,7 @@ def first_screen(tab, axe, request):
             if number < 2:  # both sizes and both themes
                 assert tab.evaluate(_AXE) == []
             if folder := os.environ.get("SCREENSHOTS"):
-                name = f"{request.node.name}-{width}-{theme}.png"
+                name = re.sub(r"\W+", "-", f"{request.node.name[5:70]} {width} {theme}") + ".png"
                 tab.screenshot(path=Path(folder, name), full_page=True)
         assert tab.errors == []
         return tab.evaluate(_FIRST_SCREEN)

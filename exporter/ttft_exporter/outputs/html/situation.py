@@ -118,7 +118,7 @@ def in_hindsight(situation: Situation, report: ModelReport) -> Situation:
     verdict = report.verdict
     if not (report.has_recovered and verdict.is_bad) or report.review or situation.mood == "bad":
         return situation
-    said = [("All in all", verdict.headline), ("Advice then", verdict.remedy)]
+    said = [("Whole window", verdict.headline), ("Advice at the time", verdict.remedy)]
     urgency = min(situation.urgency, Urgency.AT_RISK)
     return replace(situation, urgency=urgency, said=[*situation.said, *_filled(said)])
 
