@@ -4,6 +4,10 @@ const EVERY_MS = 5000, STALE_MS = 15000, PATIENCE_MS = 2000, GIVE_UP_MS = 60000;
 const [age, warning, pause] = ["age", "stale", "pause"].map((id) => document.getElementById(id));
 let updatedAt = Date.now(), askedAt = null, failure = "", isPaused = false, timer;
 let title = document.title;
+// A page of many models takes the sidecar seconds, so it is asked for less often and given longer.
+let took = Array(2).fill(performance.getEntriesByType("navigation")[0]?.responseStart ?? 0);
+const usually = () => Math.min(...took);
+const askLater = () => { timer = setTimeout(refresh, Math.max(EVERY_MS, 4 * usually())); };
 
 async function refresh() {
   clearTimeout(timer);
@@ -19,20 +23,21 @@ async function refresh() {
       failure = `The answer was not the status page (HTTP ${reply.status}).`;
     } else if (!isPaused) {
       for (const part of ["main", "#window"]) update(document.querySelector(part), page.querySelector(part));
+      took = [took[1], Date.now() - askedAt];
       [title, updatedAt, failure] = [page.title, Date.now(), ""];
     }
   } catch {
     failure = "The sidecar does not answer.";
   }
   askedAt = null;
-  timer = setTimeout(refresh, EVERY_MS);
+  askLater();
   showAge();
 }
 
 function showAge() {
   const now = Date.now(), seconds = Math.max(Math.round((now - updatedAt) / 1000), 0);
   // A hidden tab's timers are slow, so age alone says nothing of the sidecar.
-  const isLate = askedAt !== null && now - askedAt > PATIENCE_MS;
+  const isLate = askedAt !== null && now - askedAt > PATIENCE_MS + 2 * usually();
   const why = isPaused ? "Updates are paused." : failure || (isLate ? "The sidecar does not answer." : "");
   const isStale = now - updatedAt > STALE_MS && why !== "";
   const text = isStale ? `These figures are out of date. ${why} Things may have changed since.` : "";
@@ -88,5 +93,5 @@ document.addEventListener("visibilitychange", refresh);
 pause.hidden = false;
 document.getElementById("unscripted").remove();
 setInterval(showAge, 1000);
-timer = setTimeout(refresh, EVERY_MS);
+askLater();
 showAge();
