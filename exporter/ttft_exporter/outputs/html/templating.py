@@ -34,7 +34,9 @@ def prose(text: str) -> Markup:
 def _shown(value: object) -> object:
     if isinstance(value, float):  # a coordinate, since figures go through a filter
         return f"{round(value, 2):g}"
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    if isinstance(value, str) and not (isinstance(value, Markup) or value.isprintable()):
+        return printable(value)
+    return value
 
 
 _environment = Environment(
