@@ -44,7 +44,9 @@ def tell(report: ModelReport, marks: Sequence[TimeMark]) -> tuple[list[StoryEntr
     for kind in MarkKind:
         of_kind = sorted((mark for mark in marks if mark.kind is kind), key=_size, reverse=True)
         entries += [_marked(mark, report) for mark in of_kind[:MOST_OF_A_KIND]]
-    return sorted(entries, key=lambda entry: entry.start), len(episodes) + len(marks) - len(entries)
+    # Of two that began in the same second, the incident is the consequence.
+    entries.sort(key=lambda entry: (int(entry.start), entry.kind == "incident"))
+    return entries, len(episodes) + len(marks) - len(entries)
 
 
 def _is_only(episode: Episode, standstills: Sequence[TimeMark]) -> bool:
