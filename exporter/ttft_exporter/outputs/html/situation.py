@@ -103,7 +103,8 @@ def of_model(
         headline = f"Stalled: no token has come{where}{since}."
         return Situation(Urgency.NOT_SERVING, "Stalled", headline, [(TO_DO, verdict.advice)])
     if verdict.unseen:
-        return Situation(Urgency.NOT_SERVING, "Failing", verdict.headline, _advice(report))
+        retry = "Run `ttft probe` on the same URL, from the same place, to see where it fails."
+        return Situation(Urgency.NOT_SERVING, "Failing", verdict.headline, [(TO_DO, retry)])
     if report.ongoing:
         situation = _in_incident(report, report.ongoing, marks, start)
     elif report.incidents and not report.review:
