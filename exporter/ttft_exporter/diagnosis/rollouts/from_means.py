@@ -28,6 +28,8 @@ from ttft_exporter.model.readings import Timer
 FULLEST_LOAD = 0.97
 # An account that leaves a prompt's tokens less of its prefill than this is all noise.
 LEAST_OWN_SHARE = 0.1
+# Bursts crowd prompts more than any account allows: by up to this much of a rise in their load.
+UNACCOUNTED = 0.4
 
 
 class Crowding(NamedTuple):
@@ -91,7 +93,10 @@ def changes_of_means(
     ]
     best = min((misfit for misfit, _ in scored), default=0.0)
     weights = {account: math.exp((best - misfit) / 2) for misfit, account in scored}
-    return _over(weights, _token_change, old, new), _over(weights, _step_change, old, new)
+    token = _over(weights, _token_change, old, new)
+    heavier = UNACCOUNTED * math.log(new[0].rate / old[0].rate)
+    token = token and token.widened(max(heavier, 0), max(-heavier, 0))
+    return token, _over(weights, _step_change, old, new)
 
 
 def _means(block: Block) -> _Means | None:

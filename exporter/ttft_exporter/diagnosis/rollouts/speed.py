@@ -3,6 +3,7 @@
 import math
 
 from ttft_exporter.accounting.tally import Caveat
+from ttft_exporter.accounting.workload import Work
 from ttft_exporter.diagnosis.rollouts.findings import DECODE, PartResult, Ruling, Yardstick, judge
 from ttft_exporter.diagnosis.rollouts.from_means import changes_of_means
 from ttft_exporter.diagnosis.rollouts.intervals import Effect, log_ratio, measured, pooled
@@ -29,12 +30,8 @@ def compare_speeds(before: Side, after: Side, tolerance: float) -> list[PartResu
     found = []
     if (was := old.mean(Phase.PREFILL)) and (now := new.mean(Phase.PREFILL)):
         basis, result = Yardstick.PER_TOKEN, judge(token, tolerance)
-        has_no_cost = token is None or was < FEW_STEPS * (old.gap or 0)
-        if result is Ruling.UNDECIDED and has_no_cost and TrafficRatio.of(old, new).is_alike:
-            whole = phase_change(Phase.PREFILL, before, after)
-            # A slower step lengthens a prefill too, and is decode's to answer for.
-            if judge(whole, tolerance) is Ruling.SAME or judge(step, tolerance) is not Ruling.WORSE:
-                token, basis, result = whole, Yardstick.OF_TTFT, judge(whole, tolerance)
+        if result is Ruling.UNDECIDED and (whole := _whole_prefill(before, after, tolerance)):
+            token, basis, result = whole, Yardstick.OF_TTFT, judge(whole, tolerance)
         is_open = result is Ruling.UNDECIDED
         found.append(PartResult(Phase.PREFILL, result, was, now, token, basis, is_open))
     if old.gap and new.gap:
@@ -43,6 +40,19 @@ def compare_speeds(before: Side, after: Side, tolerance: float) -> list[PartResu
             PartResult(DECODE, result, old.gap, new.gap, step, Yardstick.PER_STEP, is_open)
         )
     return found
+
+
+def _whole_prefill(before: Side, after: Side, tolerance: float) -> Effect | None:
+    """Stands in for the cost of a token where tokens are not counted, or hardly matter."""
+    old, new = before.whole, after.whole
+    if not TrafficRatio.of(old, new).is_alike:
+        return None
+    whole = phase_change(Phase.PREFILL, before, after)
+    if not (old.computed and new.computed):
+        return whole
+    # A slower step or a preemption lengthens a short prefill too, so it can only be cleared.
+    is_short = (old.mean(Phase.PREFILL) or 0) < FEW_STEPS * (old.gap or 0)
+    return whole if is_short and judge(whole, tolerance) is Ruling.SAME else None
 
 
 def is_swamped(before: Side, after: Side) -> bool:
@@ -61,7 +71,8 @@ def _cost_changes(before: Side, after: Side) -> tuple[Effect | None, Effect | No
     token, step = changes_of_means(before, after, fits)
     token = pooled([token, fitted_token_change(*fits)])
     step = pooled([step, fitted_step_change(*fits)])
-    if step is None and TrafficRatio.of(before.whole, after.whole).is_alike:
+    has_preempted = any(side.whole.work.get(Work.PREEMPTIONS) for side in (before, after))
+    if not (step or has_preempted) and TrafficRatio.of(before.whole, after.whole).is_alike:
         step = measured(lambda a, b: log_ratio(a.gap, b.gap), before.samples, after.samples)
     if token:
         dearer = _attention(after.whole) - _attention(before.whole)
