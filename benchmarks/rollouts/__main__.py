@@ -30,6 +30,7 @@ CHANGES = {
     "40% more traffic": (simulated.more_traffic, None),
     "40% longer prompts": (simulated.longer_prompts, None),
     "Half the cache hits": (simulated.colder_caches, None),
+    "Burstier arrivals": (simulated.burstier, None),
 }
 MARKS = ("Worse, right phase", "Worse, wrongly", "Undecided", "Same", "Better")
 

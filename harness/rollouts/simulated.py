@@ -67,6 +67,10 @@ def colder_caches(service):
     return replace(service, hits=service.hits / 2)
 
 
+def burstier(service):
+    return replace(service, burstiness=service.burstiness * 2)
+
+
 def too_few_slots(service):
     slots = max(math.floor(service.running * 0.9), 1)
     return replace(service, tuning=replace(service.tuning, slots=slots))

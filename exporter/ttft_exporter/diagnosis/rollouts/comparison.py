@@ -85,6 +85,7 @@ def compare_sides(before: Side, after: Side, tolerance: float) -> ModelCompariso
         findings = [replace(f, result=Ruling.UNDECIDED, change=None) for f in findings]
     worse, better = ([f for f in findings if f.result is r] for r in (Ruling.WORSE, Ruling.BETTER))
     stalled = [side.whole.work.get(Work.STALLED_SECONDS, 0) for side in (before, after)]
+    ratio = TrafficRatio.of(before.whole, after.whole)
     doubts = [lack] if lack else list(_doubts(before, after, findings, tolerance))
     if stalled[1] and not stalled[0]:
         result, headline, lead = Ruling.WORSE, wording.stalled(stalled[1]), []
@@ -97,7 +98,7 @@ def compare_sides(before: Side, after: Side, tolerance: float) -> ModelCompariso
     else:
         result, headline, lead = Ruling.SAME, wording.same(traffic, tolerance), []
     phase = next((f.part for f in _by_blame(lead) if f.part != FAILURES), None)
-    remarks = [] if lack else list(wording.remarks(result, findings, traffic))
+    remarks = [] if lack else list(wording.remarks(result, findings, traffic, ratio))
     return ModelComparison(result, headline, before, after, phase, findings, traffic, remarks)
 
 

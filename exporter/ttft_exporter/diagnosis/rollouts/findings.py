@@ -20,6 +20,7 @@ class Yardstick(StrEnum):
     """What a change is a share of."""
 
     PER_TOKEN = auto()  # the time to compute a prompt token
+    PER_REQUEST = auto()  # a whole prefill
     PER_STEP = auto()  # a decode step with the same batch
     OF_TTFT = auto()  # the first side's mean TTFT
     OF_REQUESTS = auto()

@@ -22,12 +22,15 @@ from ttft_exporter.diagnosis.rollouts.intervals import (
 )
 from ttft_exporter.diagnosis.rollouts.side import Block, Side, decoding, is_queueing
 from ttft_exporter.diagnosis.rollouts.step_fit import StepFit
+from ttft_exporter.diagnosis.rollouts.traffic import TrafficRatio
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Timer
 
 FULLEST_LOAD = 0.97
 # An account that leaves a prompt's tokens less of its prefill than this is all noise.
 LEAST_OWN_SHARE = 0.1
+# Where no time between tokens is given, a step is taken to cost at most this many prompt tokens.
+STEP_TOKENS = 400
 # Bursts crowd prompts more than any account allows: by up to this much of a rise in their load.
 UNACCOUNTED = 0.4
 
@@ -125,11 +128,13 @@ def _seen(fits: Sequence[StepFit]) -> tuple[_Seen, _Seen] | None:
     )
 
 
-def _accounts(*sides: Side) -> Iterator[Account]:
+def _accounts(before: Side, after: Side) -> Iterator[Account]:
+    sides, ratio = (before, after), TrafficRatio.of(before.whole, after.whole)
     works = [side.whole.work for side in sides]
     pairs = [(crowding, crowding) for crowding in _CROWDINGS]
     felt: Sequence[float] = (1.0,) if min(map(decoding, works)) >= 1 else (0.0, 0.5, 1.0)
-    if any(map(is_queueing, works)):  # then the scheduler decides which prompts share a step
+    # With a queue, the scheduler decides which prompts share a step.
+    if any(map(is_queueing, works)) or ratio.is_burstier or ratio.is_smoother:
         pairs = [(old, new) for old in _CROWDINGS for new in _CROWDINGS]
     elif all(map(_served_singly, sides)):
         pairs, felt = pairs[:1], (0.0,)
@@ -204,7 +209,8 @@ def _loads(account: Account, before: _Means, after: _Means) -> tuple[float, floa
 @lru_cache(maxsize=256)
 def _load(steps: float, crowding: Crowding, means: _Means) -> float | None:
     """The share of the time that prompts take."""
-    own = means.prefill - steps * means.gap
+    step = means.gap or means.prefill * STEP_TOKENS / (means.tokens + 2 * STEP_TOKENS)
+    own = means.prefill - (steps if means.gap else 2 * (steps - 1)) * step
     apparent, fullest = (
         own / means.tokens * means.rate,
         FULLEST_LOAD * (1 + crowding.at(FULLEST_LOAD)),

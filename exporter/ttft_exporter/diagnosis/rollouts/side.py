@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from ttft_exporter.accounting.history import Presence, Subject, TimeSlice
 from ttft_exporter.accounting.tally import Tally
@@ -18,6 +19,7 @@ from ttft_exporter.model.sums import Sums
 BLOCKS = 10
 # A prompt is counted when it ends, so less time than this misplaces much of the work.
 SPAN_SECONDS = 4.0
+MIN_SPANS = 12  # to learn anything from how they differ
 QUEUEING = 0.5  # requests waiting, on average
 _FAILED = (Count.ERROR, Count.REJECTED, Count.ABANDONED)
 
@@ -86,6 +88,14 @@ class Block:
         return (1 + decoding(self.work)) * (self.context or 1.0)
 
     @property
+    def dispersion(self) -> float | None:
+        """The variance of arrivals over their mean: 1 if they are random, and more in bursts."""
+        if len(self.spans) < MIN_SPANS or not (rate := self.offered):
+            return None
+        counts = ((s.get(Work.ARRIVALS, 0), rate * s[Work.SECONDS]) for s in self.spans)
+        return fmean((came - usual) ** 2 / usual for came, usual in counts)
+
+    @property
     def offered(self) -> float | None:
         """Requests a second. An overloaded engine serves fewer."""
         return self.work.ratio(Work.ARRIVALS, Work.SECONDS)
@@ -120,7 +130,7 @@ class Side:
         for piece in pieces:
             whole.merge(tally := piece.tally(subject))
             if tally.replicas or tally.split.requests:
-                slices.append(_slice(piece, tally))
+                slices.append(_slice(piece, tally, slices[-1].end if slices else piece.start))
                 failed = sum(tally.counts.get(count, 0) for count in _FAILED)
                 errors = tally.counts.get(Count.ERROR, 0)
                 parts.append(Block(slices[-1].whole, tally.split.phases, [], errors, failed))
@@ -148,15 +158,17 @@ def resampled(blocks: Sequence[Block]) -> list[Block]:
     return [Block.sum(blocks), *map(Block.sum, rests)]
 
 
-def _slice(piece: TimeSlice, tally: Tally) -> Slice:
+def _slice(piece: TimeSlice, tally: Tally, since: float) -> Slice:
     replicas = {}
     for name, work in tally.replicas.items():
         presence = piece.replicas.get(name, Presence())
         seconds = max(presence.watched - presence.absent, 0.0)
         replicas[name] = Workload({**work, Work.SECONDS: seconds})
     whole = tally.workload()
-    # Spans alone do not say who served them.
-    watched = [work[Work.SECONDS] for work in replicas.values()] or [piece.end - piece.start]
+    if Work.COMPUTED_TOKENS not in whole and tally.by_prompt:  # spans give only a prompt's length
+        whole[Work.COMPUTED_TOKENS] = sum(sized.tokens for sized in tally.by_prompt.values())
+    # Nor do they say who served them, or when nothing came.
+    watched = [work[Work.SECONDS] for work in replicas.values()] or [piece.end - since]
     whole[Work.SECONDS] = sum(watched)
     return Slice(piece.start, piece.end, whole, replicas, (), {})
 

@@ -14,7 +14,6 @@ from ttft_exporter.diagnosis.rollouts.step_fit import (
     fitted_token_change,
 )
 from ttft_exporter.diagnosis.rollouts.traffic import TrafficRatio
-from ttft_exporter.diagnosis.rollouts.waits import phase_change
 from ttft_exporter.model.phases import Phase
 
 # Attention doubles a prompt token's cost at no less than about this much context.
@@ -31,7 +30,7 @@ def compare_speeds(before: Side, after: Side, tolerance: float) -> list[PartResu
     if (was := old.mean(Phase.PREFILL)) and (now := new.mean(Phase.PREFILL)):
         basis, result = Yardstick.PER_TOKEN, judge(token, tolerance)
         if result is Ruling.UNDECIDED and (whole := _whole_prefill(before, after, tolerance)):
-            token, basis, result = whole, Yardstick.OF_TTFT, judge(whole, tolerance)
+            token, basis, result = whole, Yardstick.PER_REQUEST, judge(whole, tolerance)
         is_open = result is Ruling.UNDECIDED
         found.append(PartResult(Phase.PREFILL, result, was, now, token, basis, is_open))
     if old.gap and new.gap:
@@ -47,7 +46,8 @@ def _whole_prefill(before: Side, after: Side, tolerance: float) -> Effect | None
     old, new = before.whole, after.whole
     if not TrafficRatio.of(old, new).is_alike:
         return None
-    whole = phase_change(Phase.PREFILL, before, after)
+    means = ([block.mean(Phase.PREFILL) for block in side.samples] for side in (before, after))
+    whole = (logged := measured(log_ratio, next(means), next(means))) and logged.mapped(math.expm1)
     if not (old.computed and new.computed):
         return whole
     # A slower step or a preemption lengthens a short prefill too, so it can only be cleared.

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from ttft_exporter.accounting.workload import Work, Workload
 from ttft_exporter.diagnosis.rollouts.intervals import Effect, log_ratio, measured
-from ttft_exporter.diagnosis.rollouts.side import Block, Side, decoding
+from ttft_exporter.diagnosis.rollouts.side import MIN_SPANS, Block, Side, decoding
 
-MIN_SPANS, MOST_SPANS = 12, 4000
+MOST_SPANS = 4000
 # With fewer requests decoding, many prompts are computed while there is nobody to hold up.
 SURELY_BUSY = 4.0
 # What the fit leaves out may move a result by this much, and more as the two sides' loads differ.

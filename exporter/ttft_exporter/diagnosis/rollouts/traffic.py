@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
 
 from ttft_exporter.diagnosis.rollouts.intervals import measured
 from ttft_exporter.diagnosis.rollouts.side import Block, Side
 
-# Chance alone often moves five minutes of light traffic by less than this.
-UNLIKE = 1.15
+# Chance alone often moves five minutes of light traffic by less than these.
+UNLIKE, UNLIKE_BURSTS = 1.15, 2.5
 # A difference is told of if it is sure and this large: as a share, or for cache hits, in points.
 NOTABLE = 0.1
 
@@ -36,19 +35,30 @@ _TRAITS: Mapping[Trait, Callable[[Block], float | None]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class TrafficRatio:
+class TrafficRatio(NamedTuple):
     """What the second side was asked to do, as multiples of the first side's. 1 where unknown."""
 
     requests: float
     computed: float  # prompt tokens, for each request
     context: float
     answer: float
+    bursts: float
 
     @classmethod
     def of(cls, before: Block, after: Block) -> "TrafficRatio":
         old, new = ((b.offered, b.computed, b.context, b.answer) for b in (before, after))
-        return cls(*(b / a if a and b else 1.0 for a, b in zip(old, new, strict=True)))
+        ratios = [b / a if a and b else 1.0 for a, b in zip(old, new, strict=True)]
+        calm, wild = before.dispersion, after.dispersion
+        bursts = 1.0 if calm is None or wild is None else max(wild, 1) / max(calm, 1)
+        return cls._make([*ratios, bursts])
+
+    @property
+    def is_burstier(self) -> bool:
+        return self.bursts > UNLIKE_BURSTS
+
+    @property
+    def is_smoother(self) -> bool:
+        return self.bursts < 1 / UNLIKE_BURSTS
 
     @property
     def loads(self) -> tuple[float, ...]:
@@ -58,11 +68,11 @@ class TrafficRatio:
 
     @property
     def is_heavier(self) -> bool:
-        return max(*self.loads, self.computed, self.context) > UNLIKE
+        return max(*self.loads, self.computed, self.context) > UNLIKE or self.is_burstier
 
     @property
     def is_lighter(self) -> bool:
-        return min(*self.loads, self.computed, self.context) < 1 / UNLIKE
+        return min(*self.loads, self.computed, self.context) < 1 / UNLIKE or self.is_smoother
 
     @property
     def is_alike(self) -> bool:

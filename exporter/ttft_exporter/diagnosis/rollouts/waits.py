@@ -26,12 +26,15 @@ def compare_wait(
 ) -> PartResult:
     """`speed`: what was found of the engine's steps, which the queue follows from."""
     demand = TrafficRatio.of(before.whole, after.whole)
-    change = phase_change(phase, before, after, demand.wait_factors)
+    change = _beyond_traffic(phase, before, after, demand.wait_factors)
     result = judge(change, tolerance)
     could_worsen, could_improve = not demand.is_heavier, not demand.is_lighter
     if phase is Phase.QUEUE:  # near its limit, a queue comes and goes by chance
         could_worsen = (could_worsen and speed is Ruling.WORSE) or _had_more_room(before, after)
         could_improve = (could_improve and speed is Ruling.BETTER) or _had_more_room(after, before)
+    if phase is Phase.OVERHEAD:  # it holds the wait for the step under way, a part of a prefill
+        own, step = (_rise(each, before.whole, after.whole) for each in (phase, Phase.PREFILL))
+        could_worsen, could_improve = could_worsen and own > step, could_improve and own < step
     if result is Ruling.WORSE and not could_worsen:
         result = Ruling.UNDECIDED
     elif result is Ruling.BETTER and not could_improve:
@@ -43,21 +46,24 @@ def compare_wait(
     )
 
 
-def phase_change(
-    phase: Phase, before: Side, after: Side, factors: tuple[float, float] = (1, 1)
+def _beyond_traffic(
+    phase: Phase, before: Side, after: Side, factors: tuple[float, float]
 ) -> Effect | None:
     """As a share of TTFT, beyond what traffic that multiplies it by these factors would do."""
 
     def rise(factor: float, old: Block, new: Block) -> float | None:
         if not (old.work.get(Work.FINISHED) and new.work.get(Work.FINISHED)):
             return None
-        added = (new.mean(phase) or 0.0) - factor * (old.mean(phase) or 0.0)
-        return added / max(before.whole.ttft, SHORTEST_TTFT)
+        return _rise(phase, old, new, factor) / max(before.whole.ttft, SHORTEST_TTFT)
 
     most, least = (measured(partial(rise, f), before.samples, after.samples) for f in factors)
     if not (most and least):
         return None
     return Effect(min(max(least.estimate, 0), most.estimate), least.low, most.high)
+
+
+def _rise(phase: Phase, old: Block, new: Block, factor: float = 1) -> float:
+    return (new.mean(phase) or 0.0) - factor * (old.mean(phase) or 0.0)
 
 
 def compare_failures(before: Side, after: Side) -> PartResult | None:
@@ -77,9 +83,10 @@ def compare_failures(before: Side, after: Side) -> PartResult | None:
 
 def _had_more_room(roomy: Side, tight: Side) -> bool:
     held = Workload.sum(span for span in tight.whole.spans if is_queueing(span))
-    if not decoding(held):
+    ratio = TrafficRatio.of(roomy.whole, tight.whole)
+    if not decoding(held) or ratio.is_burstier:
         return False
-    larger = max(TrafficRatio.of(roomy.whole, tight.whole).context, 1)
+    larger = max(ratio.context, 1)
     tokens = held.ratio(Work.COMPUTED_TOKENS, Work.SECONDS) or 0.0
     shown = sum(
         span[Work.SECONDS]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from ttft_exporter.diagnosis.rollouts.findings import DECODE, PartResult, Ruling, Yardstick
-from ttft_exporter.diagnosis.rollouts.traffic import Trait, TraitPair
+from ttft_exporter.diagnosis.rollouts.traffic import TrafficRatio, Trait, TraitPair
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.text import counted, duration, percent
 
@@ -71,14 +71,23 @@ def open_questions(findings: Sequence[PartResult], tolerance: float, *, is_heavi
 
 
 def remarks(
-    result: Ruling, findings: Sequence[PartResult], traffic: Mapping[Trait, TraitPair]
+    result: Ruling,
+    findings: Sequence[PartResult],
+    traffic: Mapping[Trait, TraitPair],
+    ratio: TrafficRatio,
 ) -> Iterator[str]:
     if result is not Ruling.SAME and (differences := _differences(traffic)):
         yield f"The traffic differs, and the comparison allows for it: {differences}."
+    if ratio.is_burstier or ratio.is_smoother:
+        yield f"Requests came more in bursts {'after' if ratio.is_burstier else 'before'}."
     if result is Ruling.WORSE and (gains := [f for f in findings if f.result is Ruling.BETTER]):
         yield f"On the other hand, {_listed([_told(finding) for finding in gains])}."
     if Trait.PROMPT_TOKENS not in traffic:
         yield "The source does not give prompt lengths, so they are taken to be alike."
+    elif Trait.PREFIX_CACHE_HIT_RATIO not in traffic:
+        yield "The source does not give prefix cache hits, so they are taken to be alike."
+    if all(finding.part != DECODE for finding in findings):
+        yield "The source gives no time between tokens, so decode is not compared."
 
 
 def _told(finding: PartResult) -> str:

@@ -24,6 +24,7 @@ FINDING_TITLES = (
 )
 _BASES = {
     Yardstick.PER_TOKEN: "per token",
+    Yardstick.PER_REQUEST: "per request",
     Yardstick.PER_STEP: "per step",
     Yardstick.OF_TTFT: "of TTFT",
     Yardstick.OF_REQUESTS: "of requests",
