@@ -141,7 +141,8 @@ def windows_of(polls):
     replay = Replay(config.engines[0], config, slices=SLICES)
     for poll in polls:
         replay.take(poll)
-    return replay.conclude().windows
+    replay.close()
+    return replay.observed().windows
 
 
 def _jobs(service, chance):

@@ -3,25 +3,23 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import click
 
 from ttft_exporter.cli.common import ANY_PATH, Parsed
-from ttft_exporter.cli.sources import WATCH_SECONDS, SourceOptions, is_url, observe, source_options
+from ttft_exporter.cli.sources import SourceOptions, is_url, observe, source_options
 from ttft_exporter.config import Config
-from ttft_exporter.config.monitoring import parse_selector
+from ttft_exporter.config.monitoring import EACH_REPLICA, parse_selector
 from ttft_exporter.config.units import parse_share
 from ttft_exporter.diagnosis.rollouts.comparison import RolloutReport, compare_windows
 from ttft_exporter.diagnosis.rollouts.findings import DEFAULT_TOLERANCE, Ruling
-from ttft_exporter.explain.from_url import observe_url
 from ttft_exporter.explain.observed import Observed
 from ttft_exporter.explain.times import parse_window
 from ttft_exporter.model.errors import ConfigError, TtftError
-from ttft_exporter.model.text import duration, percent
+from ttft_exporter.model.text import percent
 from ttft_exporter.outputs.rollouts.as_json import comparison_json
 from ttft_exporter.outputs.rollouts.page import render_comparison
 from ttft_exporter.outputs.rollouts.terminal import comparison_text
@@ -70,8 +68,7 @@ def compare(
     comparison = compare_windows(old.windows, new.windows, tolerance)
     if not comparison.models:
         raise TtftError("neither side served a request, so there is nothing to compare")
-    sides = tuple(zip(_SIDES, (old, new), strict=True))
-    notes = [f"{name.capitalize()}: {note}" for name, side in sides for note in side.report.notes]
+    notes = _notes(old.report.notes, new.report.notes)
     periods = [(side.report.start, side.report.end) for side in (old, new)]
     comparison = replace(comparison, names=(old_name, new_name), periods=periods, notes=notes)
     _show(comparison, as_json, html)
@@ -79,6 +76,13 @@ def compare(
         sys.exit(WORSE)
     if fail_if_worse and comparison.result is Ruling.UNDECIDED:
         raise TtftError("the comparison is undecided")
+
+
+def _notes(before: Sequence[str], after: Sequence[str]) -> list[str]:
+    return [
+        *(note if note in after else f"Before: {note}" for note in before),
+        *(f"After: {note}" for note in after if note not in before),
+    ]
 
 
 def _show(comparison: RolloutReport, as_json: bool, html: Path | None) -> None:
@@ -96,29 +100,21 @@ def _read_sources(
 ) -> list[tuple[Observed, str]]:
     for source in sources:
         options.check([source])
-    if sources[0] == sources[1]:
+    if options.by:
+        raise ConfigError("--by needs --prometheus URL")
+    urls = [source for source in sources if is_url(source)]
+    engines = config.with_engines(urls).engines if urls else ()
+    if sources[0] == sources[1] or len(engines) < len(urls):
         raise ConfigError("BEFORE and AFTER are the same source")
     # An address is named without its credentials.
-    configs = {s: config.with_engines([s]) for s in sources if is_url(s)}
-    names = [str(configs[s].engines[0].address) if s in configs else s for s in sources]
-    if len(configs) < len(sources):
+    shown = {url: str(engine.address) for url, engine in zip(urls, engines, strict=True)}
+    if len(urls) < len(sources):
         seen = [observe([source], options, slices=SLICES, config=config) for source in sources]
-        return list(zip(seen, names, strict=True))
-    # At the same time, so that both see the same hour's traffic.
-    window = options.window or WATCH_SECONDS
-    if sys.stderr.isatty():
-        click.echo(f"Watching both for {duration(window)}.", err=True)
-    watch = partial(
-        observe_url,
-        window=window,
-        own_budgets=options.has_budgets,
-        on_first_read=lambda: None,
-        slices=SLICES,
-    )
-    with ThreadPool(len(sources)) as pool:
-        numbered = pool.imap_unordered(lambda s: (s, watch(configs[s])), sources)
-        by_source = dict(numbered)  # the first to fail ends the wait
-    return [(by_source[source], name) for source, name in zip(sources, names, strict=True)]
+    else:  # at the same time, so that both see the same moment's traffic
+        both = observe(urls, replace(options, by=(EACH_REPLICA,)), slices=SLICES, config=config)
+        own = (both.windows.get(((EACH_REPLICA, engine.name),)) for engine in engines)
+        seen = [replace(both, windows={(): window} if window else {}) for window in own]
+    return [(each, shown.get(source, source)) for each, source in zip(seen, sources, strict=True)]
 
 
 def _read_prometheus(

@@ -129,7 +129,8 @@ class Side:
         whole, slices, parts = Tally(), list[Slice](), list[Block]()
         for piece in pieces:
             whole.merge(tally := piece.tally(subject))
-            if tally.replicas or tally.split.requests:
+            is_watched = any(piece.replicas.get(n, Presence()).watched for n in tally.replicas)
+            if is_watched or tally.split.requests:  # a first poll covers no time
                 slices.append(_slice(piece, tally, slices[-1].end if slices else piece.start))
                 failed = sum(tally.counts.get(count, 0) for count in _FAILED)
                 errors = tally.counts.get(Count.ERROR, 0)

@@ -59,7 +59,7 @@ def _beyond_traffic(
     most, least = (measured(partial(rise, f), before.samples, after.samples) for f in factors)
     if not (most and least):
         return None
-    return Effect(min(max(least.estimate, 0), most.estimate), least.low, most.high)
+    return Effect(min(max(least.estimate, 0.0), most.estimate), least.low, most.high)
 
 
 def _rise(phase: Phase, old: Block, new: Block, factor: float = 1) -> float:
