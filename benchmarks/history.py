@@ -15,10 +15,11 @@ from benchmarks import tables
 from benchmarks.usage import cpu_seconds
 from harness.history import fleet, live, sampled
 from harness.real.processes import TTFT
-from harness.real.stores import prometheus, writable_prometheus
+from harness.real.stores import prometheus
 from harness.rig.incidents import INCIDENTS
 from harness.rig.service import Servers
 
+SAMPLE_LIMIT = 50_000_000
 LIVE = ("slots", "longer-prompts", "lost-cache-hits", "kv-preempts", "compute", "longer-answers")
 
 
@@ -72,8 +73,10 @@ def _live_row(name, source, model, truth):
 
 
 def fleet_row(folder, replicas, seconds, interval, seed):
-    """A default Prometheus refuses a query that is over its sample limit, which fails this."""
-    with writable_prometheus(folder) as store:
+    """Prometheus's default sample limit is cut in proportion for fewer than 100 replicas."""
+    limit = f"--query.max-samples={SAMPLE_LIMIT * min(replicas, 100) // 100}"
+    flags = ("--web.enable-remote-write-receiver", "--storage.tsdb.min-block-duration=64d", limit)
+    with prometheus(folder, None, *flags) as store:
         truth = fleet.store_in(store, replicas, seconds, interval, seed)
         before = cpu_seconds(store.pid)
         model, took, usage = explained(store.url, truth.start, truth.end)

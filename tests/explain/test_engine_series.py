@@ -12,6 +12,16 @@ from harness.real.stores import prometheus_holding, victoria_metrics_holding
 from harness.simulators.offline_sidecar import OfflineSidecar
 from harness.simulators.scrapes import Scrapes
 from harness.simulators.vllm_metrics import T0, Rank, Request, polls_of
+from ttft_exporter.accounting.tally import Split, Tally
+from ttft_exporter.diagnosis.advice import Cause
+from ttft_exporter.diagnosis.moments import Moment
+from ttft_exporter.diagnosis.report import report_model
+from ttft_exporter.diagnosis.verdict import Verdict
+from ttft_exporter.explain.prometheus.few_scrapes import without_unproven_limits
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import Pool
+from ttft_exporter.model.status import Gauges
+from ttft_exporter.model.sums import Sums
 from ttft_exporter.cli.explain import explain
 from ttft_exporter.config import Config
 from ttft_exporter.model.errors import TtftError
@@ -62,6 +72,10 @@ def scrapes():
     scrape(scrapes, often[:22] + often[42:], "pair", "a:8000", monitor="one")
     scrape(scrapes, often[::4], "pair", "a:8000", monitor="two")
     scrape(scrapes, usual[:3] + usual[5:], "gap", "a:8000")
+    scrape(scrapes, usual[:4] + usual[10:], "hole", "a:8000")
+    scrape(scrapes, engine(last=3) + engine(7, is_new=True), "down", "a:8000")
+    for minute in (5, 6):
+        scrapes.add(T0 + minute * MINUTE, "up 0", namespace="down", instance="a:8000")
     scrape(scrapes, engine(model=ODD_NAME), "odd", 'a%s"|:8000', model_name2="x")
     scrape(scrapes, usual, "fleet", "a:8000", pod="slow", zone="east")
     scrape(scrapes, calm, "fleet", "b:8000", pod="well", zone="west")
@@ -136,6 +150,38 @@ def test_pods_that_come_go_and_restart_lose_no_request_that_was_scraped(servers,
     (model,) = explained(servers["prometheus"], "churn", start=start, end=END + MINUTE)["models"]
 
     assert model["requests"] == 12 * (6 + 6 + 4 + 7)
+
+
+def test_an_incident_in_a_long_gap_is_not_passed_over_in_silence(servers):
+    report = explained(servers["prometheus"], "hole")
+
+    assert report["models"][0]["requests"] == 120 - 84
+    assert report["models"][0]["coverage"] < 0.5
+    assert "84 requests from gaps" in report["notes"][-1]
+    assert "mean TTFT was 1.4 s" in report["notes"][-1]
+
+
+def test_failed_scrapes_of_the_only_replica_are_an_incident(servers):
+    (model,) = explained(servers["prometheus"], "down")["models"]
+
+    assert [i["from"] for i in model["incidents"]] == [pytest.approx(T0 + 240, abs=MINUTE)]
+
+
+@pytest.mark.parametrize(
+    ("scrapes_of_it", "prefill", "cause"),
+    [(3, 0.6, None), (3, 0.1, "slots_full"), (10, 0.6, "slots_full")],
+)
+def test_a_few_scrapes_do_not_tell_full_slots_from_a_busy_gpu(scrapes_of_it, prefill, cause):
+    timeline = [
+        Moment(T0 + 60 * n, T0 + 60 * n + 60, Split(60, Sums({Phase.PREFILL: 60 * prefill})), 600)
+        for n in range(scrapes_of_it)
+    ]
+    model = report_model(Pool("llama"), Tally(), Config().budgets_for("llama"), Gauges())
+    verdict = Verdict(False, "", "Why. Fix.", Phase.QUEUE, Cause.SLOTS_FULL, remedy="Fix.")
+
+    verdict = without_unproven_limits(replace(model, verdict=verdict, timeline=timeline)).verdict
+
+    assert (verdict.cause, "GPU may be nearly full" in verdict.advice) == (cause, not cause)
 
 
 def test_a_week_is_read_by_the_minute_around_its_incident(servers):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ttft_exporter.accounting.history import MAX_SLICES
@@ -55,7 +55,9 @@ class EngineSeries:
         edges = resolution.edges_of(grids)
         histories = {labels: UnevenHistory(edges) for labels in sorted(self._groups.values())}
         monitors = {labels: PastMonitor(self._config, h) for labels, h in histories.items()}
-        replicas, alike = dict[ScrapedEngine, SparsePolls](), alike_engine(self._config)
+        replicas = dict[ScrapedEngine, SparsePolls]()
+        # The config's engines are not the fleet's, so their `model` would lump all models together.
+        alike = replace(alike_engine(self._config), model=None, serving_role=None)
         scrapes = PastScrapes(self._prometheus, self._selector, self._interval, grids[0].time(0))
         done, instants = 0, len(edges) - 1
         with in_time_for(instants * self._at_once):
@@ -72,6 +74,7 @@ class EngineSeries:
         for replica in replicas.values():
             replica.finish()
         self.notes = [self._source_note(own), *self.notes, *self._unread(replicas)]
+        self.notes += self._in_gaps(replicas.values())
         there = {self._names[e] for e, at in scrapes.listed_at.items() if at == edges[-1]}
         return {labels: self._observed(monitor, there) for labels, monitor in monitors.items()}
 
@@ -114,6 +117,17 @@ class EngineSeries:
                 f"the series of {', '.join(names[:MOST_NAMED])}{more} cannot be read: {problem}"
             )
             yield f"Left out, as {self.problem}."
+
+    def _in_gaps(self, replicas: Iterable[SparsePolls]) -> Iterator[str]:
+        """An incident can lie in a gap, and the counters on either side show that."""
+        start = self._span.start_ms / 1000
+        gaps = [tokens for replica in replicas for end, tokens in replica.in_gaps if end > start]
+        if requests := sum(tokens.count for tokens in gaps):
+            mean = duration(max(sum(tokens.total for tokens in gaps), 0) / requests)
+            yield (
+                f"Left out {counted(requests, 'request')} from gaps of over five minutes in the "
+                f"series, since they cannot be dated. Their mean TTFT was {mean}."
+            )
 
     def _signals(self) -> Iterator[Signal]:
         budgets = {self._config.budgets_for(e.model).unsized.ttft for e in self._groups}

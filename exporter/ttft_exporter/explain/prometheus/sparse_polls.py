@@ -1,6 +1,7 @@
 """Takes one replica's scrapes from Prometheus, which may be minutes apart, through the pipeline."""
 
 import contextlib
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,7 +17,8 @@ from ttft_exporter.accounting.workload import Work
 from ttft_exporter.config import Engine
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.explain.past import PastMonitor
-from ttft_exporter.model.readings import Poll, Reading, SeriesKey
+from ttft_exporter.model.readings import NOTHING, Histogram, Poll, Reading, SeriesKey, Timer
+from ttft_exporter.accounting.polls.restarts import continues
 from ttft_exporter.model.sums import Sums
 from ttft_exporter.monitor.accounts import Booking
 from ttft_exporter.monitor.pipeline import Pipeline
@@ -43,18 +45,23 @@ class SparsePolls:
         self._pipeline = Pipeline(engine, monitor, in_sidecar=False, expects_records=False)
         self.account = self._pipeline.account
         self._backlogs: dict[SeriesKey, Backlog] = {}
+        self.in_gaps: list[tuple[float, Histogram]] = []  # first tokens, with each gap's end
         self._clock = 0.0  # on which no gap is longer than the pipeline allows
 
     def take(self, poll: Poll, step: float) -> None:
         """`step`: how long before it the last one was due."""
         gap, was_read = poll.at - self.account.polled_at, self.account.read_at
+        before_gap = None
         if step + BRIDGE_MS / 1000 < gap < math.inf:  # its requests could not be dated
+            before_gap = self.account.status and self.account.status.reading
             self.finish()
             self._pipeline.start_afresh()
             self._backlogs, gap = {}, math.inf
         is_unbroken = was_read == self.account.polled_at
         self._pipeline.take(poll)
         reading = self.account.status.reading if self.account.status else None
+        if reading and before_gap and continues(reading, before_gap):
+            self.in_gaps.append((poll.at, _first_tokens(reading).since(_first_tokens(before_gap))))
         bookings = self._gauges(reading, poll.at, gap if is_unbroken else 0.0) if reading else []
         if MAX_GAP_SECONDS < gap < math.inf and bool(reading) == is_unbroken:
             self._monitor.stand_for(self.account, poll.at, gap, bookings)
@@ -90,6 +97,11 @@ def as_scraped(window: Window) -> Window:
     # A scrape dates the end of a cold start only to within its interval.
     estimated = [replace(start, estimated=True) for start in window.cold_starts]
     return replace(window, slices=slices, cold_starts=estimated)
+
+
+def _first_tokens(reading: Reading) -> Histogram:
+    timers = (series.timers.get(Timer.FIRST_TOKEN, NOTHING) for series in reading.series.values())
+    return functools.reduce(Histogram.plus, timers, NOTHING)
 
 
 def _has_requests(piece: TimeSlice) -> bool:
