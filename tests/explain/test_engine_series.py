@@ -13,18 +13,18 @@ from harness.simulators.offline_sidecar import OfflineSidecar
 from harness.simulators.scrapes import Scrapes
 from harness.simulators.vllm_metrics import T0, Rank, Request, polls_of
 from ttft_exporter.accounting.tally import Split, Tally
+from ttft_exporter.cli.explain import explain
+from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.diagnosis.moments import Moment
 from ttft_exporter.diagnosis.report import report_model
 from ttft_exporter.diagnosis.verdict import Verdict
 from ttft_exporter.explain.prometheus.few_scrapes import without_unproven_limits
+from ttft_exporter.model.errors import TtftError
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Pool
 from ttft_exporter.model.status import Gauges
 from ttft_exporter.model.sums import Sums
-from ttft_exporter.cli.explain import explain
-from ttft_exporter.config import Config
-from ttft_exporter.model.errors import TtftError
 
 MINUTE, DAY = 60, 86400
 START, END = T0, T0 + 10 * MINUTE
@@ -73,9 +73,10 @@ def scrapes():
     scrape(scrapes, often[::4], "pair", "a:8000", monitor="two")
     scrape(scrapes, usual[:3] + usual[5:], "gap", "a:8000")
     scrape(scrapes, usual[:4] + usual[10:], "hole", "a:8000")
-    scrape(scrapes, engine(last=3) + engine(7, is_new=True), "down", "a:8000")
-    for minute in (5, 6):
+    scrape(scrapes, engine(last=3), "down", "a:8000")
+    for minute in (4, 5, 6):
         scrapes.add(T0 + minute * MINUTE, "up 0", namespace="down", instance="a:8000")
+    scrape(scrapes, engine(7, is_new=True), "down", "a:8000")
     scrape(scrapes, engine(model=ODD_NAME), "odd", 'a%s"|:8000', model_name2="x")
     scrape(scrapes, usual, "fleet", "a:8000", pod="slow", zone="east")
     scrape(scrapes, calm, "fleet", "b:8000", pod="well", zone="west")
@@ -164,7 +165,7 @@ def test_an_incident_in_a_long_gap_is_not_passed_over_in_silence(servers):
 def test_failed_scrapes_of_the_only_replica_are_an_incident(servers):
     (model,) = explained(servers["prometheus"], "down")["models"]
 
-    assert [i["from"] for i in model["incidents"]] == [pytest.approx(T0 + 240, abs=MINUTE)]
+    assert [i["from"] for i in model["incidents"]] == [pytest.approx(T0 + 180, abs=MINUTE)]
 
 
 @pytest.mark.parametrize(

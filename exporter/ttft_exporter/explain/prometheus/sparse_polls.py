@@ -11,6 +11,7 @@ from ttft_exporter.accounting.entries import enter_step
 from ttft_exporter.accounting.estimates import tail
 from ttft_exporter.accounting.history import TimeSlice
 from ttft_exporter.accounting.polls.backlog import MAX_GAP_SECONDS, Backlog
+from ttft_exporter.accounting.polls.restarts import continues
 from ttft_exporter.accounting.steps import Load, Step
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.accounting.workload import Work
@@ -18,7 +19,6 @@ from ttft_exporter.config import Engine
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.explain.past import PastMonitor
 from ttft_exporter.model.readings import NOTHING, Histogram, Poll, Reading, SeriesKey, Timer
-from ttft_exporter.accounting.polls.restarts import continues
 from ttft_exporter.model.sums import Sums
 from ttft_exporter.monitor.accounts import Booking
 from ttft_exporter.monitor.pipeline import Pipeline
@@ -50,21 +50,26 @@ class SparsePolls:
 
     def take(self, poll: Poll, step: float) -> None:
         """`step`: how long before it the last one was due."""
-        gap, was_read = poll.at - self.account.polled_at, self.account.read_at
-        before_gap = None
-        if step + BRIDGE_MS / 1000 < gap < math.inf:  # its requests could not be dated
-            before_gap = self.account.status and self.account.status.reading
+        gap, before = poll.at - self.account.polled_at, self._reading
+        is_bridged = gap <= step + BRIDGE_MS / 1000
+        if not is_bridged and gap < math.inf:  # its requests could not be dated
             self.finish()
             self._pipeline.start_afresh()
-            self._backlogs, gap = {}, math.inf
-        is_unbroken = was_read == self.account.polled_at
         self._pipeline.take(poll)
-        reading = self.account.status.reading if self.account.status else None
-        if reading and before_gap and continues(reading, before_gap):
-            self.in_gaps.append((poll.at, _first_tokens(reading).since(_first_tokens(before_gap))))
-        bookings = self._gauges(reading, poll.at, gap if is_unbroken else 0.0) if reading else []
-        if MAX_GAP_SECONDS < gap < math.inf and bool(reading) == is_unbroken:
+        reading = self._reading
+        # Whether it was the same process all through the gap, or down all through it.
+        is_unchanged = continues(reading, before) if reading and before else reading is before
+        if reading and before and is_unchanged and not is_bridged:
+            self.in_gaps.append((poll.at, _first_tokens(reading).since(_first_tokens(before))))
+        if not (is_bridged and is_unchanged):
+            self._backlogs, gap = {}, 0.0
+        bookings = self._gauges(reading, poll.at, gap) if reading else []
+        if gap > MAX_GAP_SECONDS:
             self._monitor.stand_for(self.account, poll.at, gap, bookings)
+
+    @property
+    def _reading(self) -> Reading | None:
+        return self.account.status.reading if self.account.status else None
 
     def finish(self) -> None:
         self._pipeline.finish()
@@ -77,7 +82,7 @@ class SparsePolls:
             if key not in self._backlogs:
                 self._backlogs[key] = Backlog(self._engine.stall_after, reading.engine)
             load = self._backlogs[key].observe(series, self._clock, responses=reading.responses)
-            if MAX_GAP_SECONDS < gap < math.inf:
+            if gap > MAX_GAP_SECONDS:
                 longer = _stretched(load, gap / MAX_GAP_SECONDS)
                 enter_step(tallies[key], Step(series.pool, key, at - gap, at, load=longer))
         return [(reading.series[key].pool, at, tally) for key, tally in tallies.items()]
