@@ -77,7 +77,11 @@ def simulate(seed, interval, *, has_sidecars):
     laps = {load: [service.lap(load) for _ in range(LAPS_PER_LOAD)] for load in LOADS}
     # At night the same faults would not break the budget. Two can fall on one afternoon.
     hours = [day * 24 + hour for day in range(7) for hour in range(9, 19, 2)]
-    due = dict(zip(chance.sample(hours, 5), chance.sample(list(FAULTS), 5), strict=True))
+    hours, causes = chance.sample(hours, 5), chance.sample(list(FAULTS), 5)
+    if service.replicas == 2:  # either can take all of the traffic, so routing breaks nothing
+        spare = next(cause for cause in FAULTS if cause not in (*causes, "uneven_routing"))
+        causes = [spare if cause == "uneven_routing" else cause for cause in causes]
+    due = dict(zip(hours, causes, strict=True))
     played, incidents = [], []
     while (now := len(played) * interval) < WEEK:
         wanted = 0.7 - 0.3 * math.cos(2 * math.pi * (now - 2 * HOUR) / DAY)
@@ -95,7 +99,7 @@ class _Service:
     def __init__(self, chance, interval, has_sidecars):
         self._chance, self._interval, self._now = chance, interval, 0
         replicas, peak = chance.choice((2, 3)), chance.uniform(4.5, 6)
-        self._peak = peak * replicas
+        self.replicas, self._peak = replicas, peak * replicas
         self.facts = f"{replicas} replicas, peak {self._peak:.0f} a second"
         self._engines = [Engine(HEALTHY, T0 - 2 * HOUR, T0) for _ in range(replicas)]
         config = Config().with_ttft(BUDGET)
