@@ -52,7 +52,8 @@ class Block:
         )
 
     def share(self, requests: float) -> float:
-        return requests and requests / (self.work.get(Work.OK, 0) + self.failed)
+        served = self.work.get(Work.OK) or self.work.get(Work.FINISHED, 0) - self.errors
+        return requests and requests / (max(served, 0) + self.failed)
 
     @property
     def is_overloaded(self) -> bool:

@@ -30,7 +30,7 @@ _BASES = {
     Yardstick.OF_REQUESTS: "of requests",
 }
 _TRAITS = {
-    Trait.REQUESTS_PER_SECOND: ("Requests/s per replica", "{:,.3g}".format),
+    Trait.REQUESTS_PER_SECOND: ("Requests/s per replica", "{:,.2f}".format),
     Trait.PROMPT_TOKENS: ("Prompt tokens", "{:,.0f}".format),
     Trait.PREFIX_CACHE_HIT_RATIO: ("Prefix cache hits", percent),
     Trait.OUTPUT_TOKENS: ("Answer tokens", "{:,.0f}".format),
