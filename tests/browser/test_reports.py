@@ -24,6 +24,11 @@ HOSTILE = '<img src=x onerror="document.title=1">&amp;</h2>'
             ["Outage 08:01:38 to 08:02:25 UTC", "The engine started 08:01:57 to 08:02:24 UTC"],
         ),
         ("cold-start", "Within budget", ["The engine started 07:55:49 to 07:56:15 UTC"]),
+        (
+            "prefix-warm-then-busted",
+            "Within budget",
+            ["Prefix cache hits fell At about 07:58:25 UTC They went from 93% to 0% of prompt"],
+        ),
     ],
 )
 def test_a_real_capture_tells_what_happened_and_when(

@@ -13,6 +13,7 @@ from ttft_exporter.diagnosis.episodes import Episode
 from ttft_exporter.diagnosis.forecast import Forecast
 from ttft_exporter.diagnosis.incidents import Reported, find_incident
 from ttft_exporter.diagnosis.moments import Moment as Moment
+from ttft_exporter.diagnosis.review.backdrop import Backdrop
 from ttft_exporter.diagnosis.review.days import Attainment, PeakLoad, Review
 from ttft_exporter.diagnosis.review.fitting import BudgetFit, fit_budgets
 from ttft_exporter.diagnosis.review.replicas import ReplicaRow
@@ -85,6 +86,7 @@ class ModelReport:
     labels: Mapping[str, str] = field(default_factory=dict)  # that keep it apart in a fleet
     whole_path: Phases | None = None
     timeline: Sequence[Moment] = ()
+    backdrops: Sequence[Backdrop] = ()  # one for each moment
     coverage: float | None = None  # the share of the window for which there is data
     period: Period | None = None
     abandoned: float | None = None  # clients that left before a first token

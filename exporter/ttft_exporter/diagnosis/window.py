@@ -13,6 +13,7 @@ from ttft_exporter.diagnosis.episodes import Episode, find_episodes, in_order_of
 from ttft_exporter.diagnosis.incidents import MOST_BREACHES, Reported
 from ttft_exporter.diagnosis.moments import Moment, Score
 from ttft_exporter.diagnosis.report import ModelReport, Report, report_model
+from ttft_exporter.diagnosis.review.backdrop import Backdrop, with_arrivals
 from ttft_exporter.diagnosis.review.days import DAY, review
 from ttft_exporter.diagnosis.review.replicas import replica_rows
 from ttft_exporter.diagnosis.stretches import Slice
@@ -53,13 +54,14 @@ class Window:
         pool, probe = subject
         replicas = {} if probe else self._replicas_of(pool)
         whole, compared, served = Tally(), list[Slice](), Sums[str]()
-        timeline, earlier = list[Moment](), list[Moment]()
+        timeline, earlier, backdrops = list[Moment](), list[Moment](), list[Backdrop]()
         for piece in self.slices:
             tally, is_in_window = piece.tally(subject), piece.end > self.since
             present = {name: p for name, p in piece.replicas.items() if name in replicas}
             if subject in piece.packed or present:
                 moment = Moment.of(piece.start, piece.end, tally, list(present.values()))
                 (timeline if is_in_window else earlier).append(moment)
+                backdrops += [Backdrop.of(tally, present)] if is_in_window else []
             if is_in_window:
                 whole.merge(tally)
                 served.merge({name: p.watched - p.absent for name, p in present.items()})
@@ -69,7 +71,8 @@ class Window:
         budgets, notes = self._budgets(subject, whole)
         inquiry = _Inquiry(self, subject, budgets, gauges, compared)
         report = inquiry.report(whole, -math.inf, self.since, self.until)
-        report = replace(report, timeline=timeline)
+        timeline = with_arrivals(timeline, compared)
+        report = replace(report, timeline=timeline, backdrops=backdrops)
         if self.is_timed and report.judged:
             report = inquiry.with_incidents(report)
             days = review(timeline, earlier, report.incidents or (), report.budget)

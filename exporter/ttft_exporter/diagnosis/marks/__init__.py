@@ -11,7 +11,6 @@ from ttft_exporter.diagnosis.changes import MARKEDLY
 from ttft_exporter.diagnosis.marks.shifts import Portion, find_shifts
 from ttft_exporter.diagnosis.moments import Moment
 from ttft_exporter.diagnosis.report import ModelReport
-from ttft_exporter.diagnosis.review.backdrop import Backdrop
 from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.status import State
 
@@ -67,10 +66,6 @@ def find_marks(report: ModelReport, starts: Sequence[ColdStart]) -> list[TimeMar
     return sorted(marks, key=lambda mark: mark.start)
 
 
-def backdrops_of(report: ModelReport) -> Sequence[Backdrop]:
-    return getattr(report, "backdrops", ())
-
-
 def arrival_rate(moments: Sequence[Moment]) -> float | None:
     """A second, while some replica served: at other times they are not seen."""
     seconds = sum(moment.seconds - moment.outage_seconds for moment in moments)
@@ -97,9 +92,9 @@ def _reach(moment: Moment) -> float:
 
 
 def _absences(report: ModelReport) -> Iterator[TimeMark]:
-    away = {name for backdrop in backdrops_of(report) for name in backdrop.absent}
+    away = {name for backdrop in report.backdrops for name in backdrop.absent}
     for row in (row for row in report.replicas if row.name in away):
-        amounts = [backdrop.absent.get(row.name, 0.0) for backdrop in backdrops_of(report)]
+        amounts = [backdrop.absent.get(row.name, 0.0) for backdrop in report.backdrops]
         is_out = row.state not in (None, State.READY, State.STALLED)
         for start, end, seconds, is_last in _runs(report.timeline, amounts):
             yield TimeMark(MarkKind.ABSENCE, start, end, seconds, is_last and is_out, row.name)
@@ -138,14 +133,14 @@ def _shifts(report: ModelReport) -> Iterator[TimeMark]:
         if not (m.outage_seconds or m.stalled_seconds or earlier.stalled_seconds)
     ]
     # Over days, traffic rises and falls with each.
-    if backdrops_of(report) and not report.review and report.vantage == "engine":
+    if not report.review and report.vantage == "engine":
         shifts = find_shifts(counted, _is_other_rate, is_count=True)
         yield from (
             TimeMark(MarkKind.TRAFFIC, s.at, s.at, before=s.before, after=s.after) for s in shifts
         )
     cached = [
         Portion(moment.start, moment.end, backdrop.cached_tokens, backdrop.prompt_tokens)
-        for moment, backdrop in zip(report.timeline, backdrops_of(report), strict=False)
+        for moment, backdrop in zip(report.timeline, report.backdrops, strict=False)
     ]
     shifts = find_shifts(cached, _is_other_share, is_count=False)
     edges = [-math.inf, *(shift.at for shift in shifts), math.inf]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from ttft_exporter.accounting.tally import Split
-from ttft_exporter.diagnosis.marks import arrival_rate, backdrops_of
+from ttft_exporter.diagnosis.marks import arrival_rate
 from ttft_exporter.diagnosis.moments import Moment, Score
 from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.diagnosis.review.backdrop import Backdrop
@@ -106,7 +106,7 @@ def _columns(report: ModelReport, x: Axis) -> Iterator[ChartColumn]:
     fitting = min(LEAST_REQUESTS / per_second, seconds / FEWEST_COLUMNS / 2)
     while width < max(seconds / MOST_COLUMNS, fitting):
         width *= 2
-    backdrops, drawn_until = backdrops_of(report) or [Backdrop()] * len(moments), x.low
+    backdrops, drawn_until = report.backdrops or [Backdrop()] * len(moments), x.low
     for _, group in itertools.groupby(
         zip(moments, backdrops, strict=True),
         key=lambda part: ((part[0].start + part[0].end) / 2 - origin) // width,
@@ -170,9 +170,7 @@ def _plain_charts(report: ModelReport, columns: Sequence[ChartColumn], x: Axis) 
     )
     if report.vantage == "engine":
         title = (
-            "Traffic"
-            if any(b.counts_arrivals for b in backdrops_of(report))
-            else "Traffic (estimate)"
+            "Traffic" if any(b.counts_arrivals for b in report.backdrops) else "Traffic (estimate)"
         )
         yield from chart(title, "Requests arriving a second.", [c.arrivals for c in columns], rate)
     waiting, hits = [c.waiting for c in columns], [c.hit_ratio for c in columns]
