@@ -1,5 +1,7 @@
 """Stalls, outages, starts and changes of level, at the times at which they were brought about."""
 
+from dataclasses import replace
+
 import pytest
 
 from harness.captures import CAPTURES
@@ -26,6 +28,13 @@ def test_a_surge_is_marked_by_what_arrived_and_not_by_what_was_served():
 
     assert (rise.start - T0, fall.start - T0) == pytest.approx((40, 80), abs=4)
     assert (rise.before, rise.after, fall.after) == pytest.approx((4, 12, 4), rel=0.2)
+
+
+@pytest.mark.parametrize("seed", [1, 6, 13])
+def test_an_engine_that_freezes_is_not_taken_for_a_fall_in_traffic(seed):
+    scenario = replace(Scenario.drawn(seed, replicas=[1]), fault="stall")
+
+    assert [mark for mark in marks_of(scenario) if mark.kind == "traffic"] == []
 
 
 def test_one_replica_of_several_that_restarts_is_no_outage():

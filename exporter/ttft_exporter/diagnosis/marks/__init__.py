@@ -12,6 +12,7 @@ from ttft_exporter.diagnosis.marks.shifts import Portion, find_shifts
 from ttft_exporter.diagnosis.moments import Moment
 from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.model.cold_start import ColdStart
+from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.status import State
 
 # One or two polls that failed are no outage.
@@ -62,7 +63,8 @@ def find_marks(report: ModelReport, starts: Sequence[ColdStart]) -> list[TimeMar
     gaps = [
         g for g in gaps if g.seconds >= LEAST_OUTAGE_SECONDS and not _is_first_start(g, started)
     ]
-    marks = [*_stalls(report), *gaps, *started, *_shifts(report)]
+    stalls = list(_stalls(report))
+    marks = [*stalls, *gaps, *started, *_shifts(report, stalls)]
     return sorted(marks, key=lambda mark: mark.start)
 
 
@@ -125,19 +127,17 @@ def _is_first_start(gap: TimeMark, starts: Sequence[TimeMark]) -> bool:
     return not gap.before and _is_within(gap, own)
 
 
-def _shifts(report: ModelReport) -> Iterator[TimeMark]:
-    # Where arrivals are told from first tokens, a stall holds them back and then lets them go.
-    counted = [
-        Portion(m.start, m.end, m.arrivals, m.seconds)
-        for earlier, m in itertools.pairwise([report.timeline[0], *report.timeline])
-        if not (m.outage_seconds or m.stalled_seconds or earlier.stalled_seconds)
-    ]
+def _shifts(report: ModelReport, stalls: Sequence[TimeMark]) -> Iterator[TimeMark]:
     # Over days, traffic rises and falls with each.
     if not report.review and report.vantage == "engine":
-        shifts = find_shifts(counted, _is_other_rate, is_count=True)
-        yield from (
-            TimeMark(MarkKind.TRAFFIC, s.at, s.at, before=s.before, after=s.after) for s in shifts
-        )
+        blind = [*((mark.start, mark.end) for mark in stalls), *_held_back(report)]
+        counted = [
+            Portion(m.start, m.end, m.arrivals, m.seconds)
+            for m in report.timeline
+            if not (m.outage_seconds or any(a < m.end and m.start <= b for a, b in blind))
+        ]
+        for at, before, after in find_shifts(counted, _is_other_rate, is_count=True):
+            yield TimeMark(MarkKind.TRAFFIC, at, at, before=before, after=after)
     cached = [
         Portion(moment.start, moment.end, backdrop.cached_tokens, backdrop.prompt_tokens)
         for moment, backdrop in zip(report.timeline, report.backdrops, strict=False)
@@ -148,6 +148,15 @@ def _shifts(report: ModelReport) -> Iterator[TimeMark]:
         then, now = _mean_ttft(report, since, at), _mean_ttft(report, at, until)
         means = (then, now) if then and now else None
         yield TimeMark(MarkKind.CACHE_HITS, at, at, before=before, after=after, mean_ttfts=means)
+
+
+def _held_back(report: ModelReport) -> Iterator[tuple[float, float]]:
+    """Requests that wait outside the queue show late and together, unless arrivals are counted."""
+    if not any(backdrop.counts_arrivals for backdrop in report.backdrops):
+        for moment in report.timeline:
+            means = moment.split.means()
+            if means.get(Phase.OVERHEAD, 0) > moment.seconds:
+                yield moment.start - sum(means.values()), moment.end
 
 
 def _mean_ttft(report: ModelReport, since: float, until: float) -> float:
