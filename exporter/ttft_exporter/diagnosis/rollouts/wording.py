@@ -1,5 +1,6 @@
 """A comparison's sentences."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from ttft_exporter.diagnosis.rollouts.findings import DECODE, PartResult, Ruling, Yardstick
@@ -124,7 +125,7 @@ def _doubted(finding: PartResult, tolerance: float, cause: str) -> str:
         return f"{finding.part} cannot be told apart from its traffic"
     estimate, _, high = finding.change
     looks = f"{percent(estimate)} slower" if estimate > tolerance / 2 else "no slower"
-    most = f"{percent(high)} slower"
+    most = f"{percent(math.ceil(high * 100) / 100)} slower"  # never the tolerance itself
     if estimate > tolerance:
         return f"{finding.part} looks {looks}, but that is not sure"
     return f"{finding.part} looks {looks}, but could be up to {most}"
