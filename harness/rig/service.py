@@ -1,6 +1,7 @@
 """A vLLM service and its traffic as one value, so that a test can change one thing and rerun."""
 
 import contextlib
+import json
 from dataclasses import dataclass, replace
 
 from harness.real.processes import free_port, post
@@ -21,15 +22,18 @@ class Engine:
     api_servers: int = 1
     render_threads: int = 4
     tokenize_seconds: float = 0.0
+    gpu: tuple = ()  # as in plugin/step_cost.py
+    flags: tuple = ()
 
     def server(self, log):
         flags = ["--max-num-seqs", self.slots, "--max-model-len", min(self.kv_tokens, 8192)]
         flags += ["--num-gpu-blocks-override", self.kv_tokens // BLOCK_TOKENS + 1]  # one is spare
         flags += ["--api-server-count", self.api_servers]
-        flags += ["--renderer-num-workers", self.render_threads]
+        flags += ["--renderer-num-workers", self.render_threads, *self.flags]
         if self.ranks > 1:
             return data_parallel(free_port(), log, [*flags, "--data-parallel-size", self.ranks])
         env = {"SLEEPING_TOKENIZE_SECONDS": str(self.tokenize_seconds)}
+        env["SLEEPING_GPU"] = json.dumps(self.gpu)
         return vllm_server(free_port(), log, flags, env)
 
 

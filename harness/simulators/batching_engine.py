@@ -26,6 +26,8 @@ class Tuning:
     running_seconds: float = 0.0001  # for each request in a step
     token_seconds: float = 0.00005  # for each prompt token in a step
     context_seconds: float = 0.0  # for each token of KV in use
+    gpu: object = None  # the rig's, in place of those four costs
+    looks_ahead: bool = False  # a step is scheduled while the one before it runs
     jitter: float = 0.0  # the spread of a step's time, as a share of it
     slowdown: float = 1.0
     preempts: bool = False  # KV is taken as an answer grows, or else kept for all of it
@@ -74,6 +76,7 @@ class Engine:
         self._arrived = self._answered = 0
         self._order, self._steps, self._kv_used = itertools.count(), 0, 0
         self._step = None  # when the one under way ends, and how many it stands for
+        self._ahead, self._chunks, self._kv_shared = 0.0, [], 0
         self._running = {}  # in the order in which they were scheduled
         self._chance, self._is_watched = random.Random(seed), is_watched
         self._render_seconds = self._finished_tokens = self._steps_with_output = 0
@@ -129,6 +132,8 @@ class Engine:
 
     def _begin_step(self, until):
         tuning = self.tuning
+        self._chunks = []
+        self._ahead *= bool(self._running)
         self._take_arrivals()
         self._drop_impatient()
         has_preempted = tuning.preempts and self._preempt()
@@ -141,14 +146,19 @@ class Engine:
         heaps = (self._coming, self._deferred, self._deadlines)
         next_event = min([until, *(heap[0][0] for heap in heaps if heap)])
         if not self._running:
-            self._now = next_event
+            self._now = max(self._now, next_event)
             return None
         seconds = tuning.step_seconds + len(self._running) * tuning.running_seconds
         seconds += (tuning.tokens_per_step - room) * tuning.token_seconds
-        seconds = (seconds + self._kv_used * tuning.context_seconds) * tuning.slowdown
+        seconds += self._kv_used * tuning.context_seconds
+        if tuning.gpu:
+            context = self._kv_used + self._kv_shared - sum(job.left for job in self._prefilling)
+            seconds = tuning.gpu.seconds(self._chunks, context, len(self._running))
+        seconds *= tuning.slowdown
         steps = 1 if self._prefilling or has_preempted else self._alike_steps(next_event, seconds)
         if tuning.jitter:
             seconds *= self._chance.lognormvariate(0, tuning.jitter / math.sqrt(steps))
+        self._ahead = seconds * tuning.looks_ahead
         self.blocked[blocker, bool(self._prefilling)] += len(self._waiting) * steps * seconds
         return self._now + steps * seconds, steps, seconds
 
@@ -175,6 +185,7 @@ class Engine:
         job.scheduled_at = min(job.scheduled_at, self._now)
         job.left = job.prompt - job.cached + job.made
         self._kv_used += self._kv_of(job)
+        self._kv_shared += job.shared
         self._prefilling.append(job)
         self._running[job] = None
         return self._compute(job, room)
@@ -189,13 +200,14 @@ class Engine:
             else:
                 job.made, job.ends_at = job.output - (job.ends_at - self._steps), None
             self._kv_used -= self._kv_of(job)
+            self._kv_shared -= job.shared
             self._waiting.appendleft(job)
             self.rank.values["num_preemptions_total"] += 1
         return len(self._running) < was_running
 
     def _take_arrivals(self):
         """Only between steps; that wait is the engine's overhead."""
-        while self._coming and self._coming[0][0] <= self._now:
+        while self._coming and self._coming[0][0] <= self._now - self._ahead:
             _, order, job = heapq.heappop(self._coming)
             job.queued_at = self._now
             heapq.heappush(self._deferred, (self._now + self.tuning.transfer_seconds, order, job))
@@ -223,10 +235,12 @@ class Engine:
 
     def _release(self, job):
         del self._running[job]
+        self._kv_shared -= job.shared
         self._kv_used -= self._kv_of(job)
 
     def _compute(self, job, room):
         tokens = min(job.left, room)
+        self._chunks.append((tokens, job.prompt + job.made - job.left))
         job.left -= tokens
         return tokens
 

@@ -60,6 +60,10 @@ class StartWatch:
         self._unsettled: ColdStart | None = None  # the last start, as it was before any span
         self.totals = StartTotals(sees_failures=bool(self._log or expects_spans))
 
+    @property
+    def logged_slots(self) -> float | None:
+        return self._log.settings.slots if self._log else None
+
     def observe(
         self, poll: Poll, status: Status, progress: Progress, spans: list[Interval]
     ) -> None:

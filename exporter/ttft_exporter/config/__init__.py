@@ -37,6 +37,7 @@ class Engine:
     records_path: str | None = None
     log: str | None = None
     gpus: EngineGpus = field(default_factory=EngineGpus)
+    slots: int | None = None  # its limit on running requests, for each rank
     dns: bool = False  # it stands for every address of its host name
 
     @property

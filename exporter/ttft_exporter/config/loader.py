@@ -60,6 +60,7 @@ _ENGINE: _Parsers = {
     "model": units.parse_name,
     "serving_role": units.one_of(Role),
     "dns": units.parse_switch,
+    "slots": units.parse_requests,
 }
 _CREDENTIALS = ("bearer_token_file", "ca_file", "cert_file", "key_file")
 _ENGINE_NODES: Mapping[str, Callable[[Node], Any]] = {

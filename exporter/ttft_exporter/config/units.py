@@ -96,12 +96,20 @@ def parse_share(text: str) -> float:
 
 
 def parse_tokens(text: str) -> int:
+    return _parse_count(text, "tokens such as 8000")
+
+
+def parse_requests(text: str) -> int:
+    return _parse_count(text, "requests such as 256")
+
+
+def _parse_count(text: str, of: str) -> int:
     typed = re.fullmatch(r"(\d{1,3}(?:[,_ ]\d{3}){1,3}|\d{1,12})\s*([kK]?)", text.strip())
     if typed and typed[2]:
         raise ConfigError(f"{text!r} could be thousands or 1024s; write the number out")
-    if typed is None or not (tokens := int(re.sub(r"\D", "", typed[1]))):
-        raise ConfigError(f"{text!r} is not a number of tokens such as 8000")
-    return tokens
+    if typed is None or not (count := int(re.sub(r"\D", "", typed[1]))):
+        raise ConfigError(f"{text!r} is not a number of {of}")
+    return count
 
 
 def parse_listen_address(text: str, default_host: str = "") -> tuple[str, int]:

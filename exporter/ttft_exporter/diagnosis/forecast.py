@@ -7,8 +7,8 @@ from enum import Enum, auto
 from typing import NamedTuple, Self
 
 from ttft_exporter.accounting.workload import Work, Workload
-from ttft_exporter.capacity.replay import Outcome, Setup, Traffic, replay, traffic_of
-from ttft_exporter.capacity.step_costs import CostRange, learn_costs
+from ttft_exporter.capacity.rough.replay import Outcome, Setup, Traffic, replay, traffic_of
+from ttft_exporter.capacity.rough.step_costs import CostRange, learn_costs
 from ttft_exporter.diagnosis.incidents import Incident
 from ttft_exporter.model.budgets import Budget
 

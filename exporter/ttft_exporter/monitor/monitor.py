@@ -7,14 +7,16 @@ from dataclasses import replace
 
 from ttft_exporter.accounting.history import History, Subject
 from ttft_exporter.accounting.polls.backlog import watched_between
+from ttft_exporter.accounting.polls.tracker import Progress
 from ttft_exporter.accounting.tally import Tally
+from ttft_exporter.accounting.ticks import TickLogs
 from ttft_exporter.accounting.workload import Workload
 from ttft_exporter.cold_starts.watch import StartTotals
 from ttft_exporter.cold_starts.wording import starting_notes
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.diagnosis.window import Window
-from ttft_exporter.model.readings import Poll, Pool, Role
+from ttft_exporter.model.readings import Poll, Pool, Record, Role
 from ttft_exporter.model.status import ProbeStatus, Status
 from ttft_exporter.model.sums import Table
 from ttft_exporter.monitor.accounts import Booking, EngineAccount
@@ -32,7 +34,7 @@ class Monitor:
         self._probes: dict[str, ProbeStatus] = {}
         # A lock of its own: compressing history can take seconds, and /metrics must not wait.
         self._history, self._history_lock = History(horizon), threading.Lock()
-        self._troubles = Troubles()  # under that lock too
+        self._troubles, self._ticks = Troubles(), TickLogs(horizon)  # under that lock too
 
     def open_account(self, engine: Engine) -> EngineAccount:
         """It takes the place of any of the same name."""
@@ -71,6 +73,12 @@ class Monitor:
                 self._troubles.note_wait(Subject(pool), poll.at, gauges.longest_wait, budgets)
             for pool in unread:  # a model stays in reports while its engine cannot be read
                 self._history.book(Subject(pool), poll.at, Tally())
+
+    def note_ticks(
+        self, name: str, progress: Progress, records: Sequence[Record], slots: float | None
+    ) -> None:
+        with self._history_lock:
+            self._ticks.note(name, progress, records, slots)
 
     def book(self, account: EngineAccount, bookings: Sequence[Booking]) -> None:
         """Adds what no poll brought, such as what was seen on the engine's GPUs."""

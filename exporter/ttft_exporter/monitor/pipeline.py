@@ -71,6 +71,8 @@ class Pipeline:
         progress, self._last_poll = self._tracker.observe(poll), poll
         self.accountant.advance(poll.at, progress, records)
         self._follow_starts(poll, progress, intervals)
+        slots = self._starts.logged_slots or self._engine.slots
+        self._monitor.note_ticks(self._engine.name, progress, records, slots)
         bookings, self._bookings = self._bookings, []
         status = self._tracker.status
         if not self.accountant.records_flow:

@@ -1,10 +1,11 @@
 """A vLLM worker that sleeps where a GPU would compute. Everything around it is vLLM's own."""
 
+import json
 import os
 import time
 
 import torch
-from step_cost import StepCost
+from step_cost import Gpu, StepCost
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.kv_cache_interface import AttentionSpec
 from vllm.v1.outputs import AsyncModelRunnerOutput, ModelRunnerOutput
@@ -38,7 +39,8 @@ class SleepingWorker(WorkerBase):
         self.prepared = None
         self.first_step_seconds = injected("FIRST_STEP")
         self.dp_rank = self.vllm_config.parallel_config.data_parallel_index
-        self.cost = StepCost(seed=f"{self.vllm_config.model_config.seed} {self.dp_rank}")
+        gpu = Gpu(*json.loads(os.environ.get("SLEEPING_GPU", "[]")))
+        self.cost = StepCost(f"{self.vllm_config.model_config.seed} {self.dp_rank}", gpu)
 
     def set_speed(self, *speeds):
         """Called through /collective_rpc, with one speed for all ranks or one for each."""
@@ -92,15 +94,15 @@ class SleepingWorker(WorkerBase):
             self.prefill_lengths[new.req_id] = len(new.prefill_token_ids)
             computed[new.req_id] = new.num_computed_tokens
 
-        sampled, prompt_tokens = [], 0
+        sampled, chunks = [], []
         for request, tokens in scheduled.items():
             left = self.prefill_lengths[request] - computed[request]
-            prompt_tokens += max(0, min(tokens, left))
+            chunks.append((max(0, min(tokens, left)), computed[request]))
             sampled.append([ORDINARY_TOKEN] if tokens >= left else [])
 
         # Steps queue up behind each other as on a device, so async scheduling overlaps them.
         context_tokens = sum(computed[request] + tokens for request, tokens in scheduled.items())
-        cost = self.cost.of_next(prompt_tokens, context_tokens) + self.first_step_seconds
+        cost = self.cost.of_next(chunks, context_tokens, len(scheduled)) + self.first_step_seconds
         self.first_step_seconds = 0.0
         self.busy_until = max(self.busy_until, time.monotonic()) + cost
         output = ModelRunnerOutput(req_ids=list(scheduled), sampled_token_ids=sampled)

@@ -33,6 +33,7 @@ class Progress:
     # Spans of time whose requests no step will ever count: a restart took them.
     blind: list[tuple[float, float]] = field(default_factory=list)
     clock_offset: float = 0.0
+    reading: Reading | None = None  # that the last steps lead up to
 
 
 @dataclass(slots=True)
@@ -127,7 +128,7 @@ class Tracker:
             self._schedulers = {
                 k: s for k, s in self._schedulers.items() if at - s.seen_at < FORGET_AFTER_SECONDS
             }
-            self._counted_until = at
+            self._counted_until, progress.reading = at, scrape.reading
         return progress
 
     def _start_over(self, scrape: TrustedScrape) -> None:

@@ -15,6 +15,7 @@ from ttft_exporter.model.cold_start import ColdStart, Starting
 from ttft_exporter.plumbing.notices import Notices, log
 from ttft_exporter.sources.logs.feed import LogFeed
 from ttft_exporter.sources.logs.lines import plain_lines
+from ttft_exporter.sources.logs.settings import Settings
 
 
 @dataclass(slots=True)
@@ -32,6 +33,7 @@ class StartLog:
         self._notices = Notices()
         self._attempt: _Attempt | None = None
         self._has_read = False
+        self.settings = Settings()
 
     @property
     def sleep(self) -> SleepTotals:
@@ -45,6 +47,7 @@ class StartLog:
         for line, heard_at in lines:
             for piece in plain_lines(line):
                 self._reader.take(piece, heard_at=heard_at)
+                self.settings = self.settings.after(piece)
         # Until the engine's container runs, there is no log.
         if (problem := self._feed.problem) and (answers or "no such file" not in problem):
             message = f"{self._name}: cannot read its log {self._path}: {problem}"

@@ -17,7 +17,8 @@ class LlamaForCausalLM(llama.LlamaForCausalLM):
 
     def forward(self, input_ids, positions, forward_batch, **_):
         prompt_tokens = len(input_ids) if forward_batch.forward_mode.is_extend() else 0
-        time.sleep(self.cost.of_next(prompt_tokens, int(forward_batch.seq_lens.sum())))
+        lengths = forward_batch.seq_lens
+        time.sleep(self.cost.of_next([(prompt_tokens, 0)], int(lengths.sum()), len(lengths)))
         # Too short a vocabulary to hold any later token keeps the sampler's work small.
         logits = torch.full((forward_batch.batch_size, ORDINARY_TOKEN + 1), -torch.inf)
         logits[:, ORDINARY_TOKEN] = 0

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ttft_exporter.accounting.workload import MIN_REQUESTS, Work, Workload
-from ttft_exporter.capacity.step_costs import StepCosts
+from ttft_exporter.capacity.rough.step_costs import StepCosts
 
 # Requests are replayed in groups, so that the cost does not grow with the traffic.
 GROUPS_RUNNING, MAX_GROUPS = 12, 4000

@@ -1,0 +1,308 @@
+"""Learns what a step costs, by replaying the watched requests until they behave as they did.
+
+Two things must match in each short block of time: the mean TTFT, and the mean time between tokens.
+The last blocks are kept back at first, to check the result on traffic that it has not seen.
+"""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from ttft_exporter.accounting.polls.blockers import RESERVING_ENGINES
+from ttft_exporter.capacity.declined import DeclinedError
+from ttft_exporter.capacity.known_limits import kv_size_of, slots_of
+from ttft_exporter.capacity.least_squares import Matrix, Vector, dot, solve
+from ttft_exporter.capacity.observed import Observed, grouped
+from ttft_exporter.capacity.simulation import (
+    TOKENS_A_REQUEST,
+    Bottleneck,
+    EngineModel,
+    simulate,
+)
+from ttft_exporter.model.text import duration
+
+MOST_BLOCKS, KEPT_BACK = 100, 0.3
+MOST_ROUNDS = 8
+# The fit is refused if a GPU would have to be this much faster or slower to explain what it missed.
+WORST_MISFIT = 0.2
+
+
+class Costs(NamedTuple):
+    """What is fitted. All but the last three are logarithms."""
+
+    decode_step: float  # at the usual context
+    context_token: float  # as a share of the constant
+    prompt_token: float
+    tokens_per_step: float
+    kv_tokens: float
+    overlap: float
+    clumping: float  # of the arrivals, which the polls do not show
+    overhead: float
+
+
+# On GPUs, 45,000 to 140,000 tokens of context have doubled a step, and so have 166 to 314 prompt
+# tokens. These only decide what the polls leave open, and the doubt stays in the bounds.
+_CONTEXT_TO_DOUBLE, _PROMPT_TO_DOUBLE, _TOKENS_PER_STEP, _OVERHEAD = 100_000, 200, 4096, 0.005
+_OVERLAP, _CLUMPING = 0.3, 0.05
+_DOUBTS = Costs(2.0, 1.0, 1.5, 0.7, 1.0, 0.2, 0.3, 0.03)
+_NUDGES = Costs(0.1, 0.7, 0.15, 0.6, 0.06, 0.4, 0.4, 0.01)  # for slopes
+_LONGEST_MOVES = Costs(0.4, 1.5, 0.6, 0.7, 0.1, 0.4, 0.5, 10.0)
+
+
+class _Block(NamedTuple):
+    end: float
+    members: list[int]  # the replayed requests whose TTFT it has
+    ttft: float
+    gaps: float
+    gap_seconds: float
+
+
+class _Predicted(NamedTuple):
+    ttfts: list[float]
+    gaps: list[float]
+    was_kv_full: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    observed: Observed
+    costs: Costs
+    covariance: Matrix
+    model_of: Callable[[Costs], EngineModel]
+    misfit: float  # on the traffic that was kept back, as a share of the GPU's speed
+
+    @property
+    def model(self) -> EngineModel:
+        return self.model_of(self.costs)
+
+    def doubt_of(self, figure: Callable[[EngineModel], float]) -> float:
+        """The standard deviation of its logarithm."""
+        slopes = []
+        for index in range(len(self.costs)):
+            nudged = self.model_of(_moved(self.costs, index, 0.01))
+            slopes.append(math.log(figure(nudged) / figure(self.model)) / 0.01)
+        return math.sqrt(max(dot(slopes, [dot(row, slopes) for row in self.covariance]), 0))
+
+
+def learn(observed: Observed) -> Fit:
+    """Raises DeclinedError if the result does not predict the traffic that was kept back."""
+    return _Fitter(observed).fit()
+
+
+def _moved(costs: Costs, index: int, by: float) -> Costs:
+    return Costs(*(value + by * (at == index) for at, value in enumerate(costs)))
+
+
+class _Fitter:
+    def __init__(self, observed: Observed) -> None:
+        self._observed, group = observed, observed.group
+        served = [request for request in observed.seen.requests if not request.has_left]
+        self._served, self._requests = served, grouped(served, group, 0.0)
+        timed_in = [request.timed_in if request.is_new else None for request in served]
+        self._blocks = _blocks(observed, timed_in[group // 2 :: group][: len(self._requests)])
+        self._timed = [block for block in self._blocks if block.members and block.ttft > 0]
+        self._paced = [block for block in self._blocks if block.gaps > 0 and block.gap_seconds > 0]
+        if len(self._timed) < 4:
+            raise DeclinedError("It needs requests that are spread over more polls.")
+        self._seen = [math.log(block.ttft) for block in self._timed]
+        self._seen += [math.log(block.gap_seconds / block.gaps) for block in self._paced]
+        self._sizes = [min(len(block.members) * group / 8, 1.0) for block in self._timed]
+        self._sizes += [min(block.gaps / 200, 1.0) for block in self._paced]
+        self._kv = kv_size_of(observed)
+        self._slots = slots_of(observed).count
+        steps = sum(request.answer + 1 for request in served if request.answer is not None)
+        context = sum(((r.answer or 0) + 1) * ((r.prompt or 0) + (r.answer or 0) / 2) for r in served)
+        running = [tick.running for tick in observed.ticks if tick.running] or [1]
+        self._usual_context = (context / steps + TOKENS_A_REQUEST) * statistics.fmean(running)
+
+    def fit(self) -> Fit:
+        last_seen = self._timed[round(len(self._timed) * (1 - KEPT_BACK)) - 1].end
+        is_early = [block.end <= last_seen for block in (*self._timed, *self._paced)]
+        costs, slopes, size = self._first_guess(last_seen), [[0.0]], math.inf
+        predicted = self._predict(costs)
+        for _ in range(MOST_ROUNDS):
+            if size > 1.5:
+                slopes, size = self._slopes(costs, predicted), 0.0
+            moves, _ = self._moves(costs, predicted, slopes, is_early)
+            costs = Costs(*map(sum, zip(costs, moves, strict=True)))
+            predicted = self._predict(costs)
+            step = max(abs(move) / nudge for move, nudge in zip(moves, _NUDGES, strict=True))
+            size += step
+            if step < 0.3:
+                break
+        misfit = self._check(predicted, slopes, last_seen)
+        moves, covariance = self._moves(costs, predicted, slopes, [True] * len(is_early))
+        costs = Costs(*map(sum, zip(costs, moves, strict=True)))
+        return Fit(self._observed, costs, covariance, self._model, misfit)
+
+    def _model(self, costs: Costs) -> EngineModel:
+        step, context, prompt, tokens_per_step, kv_tokens = map(math.exp, costs[:-3])
+        constant = step / (1 + context * self._usual_context)
+        return EngineModel(
+            constant,
+            constant * context,
+            prompt,
+            costs.overlap,
+            costs.overhead,
+            tokens_per_step,
+            self._slots,
+            kv_tokens if self._kv else math.inf,
+            self._observed.log.engine in RESERVING_ENGINES,
+            self._observed.group,
+        )
+
+    def _first_guess(self, until: float) -> Costs:
+        paced = [block for block in self._paced if block.end <= until] or self._paced
+        timed = [block for block in self._timed if block.end <= until]
+        gaps = sorted(block.gap_seconds / block.gaps for block in paced)
+        gaps = gaps or [min(block.ttft for block in timed) / 2]
+        step = 0.85 * gaps[len(gaps) // 4]
+        group = self._observed.group
+        tokens = [statistics.fmean(self._requests[i].computed for i in b.members) for b in timed]
+        each = [max(b.ttft - step, b.ttft / 5) * group / max(n, 1) for b, n in zip(timed, tokens, strict=True)]
+        served = sum(self._requests[i].computed for block in timed for i in block.members)
+        prefilling = max(1 - step / statistics.fmean(gaps), 0.3)
+        prompt = min(0.7 * sorted(each)[len(each) // 4], prefilling * until / max(served, 1))
+        kv_tokens = self._kv.tokens if self._kv else 1
+        figures = (step, 1 / _CONTEXT_TO_DOUBLE, prompt, _TOKENS_PER_STEP, kv_tokens)
+        return Costs(*(math.log(figure) for figure in figures), _OVERLAP, _CLUMPING, _OVERHEAD)  # type: ignore[call-arg]
+
+    def _predict(self, costs: Costs) -> _Predicted:
+        ends = [block.end for block in self._blocks]
+        requests = grouped(self._served, self._observed.group, costs.clumping)
+        run = simulate(requests, self._model(costs), [0.0, *ends])
+        ttfts = [sum([run.ttfts[i] for i in b.members]) / len(b.members) for b in self._timed]
+        gaps = {
+            end: (then.gap_seconds - now.gap_seconds) / (then.gaps - now.gaps)
+            for end, (now, then) in zip(ends, pairwise(run.marks), strict=True)
+            if then.gaps > now.gaps + 0.5
+        }
+        paced = [gaps.get(block.end) or math.exp(costs.decode_step) for block in self._paced]
+        return _Predicted(ttfts, paced, run.waited_for[Bottleneck.KV_CACHE] > 0)
+
+    def _slopes(self, costs: Costs, predicted: _Predicted) -> list[list[float]]:
+        """Of the logarithm of each block's figure, by each cost."""
+        base, columns = [*predicted.ttfts, *predicted.gaps], []
+        for index, (name, nudge) in enumerate(zip(Costs._fields, _NUDGES, strict=True)):
+            if name in ("overlap", "clumping") and costs[index] > 0.5:
+                nudge *= -1  # noqa: PLW2901
+            if name == "overhead":
+                nudged = [*(ttft + nudge for ttft in predicted.ttfts), *predicted.gaps]
+            elif name == "kv_tokens" and not predicted.was_kv_full:
+                nudged = base
+            else:
+                ttfts, gaps, _ = self._predict(_moved(costs, index, nudge))
+                nudged = [*ttfts, *gaps]
+            columns.append([math.log(b / a) / nudge for a, b in zip(base, nudged, strict=True)])
+        return columns
+
+    def _moves(
+        self, costs: Costs, predicted: _Predicted, slopes: Matrix, is_used: Sequence[bool]
+    ) -> tuple[list[float], Matrix]:
+        figures = (*predicted.ttfts, *predicted.gaps)
+        residuals = [seen - math.log(x) for seen, x in zip(self._seen, figures, strict=True)]
+        expected = Costs(
+            costs.decode_step,
+            -math.log(_CONTEXT_TO_DOUBLE),
+            costs.decode_step - math.log(_PROMPT_TO_DOUBLE),
+            math.log(_TOKENS_PER_STEP),
+            math.log(self._kv.tokens if self._kv else 1),
+            _OVERLAP,
+            _CLUMPING,
+            _OVERHEAD,
+        )
+        doubts = _DOUBTS._replace(kv_tokens=self._kv.doubt if self._kv else 1e-3)
+        priors = [(e - now, doubt) for e, now, doubt in zip(expected, costs, doubts, strict=True)]
+        sizes = [size * used for size, used in zip(self._sizes, is_used, strict=True)]
+        left, split = residuals, len(self._timed)
+        for _ in range(3):
+            weights = _weights(left[:split], sizes[:split], 0.05)
+            weights += _weights(left[split:], sizes[split:], 0.02)
+            moves, covariance = solve(slopes, residuals, weights, priors)
+            left = [r - dot(row, moves) for r, *row in zip(residuals, *slopes, strict=True)]
+        shrink = max(1.0, *(abs(m) / most for m, most in zip(moves, _LONGEST_MOVES, strict=True)))
+        moved = Costs(*(now + move / shrink for now, move in zip(costs, moves, strict=True)))
+        moved = moved._replace(
+            overlap=min(max(moved.overlap, 0.0), 0.9),
+            clumping=min(max(moved.clumping, 0.0), 0.9),
+            # An engine that does not schedule ahead answers about a step sooner.
+            overhead=max(moved.overhead, -math.exp(costs.decode_step)),
+        )
+        return [then - now for now, then in zip(costs, moved, strict=True)], covariance
+
+    def _check(self, predicted: _Predicted, slopes: Matrix, since: float) -> float:
+        """In a queue a small error in speed is a large one in TTFT, so it is judged as speed."""
+        by_speed = [a + b for a, b in zip(slopes[0], slopes[2], strict=True)]
+        split = len(self._timed)
+        ttfts = [
+            (len(block.members), block.ttft, ttft, slope)
+            for block, ttft, slope in zip(self._timed, predicted.ttfts, by_speed, strict=False)
+            if block.end > since
+        ]
+        gaps = [
+            (block.gaps, block.gap_seconds / block.gaps, gap, slope)
+            for block, gap, slope in zip(self._paced, predicted.gaps, by_speed[split:], strict=True)
+            if block.end > since
+        ]
+        worst = 0.0
+        for figure, rows in (("TTFT", ttfts), ("time between tokens", gaps)):
+            if not rows:
+                continue
+            count = sum(n for n, *_ in rows)
+            seen = sum(n * value for n, value, _, _ in rows) / count
+            made = sum(n * value for n, _, value, _ in rows) / count
+            leverage = sum(n * value * slope for n, _, value, slope in rows) / count / made
+            chance = 1 / math.sqrt(count) if rows is ttfts else 0.0
+            misfit = max(abs(math.log(seen / made)) - chance, 0) / max(leverage, 1.0)
+            if misfit > WORST_MISFIT:
+                raise DeclinedError(
+                    f"The model does not fit this engine: for recent traffic that it had not seen, "
+                    f"it predicted a mean {figure} of {duration(made)}, and that was "
+                    f"{duration(seen)}."
+                )
+            worst = max(worst, misfit)
+        return worst
+
+
+def _weights(residuals: Vector, sizes: Vector, least_spread: float) -> list[float]:
+    """Outliers count for less, and so do residuals that run alike from one block to the next."""
+    used = [r * math.sqrt(size) for r, size in zip(residuals, sizes, strict=True) if size]
+    if not used:
+        return [0.0] * len(sizes)
+    spread = max(1.48 * statistics.median(map(abs, used)), least_spread)
+    capped = [max(min(r, 2 * spread), -2 * spread) for r in used]
+    alike = min(max(dot(capped, capped[1:]) / (dot(capped, capped) + 1e-12), 0.0), 0.8)
+    each = (1 - alike) / (1 + alike) / spread**2
+    return [
+        each * size * min(1.5 * spread / (abs(r) * math.sqrt(size) + 1e-12), 1.0)
+        for r, size in zip(residuals, sizes, strict=True)
+    ]
+
+
+def _blocks(observed: Observed, timed_in: Sequence[int | None]) -> list[_Block]:
+    ticks, (_, times, decoding, *_) = observed.ticks, observed.seen
+    width = math.ceil(len(ticks) / MOST_BLOCKS)
+    members: list[list[int]] = [[] for _ in range(0, len(ticks), width)]
+    for index, tick_number in enumerate(timed_in):
+        if tick_number is not None:
+            members[tick_number // width].append(index)
+    # Those that came before the first poll waited for a time that is not known.
+    old = {r.timed_in // width for r in observed.seen.requests if not r.is_new and r.timed_in is not None}
+    blocks = []
+    for number, first in enumerate(range(0, len(ticks), width)):
+        gaps = seconds = 0.0
+        for index, tick in enumerate(some := ticks[first : first + width], first):
+            if tick.gaps > 0:
+                gaps, seconds = gaps + tick.gaps, seconds + tick.gap_seconds
+            elif math.isnan(tick.gaps) and tick.output_tokens > tick.first_tokens:
+                gaps += tick.output_tokens - tick.first_tokens
+                streaming = min((decoding[index] + decoding[index + 1]) / 2, tick.running + 1)
+                seconds += tick.seconds * streaming
+        first_tokens = sum(tick.first_tokens for tick in some)
+        ttft = sum(tick.ttft_seconds for tick in some) / first_tokens if first_tokens else 0.0
+        own = [] if number in old else members[number]
+        blocks.append(_Block(times[first + len(some)], own, ttft, gaps, seconds))
+    return blocks

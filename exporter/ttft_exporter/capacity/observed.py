@@ -1,0 +1,118 @@
+"""The stretch of one scheduler's polls that the model learns from, if there is enough of it."""
+
+import random
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan
+
+from ttft_exporter.accounting.ticks import Size, Tick, TickLog
+from ttft_exporter.capacity.declined import DeclinedError
+from ttft_exporter.capacity.reconstruction import Inferred, Reconstruction, reconstruct
+from ttft_exporter.capacity.simulation import Replayed
+
+FEWEST_POLLS, FEWEST_FIRST_TOKENS, FEWEST_FINISHED = 10, 30, 15
+# It looks back until it has this many polls, and one of these pairs of seconds and requests.
+ENOUGH_POLLS, ENOUGH = 30, ((60, 6000), (300, 600), (900, 0))
+# Above this many, requests are replayed in groups, of which at least so many still run at once.
+MOST_REPLAYED, GROUPS_RUNNING = 2500, 24
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    log: TickLog
+    start: float
+    first: Tick  # for the gauges at the start
+    ticks: Sequence[Tick]
+    sizes: Sequence[Size]
+    seen: Reconstruction
+    group: int  # requests that are replayed as one
+
+    @classmethod
+    def of(cls, log: TickLog, since: float, until: float, *, whole: bool = False) -> "Observed":
+        """The end of that time, or all of it."""
+        if log.hidden_hardware:
+            raise DeclinedError(f"The model cannot describe {log.hidden_hardware}.")
+        start, (first, *ticks) = _recent(log, since, until, whole)
+        _require_enough(ticks)
+        until = start + sum(tick.seconds for tick in ticks)
+        sizes = [s._replace(arrived_at=s.arrived_at - start) for s in log.sizes_between(start, until)]
+        seen = reconstruct(first, ticks, sizes, log.engine, random.Random(0))
+        running = statistics.fmean(tick.running for tick in ticks)
+        group = int(min(len(seen.requests) / MOST_REPLAYED + 1, running / GROUPS_RUNNING))
+        return cls(log, start, first, ticks, sizes, seen, max(group, 1))
+
+    @property
+    def seconds(self) -> float:
+        return self.seen.times[-1]
+
+    def again(self, seed: int) -> Reconstruction:
+        """Other requests that give the same counts."""
+        chance = random.Random(seed)
+        return reconstruct(self.first, self.ticks, self.sizes, self.log.engine, chance)
+
+
+def grouped(requests: Sequence[Inferred], group: int, clumping: float) -> list[Replayed]:
+    """Each group has the sum of its prompts. Answers keep their spread and their mean.
+
+    `clumping`: from 0, if requests come at random between two polls, to 1 if they come together.
+    """
+    if group == 1:
+        return [
+            Replayed(r.at + clumping * r.pull, r.computed or 0, r.prompt or 0, round(r.answer or 0))
+            for r in requests
+        ]
+    parts = [requests[at : at + group] for at in range(0, len(requests) - group + 1, group)]
+    sampled = statistics.fmean(part[0].answer or 0 for part in parts)
+    scale = statistics.fmean(request.answer or 0 for request in requests) / (sampled or 1)
+    return [
+        Replayed(
+            part[group // 2].at + clumping * part[group // 2].pull,
+            sum(request.computed or 0 for request in part),
+            sum(request.prompt or 0 for request in part),
+            round((part[0].answer or 0) * scale),
+        )
+        for part in parts
+    ]
+
+
+def _recent(log: TickLog, since: float, until: float, whole: bool) -> tuple[float, list[Tick]]:
+    """Back to a stall or a gap, after which it may not be the engine that it was."""
+    ticks: list[Tick] = []
+    start, seconds, requests = until, 0.0, 0.0
+    for end, tick in log.backwards(until):
+        if ticks and (tick.stalled_seconds or start - ticks[-1].seconds - end > 0.5):
+            break
+        if tick.stalled_seconds:
+            raise DeclinedError("The engine is stalled.")
+        start = end
+        ticks.append(tick)
+        has_enough = any(seconds >= s and requests >= n for s, n in ENOUGH)
+        if end <= since or (has_enough and len(ticks) > ENOUGH_POLLS and not whole):
+            break
+        # A quiet end, as of a recording that ran on, counts for little.
+        requests += tick.first_tokens
+        seconds += tick.seconds if requests else tick.seconds / 3
+    if len(ticks) <= FEWEST_POLLS:
+        raise DeclinedError(
+            f"It needs at least {FEWEST_POLLS} polls in a row, and a few minutes of them are better."
+        )
+    return start, ticks[::-1]
+
+
+def _require_enough(ticks: Sequence[Tick]) -> None:
+    first_tokens = sum(tick.first_tokens for tick in ticks)
+    finished = sum(tick.finished for tick in ticks)
+    if first_tokens < finished / 2 - FEWEST_FINISHED:
+        raise DeclinedError("It needs most requests to be streamed, or their TTFT is not known.")
+    if first_tokens < FEWEST_FIRST_TOKENS or finished < FEWEST_FINISHED:
+        raise DeclinedError(
+            f"It needs at least {FEWEST_FIRST_TOKENS} first tokens and {FEWEST_FINISHED} finished "
+            f"requests, and has seen {round(first_tokens):,} and {round(finished):,}."
+        )
+    if any(isnan(tick.running + tick.waiting) for tick in ticks):
+        raise DeclinedError("It needs the engine's gauges of running and waiting requests.")
+    if not sum(tick.computed for tick in ticks if tick.computed > 0):
+        raise DeclinedError("It needs the engine's count of prompt tokens.")
+    if not any(tick.gaps > 0 or tick.output_tokens > 0 for tick in ticks):
+        raise DeclinedError("It needs the engine's count of output tokens.")

@@ -1,0 +1,1 @@
+"""A rough model from slices of time alone, which is enough to tell which limit made a queue."""
