@@ -11,7 +11,7 @@ from typing import Self
 
 from ttft_exporter.capacity.declined import DeclinedError
 from ttft_exporter.capacity.fitting import Fit
-from ttft_exporter.capacity.observed import FEWEST_FIRST_TOKENS, grouped
+from ttft_exporter.capacity.watched import FEWEST_FIRST_TOKENS, grouped
 from ttft_exporter.capacity.simulation import Replayed
 
 # Few requests are worked out several times over, so that no one guess at their times decides.
@@ -30,7 +30,10 @@ class Demand:
     requests: Sequence[Replayed]  # from time 0
     seconds: float  # after which they can come again
     rate: float
-    last_rate: float  # at the end of the time that was watched
+    # When the rate was at its highest level and at its last, on the polls' clock.
+    peak: tuple[float, float]
+    last: tuple[float, float]
+    is_bursty: bool
     group: int
     answer_seconds: float  # today
     seen: int  # requests that it rests on
@@ -38,17 +41,17 @@ class Demand:
     @classmethod
     def of(cls, fit: Fit, since: float) -> Self:
         """Where the rate changed, all of it is put at the highest level."""
-        observed = fit.observed
-        since = max(since - observed.start, 0.0)
-        times = [r.at for r in observed.seen.requests if r.is_new and r.at >= since]
+        watched = fit.watched
+        since = max(since - watched.start, 0.0)
+        times = [r.at for r in watched.seen.requests if r.is_new and r.at >= since]
         if len(times) < FEWEST_FIRST_TOKENS:
             raise DeclinedError(
                 f"It needs at least {FEWEST_FIRST_TOKENS} arrivals, and has seen {len(times)}."
             )
         width = min(_BIN_SECONDS, (times[-1] - times[0]) / 12)
-        edges = _levels(times, max(width, observed.seconds / len(observed.ticks)))
+        edges = _levels(times, max(width, watched.seconds / len(watched.ticks)))
         # The silence around bursts is part of such traffic; around a steady load it is not.
-        edges = edges or [since, observed.seconds]
+        is_bursty, edges = not edges, edges or [since, watched.seconds]
         counts = [bisect_left(times, b) - bisect_left(times, a) for a, b in pairwise(edges)]
         rates = [count / (b - a) for count, (a, b) in zip(counts, pairwise(edges), strict=True)]
         rate = max(rates)
@@ -59,18 +62,29 @@ class Demand:
             within = min(max(at, edges[0]), edges[-1]) - edges[level]
             return starts[level] + within * rates[level] / rate
 
-        group, requests = observed.group, list[Replayed]()
+        group, requests = watched.group, list[Replayed]()
         guesses = min(math.ceil(ENOUGH_TO_JUDGE * group / len(times)), MOST_GUESSES)
         # Bursts at its two ends must not join into one that never was.
         period = starts[-1] + max(levelled(b) - levelled(a) for a, b in pairwise(times))
         for guess in range(guesses):
-            seen = observed.again(guess) if guess else observed.seen
+            seen = watched.again(guess) if guess else watched.seen
             new = [r for r in seen.requests if r.is_new and r.at >= since]
             some = grouped(new, group, fit.costs.clumping)
             requests += [Replayed(levelled(r.at) + guess * period, *r[1:]) for r in some]
         answer_seconds = statistics.fmean(r.answer for r in requests)
-        answer_seconds *= observed.seconds / observed.seen.steps
-        return cls(requests, guesses * period, rate, rates[-1], group, answer_seconds, len(times))
+        answer_seconds *= watched.seconds / watched.seen.steps
+        levels = list(pairwise(watched.start + min(edge, watched.seconds) for edge in edges))
+        return cls(
+            requests,
+            guesses * period,
+            rate,
+            levels[rates.index(rate)],
+            levels[-1],
+            is_bursty,
+            group,
+            answer_seconds,
+            len(times),
+        )
 
     def times(self, traffic: float) -> Self:
         """The same requests, closer together or further apart."""

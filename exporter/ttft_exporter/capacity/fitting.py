@@ -15,7 +15,7 @@ from ttft_exporter.accounting.polls.blockers import RESERVING_ENGINES
 from ttft_exporter.capacity.declined import DeclinedError
 from ttft_exporter.capacity.known_limits import kv_size_of, slots_of
 from ttft_exporter.capacity.least_squares import Matrix, Vector, dot, solve
-from ttft_exporter.capacity.observed import Observed, grouped
+from ttft_exporter.capacity.watched import Watched, grouped
 from ttft_exporter.capacity.simulation import (
     TOKENS_A_REQUEST,
     Bottleneck,
@@ -68,7 +68,7 @@ class _Predicted(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Fit:
-    observed: Observed
+    watched: Watched
     costs: Costs
     covariance: Matrix
     model_of: Callable[[Costs], EngineModel]
@@ -87,9 +87,9 @@ class Fit:
         return math.sqrt(max(dot(slopes, [dot(row, slopes) for row in self.covariance]), 0))
 
 
-def learn(observed: Observed) -> Fit:
+def learn(watched: Watched) -> Fit:
     """Raises DeclinedError if the result does not predict the traffic that was kept back."""
-    return _Fitter(observed).fit()
+    return _Fitter(watched).fit()
 
 
 def _moved(costs: Costs, index: int, by: float) -> Costs:
@@ -97,12 +97,12 @@ def _moved(costs: Costs, index: int, by: float) -> Costs:
 
 
 class _Fitter:
-    def __init__(self, observed: Observed) -> None:
-        self._observed, group = observed, observed.group
-        served = [request for request in observed.seen.requests if not request.has_left]
+    def __init__(self, watched: Watched) -> None:
+        self._observed, group = watched, watched.group
+        served = [request for request in watched.seen.requests if not request.has_left]
         self._served, self._requests = served, grouped(served, group, 0.0)
         timed_in = [request.timed_in if request.is_new else None for request in served]
-        self._blocks = _blocks(observed, timed_in[group // 2 :: group][: len(self._requests)])
+        self._blocks = _blocks(watched, timed_in[group // 2 :: group][: len(self._requests)])
         self._timed = [block for block in self._blocks if block.members and block.ttft > 0]
         self._paced = [block for block in self._blocks if block.gaps > 0 and block.gap_seconds > 0]
         if len(self._timed) < 4:
@@ -111,11 +111,11 @@ class _Fitter:
         self._seen += [math.log(block.gap_seconds / block.gaps) for block in self._paced]
         self._sizes = [min(len(block.members) * group / 8, 1.0) for block in self._timed]
         self._sizes += [min(block.gaps / 200, 1.0) for block in self._paced]
-        self._kv = kv_size_of(observed)
-        self._slots = slots_of(observed).count
+        self._kv = kv_size_of(watched)
+        self._slots = slots_of(watched).count
         steps = sum(request.answer + 1 for request in served if request.answer is not None)
         context = sum(((r.answer or 0) + 1) * ((r.prompt or 0) + (r.answer or 0) / 2) for r in served)
-        running = [tick.running for tick in observed.ticks if tick.running] or [1]
+        running = [tick.running for tick in watched.ticks if tick.running] or [1]
         self._usual_context = (context / steps + TOKENS_A_REQUEST) * statistics.fmean(running)
 
     def fit(self) -> Fit:
@@ -282,15 +282,15 @@ def _weights(residuals: Vector, sizes: Vector, least_spread: float) -> list[floa
     ]
 
 
-def _blocks(observed: Observed, timed_in: Sequence[int | None]) -> list[_Block]:
-    ticks, (_, times, decoding, *_) = observed.ticks, observed.seen
+def _blocks(watched: Watched, timed_in: Sequence[int | None]) -> list[_Block]:
+    ticks, (_, times, decoding, *_) = watched.ticks, watched.seen
     width = math.ceil(len(ticks) / MOST_BLOCKS)
     members: list[list[int]] = [[] for _ in range(0, len(ticks), width)]
     for index, tick_number in enumerate(timed_in):
         if tick_number is not None:
             members[tick_number // width].append(index)
     # Those that came before the first poll waited for a time that is not known.
-    old = {r.timed_in // width for r in observed.seen.requests if not r.is_new and r.timed_in is not None}
+    old = {r.timed_in // width for r in watched.seen.requests if not r.is_new and r.timed_in is not None}
     blocks = []
     for number, first in enumerate(range(0, len(ticks), width)):
         gaps = seconds = 0.0

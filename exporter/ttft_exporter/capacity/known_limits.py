@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ttft_exporter.capacity.observed import Observed
+from ttft_exporter.capacity.watched import Watched
 
 # vLLM's defaults, by the size of the GPU. The other engines state theirs.
 USUAL_SLOTS = (256, 1024)
@@ -21,9 +21,9 @@ class KvSize(NamedTuple):
     doubt: float  # the standard deviation of its logarithm
 
 
-def slots_of(observed: Observed) -> Slots:
+def slots_of(watched: Watched) -> Slots:
     """What was seen wins over a setting that may be out of date."""
-    log = observed.log
+    log = watched.log
     if log.ceiling:
         return Slots(log.ceiling, is_assumed=False)
     if log.slots and log.slots >= log.most_running:
@@ -32,11 +32,11 @@ def slots_of(observed: Observed) -> Slots:
     return Slots(usual, is_assumed=True)
 
 
-def kv_size_of(observed: Observed) -> KvSize | None:
-    shown, stated = _shown_by_usage(observed), None
-    if tokens := observed.log.kv_tokens:
-        cached = sum(tick.cached for tick in observed.ticks)
-        prompts = cached + sum(tick.computed for tick in observed.ticks if tick.computed > 0)
+def kv_size_of(watched: Watched) -> KvSize | None:
+    shown, stated = _shown_by_usage(watched), None
+    if tokens := watched.log.kv_tokens:
+        cached = sum(tick.cached for tick in watched.ticks)
+        prompts = cached + sum(tick.computed for tick in watched.ticks if tick.computed > 0)
         stated = KvSize(tokens, 0.02 + 0.7 * cached / prompts)
     if not (shown and stated):
         return shown or stated
@@ -47,18 +47,18 @@ def kv_size_of(observed: Observed) -> KvSize | None:
     return KvSize(tokens, shown.doubt * stated.doubt / math.sqrt(variance))
 
 
-def _shown_by_usage(observed: Observed) -> KvSize | None:
+def _shown_by_usage(watched: Watched) -> KvSize | None:
     """A running request's mean context, over the share of the cache that one holds."""
-    busy = [tick for tick in observed.ticks if tick.running and tick.kv_usage > 0]
+    busy = [tick for tick in watched.ticks if tick.running and tick.kv_usage > 0]
     steps = context = 0.0
-    for request in observed.seen.requests:
+    for request in watched.seen.requests:
         if not math.isnan(request.began):
             before = max(-request.began, 0)
-            watched = min(request.answer or 0, observed.seen.steps - max(request.began, 0)) + 1
-            steps += watched
-            context += watched * ((request.prompt or 0) + before + watched / 2)
+            own = min(request.answer or 0, watched.seen.steps - max(request.began, 0)) + 1
+            steps += own
+            context += own * ((request.prompt or 0) + before + own / 2)
     if not (busy and steps):
         return None
     each = sum(tick.kv_usage for tick in busy) / sum(tick.running for tick in busy)
-    samples = min(sum(tick.running for tick in busy), observed.seen.answers_seen)
+    samples = min(sum(tick.running for tick in busy), watched.seen.answers_seen)
     return KvSize(context / steps / each, 0.03 + 0.7 / math.sqrt(samples + 1))

@@ -23,7 +23,6 @@ class TopRate(NamedTuple):
     low: float
     high: float
     limit: Bottleneck
-    doubt: float
 
 
 def top_rate(replica: Replica) -> TopRate:
@@ -33,27 +32,27 @@ def top_rate(replica: Replica) -> TopRate:
     doubt = math.hypot(doubt_at(replica, at_the_top, times), _TTFT_DOUBT / steepness)
     if DEVIATIONS * doubt > WIDEST:
         raise DeclinedError(
-            f"The estimate would be uncertain by {percent(math.expm1(DEVIATIONS * doubt))}. It "
+            f"The estimate would be uncertain by more than {percent(math.expm1(WIDEST))}. It "
             "needs more requests, or a load that is closer to the limit."
         )
     limit, lowest = _first_limit(replica, times, at_the_top), times
-    most_seen = replica.fit.observed.log.most_running
-    if slots_of(replica.fit.observed).is_assumed and replica.model.slots == replica.fit.model.slots:
+    most_seen = replica.fit.watched.log.most_running
+    if slots_of(replica.fit.watched).is_assumed and replica.model.slots == replica.fit.model.slots:
         lowest = min(times, _lowest(replica.with_slots(most_seen), times))
     rate, margin = replica.demand.rate, math.exp(DEVIATIONS * doubt)
-    return TopRate(rate * times, rate * lowest / margin, rate * times * margin, limit, doubt)
+    return TopRate(rate * times, rate * lowest / margin, rate * times * margin, limit)
 
 
 def doubt_at(replica: Replica, predicted: Prediction, times: float = 1.0) -> float:
     """The standard deviation of the logarithm of the top rate. The terms come from reruns."""
-    observed = replica.fit.observed
+    watched = replica.fit.watched
     return math.hypot(
         replica.doubt(predicted.most_running),
         0.02,  # no GPU's costs have quite this form
         0.03 * max(math.log(times), 0),
         0.5 / math.sqrt(replica.demand.seen),  # when in its poll each came, and its size
         0.3 * replica.fit.misfit,
-        0.02 * math.log(max(observed.seconds / len(observed.ticks), 1)),  # bursts within a poll
+        0.02 * math.log(max(watched.seconds / len(watched.ticks), 1)),  # bursts within a poll
     )
 
 

@@ -196,6 +196,10 @@ _SETTINGS = {
 }
 
 
+def setting(engine: str | None, name: str) -> str:
+    return (_ANY_ENGINE | _SETTINGS.get(engine or "", {}))[name]
+
+
 def advise(
     phase: Phase, cause: Cause | None, engine: str | None, proviso: Proviso | None = None
 ) -> str:

@@ -53,6 +53,7 @@ _ABSENT = {
     **dict.fromkeys(_UNSEEN, "Nothing is known of requests since it was last read."),
     State.SLEEPING: "Requests wait until it is woken.",
 }
+NOTHING_TO_DO = "The budget holds; nothing to do."
 _IDLE = "No requests."
 _STALLED = (
     "Requests are in the engine and no token is coming, though /health may say 200. Read its log, "
@@ -148,7 +149,7 @@ def _reassurance(gauges: Gauges, is_close: bool, has_trouble: bool) -> str:
         return f"The budget holds so far, with {counted(gauges.waiting, 'request')} waiting."
     if is_close:
         return ""
-    return "The budget holds." if has_trouble else "The budget holds; nothing to do."
+    return "The budget holds." if has_trouble else NOTHING_TO_DO
 
 
 def _failed_probes(tally: Tally, probe: ProbeStatus) -> str:

@@ -19,7 +19,7 @@ MOST_REPLAYED, GROUPS_RUNNING = 2500, 24
 
 
 @dataclass(frozen=True, slots=True)
-class Observed:
+class Watched:
     log: TickLog
     start: float
     first: Tick  # for the gauges at the start
@@ -29,7 +29,7 @@ class Observed:
     group: int  # requests that are replayed as one
 
     @classmethod
-    def of(cls, log: TickLog, since: float, until: float, *, whole: bool = False) -> "Observed":
+    def of(cls, log: TickLog, since: float, until: float, *, whole: bool = False) -> "Watched":
         """The end of that time, or all of it."""
         if log.hidden_hardware:
             raise DeclinedError(f"The model cannot describe {log.hidden_hardware}.")

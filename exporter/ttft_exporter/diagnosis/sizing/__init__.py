@@ -1,0 +1,66 @@
+"""Adds headroom and sized remedies to a report. A model that declines takes nothing from it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ttft_exporter.capacity.outlook import SPARE, Breach, Outlook
+from ttft_exporter.capacity.remedies import Lever
+from ttft_exporter.diagnosis.advice import Cause
+from ttft_exporter.diagnosis.report import ModelReport
+from ttft_exporter.diagnosis.sizing import wording
+from ttft_exporter.diagnosis.verdict import NOTHING_TO_DO
+from ttft_exporter.model.budgets import ModelBudgets
+from ttft_exporter.model.phases import Phase
+from ttft_exporter.model.readings import Pool
+
+Assess = Callable[[Pool, ModelBudgets, Breach | None], Outlook | None]
+
+_HARDWARE = frozenset((Lever.REPLICAS, Lever.GPU_SPEED))
+_ANY_LIMIT = _HARDWARE | {Lever.SLOTS, Lever.KV_SCALE}
+# No remedy may contradict the advice for its cause. The causes that are left out have their own.
+_LEVERS = {
+    None: _ANY_LIMIT,
+    Cause.SLOTS_FULL: _HARDWARE | {Lever.SLOTS},
+    Cause.KV_CACHE_FULL: _HARDWARE | {Lever.KV_SCALE},
+    Cause.LONG_STEPS: _HARDWARE,
+    Cause.DECODE_STARVES_PREFILL: _ANY_LIMIT,
+    Cause.LONGER_PROMPTS: _ANY_LIMIT,
+    Cause.LOST_CACHE_HITS: _ANY_LIMIT | {Lever.CACHE_HITS},
+}
+_FOR_CAPACITY = (Phase.OVERHEAD, Phase.QUEUE, Phase.PREFILL)
+
+
+def breach_in(report: ModelReport) -> Breach | None:
+    """The incident that the verdict is about."""
+    verdict, timeline = report.verdict, report.timeline
+    if not (timeline and (verdict.is_bad or verdict.early or report.ongoing)):
+        return None
+    largest = max(report.incidents or (), key=lambda e: e.score.breaches, default=None)
+    since, until = timeline[0].start, timeline[-1].end
+    if episode := report.ongoing or largest:
+        # A breach is counted at its first token, and its request came that much earlier.
+        since, until = episode.start - report.budget.ttft, until if episode.is_ongoing else episode.end
+    is_for_capacity = verdict.phase in _FOR_CAPACITY and not verdict.replicas
+    return Breach(since, until, _LEVERS.get(verdict.cause, frozenset()) if is_for_capacity else frozenset())
+
+
+def with_outlook(report: ModelReport, outlook: Outlook | None) -> ModelReport:
+    if outlook is None:
+        return report
+    verdict, engine, headroom = report.verdict, report.gauges.engine, outlook.headroom
+    advice, remedy = verdict.advice, verdict.remedy
+    if headroom and headroom.ratio < SPARE and not breach_in(report):
+        advice = f"{advice.replace(NOTHING_TO_DO, 'The budget holds.')} {wording.warning(headroom)}"
+    if outlook.sidecars_say and outlook.sidecars_say not in advice:
+        advice = f"{advice} {outlook.sidecars_say}"
+    if outlook.remedies:
+        advice = f"{advice} {wording.first_remedies(outlook, engine)}"
+    if not outlook.is_precaution and (own := wording.own_remedy(outlook, engine)):
+        remedy = f"{remedy} {own}"
+    figures = {"capacity": headroom, "remedies": outlook.remedies}
+    return replace(
+        report,
+        outlook=outlook,
+        verdict=replace(verdict, advice=advice.strip(), remedy=remedy),
+        estimated=[*report.estimated, *(name for name, figure in figures.items() if figure)],
+    )

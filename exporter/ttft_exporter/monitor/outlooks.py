@@ -1,0 +1,112 @@
+"""Keeps each pool's last estimate of capacity. One costs a few tenths of a second of CPU."""
+
+import math
+from dataclasses import dataclass, replace
+
+from ttft_exporter.capacity.fleet import Logs, offered
+from ttft_exporter.capacity.outlook import SPARE, Breach, Headroom, Outlook, assess
+from ttft_exporter.capacity.remedies import Lever
+from ttft_exporter.model.budgets import ModelBudgets
+from ttft_exporter.model.readings import Pool
+
+# It is made afresh after this long; or after the shorter time, in trouble or if the traffic changed.
+OLDEST_SECONDS, YOUNGEST_SECONDS = 900.0, 60.0
+CHANGED = 1.3
+STEADY_SECONDS, BURSTY_SECONDS = 120.0, 300.0  # over which the offered load is counted
+
+
+@dataclass(frozen=True, slots=True)
+class _Kept:
+    outlook: Outlook
+    at: float
+    first_at: float  # of the polls that it was made from
+    budgets: ModelBudgets
+    levers: frozenset[Lever] | None  # None: there was no breach
+    traffic: tuple[float, ...]
+    schedulers: int
+
+
+class Outlooks:
+    """One thread refreshes it, and any may read it."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Pool, _Kept] = {}
+
+    def is_due(self, pool: Pool, logs: Logs, budgets: ModelBudgets, is_in_trouble: bool) -> bool:
+        kept = self._valid(pool, logs, budgets)
+        if kept is None or (is_in_trouble and kept.levers is None and _age(kept, logs) >= 10):
+            return True
+        age, headroom = _age(kept, logs), kept.outlook.headroom
+        if age < (YOUNGEST_SECONDS if headroom else YOUNGEST_SECONDS / 2):
+            return False
+        if is_in_trouble or kept.levers is not None or len(logs) != kept.schedulers:
+            return True
+        # Each doubling of what it has seen makes for a better one.
+        if age >= min(kept.at - kept.first_at, OLDEST_SECONDS):
+            return True
+        if headroom and _with_present_load(headroom, kept.first_at, logs).ratio < SPARE <= headroom.ratio:
+            return True
+        pairs = zip(_traffic(logs), kept.traffic, strict=True)
+        return any(max(now, then) > CHANGED * min(now, then) for now, then in pairs)
+
+    def refresh(self, pool: Pool, logs: Logs, budgets: ModelBudgets, breach: Breach | None) -> None:
+        outlook, levers = assess(pool, logs, budgets, breach), breach and breach.levers
+        first_at = min((log.ends[0] for log in logs.values() if log.ends), default=0.0)
+        self._kept[pool] = _Kept(
+            outlook, _end(logs), first_at, budgets, levers, _traffic(logs), len(logs)
+        )
+
+    def last(
+        self, pool: Pool, logs: Logs, budgets: ModelBudgets, breach: Breach | None
+    ) -> Outlook | None:
+        """With the load as it is now, and with no remedy that was sized for another cause."""
+        if (kept := self._valid(pool, logs, budgets)) is None:
+            return None
+        outlook = kept.outlook
+        if kept.levers != (breach and breach.levers):
+            outlook = replace(outlook, remedies=())
+        if not outlook.headroom or _age(kept, logs) < YOUNGEST_SECONDS / 4:
+            return outlook
+        headroom = _with_present_load(outlook.headroom, kept.first_at, logs)
+        is_needless = outlook.is_precaution and headroom.ratio >= SPARE
+        return replace(outlook, headroom=headroom, remedies=() if is_needless else outlook.remedies)
+
+    def as_made(self, pool: Pool, logs: Logs, budgets: ModelBudgets) -> Outlook | None:
+        kept = self._valid(pool, logs, budgets)
+        return kept and kept.outlook
+
+    def keep_only(self, pools: set[Pool]) -> None:
+        self._kept = {pool: kept for pool, kept in self._kept.items() if pool in pools}
+
+    def _valid(self, pool: Pool, logs: Logs, budgets: ModelBudgets) -> _Kept | None:
+        """Not after a reload, nor once every engine that it was made from has restarted."""
+        kept = self._kept.get(pool)
+        is_known = kept and any(log.ends and log.ends[0] <= kept.at for log in logs.values())
+        return kept if kept and (is_known or not logs) and kept.budgets == budgets else None
+
+
+def _with_present_load(headroom: Headroom, first_at: float, logs: Logs) -> Headroom:
+    end, seconds = _end(logs), BURSTY_SECONDS if headroom.is_bursty else STEADY_SECONDS
+    return replace(headroom, offered=offered(logs, max(end - seconds, first_at), end))
+
+
+def _end(logs: Logs) -> float:
+    return max((log.ends[-1] for log in logs.values() if log.ends), default=0.0)
+
+
+def _age(kept: _Kept, logs: Logs) -> float:
+    return abs(_end(logs) - kept.at)
+
+
+def _traffic(logs: Logs) -> tuple[float, ...]:
+    """Of late: the rate, the size of a prompt and of an answer, and the time between tokens."""
+    since = _end(logs) - BURSTY_SECONDS
+    sums = [0.0] * 6
+    for log in logs.values():
+        for end, t in log.backwards(math.inf):
+            if end <= since:
+                break
+            figures = (t.seconds, t.first_tokens, t.computed, t.output_tokens, t.gaps, t.gap_seconds)
+            sums = [total + (x if x > 0 else 0) for total, x in zip(sums, figures, strict=True)]
+    seconds, requests, computed, output, gaps, gap_seconds = sums
+    return requests / (seconds or 1), computed / (requests or 1), output / (requests or 1), gap_seconds / (gaps or 1)
