@@ -48,6 +48,9 @@ class Demand:
             raise DeclinedError(
                 f"It needs at least {FEWEST_FIRST_TOKENS} arrivals, and has seen {len(times)}."
             )
+        # The first to finish are the shortest, and say little of the rest.
+        if watched.seen.answers_seen < sum(tick.first_tokens for tick in watched.ticks) / 2:
+            raise DeclinedError("It needs more time: most of the answers have not finished yet.")
         width = min(_BIN_SECONDS, (times[-1] - times[0]) / 12)
         edges = _levels(times, max(width, watched.seconds / len(watched.ticks)))
         # The silence around bursts is part of such traffic; around a steady load it is not.

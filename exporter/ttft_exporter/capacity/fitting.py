@@ -1,14 +1,15 @@
 """Learns what a step costs, by replaying the watched requests until they behave as they did.
 
 Two things must match in each short block of time: the mean TTFT, and the mean time between tokens.
-The last blocks are kept back at first, to check the result on traffic that it has not seen.
+A third of the blocks, the latest among them, are kept back at first, to check the result on.
 """
 
 import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
+from operator import add
 from typing import NamedTuple
 
 from ttft_exporter.accounting.polls.blockers import RESERVING_ENGINES
@@ -20,12 +21,13 @@ from ttft_exporter.capacity.simulation import (
     TOKENS_A_REQUEST,
     Bottleneck,
     EngineModel,
+    SoFar,
     simulate,
 )
 from ttft_exporter.model.text import duration
 
-MOST_BLOCKS, KEPT_BACK = 100, 0.3
-MOST_ROUNDS = 8
+MOST_BLOCKS, PARTS = 100, 9  # every third part is kept back
+MOST_ROUNDS, SETTLED = 8, 0.3
 # The fit is refused if a GPU would have to be this much faster or slower to explain what it missed.
 WORST_MISFIT = 0.2
 
@@ -46,8 +48,8 @@ class Costs(NamedTuple):
 # On GPUs, 45,000 to 140,000 tokens of context have doubled a step, and so have 166 to 314 prompt
 # tokens. These only decide what the polls leave open, and the doubt stays in the bounds.
 _CONTEXT_TO_DOUBLE, _PROMPT_TO_DOUBLE, _TOKENS_PER_STEP, _OVERHEAD = 100_000, 200, 4096, 0.005
-_OVERLAP, _CLUMPING = 0.3, 0.05
-_DOUBTS = Costs(2.0, 1.0, 1.5, 0.7, 1.0, 0.2, 0.3, 0.03)
+_OVERLAP, _CLUMPING = 0.4, 0.05
+_DOUBTS = Costs(2.0, 0.8, 1.5, 0.45, 1.0, 0.15, 0.3, 0.03)
 _NUDGES = Costs(0.1, 0.7, 0.15, 0.6, 0.06, 0.4, 0.4, 0.01)  # for slopes
 _LONGEST_MOVES = Costs(0.4, 1.5, 0.6, 0.7, 0.1, 0.4, 0.5, 10.0)
 
@@ -92,13 +94,17 @@ def learn(watched: Watched) -> Fit:
     return _Fitter(watched).fit()
 
 
+def _plus(costs: Costs, moves: Vector, share: float) -> Costs:
+    return Costs(*(now + share * move for now, move in zip(costs, moves, strict=True)))
+
+
 def _moved(costs: Costs, index: int, by: float) -> Costs:
     return Costs(*(value + by * (at == index) for at, value in enumerate(costs)))
 
 
 class _Fitter:
     def __init__(self, watched: Watched) -> None:
-        self._observed, group = watched, watched.group
+        self._watched, group = watched, watched.group
         served = [request for request in watched.seen.requests if not request.has_left]
         self._served, self._requests = served, grouped(served, group, 0.0)
         timed_in = [request.timed_in if request.is_new else None for request in served]
@@ -111,6 +117,7 @@ class _Fitter:
         self._seen += [math.log(block.gap_seconds / block.gaps) for block in self._paced]
         self._sizes = [min(len(block.members) * group / 8, 1.0) for block in self._timed]
         self._sizes += [min(block.gaps / 200, 1.0) for block in self._paced]
+        self._has_gaps = any(tick.gaps > 0 for tick in watched.ticks)
         self._kv = kv_size_of(watched)
         self._slots = slots_of(watched).count
         steps = sum(request.answer + 1 for request in served if request.answer is not None)
@@ -119,24 +126,31 @@ class _Fitter:
         self._usual_context = (context / steps + TOKENS_A_REQUEST) * statistics.fmean(running)
 
     def fit(self) -> Fit:
-        last_seen = self._timed[round(len(self._timed) * (1 - KEPT_BACK)) - 1].end
-        is_early = [block.end <= last_seen for block in (*self._timed, *self._paced)]
-        costs, slopes, size = self._first_guess(last_seen), [[0.0]], math.inf
+        parts = [
+            math.ceil(PARTS * number / len(blocks))
+            for blocks in (self._timed, self._paced)
+            for number in range(1, len(blocks) + 1)
+        ]
+        is_fitted = [part % 3 > 0 for part in parts]
+        costs = self._first_guess()
         predicted = self._predict(costs)
-        for _ in range(MOST_ROUNDS):
-            if size > 1.5:
-                slopes, size = self._slopes(costs, predicted), 0.0
-            moves, _ = self._moves(costs, predicted, slopes, is_early)
-            costs = Costs(*map(sum, zip(costs, moves, strict=True)))
+        slopes, since_slopes = self._slopes(costs, predicted), 0.0
+        for number in range(1, MOST_ROUNDS + 1):
+            moves, _ = self._moves(costs, predicted, slopes, is_fitted)
+            # A replay's slopes are noisy, so later rounds move less and keep half of the old ones.
+            costs = _plus(costs, moves, min(2 / number, 1.0))
             predicted = self._predict(costs)
-            step = max(abs(move) / nudge for move, nudge in zip(moves, _NUDGES, strict=True))
-            size += step
-            if step < 0.3:
+            size = max(abs(move) / nudge for move, nudge in zip(moves, _NUDGES, strict=True))
+            if size < SETTLED:
                 break
-        misfit = self._check(predicted, slopes, last_seen)
-        moves, covariance = self._moves(costs, predicted, slopes, [True] * len(is_early))
-        costs = Costs(*map(sum, zip(costs, moves, strict=True)))
-        return Fit(self._observed, costs, covariance, self._model, misfit)
+            if (since_slopes := since_slopes + size * min(2 / number, 1.0)) > 1.5:
+                pairs = zip(slopes, self._slopes(costs, predicted), strict=True)
+                slopes = [[(a + b) / 2 for a, b in zip(*pair, strict=True)] for pair in pairs]
+                since_slopes = 0.0
+        misfit = self._check(predicted, slopes, [not fitted for fitted in is_fitted])
+        self._check(predicted, slopes, [part == PARTS for part in parts])
+        moves, covariance = self._moves(costs, predicted, slopes, [True] * len(parts))
+        return Fit(self._watched, _plus(costs, moves, 0.5), covariance, self._model, misfit)
 
     def _model(self, costs: Costs) -> EngineModel:
         step, context, prompt, tokens_per_step, kv_tokens = map(math.exp, costs[:-3])
@@ -150,38 +164,47 @@ class _Fitter:
             tokens_per_step,
             self._slots,
             kv_tokens if self._kv else math.inf,
-            self._observed.log.engine in RESERVING_ENGINES,
-            self._observed.group,
+            self._watched.log.engine in RESERVING_ENGINES,
+            self._watched.group,
         )
 
-    def _first_guess(self, until: float) -> Costs:
-        paced = [block for block in self._paced if block.end <= until] or self._paced
-        timed = [block for block in self._timed if block.end <= until]
-        gaps = sorted(block.gap_seconds / block.gaps for block in paced)
+    def _first_guess(self) -> Costs:
+        """Each way to tell a prompt token's cost counts some waiting too, so the least is taken."""
+        timed, watched = self._timed, self._watched
+        gaps = sorted(block.gap_seconds / block.gaps for block in self._paced)
         gaps = gaps or [min(block.ttft for block in timed) / 2]
-        step = 0.85 * gaps[len(gaps) // 4]
-        group = self._observed.group
-        tokens = [statistics.fmean(self._requests[i].computed for i in b.members) for b in timed]
-        each = [max(b.ttft - step, b.ttft / 5) * group / max(n, 1) for b, n in zip(timed, tokens, strict=True)]
-        served = sum(self._requests[i].computed for block in timed for i in block.members)
+        step = 0.85 * gaps[len(gaps) // 6]
+        tokens = [sum(self._requests[index].computed for index in b.members) + 1 for b in timed]
+        by_ttft = sorted(
+            max(block.ttft - step, block.ttft / 5) * len(block.members) * watched.group / count
+            for block, count in zip(timed, tokens, strict=True)
+        )
         prefilling = max(1 - step / statistics.fmean(gaps), 0.3)
-        prompt = min(0.7 * sorted(each)[len(each) // 4], prefilling * until / max(served, 1))
+        prompt = min(
+            0.7 * by_ttft[len(by_ttft) // 4],
+            prefilling * watched.seconds / sum(tokens),
+            watched.fastest_prefill(),
+        )
         kv_tokens = self._kv.tokens if self._kv else 1
         figures = (step, 1 / _CONTEXT_TO_DOUBLE, prompt, _TOKENS_PER_STEP, kv_tokens)
         return Costs(*(math.log(figure) for figure in figures), _OVERLAP, _CLUMPING, _OVERHEAD)  # type: ignore[call-arg]
 
     def _predict(self, costs: Costs) -> _Predicted:
         ends = [block.end for block in self._blocks]
-        requests = grouped(self._served, self._observed.group, costs.clumping)
+        requests = grouped(self._served, self._watched.group, costs.clumping)
         run = simulate(requests, self._model(costs), [0.0, *ends])
         ttfts = [sum([run.ttfts[i] for i in b.members]) / len(b.members) for b in self._timed]
         gaps = {
-            end: (then.gap_seconds - now.gap_seconds) / (then.gaps - now.gaps)
+            end: (self._gap_seconds(then) - self._gap_seconds(now)) / (then.gaps - now.gaps)
             for end, (now, then) in zip(ends, pairwise(run.marks), strict=True)
             if then.gaps > now.gaps + 0.5
         }
         paced = [gaps.get(block.end) or math.exp(costs.decode_step) for block in self._paced]
         return _Predicted(ttfts, paced, run.waited_for[Bottleneck.KV_CACHE] > 0)
+
+    def _gap_seconds(self, so_far: SoFar) -> float:
+        """Where they come from the running gauge, a preempted request is not in them."""
+        return so_far.gap_seconds - (0 if self._has_gaps else so_far.preempted_seconds)
 
     def _slopes(self, costs: Costs, predicted: _Predicted) -> list[list[float]]:
         """Of the logarithm of each block's figure, by each cost."""
@@ -224,7 +247,7 @@ class _Fitter:
             moves, covariance = solve(slopes, residuals, weights, priors)
             left = [r - dot(row, moves) for r, *row in zip(residuals, *slopes, strict=True)]
         shrink = max(1.0, *(abs(m) / most for m, most in zip(moves, _LONGEST_MOVES, strict=True)))
-        moved = Costs(*(now + move / shrink for now, move in zip(costs, moves, strict=True)))
+        moved = _plus(costs, moves, 1 / shrink)
         moved = moved._replace(
             overlap=min(max(moved.overlap, 0.0), 0.9),
             clumping=min(max(moved.clumping, 0.0), 0.9),
@@ -233,20 +256,14 @@ class _Fitter:
         )
         return [then - now for now, then in zip(costs, moved, strict=True)], covariance
 
-    def _check(self, predicted: _Predicted, slopes: Matrix, since: float) -> float:
+    def _check(self, predicted: _Predicted, slopes: Matrix, is_used: Sequence[bool]) -> float:
         """In a queue a small error in speed is a large one in TTFT, so it is judged as speed."""
-        by_speed = [a + b for a, b in zip(slopes[0], slopes[2], strict=True)]
-        split = len(self._timed)
-        ttfts = [
-            (len(block.members), block.ttft, ttft, slope)
-            for block, ttft, slope in zip(self._timed, predicted.ttfts, by_speed, strict=False)
-            if block.end > since
-        ]
-        gaps = [
-            (block.gaps, block.gap_seconds / block.gaps, gap, slope)
-            for block, gap, slope in zip(self._paced, predicted.gaps, by_speed[split:], strict=True)
-            if block.end > since
-        ]
+        counts = [*(len(block.members) for block in self._timed), *(b.gaps for b in self._paced)]
+        by_speed = map(add, slopes[0], slopes[2])
+        figures = map(math.exp, self._seen), (*predicted.ttfts, *predicted.gaps)
+        every, split = list(zip(counts, *figures, by_speed, strict=True)), len(self._timed)
+        ttfts = list(compress(every[:split], is_used))
+        gaps = list(compress(every[split:], is_used[split:]))
         worst = 0.0
         for figure, rows in (("TTFT", ttfts), ("time between tokens", gaps)):
             if not rows:

@@ -12,6 +12,9 @@ from ttft_exporter.capacity.fitting import Fit
 from ttft_exporter.capacity.simulation import TOKENS_A_REQUEST, Bottleneck, EngineModel, simulate
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 
+# Real steps and sizes vary more than a replay's, which in reruns lengthened the tail by this much.
+ROUGHER = 1.1
+
 
 class Prediction(NamedTuple):
     """Under the budget that fares worst."""
@@ -56,7 +59,7 @@ class Replica:
         demand = self.demand if traffic == 1 else self.demand.times(traffic)
         requests, unjudged = demand.sustained()
         run = simulate(requests, self.model)
-        ttfts = run.ttfts[unjudged:]
+        ttfts = [ROUGHER * ttft for ttft in run.ttfts[unjudged:]]
         by_budget: defaultdict[str, list[float]] = defaultdict(list)
         for request, ttft in zip(requests[unjudged:], ttfts, strict=True) if self.budgets.sized else ():
             by_budget[self.budgets.for_prompt(round(request.prompt / demand.group)).name].append(ttft)

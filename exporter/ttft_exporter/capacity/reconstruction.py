@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from math import isnan
 from operator import attrgetter
 from typing import NamedTuple
@@ -75,7 +75,8 @@ class _Reconstructor:
         gaps = map(self._gap_in, ticks, [first, *ticks])
         self._steps = [0.0, *accumulate(t.seconds / gap for t, gap in zip(ticks, gaps, strict=True))]
         self._answers_in = [self._answers_of(index, tick) for index, tick in enumerate(ticks)]
-        self._answers = sorted(steps for some in self._answers_in for steps in some)
+        # If none has finished, all that is known is that they outlast these polls.
+        self._answers = sorted(chain(*self._answers_in)) or [2 * self._steps[-1]]
 
     def run(self, before: Tick, sizes: deque[Size]) -> Reconstruction:
         self._begin_with(before)
@@ -103,7 +104,7 @@ class _Reconstructor:
             before = tick
         self._fill_in()
         self._all.sort(key=attrgetter("at"))
-        answers = len(self._answers)
+        answers = sum(map(len, self._answers_in))
         return Reconstruction(self._all, self._times, decoding, self._steps[-1], answers)
 
     def _begin_with(self, gauges: Tick) -> None:

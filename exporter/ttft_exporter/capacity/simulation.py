@@ -51,6 +51,7 @@ class SoFar(NamedTuple):
 
     gaps: float
     gap_seconds: float
+    preempted_seconds: float  # which are in the gaps too
     running: float
     kv_usage: float
     bottleneck: Bottleneck
@@ -82,7 +83,7 @@ def simulate(  # noqa: C901, PLR0912, PLR0915 - one loop with no calls is three 
     ends: list[tuple[float, int]] = []  # a heap of the steps that finish those that decode
     last_steps: dict[int, float] = {}  # the same by request, oldest first
     preempted: list[tuple[int, float]] = []  # each with the steps that it has left
-    ahead = context = reserved = gaps = gap_seconds = left = most_running = 0.0
+    ahead = context = reserved = gaps = gap_seconds = held = left = most_running = 0.0
     steps = current_steps = 0.0
     waiting = running = current = 0
     now = min(requests[0].at, 0.0)
@@ -145,6 +146,8 @@ def simulate(  # noqa: C901, PLR0912, PLR0915 - one loop with no calls is three 
         context, reserved = context + made, reserved - made * reserves
         streaming = took * (decoding + len(preempted)) * group
         gaps, gap_seconds = gaps + made, gap_seconds + streaming
+        if preempted:
+            held += took * len(preempted) * group
         if bottleneck or left:
             waited_for[bottleneck or Bottleneck.COMPUTE] += took
         if running > most_running:
@@ -156,6 +159,7 @@ def simulate(  # noqa: C901, PLR0912, PLR0915 - one loop with no calls is three 
                 SoFar(
                     gaps - made * later,
                     gap_seconds - streaming * later,
+                    held - took * len(preempted) * group * later,
                     running * group * busy,
                     min((context - left) / kv_tokens, 1.0) * busy,
                     bottleneck or Bottleneck.COMPUTE,
@@ -176,6 +180,6 @@ def simulate(  # noqa: C901, PLR0912, PLR0915 - one loop with no calls is three 
                 reserved += (steps - last) * group * reserves
                 running, finished[index] = running - 1, now
 
-    seen += [SoFar(gaps, gap_seconds, 0, 0, Bottleneck.COMPUTE)] * (len(marks) - len(seen))
+    seen += [SoFar(gaps, gap_seconds, held, 0, 0, Bottleneck.COMPUTE)] * (len(marks) - len(seen))
     per_gap = gap_seconds / gaps if gaps else constant
     return Simulation(started, ttfts, finished, seen, waited_for, per_gap, most_running * group)

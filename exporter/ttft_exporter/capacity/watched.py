@@ -1,5 +1,6 @@
 """The stretch of one scheduler's polls that the model learns from, if there is enough of it."""
 
+import math
 import random
 import statistics
 from collections.abc import Sequence
@@ -8,10 +9,10 @@ from math import isnan
 
 from ttft_exporter.accounting.ticks import Size, Tick, TickLog
 from ttft_exporter.capacity.declined import DeclinedError
-from ttft_exporter.capacity.reconstruction import Inferred, Reconstruction, reconstruct
+from ttft_exporter.capacity.reconstruction import SIZED_AT_THE_FINISH, Inferred, Reconstruction, reconstruct
 from ttft_exporter.capacity.simulation import Replayed
 
-FEWEST_POLLS, FEWEST_FIRST_TOKENS, FEWEST_FINISHED = 10, 30, 15
+FEWEST_POLLS, FEWEST_FIRST_TOKENS = 15, 30
 # It looks back until it has this many polls, and one of these pairs of seconds and requests.
 ENOUGH_POLLS, ENOUGH = 30, ((60, 6000), (300, 600), (900, 0))
 # Above this many, requests are replayed in groups, of which at least so many still run at once.
@@ -45,6 +46,15 @@ class Watched:
     @property
     def seconds(self) -> float:
         return self.seen.times[-1]
+
+    def fastest_prefill(self) -> float:
+        """Seconds a token. A prompt is counted when it is done, so several polls go together."""
+        ticks, least = self.ticks, math.inf
+        for first in range(0 if self.log.engine not in SIZED_AT_THE_FINISH else len(ticks), len(ticks) - 3):
+            some = ticks[first : first + 4]
+            if (tokens := sum(tick.computed for tick in some)) > 0:
+                least = min(least, sum(tick.seconds for tick in some) / tokens)
+        return least
 
     def again(self, seed: int) -> Reconstruction:
         """Other requests that give the same counts."""
@@ -103,12 +113,11 @@ def _recent(log: TickLog, since: float, until: float, whole: bool) -> tuple[floa
 def _require_enough(ticks: Sequence[Tick]) -> None:
     first_tokens = sum(tick.first_tokens for tick in ticks)
     finished = sum(tick.finished for tick in ticks)
-    if first_tokens < finished / 2 - FEWEST_FINISHED:
+    if first_tokens < (finished - FEWEST_FIRST_TOKENS) / 2:
         raise DeclinedError("It needs most requests to be streamed, or their TTFT is not known.")
-    if first_tokens < FEWEST_FIRST_TOKENS or finished < FEWEST_FINISHED:
+    if first_tokens < FEWEST_FIRST_TOKENS:
         raise DeclinedError(
-            f"It needs at least {FEWEST_FIRST_TOKENS} first tokens and {FEWEST_FINISHED} finished "
-            f"requests, and has seen {round(first_tokens):,} and {round(finished):,}."
+            f"It needs at least {FEWEST_FIRST_TOKENS} requests, and has seen {round(first_tokens)}."
         )
     if any(isnan(tick.running + tick.waiting) for tick in ticks):
         raise DeclinedError("It needs the engine's gauges of running and waiting requests.")
