@@ -105,8 +105,12 @@ def simulated(deployment, traffic, *, is_watched=False, shows_arrivals=True):
             engine.advance(at := T0 + traffic.since + second)
             polls[-1].append(Poll(at, 200, engine.scrape_text() + kv_size))
         # In short goes, since a step's cost is worked out afresh only at each.
-        for second in range(math.ceil(traffic.arrivals[-1].at + deployment.budget * 5)):
-            engine.advance(T0 + second)
+        for job in jobs:
+            while engine.running and engine.now < job.at:
+                engine.advance(math.floor(engine.now) + 1)
+            engine.advance(math.ceil(job.at))
+        for second in range(math.ceil(deployment.budget * 5)):
+            engine.advance(math.ceil(jobs[-1].at) + second)
     ttfts = [job.first_token_at - job.at for job in jobs if job.at >= T0 + traffic.since]
     records = [_record(job) for job in jobs if is_watched and job.finished_at < math.inf]
     return Ran(ttfts, deployment.budget, polls, records)

@@ -90,6 +90,11 @@ class Engine:
         return len(self._running)
 
     @property
+    def now(self):
+        """The end of the step that is under way, if there is one."""
+        return self._step[0] if self._step else self._now
+
+    @property
     def is_idle(self):
         return not (self.running or self._waiting or self._coming or self._deferred)
 

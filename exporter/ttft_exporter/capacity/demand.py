@@ -109,21 +109,7 @@ class Demand:
         return replace(self, requests=requests, seconds=len(turns) * self.seconds, rate=self.rate / replicas)
 
     def with_cache_hits(self, share: float) -> Self:
-        today = self.cache_hits
-        if share >= today:
-            left = (1 - share) / (1 - today)
-            requests = [r._replace(computed=max(r.computed * left, 1)) for r in self.requests]
-        else:
-            kept = share / today
-            requests = [
-                r._replace(computed=r.prompt - (r.prompt - r.computed) * kept) for r in self.requests
-            ]
-        return replace(self, requests=requests)
-
-    @property
-    def cache_hits(self) -> float:
-        computed, prompts = (sum(r[part] for r in self.requests) for part in (1, 2))
-        return min(max(1 - computed / prompts, 0.0), 0.999)
+        return replace(self, requests=hitting(self.requests, share))
 
     def sustained(self) -> tuple[list[Replayed], int]:
         """Repeated until the engine has settled; and how many come first only to fill it."""
@@ -138,6 +124,20 @@ class Demand:
             later = copy * self.seconds
             requests += [Replayed(at + later, c, p, a) for at, c, p, a in self.requests]
         return requests, unjudged
+
+
+def cache_hits(requests: Sequence[Replayed]) -> float:
+    computed, prompts = sum(r.computed for r in requests), sum(r.prompt for r in requests)
+    return min(max(1 - computed / (prompts or 1), 0.0), 0.999)
+
+
+def hitting(requests: Sequence[Replayed], share: float) -> list[Replayed]:
+    """With this share of prompt tokens in the cache. The KV that they hold is taken to stay."""
+    if share >= (today := cache_hits(requests)):
+        left = (1 - share) / (1 - today)
+        return [r._replace(computed=max(r.computed * left, 1)) for r in requests]
+    kept = share / today
+    return [r._replace(computed=r.prompt - (r.prompt - r.computed) * kept) for r in requests]
 
 
 def _levels(times: Sequence[float], width: float) -> list[float]:

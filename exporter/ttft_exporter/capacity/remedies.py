@@ -7,6 +7,7 @@ from enum import StrEnum, auto
 from functools import cache
 from typing import NamedTuple
 
+from ttft_exporter.capacity.demand import cache_hits
 from ttft_exporter.capacity.prediction import Prediction, Replica
 from ttft_exporter.capacity.top_rate import doubt_at
 
@@ -69,7 +70,7 @@ def size_remedies(replica: Replica, replicas: int, levers: Collection[Lever]) ->
 
 def _ranges(replica: Replica, replicas: int) -> dict[Lever, _Range]:
     model, demand = replica.model, replica.demand
-    hits = demand.cache_hits
+    hits = cache_hits(demand.requests)
     return {
         Lever.CACHE_HITS: _Range(
             hits,

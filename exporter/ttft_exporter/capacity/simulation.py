@@ -1,7 +1,7 @@
 """Replays requests through one scheduler, step by step: first come, first served."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum, auto
 from heapq import heappop, heappush
 from typing import NamedTuple
@@ -54,7 +54,7 @@ class SoFar(NamedTuple):
     preempted_seconds: float  # which are in the gaps too
     running: float
     kv_usage: float
-    bottleneck: Bottleneck
+    waited_for: Mapping[Bottleneck, float]
 
 
 class Simulation(NamedTuple):
@@ -162,7 +162,7 @@ def simulate(  # noqa: C901, PLR0912, PLR0915 - one loop with no calls is three 
                     held - took * len(preempted) * group * later,
                     running * group * busy,
                     min((context - left) / kv_tokens, 1.0) * busy,
-                    bottleneck or Bottleneck.COMPUTE,
+                    dict(waited_for),
                 )
             )
             mark = next(coming)
@@ -180,6 +180,6 @@ def simulate(  # noqa: C901, PLR0912, PLR0915 - one loop with no calls is three 
                 reserved += (steps - last) * group * reserves
                 running, finished[index] = running - 1, now
 
-    seen += [SoFar(gaps, gap_seconds, held, 0, 0, Bottleneck.COMPUTE)] * (len(marks) - len(seen))
+    seen += [SoFar(gaps, gap_seconds, held, 0, 0, waited_for)] * (len(marks) - len(seen))
     per_gap = gap_seconds / gaps if gaps else constant
     return Simulation(started, ttfts, finished, seen, waited_for, per_gap, most_running * group)
