@@ -28,7 +28,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(name, fitted_seconds):
-    """The requests of the whole run are worked out from its polls too, and not read from its file."""
+    """The whole run's requests are worked out from its polls too, and not read from its file."""
     requests = [json.loads(line) for line in (RUNS / name / "requests.jsonl").open()]
     true = statistics.fmean(r["first_token_ts"] - r["queued_ts"] for r in requests)
     with gzip.open(RUNS / name / "as-recording.jsonl.gz") as file:

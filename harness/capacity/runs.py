@@ -1,9 +1,9 @@
 """Sends one list of requests to a service, on simulated engines or on real vLLM."""
 
-import contextlib
 import math
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -33,10 +33,11 @@ class Deployment:
 
 
 class Traffic(NamedTuple):
-    """Those that come before `since` only fill the engine: they are neither watched nor scored."""
+    """Those that come before `since` only fill the engine: they are not scored."""
 
     arrivals: list
     since: float
+    watched_before: float = 0.0  # seconds
 
     @property
     def scored(self):
@@ -101,8 +102,10 @@ def simulated(deployment, traffic, *, is_watched=False, shows_arrivals=True):
             if route == number:
                 engine.submit(job)
         polls.append([])
-        for second in range(math.ceil(traffic.seconds) + 1 if is_watched else 0):
-            engine.advance(at := T0 + traffic.since + second)
+        for second in range(
+            math.ceil(traffic.watched_before + traffic.seconds) + 1 if is_watched else 0
+        ):
+            engine.advance(at := T0 + traffic.since - traffic.watched_before + second)
             polls[-1].append(Poll(at, 200, engine.scrape_text() + kv_size))
         # In short goes, since a step's cost is worked out afresh only at each.
         for job in jobs:
@@ -134,14 +137,14 @@ def on_vllm(servers, deployment, traffic, *, is_watched=False):
     ]
     load, polls = Load(urls, asks), []
     if is_watched:
-        polls.append(_watched(urls[0], traffic))
+        with ThreadPoolExecutor() as threads:
+            polls = list(threads.map(_watched, urls, [traffic] * len(urls)))
     ttfts = [ttft for ask, ttft in load.wait().first_tokens if ask.after >= traffic.since]
     ttfts += [math.inf] * (len(traffic.scored) - len(ttfts))
     return Ran(ttfts, deployment.budget, polls)
 
 
 def _watched(url, traffic):
-    stop = threading.Event()
-    stop.wait(traffic.since)
-    with contextlib.closing(EnginePoller(Watched.at(url)).polls(1, stop, traffic.seconds)) as polls:
-        return list(polls)
+    stop, seconds = threading.Event(), traffic.watched_before + traffic.seconds
+    stop.wait(traffic.since - traffic.watched_before)
+    return list(EnginePoller(Watched.at(url)).polls(1, stop, seconds))

@@ -62,7 +62,7 @@ class TickLog:
     kv_tokens: float | None = None
     most_running: float = 0.0
     refills: int = 0  # polls at which requests waited while that many ran
-    hidden_hardware: str = ""  # what its figures add up that one scheduler cannot stand for
+    hidden_hardware: str = ""
     ends: "array[float]" = field(default_factory=lambda: array("d"))
     values: "array[float]" = field(default_factory=lambda: array("f"))
     sizes: "array[float]" = field(default_factory=lambda: array("d"))
@@ -154,7 +154,9 @@ class TickLogs:
         if log := self._logs.get(pool, {}).get(SchedulerName(replica)):
             for r in records:
                 if r.prompt_tokens and r.output_tokens:
-                    log.sizes.extend((r.arrived_at - clock_offset, r.prompt_tokens, r.output_tokens))
+                    log.sizes.extend(
+                        (r.arrived_at - clock_offset, r.prompt_tokens, r.output_tokens)
+                    )
             del log.sizes[: -3 * min(MOST_SIZES, MOST_TICKS // max(self._count, 1) + 1)]
 
     def _tidy(self, now: float) -> None:
@@ -171,12 +173,16 @@ class TickLogs:
                 del self._logs[pool]
 
 
+def hidden_hardware(series: Series) -> str:
+    """What its figures hold that one scheduler with one KV cache cannot stand for."""
+    if series.ranks:
+        return "data-parallel ranks that share one set of metrics"
+    return "" if series.state_usage is None else "a hybrid model's pool of recurrent states"
+
+
 def _note_limits(log: TickLog, step: Step, series: Series, slots: float | None) -> None:
     log.slots, log.kv_tokens = series.slots or slots, series.kv_tokens
-    if series.ranks:
-        log.hidden_hardware = "data-parallel ranks that share one set of metrics"
-    elif series.state_usage is not None:
-        log.hidden_hardware = "a hybrid model's pool of recurrent states"
+    log.hidden_hardware = hidden_hardware(series)
     running = step.load.running or 0
     if running > log.most_running:
         log.most_running, log.refills = running, 0

@@ -11,15 +11,15 @@ from typing import Self
 
 from ttft_exporter.capacity.declined import DeclinedError
 from ttft_exporter.capacity.fitting import Fit
-from ttft_exporter.capacity.watched import FEWEST_FIRST_TOKENS, grouped
 from ttft_exporter.capacity.simulation import Replayed
+from ttft_exporter.capacity.watched import FEWEST_FIRST_TOKENS, grouped
 
 # Few requests are worked out several times over, so that no one guess at their times decides.
 ENOUGH_TO_JUDGE, MOST_GUESSES = 1000, 5
 # A load must be borne for this long, and for this many answers in a row.
 SUSTAINED_SECONDS, SUSTAINED_ANSWERS, MOST_SUSTAINED = 120.0, 8, 8000
 # The rate has changed, and not just varied, if it differs this much for this long.
-NEW_LEVEL, LEVEL_SECONDS, LONGEST_BURST_SECONDS = 1.35, 15.0, 60.0
+NEW_LEVEL, LEVEL_SECONDS, LONGEST_BURST_SECONDS = 1.5, 15.0, 60.0
 _BIN_SECONDS, _BURSTY, _SIGNIFICANT = 5.0, 1.7, 25.0
 
 
@@ -40,16 +40,19 @@ class Demand:
 
     @classmethod
     def of(cls, fit: Fit, since: float) -> Self:
-        """Where the rate changed, all of it is put at the highest level."""
+        """Of those with no token before `since`. Where the rate changed, it takes the highest."""
         watched = fit.watched
-        since = max(since - watched.start, 0.0)
-        times = [r.at for r in watched.seen.requests if r.is_new and r.at >= since]
+        first_tick = bisect_right(watched.seen.times, since - watched.start) - 1
+        waiting = (r.at for r in watched.seen.requests if (r.timed_in or 0) >= first_tick)
+        since = max(min(since - watched.start, next(waiting, math.inf)), 0.0)
+        times = [r.at for r in watched.seen.requests if r.is_new]
+        since = min([since, *times[-FEWEST_FIRST_TOKENS:]])
+        times = [at for at in times if at >= since]
         if len(times) < FEWEST_FIRST_TOKENS:
             raise DeclinedError(
                 f"It needs at least {FEWEST_FIRST_TOKENS} arrivals, and has seen {len(times)}."
             )
-        # The first to finish are the shortest, and say little of the rest.
-        if watched.seen.answers_seen < sum(tick.first_tokens for tick in watched.ticks) / 2:
+        if not watched.seen.are_answers_known:
             raise DeclinedError("It needs more time: most of the answers have not finished yet.")
         width = min(_BIN_SECONDS, (times[-1] - times[0]) / 12)
         edges = _levels(times, max(width, watched.seconds / len(watched.ticks)))
@@ -92,7 +95,9 @@ class Demand:
     def times(self, traffic: float) -> Self:
         """The same requests, closer together or further apart."""
         requests = [Replayed(at / traffic, c, p, a) for at, c, p, a in self.requests]
-        return replace(self, requests=requests, seconds=self.seconds / traffic, rate=self.rate * traffic)
+        return replace(
+            self, requests=requests, seconds=self.seconds / traffic, rate=self.rate * traffic
+        )
 
     def shared_among(self, replicas: float) -> Self:
         """What each gets if requests go to one at random. Their turns follow one another."""
@@ -106,7 +111,9 @@ class Demand:
             for turn in {int(drawn), int(drawn + replicas)} & set(range(len(turns))):
                 turns[turn].append(Replayed(at + turn * self.seconds, computed, prompt, answer))
         requests = [request for turn in turns for request in turn]
-        return replace(self, requests=requests, seconds=len(turns) * self.seconds, rate=self.rate / replicas)
+        return replace(
+            self, requests=requests, seconds=len(turns) * self.seconds, rate=self.rate / replicas
+        )
 
     def with_cache_hits(self, share: float) -> Self:
         return replace(self, requests=hitting(self.requests, share))
@@ -157,7 +164,9 @@ def _levels(times: Sequence[float], width: float) -> list[float]:
         if high < NEW_LEVEL * low or not low:
             return 0.0
         parts = ((first, cut), (cut, last))
-        return 2 * sum((b - a) * mean(a, b) * math.log(mean(a, b) / mean(first, last)) for a, b in parts)
+        return 2 * sum(
+            (b - a) * mean(a, b) * math.log(mean(a, b) / mean(first, last)) for a, b in parts
+        )
 
     def cuts(first: int, last: int) -> list[int]:
         possible = range(first + shortest, last - shortest + 1)

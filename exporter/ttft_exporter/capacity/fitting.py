@@ -8,7 +8,7 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import pairwise
 from operator import add
 from typing import NamedTuple
 
@@ -16,7 +16,6 @@ from ttft_exporter.accounting.polls.blockers import RESERVING_ENGINES
 from ttft_exporter.capacity.declined import DeclinedError
 from ttft_exporter.capacity.known_limits import kv_size_of, slots_of
 from ttft_exporter.capacity.least_squares import Matrix, Vector, dot, solve
-from ttft_exporter.capacity.watched import Watched, grouped
 from ttft_exporter.capacity.simulation import (
     TOKENS_A_REQUEST,
     Bottleneck,
@@ -24,6 +23,7 @@ from ttft_exporter.capacity.simulation import (
     SoFar,
     simulate,
 )
+from ttft_exporter.capacity.watched import Watched, grouped
 from ttft_exporter.model.text import duration
 
 MOST_BLOCKS, PARTS = 100, 9  # every third part is kept back
@@ -48,7 +48,7 @@ class Costs(NamedTuple):
 # On GPUs, 45,000 to 140,000 tokens of context have doubled a step, and so have 166 to 314 prompt
 # tokens. These only decide what the polls leave open, and the doubt stays in the bounds.
 _CONTEXT_TO_DOUBLE, _PROMPT_TO_DOUBLE, _TOKENS_PER_STEP, _OVERHEAD = 100_000, 200, 4096, 0.005
-_OVERLAP, _CLUMPING = 0.4, 0.05
+_OVERLAP, _CLUMPING, _FEWEST_TOKENS_PER_STEP = 0.4, 0.05, 256
 _DOUBTS = Costs(2.0, 0.8, 1.5, 0.45, 1.0, 0.15, 0.3, 0.03)
 _NUDGES = Costs(0.1, 0.7, 0.15, 0.6, 0.06, 0.4, 0.4, 0.01)  # for slopes
 _LONGEST_MOVES = Costs(0.4, 1.5, 0.6, 0.7, 0.1, 0.4, 0.5, 10.0)
@@ -119,9 +119,11 @@ class _Fitter:
         self._sizes += [min(block.gaps / 200, 1.0) for block in self._paced]
         self._has_gaps = any(tick.gaps > 0 for tick in watched.ticks)
         self._kv = kv_size_of(watched)
-        self._slots = slots_of(watched).count
+        self._slots = slots_of(watched).limit
         steps = sum(request.answer + 1 for request in served if request.answer is not None)
-        context = sum(((r.answer or 0) + 1) * ((r.prompt or 0) + (r.answer or 0) / 2) for r in served)
+        context = sum(
+            ((r.answer or 0) + 1) * ((r.prompt or 0) + (r.answer or 0) / 2) for r in served
+        )
         running = [tick.running for tick in watched.ticks if tick.running] or [1]
         self._usual_context = (context / steps + TOKENS_A_REQUEST) * statistics.fmean(running)
 
@@ -211,7 +213,7 @@ class _Fitter:
         base, columns = [*predicted.ttfts, *predicted.gaps], []
         for index, (name, nudge) in enumerate(zip(Costs._fields, _NUDGES, strict=True)):
             if name in ("overlap", "clumping") and costs[index] > 0.5:
-                nudge *= -1  # noqa: PLW2901
+                nudge *= -1
             if name == "overhead":
                 nudged = [*(ttft + nudge for ttft in predicted.ttfts), *predicted.gaps]
             elif name == "kv_tokens" and not predicted.was_kv_full:
@@ -249,6 +251,7 @@ class _Fitter:
         shrink = max(1.0, *(abs(m) / most for m, most in zip(moves, _LONGEST_MOVES, strict=True)))
         moved = _plus(costs, moves, 1 / shrink)
         moved = moved._replace(
+            tokens_per_step=max(moved.tokens_per_step, math.log(_FEWEST_TOKENS_PER_STEP)),
             overlap=min(max(moved.overlap, 0.0), 0.9),
             clumping=min(max(moved.clumping, 0.0), 0.9),
             # An engine that does not schedule ahead answers about a step sooner.
@@ -258,30 +261,44 @@ class _Fitter:
 
     def _check(self, predicted: _Predicted, slopes: Matrix, is_used: Sequence[bool]) -> float:
         """In a queue a small error in speed is a large one in TTFT, so it is judged as speed."""
-        counts = [*(len(block.members) for block in self._timed), *(b.gaps for b in self._paced)]
-        by_speed = map(add, slopes[0], slopes[2])
-        figures = map(math.exp, self._seen), (*predicted.ttfts, *predicted.gaps)
-        every, split = list(zip(counts, *figures, by_speed, strict=True)), len(self._timed)
-        ttfts = list(compress(every[:split], is_used))
-        gaps = list(compress(every[split:], is_used[split:]))
-        worst = 0.0
-        for figure, rows in (("TTFT", ttfts), ("time between tokens", gaps)):
-            if not rows:
-                continue
-            count = sum(n for n, *_ in rows)
-            seen = sum(n * value for n, value, _, _ in rows) / count
-            made = sum(n * value for n, _, value, _ in rows) / count
-            leverage = sum(n * value * slope for n, _, value, slope in rows) / count / made
-            chance = 1 / math.sqrt(count) if rows is ttfts else 0.0
-            misfit = max(abs(math.log(seen / made)) - chance, 0) / max(leverage, 1.0)
+        by_speed, split = list(map(add, slopes[0], slopes[2])), len(self._timed)
+        seen = list(map(math.exp, self._seen))
+        # TTFT is weighed by its own size, so that a queue that the replay lacks counts in full.
+        heavy = [
+            len(b.members) * (b.ttft + x) for b, x in zip(self._timed, predicted.ttfts, strict=True)
+        ]
+        figures = {
+            "TTFT": _compare(
+                seen[:split], predicted.ttfts, heavy, by_speed[:split], is_used[:split]
+            ),
+            "time between tokens": _compare(
+                seen[split:], predicted.gaps, self._sizes[split:], by_speed[split:], is_used[split:]
+            ),
+        }
+        for name, (misfit, true, made) in figures.items():
             if misfit > WORST_MISFIT:
                 raise DeclinedError(
-                    f"The model does not fit this engine: for recent traffic that it had not seen, "
-                    f"it predicted a mean {figure} of {duration(made)}, and that was "
-                    f"{duration(seen)}."
+                    "The model does not fit this engine: for recent traffic that it had not seen, "
+                    f"it predicted a {name} of about {duration(made)}, and that was "
+                    f"{duration(true)}."
                 )
-            worst = max(worst, misfit)
-        return worst
+        return max(misfit for misfit, _, _ in figures.values())
+
+
+def _compare(
+    seen: Vector, made: Vector, weights: Vector, by_speed: Vector, is_used: Sequence[bool]
+) -> tuple[float, float, float]:
+    """The misfit that chance does not explain; and the figure, as seen and as predicted."""
+    used = [weight * is_in for weight, is_in in zip(weights, is_used, strict=True)]
+    if not (total := sum(used)):
+        return 0.0, 0.0, 0.0
+    true, predicted = (dot(used, list(map(math.log, x))) / total for x in (seen, made))
+    residuals = [math.log(a / b) for a, b in zip(seen, made, strict=True)]
+    # From one block to the next, which a lasting error does not add to.
+    noise = math.sqrt(statistics.fmean([(a - b) ** 2 / 2 for a, b in pairwise(residuals)] or [0]))
+    chance = 1.5 * noise * math.sqrt(dot(used, used)) / total
+    misfit = max(abs(true - predicted) - chance, 0) / max(dot(used, by_speed) / total, 1.0)
+    return misfit, math.exp(true), math.exp(predicted)
 
 
 def _weights(residuals: Vector, sizes: Vector, least_spread: float) -> list[float]:
@@ -307,7 +324,11 @@ def _blocks(watched: Watched, timed_in: Sequence[int | None]) -> list[_Block]:
         if tick_number is not None:
             members[tick_number // width].append(index)
     # Those that came before the first poll waited for a time that is not known.
-    old = {r.timed_in // width for r in watched.seen.requests if not r.is_new and r.timed_in is not None}
+    old = {
+        r.timed_in // width
+        for r in watched.seen.requests
+        if not r.is_new and r.timed_in is not None
+    }
     blocks = []
     for number, first in enumerate(range(0, len(ticks), width)):
         gaps = seconds = 0.0

@@ -28,7 +28,9 @@ class Fleet:
     @classmethod
     def learn(cls, logs: Logs, until: float = math.inf, changed_at: float | None = None) -> Self:
         """`changed_at`: when an incident began, since which the engine may be another."""
-        lasts = {name: last for name, log in logs.items() if (last := next(log.backwards(until), None))}
+        lasts = {
+            name: last for name, log in logs.items() if (last := next(log.backwards(until), None))
+        }
         if not lasts:
             raise DeclinedError("It needs the engine's own metrics, read again and again.")
         until = max(end for end, _ in lasts.values())
@@ -37,7 +39,9 @@ class Fleet:
             for name, (end, tick) in lasts.items()
             if until - end <= max(GONE_SECONDS, 2 * tick.seconds)
         }
-        by_load = sorted(serving, key=lambda n: -arrivals(logs[n], until - _RANKED_OVER_SECONDS, until))
+        by_load = sorted(
+            serving, key=lambda n: -arrivals(logs[n], until - _RANKED_OVER_SECONDS, until)
+        )
         # The idlest are left out, as they show the least.
         spacing = max(len(by_load) // (MOST_MODELLED + 1), 1)
         fits, refusals = {}, []

@@ -10,7 +10,7 @@ USUAL_SLOTS = (256, 1024)
 
 
 class Slots(NamedTuple):
-    count: float
+    limit: float
     is_assumed: bool
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from ttft_exporter.capacity.declined import DeclinedError
+from ttft_exporter.capacity.declined import BROKEN_FIGURES, CANNOT_BE_FITTED, DeclinedError
 from ttft_exporter.capacity.demand import Demand
 from ttft_exporter.capacity.fleet import Fleet, Logs
 from ttft_exporter.capacity.known_limits import slots_of
@@ -21,6 +21,7 @@ SPARE = 0.15  # the headroom that replicas are sized for: more than the estimate
 # An incident that ended this lately still describes the traffic.
 LATELY_SECONDS = 60.0
 SEPARATE_POOLS = "The model cannot describe separate prefill and decode pools."
+_SURELY_MORE = 1.15
 _SETTINGS = frozenset((Lever.SLOTS, Lever.KV_SCALE))
 
 
@@ -61,26 +62,36 @@ class Outlook:
     remedies: Sequence[Remedy] = ()
     is_precaution: bool = False  # the remedies are for low headroom, and not for a breach
     assumptions: Sequence[str] = ()
+    assumes_slots: bool = False
     sidecars_say: str = ""  # their sized remedy, where only its words are known
 
     @property
     def replicas_needed(self) -> int | None:
         """A replay with more replicas knows better than a division."""
         sized = (round(r.after) for r in self.remedies if r.lever is Lever.REPLICAS)
-        return next(sized, self.headroom and self.headroom.replicas_needed)
+        return next(sized, self.headroom.replicas_needed if self.headroom else None)
 
 
 def assess(pool: Pool, logs: Logs, budgets: ModelBudgets, breach: Breach | None) -> Outlook:
     if pool.role is not Role.BOTH:
         return Outlook(declined=SEPARATE_POOLS)
+    try:
+        outlook = _assess(logs, budgets, breach)
+    except BROKEN_FIGURES:
+        return Outlook(declined=CANNOT_BE_FITTED)
+    return outlook if outlook.headroom or outlook.remedies else replace(outlook, assumptions=())
+
+
+def _assess(logs: Logs, budgets: ModelBudgets, breach: Breach | None) -> Outlook:
     end = max((log.ends[-1] for log in logs.values() if log.ends), default=0.0)
     recent = breach if breach and breach.until >= end - LATELY_SECONDS else None
     outlook, fleet = Outlook(), None
     try:
-        fleet = Fleet.learn(logs, changed_at=recent and recent.since)
+        fleet = Fleet.learn(logs, changed_at=recent.since if recent else None)
         replicas = replicas_of(fleet, budgets, recent.since if recent else -math.inf)
-        outlook = Outlook(assumptions=assumptions_of(fleet, replicas))
-        outlook = replace(outlook, headroom=headroom_of(fleet, replicas))
+        assumes_slots = any(slots_of(fit.watched).is_assumed for fit in fleet.fits.values())
+        outlook = Outlook(assumptions=assumptions_of(fleet, replicas), assumes_slots=assumes_slots)
+        outlook = replace(outlook, headroom=headroom_of(fleet, replicas, recent))
     except DeclinedError as refusal:
         outlook = replace(outlook, declined=str(refusal))
     with suppress(DeclinedError):
@@ -110,18 +121,27 @@ def typical(fleet: Fleet, replicas: Mapping[str, Sequence[Replica]]) -> Replica:
     return chosen.with_demand(chosen.demand.times(even / chosen.demand.rate))
 
 
-def headroom_of(fleet: Fleet, replicas: Mapping[str, Sequence[Replica]]) -> Headroom:
+def headroom_of(
+    fleet: Fleet, replicas: Mapping[str, Sequence[Replica]], breach: Breach | None
+) -> Headroom:
+    if breach and breach.levers and typical(fleet, replicas).predict(_SURELY_MORE).excess <= 0:
+        raise DeclinedError("The model does not fit this engine: its replay shows no breach.")
     tops, refusals = {}, []
     for name, ranks in replicas.items():
         try:
-            tops[name] = _sum([top_rate(rank) for rank in ranks], len(fleet.serving) / fleet.replicas)
+            tops[name] = _sum(
+                [top_rate(rank) for rank in ranks], len(fleet.serving) / fleet.replicas
+            )
         except DeclinedError as refusal:
             refusals.append(refusal)
     if len(refusals) > len(tops):
         raise refusals[0]
-    whole, demand = _sum(list(tops.values()), fleet.replicas), next(iter(replicas.values()))[0].demand
+    whole, demand = (
+        _sum(list(tops.values()), fleet.replicas),
+        next(iter(replicas.values()))[0].demand,
+    )
     return Headroom(
-        fleet.offered(*demand.last),
+        fleet.offered(*(demand.peak if breach else demand.last)),
         whole.likely,
         (whole.low, whole.high),
         whole.limit,
@@ -158,7 +178,9 @@ def assumptions_of(fleet: Fleet, replicas: Mapping[str, Sequence[Replica]]) -> l
     return assumed
 
 
-def _with_remedies(outlook: Outlook, fleet: Fleet, budgets: ModelBudgets, breach: Breach) -> Outlook:
+def _with_remedies(
+    outlook: Outlook, fleet: Fleet, budgets: ModelBudgets, breach: Breach
+) -> Outlook:
     replicas = replicas_of(fleet, budgets, breach.since)
     replica, levers = typical(fleet, replicas), breach.levers
     if slots_of(replica.fit.watched).is_assumed:

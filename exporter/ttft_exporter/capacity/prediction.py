@@ -61,8 +61,12 @@ class Replica:
         run = simulate(requests, self.model)
         ttfts = [ROUGHER * ttft for ttft in run.ttfts[unjudged:]]
         by_budget: defaultdict[str, list[float]] = defaultdict(list)
-        for request, ttft in zip(requests[unjudged:], ttfts, strict=True) if self.budgets.sized else ():
-            by_budget[self.budgets.for_prompt(round(request.prompt / demand.group)).name].append(ttft)
+        for request, ttft in (
+            zip(requests[unjudged:], ttfts, strict=True) if self.budgets.sized else ()
+        ):
+            by_budget[self.budgets.for_prompt(round(request.prompt / demand.group)).name].append(
+                ttft
+            )
         judged = [(b, by_budget[b.name]) for b in self.budgets if by_budget[b.name]]
         excess, over = max(_judge(*each) for each in judged or [(self.budgets.unsized, ttfts)])
         waits = run.waited_for
@@ -76,7 +80,9 @@ class Replica:
         requests, group = self.demand.requests, self.demand.group
         answer = statistics.fmean(request.answer + 1 for request in requests)
         computed = statistics.fmean(request.computed for request in requests) / group
-        context = statistics.fmean((r.answer + 1) * (r.prompt / group + r.answer / 2) for r in requests)
+        context = statistics.fmean(
+            (r.answer + 1) * (r.prompt / group + r.answer / 2) for r in requests
+        )
         context /= answer
 
         def seconds_a_request(fitted: EngineModel) -> float:

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from math import isnan
 from operator import attrgetter
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from ttft_exporter.accounting.ticks import Size, Tick
 
 # These count a request's tokens only when it finishes, and the second its TTFT too.
 SIZED_AT_THE_FINISH, TIMED_AT_THE_FINISH = ("sglang", "tensorrt-llm"), ("tensorrt-llm",)
-_FEWEST_LONE, _DRAWS = 20, 6
+_FEWEST_LONE, _FEWEST_EARLY, _DRAWS = 20, 50, 6
 _began = attrgetter("began")
 
 
@@ -41,6 +41,7 @@ class Reconstruction(NamedTuple):
     decoding: list[int]  # at those times
     steps: float  # that a decoding request would have had in all that time
     answers_seen: int
+    are_answers_known: bool  # the first to finish are the shortest, and say little of the rest
 
 
 def reconstruct(
@@ -73,7 +74,10 @@ class _Reconstructor:
         self._answer_shape = _shape([(self._answer_total(t), t.finished) for t in ticks])
         # The steps that a decoding request would have had by each of those times.
         gaps = map(self._gap_in, ticks, [first, *ticks])
-        self._steps = [0.0, *accumulate(t.seconds / gap for t, gap in zip(ticks, gaps, strict=True))]
+        self._steps = [
+            0.0,
+            *accumulate(t.seconds / gap for t, gap in zip(ticks, gaps, strict=True)),
+        ]
         self._answers_in = [self._answers_of(index, tick) for index, tick in enumerate(ticks)]
         # If none has finished, all that is known is that they outlast these polls.
         self._answers = sorted(chain(*self._answers_in)) or [2 * self._steps[-1]]
@@ -102,10 +106,14 @@ class _Reconstructor:
             self._drop_those_gone(tick, came, self._steps[index + 1])
             decoding.append(len(self._decoding))
             before = tick
-        self._fill_in()
+        seen, now = sum(map(len, self._answers_in)), self._steps[-1]
+        # Those that began so early would have been seen to finish, however long they were.
+        early = [r.answer or 0 for r in self._ended if r.began < now - self._answers[-1]]
+        are_many_early = len(early) >= _FEWEST_EARLY
+        self._fill_in(sorted(early) if are_many_early else self._answers)
         self._all.sort(key=attrgetter("at"))
-        answers = sum(map(len, self._answers_in))
-        return Reconstruction(self._all, self._times, decoding, self._steps[-1], answers)
+        are_known = are_many_early or seen >= sum(tick.first_tokens for tick in self._ticks) / 2
+        return Reconstruction(self._all, self._times, decoding, now, seen, are_known)
 
     def _begin_with(self, gauges: Tick) -> None:
         """Those that run at the first poll are part of the way through their answers."""
@@ -211,11 +219,10 @@ class _Reconstructor:
         while len(self._queue) > tick.waiting + prefilling + on_their_way:
             self._queue.popleft().has_left = True
 
-    def _fill_in(self) -> None:
+    def _fill_in(self, answers: Sequence[float]) -> None:
         """Requests that were not seen to the end are taken to be like those that were."""
         now, chance = self._steps[-1], self._chance
         sized = [request for request in self._all if request.prompt and request.computed]
-        answers = self._answers
         for request in self._decoding:
             age = now - request.began
             longer = answers[bisect_left(answers, age) :] or [age + statistics.fmean(answers)]
@@ -294,6 +301,6 @@ def _shape(totals: Sequence[tuple[float, float]]) -> float:
     if len(means) < 3:
         return 2.0
     mean = statistics.fmean([m for m, _ in means], [count for _, count in means])
-    pairs = zip(means, means[1:], strict=False)
+    pairs = pairwise(means)
     variance = statistics.fmean((a - b) ** 2 / (1 / m + 1 / n) for (a, m), (b, n) in pairs)
     return min(max(mean**2 / max(variance, 1e-9), 0.3), 1000.0)

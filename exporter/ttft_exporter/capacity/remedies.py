@@ -12,9 +12,7 @@ from ttft_exporter.capacity.prediction import Prediction, Replica
 from ttft_exporter.capacity.top_rate import doubt_at
 
 # A remedy must hold with this much more traffic: at least, and in deviations of the estimate.
-LEAST_MARGIN, DEVIATIONS = 1.06, 1.3
-# And with TTFT at this share of the budget.
-WELL_WITHIN = math.log(0.9)
+LEAST_MARGIN, DEVIATIONS = 1.1, 1.7
 # More slots or KV are no remedy if they slow answers this many times.
 SLOWEST_ANSWERS = 2.5
 # A size that the margin alone raises this many times is too close to another limit to come first.
@@ -53,7 +51,7 @@ class _Range(NamedTuple):
 def size_remedies(replica: Replica, replicas: int, levers: Collection[Lever]) -> list[Remedy]:
     """`replica` stands for each of so many."""
     today = replica.predict()
-    if today.excess <= 0:
+    if today.excess <= 0 and replica.predict(LEAST_MARGIN).excess <= 0:
         return []
     found = [
         sized
@@ -61,7 +59,11 @@ def size_remedies(replica: Replica, replicas: int, levers: Collection[Lever]) ->
         if lever in levers and (sized := _least(lever, possible, today))
     ]
     order = list(Lever)
-    found.sort(key=lambda sized: order.index(Lever.REPLICAS) + 0.5 if sized[1] else order.index(sized[0].lever))
+    found.sort(
+        key=lambda sized: (
+            order.index(Lever.REPLICAS) + 0.5 if sized[1] else order.index(sized[0].lever)
+        )
+    )
     remedies = [remedy for remedy, _ in found]
     # Faster GPUs always help. They are worth naming only where no setting does.
     has_setting = any(remedy.lever in (Lever.SLOTS, Lever.KV_SCALE) for remedy in remedies)
@@ -105,7 +107,7 @@ def _least(lever: Lever, possible: _Range, today: Prediction) -> tuple[Remedy, b
 
     def least(margin: float, first: int) -> int:
         def holds(index: int) -> bool:
-            return changed(sizes[index]).predict(margin).excess <= WELL_WITHIN
+            return changed(sizes[index]).predict(margin).excess <= 0
 
         # Upwards in ever longer strides, as too many slots can be as bad as too few.
         stride, last = 1, first

@@ -6,10 +6,14 @@ from enum import StrEnum, auto
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from ttft_exporter.capacity.declined import CANNOT_BE_FITTED, DeclinedError
+
 # Sampling and the like cost each running request about as much as this many tokens of context.
 TOKENS_A_REQUEST = 200
 # What is left in the prefix cache of a preempted request need not be computed again.
 RECOMPUTED = 0.5
+# Bounds the work, whatever the counters say. A run is a step, or several that only decode.
+MOST_RUNS, RUNS_A_REQUEST = 100_000, 30
 
 
 class Bottleneck(StrEnum):
@@ -68,7 +72,7 @@ class Simulation(NamedTuple):
     most_running: float
 
 
-def simulate(  # noqa: C901, PLR0912, PLR0915 - one loop with no calls is three times as fast
+def simulate(  # noqa: C901 - one loop with no calls is three times as fast
     requests: Sequence[Replayed], model: EngineModel, marks: Sequence[float] = ()
 ) -> Simulation:
     """A request with no tokens to compute was running before the replay began."""
@@ -89,7 +93,9 @@ def simulate(  # noqa: C901, PLR0912, PLR0915 - one loop with no calls is three 
     now = min(requests[0].at, 0.0)
     each_request = TOKENS_A_REQUEST * group
 
-    while waiting < count or running or preempted:
+    for _ in range(MOST_RUNS + RUNS_A_REQUEST * count):
+        if not (waiting < count or running or preempted):
+            break
         room, done, bottleneck = step_room, None, None
         if not running and not preempted:
             now, ahead = max(now, requests[waiting].at), 0.0
@@ -105,7 +111,9 @@ def simulate(  # noqa: C901, PLR0912, PLR0915 - one loop with no calls is three 
                     break
                 room, left, done = room - left, 0.0, [*(done or ()), (current, current_steps)]
             # The next step is scheduled while this one runs, so a newcomer misses it.
-            if bottleneck or not (preempted or (waiting < count and requests[waiting].at <= now - ahead)):
+            if bottleneck or not (
+                preempted or (waiting < count and requests[waiting].at <= now - ahead)
+            ):
                 break
             index, to_go = preempted[-1] if preempted else (waiting, requests[waiting].answer)
             _, computed, prompt, answer = requests[index]
@@ -179,6 +187,8 @@ def simulate(  # noqa: C901, PLR0912, PLR0915 - one loop with no calls is three 
                 context -= requests[index].prompt + (requests[index].answer + steps - last) * group
                 reserved += (steps - last) * group * reserves
                 running, finished[index] = running - 1, now
+    else:
+        raise DeclinedError(CANNOT_BE_FITTED)
 
     seen += [SoFar(gaps, gap_seconds, held, 0, 0, waited_for)] * (len(marks) - len(seen))
     per_gap = gap_seconds / gaps if gaps else constant

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from ttft_exporter.capacity.declined import DeclinedError
+from ttft_exporter.capacity.demand import cache_hits
 from ttft_exporter.capacity.known_limits import slots_of
 from ttft_exporter.capacity.prediction import Prediction, Replica
 from ttft_exporter.capacity.simulation import Bottleneck
@@ -45,12 +46,13 @@ def top_rate(replica: Replica) -> TopRate:
 
 def doubt_at(replica: Replica, predicted: Prediction, times: float = 1.0) -> float:
     """The standard deviation of the logarithm of the top rate. The terms come from reruns."""
-    watched = replica.fit.watched
+    watched, is_short_of_kv = replica.fit.watched, predicted.bottleneck is Bottleneck.KV_CACHE
     return math.hypot(
         replica.doubt(predicted.most_running),
         0.02,  # no GPU's costs have quite this form
         0.03 * max(math.log(times), 0),
         0.5 / math.sqrt(replica.demand.seen),  # when in its poll each came, and its size
+        0.3 * cache_hits(replica.demand.requests) * is_short_of_kv,  # who shares KV with whom
         0.3 * replica.fit.misfit,
         0.02 * math.log(max(watched.seconds / len(watched.ticks), 1)),  # bursts within a poll
     )

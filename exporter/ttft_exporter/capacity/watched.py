@@ -5,16 +5,23 @@ import random
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import isnan
 
 from ttft_exporter.accounting.ticks import Size, Tick, TickLog
 from ttft_exporter.capacity.declined import DeclinedError
-from ttft_exporter.capacity.reconstruction import SIZED_AT_THE_FINISH, Inferred, Reconstruction, reconstruct
+from ttft_exporter.capacity.reconstruction import (
+    SIZED_AT_THE_FINISH,
+    Inferred,
+    Reconstruction,
+    reconstruct,
+)
 from ttft_exporter.capacity.simulation import Replayed
 
 FEWEST_POLLS, FEWEST_FIRST_TOKENS = 15, 30
-# It looks back until it has this many polls, and one of these pairs of seconds and requests.
-ENOUGH_POLLS, ENOUGH = 30, ((60, 6000), (300, 600), (900, 0))
+# It looks back until it has the polls, seconds and requests of one of these.
+ENOUGH = ((FEWEST_POLLS, 30, 20_000), (30, 60, 6000), (30, 300, 600), (30, 900, 0))
+MOST_REQUESTS, LONGEST_POLL_SECONDS = 150_000, 150.0
 # Above this many, requests are replayed in groups, of which at least so many still run at once.
 MOST_REPLAYED, GROUPS_RUNNING = 2500, 24
 
@@ -36,8 +43,11 @@ class Watched:
             raise DeclinedError(f"The model cannot describe {log.hidden_hardware}.")
         start, (first, *ticks) = _recent(log, since, until, whole)
         _require_enough(ticks)
+        _require_few_enough([first, *ticks])
         until = start + sum(tick.seconds for tick in ticks)
-        sizes = [s._replace(arrived_at=s.arrived_at - start) for s in log.sizes_between(start, until)]
+        sizes = [
+            s._replace(arrived_at=s.arrived_at - start) for s in log.sizes_between(start, until)
+        ]
         seen = reconstruct(first, ticks, sizes, log.engine, random.Random(0))
         running = statistics.fmean(tick.running for tick in ticks)
         group = int(min(len(seen.requests) / MOST_REPLAYED + 1, running / GROUPS_RUNNING))
@@ -50,7 +60,9 @@ class Watched:
     def fastest_prefill(self) -> float:
         """Seconds a token. A prompt is counted when it is done, so several polls go together."""
         ticks, least = self.ticks, math.inf
-        for first in range(0 if self.log.engine not in SIZED_AT_THE_FINISH else len(ticks), len(ticks) - 3):
+        for first in range(
+            0 if self.log.engine not in SIZED_AT_THE_FINISH else len(ticks), len(ticks) - 3
+        ):
             some = ticks[first : first + 4]
             if (tokens := sum(tick.computed for tick in some)) > 0:
                 least = min(least, sum(tick.seconds for tick in some) / tokens)
@@ -97,17 +109,30 @@ def _recent(log: TickLog, since: float, until: float, whole: bool) -> tuple[floa
             raise DeclinedError("The engine is stalled.")
         start = end
         ticks.append(tick)
-        has_enough = any(seconds >= s and requests >= n for s, n in ENOUGH)
-        if end <= since or (has_enough and len(ticks) > ENOUGH_POLLS and not whole):
+        has_enough = any(len(ticks) > p and seconds >= s and requests >= n for p, s, n in ENOUGH)
+        if end <= since or (has_enough and not whole):
             break
         # A quiet end, as of a recording that ran on, counts for little.
         requests += tick.first_tokens
         seconds += tick.seconds if requests else tick.seconds / 3
     if len(ticks) <= FEWEST_POLLS:
         raise DeclinedError(
-            f"It needs at least {FEWEST_POLLS} polls in a row, and a few minutes of them are better."
+            f"It needs at least {FEWEST_POLLS} polls in a row, and a few minutes are better."
         )
     return start, ticks[::-1]
+
+
+def _require_few_enough(ticks: Sequence[Tick]) -> None:
+    if statistics.median(tick.seconds for tick in ticks) > LONGEST_POLL_SECONDS:
+        raise DeclinedError("It needs polls at most two minutes apart, as in a shorter window.")
+    counts = ((t.arrivals, t.first_tokens, t.finished, t.abandoned, t.aborted) for t in ticks)
+    requests = sum(max(count for count in each if not isnan(count)) for each in counts)
+    present = [tick.running + tick.waiting for tick in ticks]
+    requests += present[0] + sum(max(later - now, 0) for now, later in pairwise(present))
+    if not requests <= MOST_REQUESTS:
+        raise DeclinedError(
+            f"It needs polls closer together: these hold over {MOST_REQUESTS:,} requests."
+        )
 
 
 def _require_enough(ticks: Sequence[Tick]) -> None:

@@ -11,6 +11,13 @@ CAPACITY = _define(
     "Absent when the sidecar cannot tell, as at low load, just after a start, and for separate "
     "prefill and decode pools.",
 )
+CAPACITY_BOUND = _define(
+    "capacity_bound_requests_per_second",
+    "gauge",
+    (*MODEL, "bound"),
+    "The `low` and the `high` bound of that estimate. They are made to hold the truth nine times "
+    "in ten.",
+)
 CAPACITY_INFO = _define(
     "capacity_info",
     "gauge",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ttft_exporter.accounting.polls.backlog import Backlog
 from ttft_exporter.accounting.polls.deltas import CounterDeltas
+from ttft_exporter.capacity import needs
 from ttft_exporter.cold_starts.logs.marks import MARKS
 from ttft_exporter.config import Config, Drain, Engine
 from ttft_exporter.model.budgets import Budget, ModelBudgets
@@ -84,6 +85,7 @@ def check_engine(engine: Engine, config: Config) -> list[Finding]:
     for pool in sorted({series.pool for series in reading.series.values()}):
         ranks = [s for s in reading.series.values() if s.pool == pool]
         findings += _check_pool(pool, ranks, engine, config)
+        findings += _check_capacity(ranks, engine)
         if not config.has_records(engine):
             findings += _check_buckets(reading, ranks, config.budgets_for(pool.model))
     taken = {
@@ -173,6 +175,15 @@ def _check_pool(
     are_transfers = pool.role is Role.DECODE and ranks[0].method is not Method.LESS_DECODE
     if counts & {Count.COMPUTED, Count.LOOKUPS} and not (is_off or are_transfers):
         yield Finding(Level.OK, "prefix-cache hits")
+
+
+def _check_capacity(ranks: Sequence[Series], engine: Engine) -> Iterator[Finding]:
+    if lacking := list(needs.lacking(ranks)):
+        yield Finding(Level.NOTE, f"no headroom or sized remedies: {'; '.join(lacking)}")
+        return
+    yield Finding(Level.OK, "headroom and sized remedies, after a few minutes of traffic")
+    for text in needs.assumed(ranks, are_slots_given=bool(engine.slots)):
+        yield Finding(Level.NOTE, text)
 
 
 def _check_buckets(

@@ -13,7 +13,7 @@ from ttft_exporter import __version__
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.model.text import printable
 
-COMMANDS = ("serve", "explain", "compare", "record", "probe", "check", "generate", "demo")
+COMMANDS = ("serve", "explain", "plan", "compare", "record", "probe", "check", "generate", "demo")
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF, errno.EAGAIN)
 
 

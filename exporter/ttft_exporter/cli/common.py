@@ -15,6 +15,7 @@ from ttft_exporter.model.errors import ConfigError
 
 if TYPE_CHECKING:
     from ttft_exporter.diagnosis.report import Report
+    from ttft_exporter.outputs.terminal import Terminal
 
 MIN_POLL_SECONDS = 0.01
 
@@ -61,8 +62,12 @@ def treat_sigterm_as_ctrl_c() -> None:
 
 
 def echo_report(report: "Report") -> None:
+    echo_rendered(lambda terminal: terminal.render(report))
+
+
+def echo_rendered(render: Callable[["Terminal"], str]) -> None:
     from ttft_exporter.outputs.terminal import Terminal  # `serve` never needs it
 
     unicode = (sys.stdout.encoding or "").lower().startswith("utf")
     terminal = Terminal(shutil.get_terminal_size((100, 24)).columns, unicode)
-    click.echo(terminal.render(report), color=False if os.environ.get("NO_COLOR") else None)
+    click.echo(render(terminal), color=False if os.environ.get("NO_COLOR") else None)

@@ -1,20 +1,21 @@
 import json
 import math
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ttft_exporter.cli.common import ANY_PATH, Parsed, echo_lines, terminal
-from ttft_exporter.cli.sources import SourceOptions, observe, source_options
 from ttft_exporter.capacity.variants import Variant
+from ttft_exporter.cli.common import ANY_PATH, Parsed, echo_rendered
+from ttft_exporter.cli.sources import SourceOptions, observe, source_options
 from ttft_exporter.config import units
-from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.sizing import planning
 from ttft_exporter.diagnosis.sizing.planning import NoPlan, Plan
 from ttft_exporter.model.errors import ConfigError, TtftError
 from ttft_exporter.outputs.plan import plans_json, refusal
+from ttft_exporter.outputs.plan.page import render_plans
+from ttft_exporter.outputs.plan.text import render_text
 from ttft_exporter.plumbing.writing import write_files
 
 MOST_REPLICAS, MOST_SLOTS, MOST_TIMES = 200, 100_000, 100
@@ -26,7 +27,7 @@ def _times(text: str) -> float:
     except ValueError:
         times = math.nan
     if not 1 / MOST_TIMES <= times <= MOST_TIMES:
-        raise ConfigError(f"{text!r} is not a factor from 0.01 to 100; write 1.5 for half as much again")
+        raise ConfigError(f"{text!r} is not a factor from 0.01 to 100, such as 1.5")
     return times
 
 
@@ -42,7 +43,10 @@ _TIMES = Parsed("factor", _times)
 @click.option("--traffic", type=_TIMES, help="Times as many requests a second, such as 1.5.")
 @click.option("--replicas", type=click.IntRange(1, MOST_REPLICAS), metavar="N", help="In all.")
 @click.option(
-    "--slots", type=click.IntRange(1, MOST_SLOTS), metavar="N", help="The limit on running requests."
+    "--slots",
+    type=click.IntRange(1, MOST_SLOTS),
+    metavar="N",
+    help="The limit on running requests.",
 )
 @click.option("--kv-scale", type=_TIMES, help="Times as much KV cache, such as 2.")
 @click.option("--cache-hits", type=Parsed("share", _hits), help="Of prompt tokens, such as 60%.")
@@ -53,7 +57,11 @@ _TIMES = Parsed("factor", _times)
     "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write an HTML report."
 )
 def plan(
-    sources: tuple[str, ...], options: SourceOptions, as_json: bool, html: Path | None, **changes: Any
+    sources: tuple[str, ...],
+    options: SourceOptions,
+    as_json: bool,
+    html: Path | None,
+    **changes: Any,
 ) -> None:
     """Say what would have happened with other traffic, replicas or settings.
 
@@ -69,14 +77,17 @@ def plan(
     plans = [
         planning.plan(window, model, Variant(**changes), slots)
         for model in watched.models
-        if model.vantage == "engine" and (window := observed.windows.get(tuple(model.labels.items())))
+        if model.vantage == "engine"
+        and (window := observed.windows.get(tuple(model.labels.items())))
     ]
     if not any(isinstance(each, Plan) for each in plans):
         reasons = [refusal(each) for each in plans if isinstance(each, NoPlan)]
-        raise TtftError(" ".join(reasons) or "it needs an engine's metrics over time, as in a recording")
+        raise TtftError(
+            " ".join(reasons) or "it needs an engine's metrics over time, as in a recording"
+        )
     if as_json:
         click.echo(json.dumps(plans_json(plans, watched), indent=2, allow_nan=False))
     else:
-        echo_lines(render_text(plans, watched, terminal()))
+        echo_rendered(partial(render_text, plans, watched))
     if html:
         write_files({html: render_plans(plans, watched)})

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from ttft_exporter.accounting.steps import Blocker, Discard
 from ttft_exporter.accounting.tally import Caveat, Judged, Prefills, Split, Tally, Total
+from ttft_exporter.capacity.outlook import Outlook
 from ttft_exporter.diagnosis.changes import is_preempting
 from ttft_exporter.diagnosis.doubts import Doubt
 from ttft_exporter.diagnosis.episodes import Episode
@@ -94,6 +95,7 @@ class ModelReport:
     replicas: Sequence[ReplicaRow] = ()  # worst first, if there are several
     review: Review | None = None  # of a day or more
     fit: BudgetFit = field(default_factory=BudgetFit)
+    outlook: Outlook = field(default_factory=Outlook)
 
     @property
     def ongoing(self) -> Episode | None:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from ttft_exporter.accounting.history import Presence, Subject, TimeSlice
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.accounting.workload import Work, Workload
+from ttft_exporter.capacity.fleet import Logs
 from ttft_exporter.diagnosis.doubts import Doubt
 from ttft_exporter.diagnosis.episodes import Episode, find_episodes, in_order_of_need
 from ttft_exporter.diagnosis.incidents import MOST_BREACHES, Reported
@@ -16,6 +17,7 @@ from ttft_exporter.diagnosis.report import ModelReport, Report, report_model
 from ttft_exporter.diagnosis.review.backdrop import Backdrop, with_arrivals
 from ttft_exporter.diagnosis.review.days import DAY, review
 from ttft_exporter.diagnosis.review.replicas import replica_rows
+from ttft_exporter.diagnosis.sizing import Assess, breach_in, with_outlook
 from ttft_exporter.diagnosis.stretches import Slice
 from ttft_exporter.diagnosis.what_if import WhatIf
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
@@ -41,14 +43,28 @@ class Window:
     is_timed: bool = True  # False for saved scrapes, which give totals and no time between them
     reported: Callable[[Pool, float, float], Reported] | None = None  # by pool, from and to
     until: float = math.inf  # for those verdicts
+    ticks: Callable[[Pool], Logs] | None = None  # where the engines themselves were polled
+    assess: Assess | None = None
 
     def report(self) -> Report:
         subjects = {s for piece in self.slices if piece.end > self.since for s in piece.packed}
         in_order = sorted(subjects, key=lambda subject: (subject.probe, subject.pool))
-        models = [self.model(subject) for subject in in_order]
+        models = [self.sized_model(subject) for subject in in_order]
         models = [model for model in models if not _is_from_before_its_role(model, models)]
         starts = [start for start in self.cold_starts if start.ready_at > self.since]
         return Report(with_whole_paths(models), engines=self.engines, cold_starts=starts)
+
+    def sized_model(self, subject: Subject) -> ModelReport:
+        """With its headroom and sized remedies."""
+        report = self.model(subject)
+        if subject.probe or not (self.assess and report.judged and report.judged.requests):
+            return report
+        outlook = self.assess(subject.pool, breach_in(report))
+        return with_outlook(report, outlook)
+
+    def budgets_of(self, subject: Subject) -> ModelBudgets:
+        """The last that were in force."""
+        return self._budgets(subject, Tally())[0]
 
     def model(self, subject: Subject) -> ModelReport:
         pool, probe = subject

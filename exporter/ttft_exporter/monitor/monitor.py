@@ -11,21 +11,27 @@ from ttft_exporter.accounting.polls.tracker import Progress
 from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.accounting.ticks import TickLogs
 from ttft_exporter.accounting.workload import Workload
+from ttft_exporter.capacity.fleet import Logs
+from ttft_exporter.capacity.outlook import Breach, Outlook
 from ttft_exporter.cold_starts.watch import StartTotals
 from ttft_exporter.cold_starts.wording import starting_notes
 from ttft_exporter.config import Config, Engine
 from ttft_exporter.diagnosis.report import ModelReport, Report
+from ttft_exporter.diagnosis.sizing import breach_in
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.readings import Poll, Pool, Record, Role
 from ttft_exporter.model.status import ProbeStatus, Status
 from ttft_exporter.model.sums import Table
 from ttft_exporter.monitor.accounts import Booking, EngineAccount
+from ttft_exporter.monitor.outlooks import Outlooks
 from ttft_exporter.monitor.troubles import Troubles
 from ttft_exporter.probe.account import budget_of
 from ttft_exporter.series.verdicts import WINDOW_SECONDS
 
 
 class Monitor:
+    assesses_when_asked = True  # or else a report has what `refresh_outlooks` last found
+
     def __init__(self, config: Config, horizon: float = math.inf) -> None:
         """`horizon`: for how many seconds history is kept."""
         self.config = config  # a reload replaces it whole
@@ -35,6 +41,7 @@ class Monitor:
         # A lock of its own: compressing history can take seconds, and /metrics must not wait.
         self._history, self._history_lock = History(horizon), threading.Lock()
         self._troubles, self._ticks = Troubles(), TickLogs(horizon)  # under that lock too
+        self._outlooks = Outlooks()
 
     def open_account(self, engine: Engine) -> EngineAccount:
         """It takes the place of any of the same name."""
@@ -110,12 +117,44 @@ class Monitor:
         ]
         return replace(window.report(), start=since, end=now, notes=notes)
 
+    def window(self, since: float = -math.inf) -> Window:
+        return self._window(since)[0]
+
     def report_troubles(self, now: float) -> Iterator[ModelReport]:
         """On the last few minutes, of only those whose budget was in trouble in them."""
         with self._history_lock:
             subjects = self._troubles.recent(now)
         if subjects:
-            yield from map(self._window(now - WINDOW_SECONDS)[0].model, subjects)
+            yield from map(self._window(now - WINDOW_SECONDS)[0].sized_model, subjects)
+
+    def refresh_outlooks(self, now: float) -> dict[Pool, Outlook]:
+        """Estimates the capacity of each pool that is due. Returns the last estimate of each."""
+        with self._history_lock:
+            troubled = set(self._troubles.recent(now))
+        with self.lock:
+            pools = {pool for account in self.engines.values() for pool in account.serving}
+        self._outlooks.keep_only(pools)
+        outlooks = {}
+        for pool in pools:
+            logs, budgets = self._logs_of(pool), self.config.budgets_for(pool.model)
+            subject = Subject(pool)
+            if self._outlooks.is_due(pool, logs, budgets, subject in troubled):
+                breach = None
+                if subject in troubled:
+                    breach = breach_in(self._window(now - WINDOW_SECONDS)[0].model(subject))
+                self._outlooks.refresh(pool, logs, budgets, breach)
+            outlooks[pool] = self._outlooks.as_made(pool, logs, budgets) or Outlook()
+        return outlooks
+
+    def _assess(self, pool: Pool, breach: Breach | None) -> Outlook | None:
+        logs, budgets = self._logs_of(pool), self.config.budgets_for(pool.model)
+        if self.assesses_when_asked and self._outlooks.is_due(pool, logs, budgets, bool(breach)):
+            self._outlooks.refresh(pool, logs, budgets, breach)
+        return self._outlooks.last(pool, logs, budgets, breach)
+
+    def _logs_of(self, pool: Pool) -> Logs:
+        with self._history_lock:
+            return self._ticks.of(pool)
 
     def _window(self, since: float) -> tuple[Window, dict[str, StartTotals]]:
         with self._history_lock:
@@ -124,7 +163,9 @@ class Monitor:
             statuses = {name: e.status for name, e in self.engines.items() if e.status}
             starts = {name: account.starts for name, account in self.engines.items()}
         recent = [start for totals in starts.values() for start in totals.recent]
-        return Window(slices, since, statuses, probes, recent), starts
+        return Window(
+            slices, since, statuses, probes, recent, ticks=self._logs_of, assess=self._assess
+        ), starts
 
     def _add_to_history(self, account: EngineAccount, bookings: Iterable[Booking]) -> None:
         for pool, at, tally in bookings:

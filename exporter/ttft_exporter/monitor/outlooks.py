@@ -9,7 +9,7 @@ from ttft_exporter.capacity.remedies import Lever
 from ttft_exporter.model.budgets import ModelBudgets
 from ttft_exporter.model.readings import Pool
 
-# It is made afresh after this long; or after the shorter time, in trouble or if the traffic changed.
+# It is made afresh after the longer time; in trouble, or if the traffic changed, after the shorter.
 OLDEST_SECONDS, YOUNGEST_SECONDS = 900.0, 60.0
 CHANGED = 1.3
 STEADY_SECONDS, BURSTY_SECONDS = 120.0, 300.0  # over which the offered load is counted
@@ -44,13 +44,16 @@ class Outlooks:
         # Each doubling of what it has seen makes for a better one.
         if age >= min(kept.at - kept.first_at, OLDEST_SECONDS):
             return True
-        if headroom and _with_present_load(headroom, kept.first_at, logs).ratio < SPARE <= headroom.ratio:
+        if (
+            headroom
+            and _with_present_load(headroom, kept.first_at, logs).ratio < SPARE <= headroom.ratio
+        ):
             return True
         pairs = zip(_traffic(logs), kept.traffic, strict=True)
         return any(max(now, then) > CHANGED * min(now, then) for now, then in pairs)
 
     def refresh(self, pool: Pool, logs: Logs, budgets: ModelBudgets, breach: Breach | None) -> None:
-        outlook, levers = assess(pool, logs, budgets, breach), breach and breach.levers
+        outlook, levers = assess(pool, logs, budgets, breach), _levers(breach)
         first_at = min((log.ends[0] for log in logs.values() if log.ends), default=0.0)
         self._kept[pool] = _Kept(
             outlook, _end(logs), first_at, budgets, levers, _traffic(logs), len(logs)
@@ -63,7 +66,7 @@ class Outlooks:
         if (kept := self._valid(pool, logs, budgets)) is None:
             return None
         outlook = kept.outlook
-        if kept.levers != (breach and breach.levers):
+        if kept.levers != _levers(breach):
             outlook = replace(outlook, remedies=())
         if not outlook.headroom or _age(kept, logs) < YOUNGEST_SECONDS / 4:
             return outlook
@@ -73,7 +76,7 @@ class Outlooks:
 
     def as_made(self, pool: Pool, logs: Logs, budgets: ModelBudgets) -> Outlook | None:
         kept = self._valid(pool, logs, budgets)
-        return kept and kept.outlook
+        return kept.outlook if kept else None
 
     def keep_only(self, pools: set[Pool]) -> None:
         self._kept = {pool: kept for pool, kept in self._kept.items() if pool in pools}
@@ -88,6 +91,10 @@ class Outlooks:
 def _with_present_load(headroom: Headroom, first_at: float, logs: Logs) -> Headroom:
     end, seconds = _end(logs), BURSTY_SECONDS if headroom.is_bursty else STEADY_SECONDS
     return replace(headroom, offered=offered(logs, max(end - seconds, first_at), end))
+
+
+def _levers(breach: Breach | None) -> frozenset[Lever] | None:
+    return breach.levers if breach else None
 
 
 def _end(logs: Logs) -> float:
@@ -106,7 +113,19 @@ def _traffic(logs: Logs) -> tuple[float, ...]:
         for end, t in log.backwards(math.inf):
             if end <= since:
                 break
-            figures = (t.seconds, t.first_tokens, t.computed, t.output_tokens, t.gaps, t.gap_seconds)
+            figures = (
+                t.seconds,
+                t.first_tokens,
+                t.computed,
+                t.output_tokens,
+                t.gaps,
+                t.gap_seconds,
+            )
             sums = [total + (x if x > 0 else 0) for total, x in zip(sums, figures, strict=True)]
     seconds, requests, computed, output, gaps, gap_seconds = sums
-    return requests / (seconds or 1), computed / (requests or 1), output / (requests or 1), gap_seconds / (gaps or 1)
+    return (
+        requests / (seconds or 1),
+        computed / (requests or 1),
+        output / (requests or 1),
+        gap_seconds / (gaps or 1),
+    )

@@ -5,6 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from ttft_exporter.accounting.tally import Judged
+from ttft_exporter.capacity.outlook import Outlook
+from ttft_exporter.capacity.remedies import Lever, Remedy
 from ttft_exporter.cold_starts.wording import start_json
 from ttft_exporter.diagnosis.doubts import InDoubt
 from ttft_exporter.diagnosis.episodes import Episode
@@ -105,6 +107,10 @@ def _model(report: ModelReport) -> dict[str, Any]:
             "phase_met_budget": met._asdict() if met else None,
             "faster_gpu_saves": saved._asdict() if saved else None,
         },
+        "capacity": _capacity(report.outlook),
+        "capacity_unknown": report.outlook.declined or None,
+        "remedies": [_remedy(remedy) for remedy in report.outlook.remedies] or None,
+        "assumptions": list(report.outlook.assumptions) or None,
         "estimated": list(report.estimated),
         "verdict": {
             "within_budget": verdict.within_budget,
@@ -196,6 +202,29 @@ def _fit(report: ModelReport) -> dict[str, Any]:
         "targets_out_of_reach": list(fit.out_of_reach) or None,
         "phase_p95": dict(fit.phase_p95),
         "estimated": [name for name, is_estimate in estimated.items() if is_estimate],
+    }
+
+
+def _capacity(outlook: Outlook) -> dict[str, Any] | None:
+    if (headroom := outlook.headroom) is None:
+        return None
+    return {
+        "offered_per_second": headroom.offered,
+        "max_per_second": headroom.most,
+        "bounds": headroom.bounds and list(headroom.bounds),
+        "limit": headroom.limit,
+        "replicas_needed": outlook.replicas_needed,
+    }
+
+
+def _remedy(remedy: Remedy) -> dict[str, Any]:
+    is_count = remedy.lever in (Lever.SLOTS, Lever.REPLICAS)
+    return {
+        "change": remedy.lever,
+        "from": round(remedy.before) if is_count else remedy.before,
+        "to": round(remedy.after) if is_count else remedy.after,
+        "over_budget": remedy.over_budget,
+        "answer_time_ratio": remedy.slowdown,
     }
 
 

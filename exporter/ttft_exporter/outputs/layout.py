@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ttft_exporter.accounting.tally import Judged
 from ttft_exporter.diagnosis.report import ModelReport, Report
+from ttft_exporter.diagnosis.sizing import wording as sizing
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.phases import AREAS, Phase, Phases, in_order
 from ttft_exporter.model.readings import Record
@@ -78,6 +79,9 @@ def scale(totals: list[float], budget: Budget) -> float:
 def facts(report: ModelReport) -> Iterator[tuple[str, str]]:
     reasons = {
         "Evidence": " ".join(report.verdict.evidence),
+        "Remedies": sizing.remedies_text(report.outlook, report.gauges.engine),
+        "Headroom": sizing.headroom_text(report.outlook),
+        "Assumptions": " ".join(report.outlook.assumptions),
         "Worst stretch": _worst_stretch(report),
         "What if": " ".join(_what_ifs(report)),
     }

@@ -31,10 +31,10 @@ class Terminal:
         for name, status in report.engines.items():
             if status.state is not State.READY or status.problem:
                 problem = f": {status.problem}" if status.problem else ""
-                head += self._wrap(f"Engine {name} is {status.state}{problem}")
+                head += self.wrap(f"Engine {name} is {status.state}{problem}")
         cold_starts, left_out = wording.shown(report.cold_starts)
         for line in (*report.notes, *left_out):
-            head += self._wrap(line)
+            head += self.wrap(line)
         blocks = [head, *(list(self._model(model)) for model in report.models)]
         blocks += [list(self._start(start)) for start in cold_starts]
         return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -42,16 +42,14 @@ class Terminal:
     def _model(self, report: ModelReport) -> Iterator[str]:
         verdict, colour = report.verdict, {"bad": "red", "good": "green"}.get(report.verdict.mood)
         yield click.style(printable(report.title), bold=True)
-        state = self._wrap(incidents.state_now(report))
+        state = self.wrap(incidents.state_now(report))
         if report.ongoing:
             yield from (click.style(line, fg="red", bold=True) for line in state)
-        yield from (
-            click.style(line, fg=colour, bold=True) for line in self._wrap(verdict.headline)
-        )
+        yield from (click.style(line, fg=colour, bold=True) for line in self.wrap(verdict.headline))
         yield from () if report.ongoing else state
-        yield from self._wrap(verdict.advice)
+        yield from self.wrap(verdict.advice)
         if doubt := verdict.in_doubt:
-            yield from (click.style(line, fg="yellow") for line in self._wrap(doubt.text))
+            yield from (click.style(line, fg="yellow") for line in self.wrap(doubt.text))
             if doubt.flag:  # never wrapped, so that it can be pasted
                 yield f"  {printable(doubt.flag)}"
         yield from self._incidents(report)
@@ -66,13 +64,13 @@ class Terminal:
             yield from self._waterfall(waterfall, report, scale)
         yield ""
         for label, text in layout.facts(report):
-            yield from self._wrap(text, f"  {label:<{_LABEL}}")
+            yield from self.wrap(text, f"  {label:<{_LABEL}}")
         if report.slowest:
             yield "\nSlowest requests"
             for record in report.slowest[:SLOWEST_SHOWN]:
                 yield from self._request(record, report)
         for note in report.notes:
-            yield from self._wrap(note, "Note: ")
+            yield from self.wrap(note, "Note: ")
 
     def _incidents(self, report: ModelReport) -> Iterator[str]:
         if not (found := report.incidents):
@@ -82,14 +80,14 @@ class Terminal:
         for episode in found:
             if episode in largest[:INCIDENTS_SHOWN]:
                 yield f"  {incidents.when(episode, report)}"
-                yield from self._wrap(incidents.what_happened(episode, report), "    ")
+                yield from self.wrap(incidents.what_happened(episode, report), "    ")
         yield from _more(len(found) - INCIDENTS_SHOWN, "smaller")
 
     def _review(self, report: ModelReport) -> Iterator[str]:
         if report.review:
             yield ""
         for label, text in tables.review_facts(report):
-            yield from self._wrap(text, f"  {label:<{_LABEL}}")
+            yield from self.wrap(text, f"  {label:<{_LABEL}}")
         for table in filter(None, (tables.day_table(report), tables.spending_table(report))):
             yield from self._table(table)
 
@@ -102,7 +100,7 @@ class Terminal:
             yield f"  {name:<{widths[0]}}  {'  '.join(cells)}".rstrip()
 
     def _start(self, start: ColdStart) -> Iterator[str]:
-        yield from (click.style(line, bold=True) for line in self._wrap(wording.headline(start)))
+        yield from (click.style(line, bold=True) for line in self.wrap(wording.headline(start)))
         width = self._bar_width()
         for bar in wording.bars(start):
             first = min(round(bar.start * width), width - 1)
@@ -111,7 +109,7 @@ class Terminal:
             amount = f"{duration(bar.seconds):>8} {percent(bar.width):>6}"
             yield f"  {bar.step:<{_LABEL}}{amount}  {' ' * first}{drawn}"
         for line in (*wording.advice(start), *wording.remarks(start)):
-            yield from self._wrap(line)
+            yield from self.wrap(line)
 
     def _waterfall(self, waterfall: Waterfall, report: ModelReport, scale: float) -> Iterator[str]:
         width = self._bar_width()
@@ -142,7 +140,7 @@ class Terminal:
             for bar in waterfall.bars
         )
         yield f"  {clock(record.arrived_at):<{_LABEL}}{duration(record.ttft):>8}  {strip}"
-        yield from self._wrap(layout.request_details(record), "    ")
+        yield from self.wrap(layout.request_details(record), "    ")
 
     def _bar_width(self) -> int:
         return max(min(self.columns, 110) - _LABEL - 30, 16)
@@ -151,7 +149,7 @@ class Terminal:
         red, green, blue = bytes.fromhex(COLOURS[phase][1:])
         return click.style(glyphs[0 if self.unicode else 1], fg=(red, green, blue))
 
-    def _wrap(self, text: str, lead: str = "") -> list[str]:
+    def wrap(self, text: str, lead: str = "") -> list[str]:
         return textwrap.wrap(
             printable(text),
             max(min(self.columns, 110), 40),

@@ -13,6 +13,7 @@ from ttft_exporter.plumbing.http_server import MAX_CONNECTIONS, Server
 from ttft_exporter.plumbing.notices import log
 from ttft_exporter.series.families import Families
 from ttft_exporter.sidecar.access import AccessControl
+from ttft_exporter.sidecar.capacities import Capacities
 from ttft_exporter.sidecar.gpus.watch import GpuWatch
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.probes import Probes
@@ -45,6 +46,8 @@ class Sidecar:
         self.keep("the prober", probes.follow, probes.collect)
         verdicts = Verdicts(self.monitor)
         self.keep("the diagnosis", verdicts.run, verdicts.collect)
+        capacities = Capacities(self.monitor)
+        self.keep("the capacity model", capacities.run, capacities.collect)
 
     def keep(self, name: str, run: Run, collect: Callable[[Families], None]) -> None:
         self._workers.append(Worker(name, run))

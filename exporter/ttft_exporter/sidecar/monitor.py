@@ -12,6 +12,8 @@ HISTORY_SECONDS = 900.0
 
 
 class SidecarMonitor(Monitor):
+    assesses_when_asked = False  # no page and no verdict waits for an estimate
+
     def __init__(self, config: Config, started_at: float) -> None:
         super().__init__(config, HISTORY_SECONDS)
         self._started_at = started_at

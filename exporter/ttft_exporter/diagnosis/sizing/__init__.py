@@ -9,11 +9,10 @@ from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.diagnosis.sizing import wording
 from ttft_exporter.diagnosis.verdict import NOTHING_TO_DO
-from ttft_exporter.model.budgets import ModelBudgets
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Pool
 
-Assess = Callable[[Pool, ModelBudgets, Breach | None], Outlook | None]
+Assess = Callable[[Pool, Breach | None], Outlook | None]
 
 _HARDWARE = frozenset((Lever.REPLICAS, Lever.GPU_SPEED))
 _ANY_LIMIT = _HARDWARE | {Lever.SLOTS, Lever.KV_SCALE}
@@ -39,9 +38,14 @@ def breach_in(report: ModelReport) -> Breach | None:
     since, until = timeline[0].start, timeline[-1].end
     if episode := report.ongoing or largest:
         # A breach is counted at its first token, and its request came that much earlier.
-        since, until = episode.start - report.budget.ttft, until if episode.is_ongoing else episode.end
+        since, until = (
+            episode.start - report.budget.ttft,
+            until if episode.is_ongoing else episode.end,
+        )
     is_for_capacity = verdict.phase in _FOR_CAPACITY and not verdict.replicas
-    return Breach(since, until, _LEVERS.get(verdict.cause, frozenset()) if is_for_capacity else frozenset())
+    return Breach(
+        since, until, _LEVERS.get(verdict.cause, frozenset()) if is_for_capacity else frozenset()
+    )
 
 
 def with_outlook(report: ModelReport, outlook: Outlook | None) -> ModelReport:

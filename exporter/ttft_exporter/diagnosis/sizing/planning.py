@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ttft_exporter.accounting.history import Subject
-from ttft_exporter.capacity.declined import DeclinedError
+from ttft_exporter.capacity.declined import BROKEN_FIGURES, CANNOT_BE_FITTED, DeclinedError
 from ttft_exporter.capacity.demand import hitting
 from ttft_exporter.capacity.fleet import Fleet, Logs
 from ttft_exporter.capacity.outlook import (
@@ -20,7 +20,7 @@ from ttft_exporter.capacity.outlook import (
     typical,
 )
 from ttft_exporter.capacity.prediction import Replica
-from ttft_exporter.capacity.remedies import size_remedies
+from ttft_exporter.capacity.remedies import Lever, Remedy, size_remedies
 from ttft_exporter.capacity.simulation import Replayed
 from ttft_exporter.capacity.top_rate import DEVIATIONS, FURTHEST, doubt_at, top_rate
 from ttft_exporter.capacity.variants import Variant, curve
@@ -66,6 +66,8 @@ def plan(window: Window, before: ModelReport, variant: Variant, slots: int | Non
         return _plan(window, before, variant, slots)
     except DeclinedError as refusal:
         return NoPlan(before, str(refusal))
+    except BROKEN_FIGURES:
+        return NoPlan(before, CANNOT_BE_FITTED)
 
 
 def _plan(window: Window, before: ModelReport, variant: Variant, slots: int | None) -> Plan:
@@ -76,7 +78,7 @@ def _plan(window: Window, before: ModelReport, variant: Variant, slots: int | No
     for log in logs.values():
         log.slots = log.slots or slots
     breach = breach_in(before)
-    fleet = Fleet.learn(logs, _busiest_until(logs, window.since), breach and breach.since)
+    fleet = Fleet.learn(logs, _busiest_until(logs, window.since), breach.since if breach else None)
     modelled = replicas_of(fleet, budgets, -math.inf)
     today, replicas = typical(fleet, modelled), variant.replicas or fleet.replicas
     schedulers = round(len(fleet.serving) * replicas / fleet.replicas)
@@ -90,11 +92,13 @@ def _plan(window: Window, before: ModelReport, variant: Variant, slots: int | No
     after = rerun(routed, model, pool, budgets, engine, start).model(Subject(pool))
     offered = today.demand.rate * len(fleet.serving)
     outlook = _outlook(after, changed, load, replicas, schedulers)
+    scales = {Lever.KV_SCALE: variant.kv_scale or 1, Lever.GPU_SPEED: variant.gpu_speed or 1}
+    remedies = [_against_today(r, scales.get(r.lever, 1)) for r in outlook.remedies]
     assumed = [a for a in assumptions_of(fleet, modelled) if not (variant.slots and "slots" in a)]
     requests = sum(map(len, routed.values()))
     note = f"This replays the {counted(requests, 'request')} that came from {clock(start)} UTC on."
     after = replace(
-        with_outlook(after, replace(outlook, assumptions=assumed)),
+        with_outlook(after, replace(outlook, remedies=remedies, assumptions=assumed)),
         exact_requests=0,
         labels=before.labels,
         incidents=None,
@@ -131,7 +135,9 @@ def _require_known(variant: Variant, today: Replica, load: float) -> None:
         raise DeclinedError("It needs the KV cache's size or usage, to scale that.")
 
 
-def _outlook(after: ModelReport, changed: Replica, load: float, replicas: int, schedulers: int) -> Outlook:
+def _outlook(
+    after: ModelReport, changed: Replica, load: float, replicas: int, schedulers: int
+) -> Outlook:
     loaded, breach = changed.with_demand(changed.demand.times(load)), breach_in(after)
     remedies = size_remedies(loaded, replicas, breach.levers) if breach else []
     try:
@@ -139,7 +145,13 @@ def _outlook(after: ModelReport, changed: Replica, load: float, replicas: int, s
     except DeclinedError as refusal:
         return Outlook(declined=str(refusal), remedies=remedies)
     offered, bounds = loaded.demand.rate * schedulers, (low * schedulers, high * schedulers)
-    return Outlook(Headroom(offered, likely * schedulers, bounds, limit, replicas), remedies=remedies)
+    return Outlook(
+        Headroom(offered, likely * schedulers, bounds, limit, replicas), remedies=remedies
+    )
+
+
+def _against_today(remedy: Remedy, scale: float) -> Remedy:
+    return remedy._replace(before=remedy.before * scale, after=round(remedy.after * scale, 2))
 
 
 def _busiest_until(logs: Logs, since: float) -> float:
@@ -172,11 +184,11 @@ def _requests(fleet: Fleet, today: Replica, since: float, variant: Variant) -> t
     if not watched:
         raise DeclinedError("It needs more requests in this window.")
     start, routed = min(each.start for each in watched.values()), {}
-    for name, each in watched.items():
+    for label, each in watched.items():
         new = [request for request in each.seen.requests if request.is_new]
         requests = grouped(new, 1, today.fit.costs.clumping)
         if variant.cache_hits is not None:
             requests = hitting(requests, variant.cache_hits)
         later, pace = each.start - start, variant.traffic or 1
-        routed[name] = [Replayed(max(at + later, 0) / pace, *sizes) for at, *sizes in requests]  # type: ignore[arg-type]
-    return start, {name: some for name, some in routed.items() if some}
+        routed[label] = [Replayed(max(at + later, 0) / pace, *sizes) for at, *sizes in requests]  # type: ignore[arg-type]
+    return start, {label: some for label, some in routed.items() if some}

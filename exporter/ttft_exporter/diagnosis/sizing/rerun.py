@@ -12,7 +12,13 @@ from ttft_exporter.accounting.records.exact_entries import enter_unpolled
 from ttft_exporter.accounting.steps import Blocker, Load, Step
 from ttft_exporter.accounting.tally import Caveat, Tally
 from ttft_exporter.capacity.prediction import ROUGHER
-from ttft_exporter.capacity.simulation import Bottleneck, EngineModel, Replayed, Simulation, simulate
+from ttft_exporter.capacity.simulation import (
+    Bottleneck,
+    EngineModel,
+    Replayed,
+    Simulation,
+    simulate,
+)
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.budgets import ModelBudgets
 from ttft_exporter.model.phases import Phase
@@ -52,13 +58,26 @@ def rerun(
         run = simulate(requests, model, marks)
         by_slice = defaultdict(list)
         for request, record in zip(requests, _records(requests, run, model), strict=True):
-            by_slice[min(int(record.first_token_at / seconds * SLICES), SLICES - 1)].append((request, record))
+            by_slice[min(int(record.first_token_at / seconds * SLICES), SLICES - 1)].append(
+                (request, record)
+            )
         for number, load in enumerate(_loads(requests, run, marks, model)):
-            at, (before, after) = start + (marks[number] + marks[number + 1]) / 2, run.marks[number : number + 2]
-            gaps = Histogram(NO_BUCKETS, (round(after.gaps - before.gaps),), after.gap_seconds - before.gap_seconds)
+            at, (before, after) = (
+                start + (marks[number] + marks[number + 1]) / 2,
+                run.marks[number : number + 2],
+            )
+            gaps = Histogram(
+                NO_BUCKETS,
+                (round(after.gaps - before.gaps),),
+                after.gap_seconds - before.gap_seconds,
+            )
             computed = sum(request.computed for request, _ in by_slice[number])
             cached = sum(request.prompt for request, _ in by_slice[number]) - computed
-            counts = {Count.COMPUTED: computed, Count.FINISHED_COMPUTED_TOKENS: computed, Count.LOCAL_CACHE: cached}
+            counts = {
+                Count.COMPUTED: computed,
+                Count.FINISHED_COMPUTED_TOKENS: computed,
+                Count.LOCAL_CACHE: cached,
+            }
             tally = Tally()
             enter_step(tally, Step(pool, (), at, at, inter_token=gaps, counts=counts, load=load))
             enter_unpolled(tally, [record for _, record in by_slice[number]], budgets)
@@ -78,10 +97,16 @@ def _records(requests: Sequence[Replayed], run: Simulation, model: EngineModel) 
         overhead = min(max(model.overhead + model.step, 0.0), ttft / 2)
         queue = max(min(started - request.at + model.overhead, ttft) - overhead, 0.0)
         queue = queue if queue > 3 * run.per_token else 0.0
-        parts = {Phase.OVERHEAD: overhead, Phase.QUEUE: queue, Phase.PREFILL: ttft - overhead - queue}
+        parts = {
+            Phase.OVERHEAD: overhead,
+            Phase.QUEUE: queue,
+            Phase.PREFILL: ttft - overhead - queue,
+        }
         phases = {phase: ROUGHER * part for phase, part in parts.items()}
         duration = ROUGHER * ttft + max(finished - request.at - ttft, 0.0)
-        yield Record(request.at, ROUGHER * ttft, duration, phases, round(request.prompt), request.answer + 1)
+        yield Record(
+            request.at, ROUGHER * ttft, duration, phases, round(request.prompt), request.answer + 1
+        )
 
 
 def _loads(

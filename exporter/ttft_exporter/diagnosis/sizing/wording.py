@@ -66,6 +66,13 @@ def remedy_text(remedy: Remedy, engine: str | None) -> str:
     return f"{said[0].upper()}{said[1:]}{': ' if results else ''}{', and '.join(results)}."
 
 
+def remedies_text(outlook: Outlook, engine: str | None) -> str:
+    each = " ".join(remedy_text(remedy, engine) for remedy in outlook.remedies)
+    if outlook.remedies[1:]:
+        return f"{each} Any one is enough. These are estimates."
+    return each and f"{each} This is an estimate."
+
+
 def first_remedies(outlook: Outlook, engine: str | None) -> str:
     aim = "for more room" if outlook.is_precaution else "this would be enough"
     actions = ", or ".join(action(remedy, engine) for remedy in outlook.remedies[:2])

@@ -29,7 +29,8 @@ def question(variant: Variant) -> str:
 def answer(plan: Plan) -> list[str]:
     (low, high), (fewest, most) = plan.p95_bounds, plan.over_budget_bounds
     sentences = [
-        f"{question(plan.variant)}, p95 TTFT would be about {duration(plan.after.quantiles['p95'])} "
+        f"{question(plan.variant)}, p95 TTFT would be about "
+        f"{duration(plan.after.quantiles['p95'])} "
         f"({duration(low)} to {duration(high)}), and about {percent(_over(plan.after) or 0)} of "
         f"requests ({percent(fewest)} to {percent(most)}) would take over "
         f"{duration(plan.after.budget.ttft)}."

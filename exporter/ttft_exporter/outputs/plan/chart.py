@@ -13,9 +13,11 @@ _GLYPHS = {True: "•○┄┊│└─", False: "*o-:|+-"}
 
 
 def chart(plan: Plan, columns: int, *, unicode: bool) -> Iterator[str]:
-    *dots, dashes, dotted, upright, corner, flat = _GLYPHS[unicode]
+    *dots, dashes, dotted, upright, corner, flat = list(_GLYPHS[unicode])
     width, budget = max(min(columns, 100) - MARGIN - 10, 24), plan.after.budget.ttft
-    x = Axis.up_to(max(*(c[-1][0] for _, c in curves(plan)), *(at for _, at in loads(plan))), steps=6)
+    x = Axis.up_to(
+        max(*(c[-1][0] for _, c in curves(plan)), *(at for _, at in loads(plan))), steps=6
+    )
     top, budget_row = TALLEST * budget, round(ROWS / TALLEST)
 
     def column(load: float) -> int:
@@ -39,7 +41,8 @@ def chart(plan: Plan, columns: int, *, unicode: bool) -> Iterator[str]:
     yield f"{'':{MARGIN}}{''.join(heads)}".rstrip()
     for number, row in reversed(list(enumerate(grid))):
         label = duration(top * number / ROWS) if number and number % 3 == 0 else ""
-        yield f"{label:>{MARGIN - 2}} {upright}{''.join(row)}{' budget' * (number == budget_row)}".rstrip()
+        line = "".join(row) + (" budget" if number == budget_row else "")
+        yield f"{label:>{MARGIN - 2}} {upright}{line}".rstrip()
     yield f"{0:>{MARGIN - 2}} {corner}{flat * (width + 1)}"
     labels = [" "] * (width + 10)
     for value, label in x.ticks:

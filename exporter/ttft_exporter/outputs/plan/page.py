@@ -25,7 +25,9 @@ def render_plans(plans: Sequence[Plan | NoPlan], watched: Report) -> str:
 
 def _axes(plan: Plan) -> tuple[Axis, Axis]:
     rates = [*(curve[-1][0] for _, curve in words.curves(plan)), *dict(words.loads(plan)).values()]
-    return Axis.up_to(max(rates), steps=6), Axis.up_to(words.TALLEST * plan.after.budget.ttft, duration)
+    return Axis.up_to(max(rates), steps=6), Axis.up_to(
+        words.TALLEST * plan.after.budget.ttft, duration
+    )
 
 
 def _points(curve: Curve, x: Axis, y: Axis) -> str:
