@@ -28,10 +28,6 @@ def watched_by_the_product(deployment, ran, *, knows_slots=True, has_spans=False
     return monitor
 
 
-def window_of(monitor):
-    return monitor.window(float("-inf"))
-
-
 def report_of(monitor):
-    (model,) = window_of(monitor).report().models
+    (model,) = monitor.window().report().models
     return model

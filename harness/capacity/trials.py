@@ -1,10 +1,11 @@
-"""Watches a scenario for five minutes, then reruns it for the truth. Nothing here predicts."""
+"""Watches a scenario for five minutes, then reruns it for the truth."""
 
 import tempfile
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.capacity.overloads import cure
 from harness.capacity.runs import Ran, on_vllm, simulated
 from harness.capacity.scenarios import Scenario
 from harness.capacity.truth import top_rate
@@ -38,3 +39,9 @@ def on_the_rig(scenario):
         if top:
             p95s[0.85 * top] = run(deployment, traffic.at_rate(0.85 * top)).p95
     return Trial(scenario, watched, top, p95s)
+
+
+def cure_on_the_rig(scenario):
+    """It takes about 15 minutes."""
+    with tempfile.TemporaryDirectory() as folder, Servers(Path(folder)) as servers:
+        return cure(partial(on_vllm, servers), scenario, most_replicas=1)

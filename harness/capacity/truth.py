@@ -10,7 +10,7 @@ def top_rate(run, deployment, traffic, guess, step=2.0, runs=8):
     """Where p95 TTFT crosses the budget, between the closest rates that were run either side."""
     below = above = None
     rate = guess
-    for tried in range(1, 20):
+    for tried in range(1, 14):
         excess = math.log(run(deployment, traffic.at_rate(rate)).p95 / deployment.budget)
         below, above = ((rate, excess), above) if excess <= 0 else (below, (rate, excess))
         if not (below and above):

@@ -15,7 +15,7 @@ from ttft_exporter.capacity.simulation import Replayed
 from ttft_exporter.capacity.watched import FEWEST_FIRST_TOKENS, grouped
 
 # Few requests are worked out several times over, so that no one guess at their times decides.
-ENOUGH_TO_JUDGE, MOST_GUESSES = 1000, 5
+ENOUGH_TO_JUDGE, MOST_GUESSES = 1500, 5
 # A load must be borne for this long, and for this many answers in a row.
 SUSTAINED_SECONDS, SUSTAINED_ANSWERS, MOST_SUSTAINED = 120.0, 8, 8000
 # The rate has changed, and not just varied, if it differs this much for this long.

@@ -26,7 +26,7 @@ from ttft_exporter.capacity.simulation import (
 from ttft_exporter.capacity.watched import Watched, grouped
 from ttft_exporter.model.text import duration
 
-MOST_BLOCKS, PARTS = 100, 9  # every third part is kept back
+MOST_BLOCKS, PARTS = 60, 9  # every third part is kept back
 MOST_ROUNDS, SETTLED = 8, 0.3
 # The fit is refused if a GPU would have to be this much faster or slower to explain what it missed.
 WORST_MISFIT = 0.2
@@ -49,7 +49,7 @@ class Costs(NamedTuple):
 # tokens. These only decide what the polls leave open, and the doubt stays in the bounds.
 _CONTEXT_TO_DOUBLE, _PROMPT_TO_DOUBLE, _TOKENS_PER_STEP, _OVERHEAD = 100_000, 200, 4096, 0.005
 _OVERLAP, _CLUMPING, _FEWEST_TOKENS_PER_STEP = 0.4, 0.05, 256
-_DOUBTS = Costs(2.0, 0.8, 1.5, 0.45, 1.0, 0.15, 0.3, 0.03)
+_DOUBTS = Costs(2.0, 0.8, 1.5, 0.35, 1.0, 0.15, 0.3, 0.03)
 _NUDGES = Costs(0.1, 0.7, 0.15, 0.6, 0.06, 0.4, 0.4, 0.01)  # for slopes
 _LONGEST_MOVES = Costs(0.4, 1.5, 0.6, 0.7, 0.1, 0.4, 0.5, 10.0)
 

@@ -12,8 +12,8 @@ from ttft_exporter.model.text import percent
 
 # The model is not trusted further than this many times the load that it has seen.
 FURTHEST, LEAST_TRIED = 4.0, 1 / 64
-WIDEST = 0.3  # of the bounds, either way, as a logarithm
-DEVIATIONS = 2.0
+WIDEST = 0.31  # of the bounds, either way, as a logarithm
+DEVIATIONS = 2.2
 _CLOSE_ENOUGH, _BACK_OFF, _TTFT_DOUBT = 0.025, 1.3, 0.1
 
 
@@ -47,6 +47,7 @@ def top_rate(replica: Replica) -> TopRate:
 def doubt_at(replica: Replica, predicted: Prediction, times: float = 1.0) -> float:
     """The standard deviation of the logarithm of the top rate. The terms come from reruns."""
     watched, is_short_of_kv = replica.fit.watched, predicted.bottleneck is Bottleneck.KV_CACHE
+    unseen_bursts = 0.06 if replica.demand.is_bursty else 0.03  # between two polls
     return math.hypot(
         replica.doubt(predicted.most_running),
         0.02,  # no GPU's costs have quite this form
@@ -54,7 +55,7 @@ def doubt_at(replica: Replica, predicted: Prediction, times: float = 1.0) -> flo
         0.5 / math.sqrt(replica.demand.seen),  # when in its poll each came, and its size
         0.3 * cache_hits(replica.demand.requests) * is_short_of_kv,  # who shares KV with whom
         0.3 * replica.fit.misfit,
-        0.02 * math.log(max(watched.seconds / len(watched.ticks), 1)),  # bursts within a poll
+        unseen_bursts * math.log(max(watched.seconds / len(watched.ticks), 1)),
     )
 
 
