@@ -5,7 +5,7 @@ from typing import NamedTuple
 from harness.capacity.estimates import watched_by_the_product
 from harness.capacity.peers import Measured
 from ttft_exporter.capacity.variants import Variant
-from ttft_exporter.diagnosis.sizing.planning import Plan, plan
+from ttft_exporter.diagnosis.planning import Plan, plan
 
 
 class Score(NamedTuple):

@@ -10,8 +10,8 @@ from ttft_exporter.capacity.variants import Variant
 from ttft_exporter.cli.common import ANY_PATH, Parsed, echo_rendered
 from ttft_exporter.cli.sources import SourceOptions, observe, source_options
 from ttft_exporter.config import units
-from ttft_exporter.diagnosis.sizing import planning
-from ttft_exporter.diagnosis.sizing.planning import NoPlan, Plan
+from ttft_exporter.diagnosis import planning
+from ttft_exporter.diagnosis.planning import NoPlan, Plan
 from ttft_exporter.model.errors import ConfigError, TtftError
 from ttft_exporter.outputs.plan import plans_json, refusal
 from ttft_exporter.outputs.plan.page import render_plans

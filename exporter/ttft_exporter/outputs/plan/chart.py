@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ttft_exporter.diagnosis.sizing.planning import Curve, Plan
+from ttft_exporter.diagnosis.planning import Curve, Plan
 from ttft_exporter.model.text import duration
 from ttft_exporter.outputs.html.axes import Axis
 from ttft_exporter.outputs.plan import TALLEST, curves, loads

@@ -28,8 +28,8 @@ from ttft_exporter.capacity.watched import Watched, grouped
 from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.diagnosis.review.fitting import BudgetFit
 from ttft_exporter.diagnosis.sizing import breach_in, with_outlook
-from ttft_exporter.diagnosis.sizing.coarse_ticks import ticks_of_slices
-from ttft_exporter.diagnosis.sizing.rerun import Routed, rerouted, rerun, ttfts_of
+from ttft_exporter.diagnosis.planning.coarse_ticks import ticks_of_slices
+from ttft_exporter.diagnosis.planning.rerun import Routed, rerouted, rerun, ttfts_of
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.readings import Role
 from ttft_exporter.model.text import clock, counted
