@@ -49,6 +49,20 @@ def histogram_signal(
     return Signal(f"{every} - ignoring (le) group_right () {quick}", every)
 
 
+def silence_signal(
+    monitoring: Monitoring, histogram: str, interval: int = SLOWEST_SCRAPE
+) -> Signal:
+    """The first tokens that silent replicas would have given: a stall among others that serve."""
+    by = (*monitoring.group_by, "model_name")
+    counts = selecting(f"{histogram}_count", monitoring.selector)
+    rate, per = _rate(counts, interval), f"by ({', '.join(by)})"
+    missing = f"60 * count {per} ({rate} == 0) * avg {per} ({rate} > 0)"
+    return Signal(missing, _a_minute(counts, by, interval))
+
+
 def _a_minute(series: str, by: Iterable[str], interval: int) -> str:
-    seconds = max(60, math.ceil(2.2 * interval))
-    return f"(60 * sum by ({', '.join(by)}) (rate({series}[{seconds}s])))"
+    return f"(60 * sum by ({', '.join(by)}) ({_rate(series, interval)}))"
+
+
+def _rate(series: str, interval: int) -> str:
+    return f"rate({series}[{max(60, math.ceil(2.2 * interval))}s])"

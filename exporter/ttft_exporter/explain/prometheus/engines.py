@@ -18,7 +18,7 @@ from ttft_exporter.series.engines.polls import FAILED, PastScrapes
 from ttft_exporter.series.engines.targets import ScrapedEngine, names_of, scrape_interval
 from ttft_exporter.series.grouping import FleetSplit, LabelSet
 from ttft_exporter.series.resolution import MINUTE_MS, Signal, Span
-from ttft_exporter.series.signals import histogram_signal
+from ttft_exporter.series.signals import histogram_signal, silence_signal
 from ttft_exporter.sources.prometheus import Grid, Prometheus
 
 # A scrape takes a few milliseconds to fetch and account for, so this many keep the wait short.
@@ -132,6 +132,7 @@ class EngineSeries:
     def _signals(self) -> Iterator[Signal]:
         budgets = {self._config.budgets_for(e.model).unsized.ttft for e in self._groups}
         for family in sorted({copy.family for engine in self._groups for copy in engine.copies}):
+            yield silence_signal(self._config.monitoring, family.histogram, self._interval)
             yield histogram_signal(
                 self._prometheus,
                 self._config.monitoring,

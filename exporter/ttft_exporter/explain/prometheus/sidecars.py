@@ -21,7 +21,7 @@ from ttft_exporter.series.queries import GroupSeries, fetch, period_totals
 from ttft_exporter.series.read_gauges import BUDGETS, budget_of
 from ttft_exporter.series.reader import SeriesReader
 from ttft_exporter.series.resolution import Span
-from ttft_exporter.series.signals import breach_signal, histogram_signal
+from ttft_exporter.series.signals import breach_signal, histogram_signal, silence_signal
 from ttft_exporter.series.view import View
 from ttft_exporter.sources.prometheus import Prometheus
 
@@ -70,7 +70,10 @@ def _grids(
     even = Grids.even(span, slices)
     if even.own[0].step_ms <= 2 * resolution.MINUTE_MS:
         return even, []
-    signals = [breach_signal(config.monitoring)]
+    signals = [
+        breach_signal(config.monitoring),
+        silence_signal(config.monitoring, c.FIRST_TOKEN.name),
+    ]
     if own_budgets:
         budgets = [budget.ttft for budget in config.budgets]
         name = c.FIRST_TOKEN.name
