@@ -1,6 +1,11 @@
 """What pages and how soon, at production rates: python -m benchmarks.paging [--seed N] [--jobs N].
 
 It exits 1 if anything was missed.
+
+An incident follows a healthy hour, and is watched for 20 minutes after its recovery. The sidecar
+polls every second, scrapes and evaluations come every 15 s, and delays include 15 s of grouping.
+The healthy week is seven separate days, polled every 15 s, with low priorities, bursts, rollouts
+and quick cancels.
 """
 
 import argparse

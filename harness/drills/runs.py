@@ -1,4 +1,10 @@
-"""Runs the drills, and sets what the product said beside what the requests really met."""
+"""Runs the drills, and sets what the product said beside what the requests really met.
+
+A run is 10 healthy minutes, 8 with the fault and 2 after. The sidecar polls every 5 s and has no
+records, and the truth is each simulated request's own times. A probe's socket times and the GPU's
+slowed time are simulated. Delays leave out Alertmanager's group_wait. Where the list of causes has
+none for a fault, naming none is right.
+"""
 
 import heapq
 import math

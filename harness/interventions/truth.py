@@ -1,4 +1,9 @@
-"""Which changes end an incident, and whether a verdict agrees."""
+"""Which changes end an incident, and whether a verdict agrees.
+
+A draw is an incident if at least 20% of requests miss the budget, the service is well without the
+drawn changes, and some remedy ends it. It has ended when at most 5% miss the budget. A cause is
+right if what it advises ends it, and what it says will not help does not.
+"""
 
 from dataclasses import replace
 from functools import cached_property

@@ -1,3 +1,4 @@
+# Standard error joins the output. If the engine dies just as it prints, tee may lose those lines.
 # Puts `bash -c SCRIPT --` before the engine's command. By `exec`, the engine is still process 1,
 # with its own signals and exit code. At 16 MiB, or on a full disk, tee gives up on the file and
 # goes on feeding `kubectl logs`.

@@ -1,4 +1,9 @@
-"""How much slower the first requests after a start were than those that followed."""
+"""How much slower the first requests after a start were than those that followed.
+
+It takes the first poll that saw first tokens, subtracts the median TTFT of the later requests from
+each, and divides by those that were slow. That time stays in their TTFT, and is not added to the
+start.
+"""
 
 import itertools
 from collections.abc import Iterable

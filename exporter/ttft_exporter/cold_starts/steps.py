@@ -1,4 +1,9 @@
-"""Splits a start into steps that add up, and says what would shorten it."""
+"""Splits a start into steps that add up, and says what would shorten it.
+
+Nested times count once, ranks count as their slowest, and a draft model's times add up. Where
+several sources time one part, the largest figure holds. SGLang's and TensorRT-LLM's download is
+known only from the Hugging Face progress bar, and without one is in `weights` or `runtime`.
+"""
 
 from dataclasses import replace
 from enum import StrEnum, auto

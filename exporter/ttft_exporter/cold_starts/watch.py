@@ -1,4 +1,9 @@
-"""Follows one engine's starts and wakes through all that tells of them: polls, log and spans."""
+"""Follows one engine's starts and wakes through all that tells of them: polls, log and spans.
+
+Without a process start time, refusals from something in between, such as a port-forward, can pass
+for the start of an engine that has served little. A start that is killed before it sends a span is
+seen only in the log.
+"""
 
 import contextlib
 from collections.abc import Mapping

@@ -1,4 +1,9 @@
-"""What differed in an incident from the time before it, or between replicas."""
+"""What differed in an incident from the time before it, or between replicas.
+
+Short answers finish first, so answers' lengths are compared only over stretches that are several
+answers long. Recomputing a preempted request can count as cache hits, so a baseline with
+preemptions never shows lost hits.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Finds the incident in a window, and what to compare it with: the time before, and peers."""
+"""Finds the incident in a window, and what to compare it with: the time before, and peers.
+
+The incident is the stretch whose breaches most exceed half the window's own rate, begun one TTFT
+earlier. A dump has no baseline, and a lone scheduler has no peers. A replica that was starting or
+had gone is no peer. Where breaches are not known for each, as for SGLang's ranks or when the past
+is judged by another budget, queues or mean TTFTs are compared.
+"""
 
 import itertools
 from collections.abc import Mapping, Sequence

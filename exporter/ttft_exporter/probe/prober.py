@@ -1,4 +1,8 @@
-"""Sends one probe: finds the model, watches the engines, asks along the path and joins the two."""
+"""Sends one probe: finds the model, watches the engines, asks along the path and joins the two.
+
+Probes run one at a time, and none is made up for after a slow answer. Direct requests carry no key,
+and are never sent to a sleeping engine or to a prefill or decode worker.
+"""
 
 import contextlib
 import secrets

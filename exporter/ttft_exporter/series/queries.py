@@ -1,4 +1,10 @@
-"""Fetches what the sidecars exported over a window. It needs no recording rule."""
+"""Fetches what the sidecars exported over a window. It needs no recording rule.
+
+A counter's rise in a slice is the difference of its samples, which is exact. Where a series resets
+or begins, increase() is used, which can be off by one scrape. Counts in a gap longer than a slice
+and BRIDGE_MS are lost. A stall or a queue between two samples of a gauge leaves no evidence, which
+is why the sidecars' own verdicts are read too.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence

@@ -2,6 +2,8 @@
 
 trtllm-serve's /metrics is JSON that each read takes away, so that path is tried last, and not at
 all on a server that says it is trtllm-serve.
+
+A server that does not say so and has no Prometheus endpoint has its /metrics read once.
 """
 
 import json

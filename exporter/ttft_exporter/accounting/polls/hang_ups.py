@@ -1,4 +1,10 @@
-"""Counts the clients that left before a first token, where an engine's own counts show them."""
+"""Counts the clients that left before a first token, where an engine's own counts show them.
+
+Every arrival that the engine took is running, waiting or an ended reply, so those who left are the
+replies with no first token. Two things pass for them: a stream that fails between its headers and
+its first token, and, where prefills take seconds, a few clients that hang up later. A dump gives a
+lower bound, short by at most the requests that were running.
+"""
 
 import math
 from collections import deque

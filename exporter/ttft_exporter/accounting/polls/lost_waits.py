@@ -3,6 +3,10 @@
 The waiting gauge adds up to everyone's wait. First tokens account for those who were served, and
 those still in the engine for some more. What is left over was waited by clients who gave up.
 Nothing is counted until that is more than sampling, preemption or low priorities could explain.
+
+It needs polls about as frequent as clients are patient. It counts nothing while no request gets a
+token, misses quick cancels, and after a request of low priority counts only when the queue empties.
+Its breaches are never certain.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Decides whose scrape this is: the same process, a new one, or another behind a balancer."""
+"""Decides whose scrape this is: the same process, a new one, or another behind a balancer.
+
+A restart shows as a new start time or a falling count, never as a falling sum. Without a start
+time, one lasting switch to a busier engine reads as a burst of traffic.
+"""
 
 from collections import deque
 from dataclasses import dataclass, replace

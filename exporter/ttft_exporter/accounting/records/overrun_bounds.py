@@ -2,6 +2,9 @@
 
 Histograms do not say which request had which time. So each phase is bounded alone, as if the slow
 requests had been its longest.
+
+On SGLang the stages are matched to first tokens by an estimate, so a bound is only as good as that
+match.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""One model's account on one engine: steps are booked, or held open until their records come."""
+"""One model's account on one engine: steps are booked, or held open until their records come.
+
+Polls decide how many requests there were, and a record only replaces one's estimate. A breach is
+counted at the first token and corrected by its record. A counter never falls, so after too high an
+estimate it pauses until the true count catches up.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

@@ -1,4 +1,10 @@
-"""SGLang. Its HTTP side gives TTFT and tokens; each scheduler rank gives stages and load."""
+"""SGLang. Its HTTP side gives TTFT and tokens; each scheduler rank gives stages and load.
+
+Queue and prefill are observed as each ends, by every rank and also for health checks, so one rank
+of each data-parallel group is read. SGLang finds that a client has left at its first token or at a
+check every few seconds, and then aborts and answers 400. In the first case it times that token all
+the same. A prefill worker sends no token, so its TTFT runs to the hand-over.
+"""
 
 from collections.abc import Iterator, Mapping
 

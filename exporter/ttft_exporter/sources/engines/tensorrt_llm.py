@@ -1,4 +1,8 @@
-"""trtllm-serve's Prometheus metrics. It observes everything, TTFT too, when a request finishes."""
+"""trtllm-serve's Prometheus metrics. It observes everything, TTFT too, when a request finishes.
+
+A cancelled request may be in no histogram. A generation worker does no prefill, so its first step
+is overhead. Clients that all cancel can look like a stall.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""Triton, with the TensorRT-LLM or the vLLM backend."""
+"""Triton, with the TensorRT-LLM or the vLLM backend.
+
+Running is Triton's scheduled count, and requests beyond its limit on active ones are in no gauge.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

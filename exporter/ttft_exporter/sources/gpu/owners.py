@@ -1,4 +1,9 @@
-"""Which GPUs are an engine's, and how that is known. What is not certain stays unknown."""
+"""Which GPUs are an engine's, and how that is known. What is not certain stays unknown.
+
+The first evidence that answers is used: the config, the file, a process that NVML lists, or the one
+device file that the engine has open. The last cannot tell MIG instances apart, so an instance's
+XIDs then raise no alert for the engine.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace

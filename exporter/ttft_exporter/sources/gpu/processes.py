@@ -1,4 +1,9 @@
-"""Finds an engine's processes through its listening socket, and the GPUs' files that they hold."""
+"""Finds an engine's processes through its listening socket, and the GPUs' files that they hold.
+
+That needs an engine on loopback, and either root or the same process namespace, user and group. The
+listener must have loaded CUDA, which rules out a proxy or a tunnel. Workers that the server did not
+start, as under Ray, are not found.
+"""
 
 import contextlib
 import re

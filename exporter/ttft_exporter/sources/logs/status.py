@@ -1,4 +1,8 @@
-"""Reads the lines in which vLLM and SGLang state their load every few seconds."""
+"""Reads the lines in which vLLM and SGLang state their load every few seconds.
+
+TensorRT-LLM's iteration lines do not count its whole queue, so they are refused. vLLM's Rust front
+end gives only the mean KV usage of its ranks, which can hide one that is full.
+"""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,8 @@
-"""Fetches its records and iteration statistics. A read of either endpoint empties it."""
+"""Fetches its records and iteration statistics. A read of either endpoint empties it.
+
+Where there are records, spans are not used. Every file in a folder of records is read, through
+rotation, truncation and new processes.
+"""
 
 import threading
 import time
