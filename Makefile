@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SITE_PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
-BENCHMARKS ?= accuracy breaches paging drills causes probe cost effect serving spans recording soak fleet rules
+BENCHMARKS ?= accuracy breaches paging drills causes capacity rollouts week probe cost effect serving spans recording soak fleet rules
 
 .PHONY: demo test lint test-newer-stack test-vllm test-sglang test-remedies test-litellm test-deploy preview rig sglang-rig bench generate lock clean
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ttft_exporter.sidecar.capacities import Capacities
 from ttft_exporter.sidecar.collector import MetricsCollector
 from ttft_exporter.sidecar.monitor import SidecarMonitor
 from ttft_exporter.sidecar.verdicts import Verdicts
@@ -18,7 +19,12 @@ class OfflineSidecar:
         watcher = Watcher(engines[0], self.monitor)
         self.take, self.offer = watcher.take, watcher.offer
         self._collector, self._verdicts = MetricsCollector(self.monitor), Verdicts(self.monitor)
-        self.monitor.collectors.append(self._verdicts.collect)
+        self._capacities = Capacities(self.monitor)
+        self.monitor.collectors += [self._verdicts.collect, self._capacities.collect]
+
+    def estimate_capacity(self):
+        """As its own thread does every few seconds. It is slow, so it is done only when asked."""
+        self._capacities.refresh(max(each.polled_at for each in self.monitor.engines.values()))
 
     def families(self, now=None):
         """`now` is the last poll's time, unless it is given."""

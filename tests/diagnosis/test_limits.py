@@ -160,7 +160,7 @@ def test_of_two_incidents_the_present_one_is_explained_or_else_the_larger(second
     verdict = replayed(polls)["models"][0]["verdict"]
 
     assert verdict["phase"] == phase
-    assert ("is going on" if phase == "prefill" else "was the largest") in verdict["advice"]
+    assert ("is still going on" if phase == "prefill" else "was the largest") in verdict["advice"]
 
 
 def test_pods_on_one_federated_page_are_peers():

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -34,6 +35,7 @@ from ttft_exporter.sources.spans.json_forms import spans_in
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1))
 FIRST_SEED = int(os.environ.get("FUZZ_SEED", 0))
 SEEDS = range(FIRST_SEED, FIRST_SEED + 8 * ROUNDS)
+OF_THE_SIDECAR = ("max_per_second", "bounds", "limit")
 PROBE = make_probe("http://127.0.0.1:1", name="edge", model="llama", location="paris")
 
 
@@ -48,6 +50,8 @@ def watched(scenario):
         for take, poll in zip(takes, polls, strict=True):
             take(poll)
         scrapes.append(Poll(polls[0].at, 200, sidecar.scrape_text()))
+    sidecar.estimate_capacity()
+    scrapes[-1] = replace(scrapes[-1], body=sidecar.scrape_text())
     return report_json(sidecar.monitor.report_last(900, scrapes[-1].at)), scrapes
 
 
@@ -83,7 +87,11 @@ def in_series(report):
     models = []
     for model in report["models"]:
         left_out = {"ttft_bounds", "estimated", "notes", "fidelity", "exact_requests"}
+        left_out |= {"capacity_unknown", "remedies", "assumptions"}
         kept = {key: value for key, value in model.items() if key not in left_out}
+        kept["capacity"] = [model.get("capacity", {}).get(key) for key in OF_THE_SIDECAR]
+        unsized = re.split(" By an estimate, | But (by an|only)", model["verdict"]["advice"])[0]
+        kept["verdict"] = model["verdict"] | {"advice": unsized}
         kept["ttft"] = model.get("ttft", {}).get("mean")
         kept["budget"] = without_zero_overruns(model["budget"])
         kept["budgets"] = [without_zero_overruns(budget) for budget in model.get("budgets", ())]
@@ -136,6 +144,7 @@ def test_with_spans_live_and_replayed_give_one_report(seed, tmp_path, save):
         while number % 5 == 0 and records and records[-1].finished_at <= poll.at:  # in batches
             sidecar.offer(records.pop())
         sidecar.take(poll)
+    sidecar.estimate_capacity()
 
     live = report_json(sidecar.monitor.report_last(900, polls[-1].at))
     replayed = explained(tmp_path / "engine", polls, spans=save("\n".join(map(json.dumps, spans))))

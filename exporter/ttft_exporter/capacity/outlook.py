@@ -11,7 +11,7 @@ from ttft_exporter.capacity.demand import Demand
 from ttft_exporter.capacity.fleet import Fleet, Logs
 from ttft_exporter.capacity.known_limits import slots_of
 from ttft_exporter.capacity.prediction import Replica
-from ttft_exporter.capacity.remedies import Lever, Remedy, size_remedies
+from ttft_exporter.capacity.remedies import Lever, SizedRemedy, size_remedies
 from ttft_exporter.capacity.simulation import Bottleneck
 from ttft_exporter.capacity.top_rate import TopRate, top_rate
 from ttft_exporter.model.budgets import ModelBudgets
@@ -20,6 +20,7 @@ from ttft_exporter.model.readings import Pool, Role
 SPARE = 0.15  # the headroom that replicas are sized for: more than the estimate's usual error
 # An incident that ended this lately still describes the traffic.
 LATELY_SECONDS = 60.0
+STEADY_SECONDS, BURSTY_SECONDS = 120.0, 300.0  # over which the present load is counted
 SEPARATE_POOLS = "The model cannot describe separate prefill and decode pools."
 _SURELY_MORE = 1.15
 _SETTINGS = frozenset((Lever.SLOTS, Lever.KV_SCALE))
@@ -59,7 +60,7 @@ class Headroom:
 class Outlook:
     headroom: Headroom | None = None
     declined: str = ""  # why there is none
-    remedies: Sequence[Remedy] = ()
+    remedies: Sequence[SizedRemedy] = ()
     is_precaution: bool = False  # the remedies are for low headroom, and not for a breach
     assumptions: Sequence[str] = ()
     assumes_slots: bool = False
@@ -70,6 +71,17 @@ class Outlook:
         """A replay with more replicas knows better than a division."""
         sized = (round(r.after) for r in self.remedies if r.lever is Lever.REPLICAS)
         return next(sized, self.headroom.replicas_needed if self.headroom else None)
+
+    def with_ready(self, ready: int) -> "Outlook":
+        """A replica that has just stopped or stalled serves nothing, whatever it did before."""
+        if (headroom := self.headroom) is None or ready >= headroom.replicas:
+            return self
+        if not ready:
+            return Outlook(declined="No replica is serving.", remedies=self.remedies)
+        left, bounds = ready / headroom.replicas, headroom.bounds
+        bounds = bounds and (bounds[0] * left, bounds[1] * left)
+        headroom = replace(headroom, most=headroom.most * left, bounds=bounds, replicas=ready)
+        return replace(self, headroom=headroom)
 
 
 def assess(pool: Pool, logs: Logs, budgets: ModelBudgets, breach: Breach | None) -> Outlook:
@@ -155,7 +167,7 @@ def with_precautions(outlook: Outlook, replica: Replica, headroom: Headroom) -> 
     """Settings that would leave twice the spare room, and the replicas that would leave it once."""
     busier = replica.with_demand(replica.demand.times(1 / (1 - SPARE)))
     settings = size_remedies(busier, headroom.replicas, _SETTINGS)
-    more = Remedy(Lever.REPLICAS, headroom.replicas, headroom.replicas_needed)
+    more = SizedRemedy(Lever.REPLICAS, headroom.replicas, headroom.replicas_needed)
     remedies = [*(remedy._replace(over_budget=None) for remedy in settings), more]
     return replace(outlook, remedies=remedies, is_precaution=True)
 

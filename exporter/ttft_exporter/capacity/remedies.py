@@ -34,7 +34,7 @@ class Lever(StrEnum):
     GPU_SPEED = auto()
 
 
-class Remedy(NamedTuple):
+class SizedRemedy(NamedTuple):
     lever: Lever
     before: float
     after: float
@@ -48,7 +48,7 @@ class _Range(NamedTuple):
     changed: Callable[[float], Replica]
 
 
-def size_remedies(replica: Replica, replicas: int, levers: Collection[Lever]) -> list[Remedy]:
+def size_remedies(replica: Replica, replicas: int, levers: Collection[Lever]) -> list[SizedRemedy]:
     """`replica` stands for each of so many."""
     today = replica.predict()
     if today.excess <= 0 and replica.predict(LEAST_MARGIN).excess <= 0:
@@ -101,7 +101,7 @@ def _above(today: float, most_times: float) -> list[float]:
     return [*sizes[1:]]
 
 
-def _least(lever: Lever, possible: _Range, today: Prediction) -> tuple[Remedy, bool] | None:
+def _least(lever: Lever, possible: _Range, today: Prediction) -> tuple[SizedRemedy, bool] | None:
     """And whether it is a large or a fragile change for its kind."""
     sizes, changed = possible.sizes, cache(possible.changed)
 
@@ -131,4 +131,6 @@ def _least(lever: Lever, possible: _Range, today: Prediction) -> tuple[Remedy, b
         return None
     is_setting = lever in (Lever.SLOTS, Lever.KV_SCALE)
     is_large = size > FRAGILE * sizes[bare] or (lever is Lever.KV_SCALE and size > _BY_A_FLAG)
-    return Remedy(lever, possible.today, size, after.over_budget, slowdown), is_setting and is_large
+    return SizedRemedy(
+        lever, possible.today, size, after.over_budget, slowdown
+    ), is_setting and is_large

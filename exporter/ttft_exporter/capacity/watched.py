@@ -105,6 +105,10 @@ def _recent(log: TickLog, since: float, until: float, whole: bool) -> tuple[floa
     for end, tick in log.backwards(until):
         if ticks and (tick.stalled_seconds or start - ticks[-1].seconds - end > 0.5):
             break
+        if tick.seconds > LONGEST_POLL_SECONDS:
+            if len(ticks) > FEWEST_POLLS:
+                break
+            raise DeclinedError("It needs polls at most two minutes apart, as in a shorter window.")
         if tick.stalled_seconds:
             raise DeclinedError("The engine is stalled.")
         start = end
@@ -123,8 +127,6 @@ def _recent(log: TickLog, since: float, until: float, whole: bool) -> tuple[floa
 
 
 def _require_few_enough(ticks: Sequence[Tick]) -> None:
-    if statistics.median(tick.seconds for tick in ticks) > LONGEST_POLL_SECONDS:
-        raise DeclinedError("It needs polls at most two minutes apart, as in a shorter window.")
     counts = ((t.arrivals, t.first_tokens, t.finished, t.abandoned, t.aborted) for t in ticks)
     requests = sum(max(count for count in each if not isnan(count)) for each in counts)
     present = [tick.running + tick.waiting for tick in ticks]

@@ -17,7 +17,7 @@ from ttft_exporter.diagnosis.report import ModelReport, Report, report_model
 from ttft_exporter.diagnosis.review.backdrop import Backdrop, with_arrivals
 from ttft_exporter.diagnosis.review.days import DAY, review
 from ttft_exporter.diagnosis.review.replicas import replica_rows
-from ttft_exporter.diagnosis.sizing import Assess, breach_in, with_outlook
+from ttft_exporter.diagnosis.sizing import Assess, with_outlook
 from ttft_exporter.diagnosis.stretches import Slice
 from ttft_exporter.diagnosis.what_if import WhatIf
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
@@ -59,8 +59,7 @@ class Window:
         report = self.model(subject)
         if subject.probe or not (self.assess and report.judged and report.judged.requests):
             return report
-        outlook = self.assess(subject.pool, breach_in(report))
-        return with_outlook(report, outlook)
+        return with_outlook(report, self.assess(report))
 
     def budgets_of(self, subject: Subject) -> ModelBudgets:
         """The last that were in force."""

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from ttft_exporter.accounting.history import MAX_SLICES, History, TimeSlice
 from ttft_exporter.config import Config, Engine
-from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.monitor.accounts import Booking, EngineAccount
 from ttft_exporter.monitor.monitor import Monitor
 
@@ -50,9 +49,6 @@ class PastMonitor(Monitor):
     def __init__(self, config: Config, history: History) -> None:
         super().__init__(config)
         self._history = history
-
-    def window(self, since: float = -math.inf) -> Window:
-        return self._window(since)[0]
 
     def stand_for(
         self, account: EngineAccount, at: float, seconds: float, bookings: Sequence[Booking]

@@ -186,6 +186,7 @@ class Series:
     kv_tokens: float | None = None
     asleep: bool = False
     prefix_caching: bool | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)  # under the engine's own names
     lifetime_hit_ratio: float | None = None
     method: Method = Method.STAGES
     stages: Mapping[Timer, Phase] = field(default_factory=dict)

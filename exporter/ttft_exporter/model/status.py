@@ -1,6 +1,6 @@
 """What is true of an engine or a probe at one moment, as opposed to over a window."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
@@ -95,6 +95,10 @@ class ProbeStatus:
     is_failing: bool = False  # the last one failed
     problem: str = ""  # of the last that failed
     notes: Sequence[str] = ()
+
+
+def ready_for(pool: Pool, statuses: Iterable[Status]) -> int:
+    return sum(pool in status.pools and status.state is State.READY for status in statuses)
 
 
 def _total(values: Sequence[float | None]) -> float | None:

@@ -12,7 +12,7 @@ from ttft_exporter.accounting.tally import Tally
 from ttft_exporter.accounting.ticks import TickLogs
 from ttft_exporter.accounting.workload import Workload
 from ttft_exporter.capacity.fleet import Logs
-from ttft_exporter.capacity.outlook import Breach, Outlook
+from ttft_exporter.capacity.outlook import Outlook
 from ttft_exporter.cold_starts.watch import StartTotals
 from ttft_exporter.cold_starts.wording import starting_notes
 from ttft_exporter.config import Config, Engine
@@ -20,7 +20,7 @@ from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.diagnosis.sizing import breach_in
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.readings import Poll, Pool, Record, Role
-from ttft_exporter.model.status import ProbeStatus, Status
+from ttft_exporter.model.status import ProbeStatus, Status, ready_for
 from ttft_exporter.model.sums import Table
 from ttft_exporter.monitor.accounts import Booking, EngineAccount
 from ttft_exporter.monitor.outlooks import Outlooks
@@ -146,11 +146,15 @@ class Monitor:
             outlooks[pool] = self._outlooks.as_made(pool, logs, budgets) or Outlook()
         return outlooks
 
-    def _assess(self, pool: Pool, breach: Breach | None) -> Outlook | None:
+    def _assess(self, report: ModelReport) -> Outlook | None:
+        pool, breach = report.pool, breach_in(report)
         logs, budgets = self._logs_of(pool), self.config.budgets_for(pool.model)
         if self.assesses_when_asked and self._outlooks.is_due(pool, logs, budgets, bool(breach)):
             self._outlooks.refresh(pool, logs, budgets, breach)
-        return self._outlooks.last(pool, logs, budgets, breach)
+        with self.lock:
+            statuses = [account.status for account in self.engines.values() if account.status]
+        outlook = self._outlooks.last(pool, logs, budgets, breach)
+        return outlook.with_ready(ready_for(pool, statuses)) if outlook else None
 
     def _logs_of(self, pool: Pool) -> Logs:
         with self._history_lock:

@@ -4,7 +4,15 @@ import math
 from dataclasses import dataclass, replace
 
 from ttft_exporter.capacity.fleet import Logs, offered
-from ttft_exporter.capacity.outlook import SPARE, Breach, Headroom, Outlook, assess
+from ttft_exporter.capacity.outlook import (
+    BURSTY_SECONDS,
+    SPARE,
+    STEADY_SECONDS,
+    Breach,
+    Headroom,
+    Outlook,
+    assess,
+)
 from ttft_exporter.capacity.remedies import Lever
 from ttft_exporter.model.budgets import ModelBudgets
 from ttft_exporter.model.readings import Pool
@@ -12,7 +20,6 @@ from ttft_exporter.model.readings import Pool
 # It is made afresh after the longer time; in trouble, or if the traffic changed, after the shorter.
 OLDEST_SECONDS, YOUNGEST_SECONDS = 900.0, 60.0
 CHANGED = 1.3
-STEADY_SECONDS, BURSTY_SECONDS = 120.0, 300.0  # over which the offered load is counted
 
 
 @dataclass(frozen=True, slots=True)

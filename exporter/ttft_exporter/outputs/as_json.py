@@ -6,7 +6,7 @@ from typing import Any
 
 from ttft_exporter.accounting.tally import Judged
 from ttft_exporter.capacity.outlook import Outlook
-from ttft_exporter.capacity.remedies import Lever, Remedy
+from ttft_exporter.capacity.remedies import Lever, SizedRemedy
 from ttft_exporter.cold_starts.wording import start_json
 from ttft_exporter.diagnosis.doubts import InDoubt
 from ttft_exporter.diagnosis.episodes import Episode
@@ -217,7 +217,7 @@ def _capacity(outlook: Outlook) -> dict[str, Any] | None:
     }
 
 
-def _remedy(remedy: Remedy) -> dict[str, Any]:
+def _remedy(remedy: SizedRemedy) -> dict[str, Any]:
     is_count = remedy.lever in (Lever.SLOTS, Lever.REPLICAS)
     return {
         "change": remedy.lever,

@@ -159,7 +159,8 @@ class _Queries:
         yield c.VERDICT, self._by("sum", (*c.MODEL[1:], "phase", "cause", "advice"), guilty)
 
     def at_end(self) -> Iterator[tuple[Name, str]]:
-        for metric in (*LOAD, c.LONGEST_WAIT, c.STATE, c.ENGINE_INFO, c.BUCKET_ADVICE):
+        capacity = c.CAPACITY, c.CAPACITY_BOUND, c.CAPACITY_INFO
+        for metric in (*LOAD, c.LONGEST_WAIT, c.STATE, c.ENGINE_INFO, c.BUCKET_ADVICE, *capacity):
             yield metric, self._series(metric)
 
     def _increase(self, name: Name) -> str:

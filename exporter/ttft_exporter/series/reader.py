@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import partial
 
 from ttft_exporter import catalogue as c
@@ -17,6 +18,7 @@ from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.readings import Pool, Rank
 from ttft_exporter.model.status import Gauges, ProbeStatus, State, Status
 from ttft_exporter.model.sums import Sums
+from ttft_exporter.series.capacity import outlook_of
 from ttft_exporter.series.cold_starts import last_start_of
 from ttft_exporter.series.read_gauges import BUDGETS, LOAD, budget_of, load_of, statuses_of
 from ttft_exporter.series.read_tallies import engine_tally, probe_tally
@@ -114,7 +116,10 @@ class SeriesReader:
             statuses = {name: _out_of_sight(status, problem) for name, status in statuses.items()}
         starts = list(self._starts.values())
         reported = partial(leading_causes, verdicts or {})
-        return Window(slices, since, statuses, self._probes, starts, is_timed, reported)
+        window = Window(slices, since, statuses, self._probes, starts, is_timed, reported)
+        # Their estimates are for their own budgets, and a load takes time to be seen.
+        is_usable = is_timed and not self._config
+        return replace(window, assess=partial(outlook_of, at_end, statuses) if is_usable else None)
 
     def _take_probe(self, subject: Subject, at: float, added: View, settings: Settings) -> Tally:
         judged = added.only(c.BUDGET_REQUESTS).where(vantage="client")

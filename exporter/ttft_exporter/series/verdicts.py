@@ -6,6 +6,7 @@ from ttft_exporter import catalogue as c
 from ttft_exporter.diagnosis.advice import SLOW_RANKS, Cause
 from ttft_exporter.diagnosis.incidents import Reported
 from ttft_exporter.diagnosis.report import ModelReport
+from ttft_exporter.diagnosis.sizing.wording import own_remedy
 from ttft_exporter.model.phases import Phase
 from ttft_exporter.model.readings import Pool
 from ttft_exporter.series.view import View
@@ -23,7 +24,8 @@ def verdict_rows(report: ModelReport) -> list[Row]:
     lost = dict(report.judged.overruns)
     if verdict.early:  # the slow requests have not finished, so they have no overrun yet
         lost = {guilty: sum(moment.waiting_seconds or 0 for moment in report.timeline)}
-    rows = []
+    sized = "" if report.outlook.is_precaution else own_remedy(report.outlook, report.gauges.engine)
+    remedy, rows = f"{verdict.remedy} {sized}".rstrip(), []
     for phase, seconds in lost.items():
         labels = {
             "target": report.labels.get("probe", ""),
@@ -33,7 +35,7 @@ def verdict_rows(report: ModelReport) -> list[Row]:
             "vantage": report.vantage,
             "phase": phase,
             "cause": verdict.cause or "" if phase is guilty else "",
-            "advice": verdict.remedy if phase is guilty else "",
+            "advice": remedy if phase is guilty else "",
             "basis": "backlog" if verdict.early else "overrun",
             "doubt": ",".join(verdict.doubts),
         }

@@ -1,4 +1,8 @@
-"""Replays one scheduler's own arrivals and prompt sizes, with other limits or costs."""
+"""Replays one scheduler's own arrivals and prompt sizes, with other limits or costs.
+
+It assumes that requests are served in order. If the running count never varied, it also assumes
+that more requests add little to a step but their KV.
+"""
 
 import itertools
 import math

@@ -20,16 +20,16 @@ from ttft_exporter.capacity.outlook import (
     typical,
 )
 from ttft_exporter.capacity.prediction import Replica
-from ttft_exporter.capacity.remedies import Lever, Remedy, size_remedies
+from ttft_exporter.capacity.remedies import Lever, SizedRemedy, size_remedies
 from ttft_exporter.capacity.simulation import Replayed
 from ttft_exporter.capacity.top_rate import DEVIATIONS, FURTHEST, doubt_at, top_rate
 from ttft_exporter.capacity.variants import Variant, curve
 from ttft_exporter.capacity.watched import Watched, grouped
+from ttft_exporter.diagnosis.planning.coarse_ticks import ticks_of_slices
+from ttft_exporter.diagnosis.planning.rerun import Routed, rerouted, rerun, ttfts_of
 from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.diagnosis.review.fitting import BudgetFit
 from ttft_exporter.diagnosis.sizing import breach_in, with_outlook
-from ttft_exporter.diagnosis.planning.coarse_ticks import ticks_of_slices
-from ttft_exporter.diagnosis.planning.rerun import Routed, rerouted, rerun, ttfts_of
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.model.readings import Role
 from ttft_exporter.model.text import clock, counted
@@ -150,7 +150,7 @@ def _outlook(
     )
 
 
-def _against_today(remedy: Remedy, scale: float) -> Remedy:
+def _against_today(remedy: SizedRemedy, scale: float) -> SizedRemedy:
     return remedy._replace(before=remedy.before * scale, after=round(remedy.after * scale, 2))
 
 

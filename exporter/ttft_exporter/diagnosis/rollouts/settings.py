@@ -39,6 +39,7 @@ def _stated(status: Status, pool: Pool) -> Iterator[tuple[str, str | float | Non
     )
     for series in schedulers:
         yield "data_parallel_ranks", max(len(schedulers), len(series.ranks))
+        yield from series.settings.items()
         yield "slots", series.slots
         yield "kv_cache_tokens", series.kv_tokens
         yield "prefix_caching", {True: "on", False: "off", None: None}[series.prefix_caching]

@@ -10,9 +10,8 @@ from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.diagnosis.sizing import wording
 from ttft_exporter.diagnosis.verdict import NOTHING_TO_DO
 from ttft_exporter.model.phases import Phase
-from ttft_exporter.model.readings import Pool
 
-Assess = Callable[[Pool, Breach | None], Outlook | None]
+Assess = Callable[[ModelReport], Outlook | None]
 
 _HARDWARE = frozenset((Lever.REPLICAS, Lever.GPU_SPEED))
 _ANY_LIMIT = _HARDWARE | {Lever.SLOTS, Lever.KV_SCALE}
@@ -52,19 +51,17 @@ def with_outlook(report: ModelReport, outlook: Outlook | None) -> ModelReport:
     if outlook is None:
         return report
     verdict, engine, headroom = report.verdict, report.gauges.engine, outlook.headroom
-    advice, remedy = verdict.advice, verdict.remedy
+    advice = verdict.advice
     if headroom and headroom.ratio < SPARE and not breach_in(report):
         advice = f"{advice.replace(NOTHING_TO_DO, 'The budget holds.')} {wording.warning(headroom)}"
     if outlook.sidecars_say and outlook.sidecars_say not in advice:
         advice = f"{advice} {outlook.sidecars_say}"
     if outlook.remedies:
         advice = f"{advice} {wording.first_remedies(outlook, engine)}"
-    if not outlook.is_precaution and (own := wording.own_remedy(outlook, engine)):
-        remedy = f"{remedy} {own}"
     figures = {"capacity": headroom, "remedies": outlook.remedies}
     return replace(
         report,
         outlook=outlook,
-        verdict=replace(verdict, advice=advice.strip(), remedy=remedy),
+        verdict=replace(verdict, advice=advice.strip()),
         estimated=[*report.estimated, *(name for name, figure in figures.items() if figure)],
     )

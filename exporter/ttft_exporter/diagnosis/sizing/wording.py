@@ -1,12 +1,12 @@
 """Headroom and remedies in the words that the terminal, the pages and the alerts share."""
 
 from ttft_exporter.capacity.outlook import Headroom, Outlook
-from ttft_exporter.capacity.remedies import Lever, Remedy
+from ttft_exporter.capacity.remedies import Lever, SizedRemedy
 from ttft_exporter.capacity.simulation import Bottleneck
 from ttft_exporter.diagnosis.advice import setting
 from ttft_exporter.model.text import counted, percent
 
-LIMIT_WORDS = {
+LIMIT_WORDS: dict[str, str] = {
     Bottleneck.SLOTS: "slots",
     Bottleneck.KV_CACHE: "KV cache",
     Bottleneck.COMPUTE: "GPU compute",
@@ -42,7 +42,7 @@ def warning(headroom: Headroom) -> str:
     return f"But only about {percent(round(headroom.ratio, 2))} headroom is left."
 
 
-def action(remedy: Remedy, engine: str | None) -> str:
+def action(remedy: SizedRemedy, engine: str | None) -> str:
     """In the imperative, in lower case."""
     before, after = remedy.before, remedy.after
     return {
@@ -54,7 +54,7 @@ def action(remedy: Remedy, engine: str | None) -> str:
     }[remedy.lever]
 
 
-def remedy_text(remedy: Remedy, engine: str | None) -> str:
+def remedy_text(remedy: SizedRemedy, engine: str | None) -> str:
     """With its predicted result and its price."""
     results = []
     if remedy.over_budget is not None:
@@ -89,6 +89,6 @@ def own_remedy(outlook: Outlook, engine: str | None) -> str:
     return f"By an estimate, it is enough to {action(remedy, engine)}{price and f'; {price}'}."
 
 
-def _price(remedy: Remedy) -> str:
+def _price(remedy: SizedRemedy) -> str:
     slower = (remedy.slowdown or 1) - 1
     return f"answers would take about {slower:.0%} longer" if slower >= _NOTICEABLE else ""

@@ -1,12 +1,12 @@
 """The budget dashboard's row on capacity."""
 
+from ttft_exporter.diagnosis.sizing.wording import LIMIT_WORDS
 from ttft_exporter.generate.dashboard import styles, verdicts
 from ttft_exporter.generate.dashboard.causes import HEIGHT
 from ttft_exporter.generate.dashboard.frame import Line, Row
 from ttft_exporter.generate.dashboard.panels import About, Text, graph, tile
 from ttft_exporter.generate.dashboard.scopes import ModelScope
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules import words
 from ttft_exporter.generate.rules.capacity import SPARE
 
 _GAPS = "There is no estimate at low load, just after a start, or for prefill and decode pools."
@@ -46,7 +46,7 @@ def row(models: ModelScope) -> Row:
         width=3,
     )
     limit = verdicts.of_worst_pool(models, models.select(n.CAPACITY_LIMIT), "limit", "advice")
-    for name, text in words.LIMITS.items():
+    for name, text in LIMIT_WORDS.items():
         limit = f'label_replace({limit}, "words", "{text}", "limit", "{name}")'
     first = tile(
         About(

@@ -1,8 +1,9 @@
 """Headroom, the replicas that the load needs, and the warning that comes before a breach."""
 
 from ttft_exporter import catalogue as c
+from ttft_exporter.capacity.outlook import SPARE
+from ttft_exporter.diagnosis.sizing.wording import LIMIT_WORDS
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules import words
 from ttft_exporter.generate.rules.alert import (
     BURN,
     END,
@@ -28,7 +29,6 @@ from ttft_exporter.generate.rules.promql import (
     seconds_of,
 )
 
-SPARE = 0.15  # more than the estimate's usual error
 _OF_REPLICA = "ignoring (engine, state, measure)"
 _RATE = '{{ if ge (value .) 10.0 }}{{ value . | printf "%.0f" }}{{ else }}'
 _RATE += '{{ value . | printf "%.2g" }}{{ end }}'
@@ -91,7 +91,7 @@ def headroom_low(s: Grouping) -> Alert:
     pool, is_low = on(*s.pool), f"{n.HEADROOM} < {SPARE}"
     lasting = f"{is_low}\nand {seconds_of(is_low, '10m')} >= 300\nor {firing(HEADROOM_LOW)}"
     paging = firing(BURN, 'vantage="engine"')
-    limit = choice('(label "limit" .)', words.LIMITS, "capacity")
+    limit = choice('(label "limit" .)', LIMIT_WORDS, "capacity")
     return Alert(
         HEADROOM_LOW,
         f"{n.REPLICAS_NEEDED} > {n.SERVING}\nand {pool} {block(lasting)}\nunless {pool} {paging}",

@@ -19,7 +19,6 @@ CAUSES: dict[str, str] = {
     Cause.API_SERVER: "API server overloaded",
     Cause.SLOW_REPLICA: "a slow replica",
 }
-LIMITS = {"slots": "slots", "kv_cache": "KV cache", "compute": "GPU compute"}
 OUTCOMES = {
     "error": "end in an error",
     "rejected": "are rejected",

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ttft_exporter.capacity.variants import Variant
-from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.diagnosis.planning import Curve, NoPlan, Plan
+from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.model.text import counted, duration, percent
 from ttft_exporter.outputs.as_json import report_json
 

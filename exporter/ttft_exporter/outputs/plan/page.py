@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.planning import Curve, NoPlan, Plan
+from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.model.text import duration
 from ttft_exporter.outputs import layout
 from ttft_exporter.outputs import plan as words

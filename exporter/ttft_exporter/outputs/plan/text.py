@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import click
 
-from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.planning import NoPlan, Plan
+from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.model.text import printable
 from ttft_exporter.outputs.plan import answer, refusal
 from ttft_exporter.outputs.plan.chart import chart

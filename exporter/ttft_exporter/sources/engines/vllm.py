@@ -267,6 +267,7 @@ class _Scrape:
             kv_tokens=self._kv_tokens(config) if "running" in draft.gauges else None,
             asleep=draft.gauges.get("awake") == 0,
             prefix_caching=caching,
+            settings={k: v for k, v in config.items() if k != "engine" and not k.startswith("_")},
             lifetime_hit_ratio=hit_ratio,
             method=Method.LESS_DECODE if splits else Method.STAGES,
             hides_aborts=_is_v1(key),
