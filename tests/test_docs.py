@@ -11,7 +11,6 @@ from ttft_exporter.model.phases import Phase
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
 RELEASED = yaml.safe_load((ROOT / "tests/surface/released.yaml").read_text())
-NOT_YET_WRITTEN = {"capacity.md"}
 
 
 def prose(page):
@@ -42,7 +41,7 @@ def test_the_manual_has_at_most_16_000_words_without_the_metrics_reference():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_relative_links_lead_to_a_file_and_a_heading(page):
-    links = set(re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))) - NOT_YET_WRITTEN
+    links = set(re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page)))
 
     assert [link for link in links if not resolves(link, page)] == []
 

@@ -74,10 +74,10 @@ class Outlook:
 
     def with_ready(self, ready: int) -> "Outlook":
         """A replica that has just stopped or stalled serves nothing, whatever it did before."""
-        if (headroom := self.headroom) is None or ready >= headroom.replicas:
-            return self
         if not ready:
             return Outlook(declined="No replica is serving.", remedies=self.remedies)
+        if (headroom := self.headroom) is None or ready >= headroom.replicas:
+            return self
         left, bounds = ready / headroom.replicas, headroom.bounds
         bounds = bounds and (bounds[0] * left, bounds[1] * left)
         headroom = replace(headroom, most=headroom.most * left, bounds=bounds, replicas=ready)

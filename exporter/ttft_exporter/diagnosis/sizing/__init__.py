@@ -41,7 +41,8 @@ def breach_in(report: ModelReport) -> Breach | None:
             episode.start - report.budget.ttft,
             until if episode.is_ongoing else episode.end,
         )
-    is_for_capacity = verdict.phase in _FOR_CAPACITY and not verdict.replicas
+    has_missed = verdict.is_bad or verdict.early or (episode and round(episode.score.breaches))
+    is_for_capacity = has_missed and verdict.phase in _FOR_CAPACITY and not verdict.replicas
     return Breach(
         since, until, _LEVERS.get(verdict.cause, frozenset()) if is_for_capacity else frozenset()
     )

@@ -1,5 +1,6 @@
 """The budget dashboard's row on capacity."""
 
+from ttft_exporter.capacity.outlook import SPARE
 from ttft_exporter.diagnosis.sizing.wording import LIMIT_WORDS
 from ttft_exporter.generate.dashboard import styles, verdicts
 from ttft_exporter.generate.dashboard.causes import HEIGHT
@@ -7,7 +8,6 @@ from ttft_exporter.generate.dashboard.frame import Line, Row
 from ttft_exporter.generate.dashboard.panels import About, Text, graph, tile
 from ttft_exporter.generate.dashboard.scopes import ModelScope
 from ttft_exporter.generate.rules import names as n
-from ttft_exporter.generate.rules.capacity import SPARE
 
 _GAPS = "There is no estimate at low load, just after a start, or for prefill and decode pools."
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ttft_exporter.capacity.outlook import SPARE
 from ttft_exporter.diagnosis import advice
 from ttft_exporter.generate.dashboard import frame, styles, verdicts
 from ttft_exporter.generate.dashboard.frame import Line, Row
@@ -13,7 +14,6 @@ from ttft_exporter.generate.dashboard.verdicts import NONE, Data, of_worst
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules import words
 from ttft_exporter.generate.rules.alert import NO_REPLICA, STALLED, first_steps
-from ttft_exporter.generate.rules.capacity import SPARE
 from ttft_exporter.model.phases import COLOURS, Phase
 
 _STANDINGS = {
