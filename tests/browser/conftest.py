@@ -19,7 +19,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 VIEWS = [(1280, "light"), (390, "dark"), (1280, "dark"), (390, "light")]
 _AXE = """async () => (await axe.run({resultTypes: ["violations"]})).violations.map(
     (found) => `${found.impact} ${found.id}: ${found.nodes.map((n) => n.target).join(", ")}`)"""
-_FIRST_SCREEN = """() => [...document.querySelectorAll("h2, p, .pill, .tiles div")]
+_FIRST_SCREEN = """() => [...document.querySelectorAll("h2, p, .pill, .action li, .tiles div")]
     .filter((e) => e.checkVisibility({visibilityProperty: true}))
     .filter((e) => e.getBoundingClientRect().bottom <= innerHeight)
     .map((e) => e.textContent.replace(/\\s+/g, " ").trim()).join(" ")"""

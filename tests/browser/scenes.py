@@ -19,8 +19,8 @@ from ttft_exporter.model.readings import Poll
 
 DAY = 86400
 # T0 is 22:13:20 UTC, so each fault begins at 22:15:20.
-SURGE = Scenario("traffic", begins=120, lasts=40, seconds=156, interval=2)
-HEALTHY = replace(SURGE, fault="none", slots=32)
+SURGE = Scenario("traffic", begins=120, lasts=40, seconds=156)
+HEALTHY = replace(SURGE, fault="none", slots=32, interval=2)
 
 
 def _polls(scenario, model="llama"):
@@ -36,6 +36,7 @@ def _side_by_side(*services):
 
 SCENES = {
     "healthy": lambda: _polls(HEALTHY),
+    "near-capacity": lambda: _polls(replace(SURGE, fault="none", rate=7.2, seconds=240)),
     "start": lambda: [
         [Poll(T0 + second, None, error="connection refused", refused=True)] for second in range(41)
     ],
@@ -45,7 +46,9 @@ SCENES = {
     "outage": lambda: _polls(replace(HEALTHY, fault="restart")),
     "after-outage": lambda: _polls(replace(HEALTHY, fault="restart", lasts=48, seconds=240)),
     "replica-down": lambda: _polls(replace(HEALTHY, fault="restart", replicas=3)),
-    "two-models": lambda: _side_by_side(_polls(HEALTHY, "aya"), _polls(SURGE, "zephyr")),
+    "two-models": lambda: _side_by_side(
+        _polls(replace(HEALTHY, interval=1), "aya"), _polls(SURGE, "zephyr")
+    ),
 }
 
 
@@ -58,6 +61,7 @@ def watched(scene):
     for polls in moments:
         for take, poll in zip([sidecar.take, *others], polls, strict=True):
             take(poll)
+    sidecar.monitor.refresh_outlooks(moments[-1][0].at)
     return sidecar.monitor, moments[-1][0].at
 
 

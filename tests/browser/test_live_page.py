@@ -38,8 +38,12 @@ def test_a_breach(tab, stage, first_screen):
     assert re.search(
         r"Over budget since 22:15:2\d UTC: about 9\d% of requests missed the 2 s", said
     )
+    assert re.search(
+        r"would be enough: Raise --max-num-seqs from 8 to \d\d: .* Run \d replicas", said
+    )
+    assert said.count("from 8 to") == 1
     assert "--max-num-seqs" in tab.locator(".action code").all_inner_texts()
-    assert tab.locator(".action p").first.inner_text() in said
+    assert tab.locator(".tiles div", has_text="capacity").locator("b").inner_text() == "None"
     assert tab.title() == "Over budget: TTFT budget"
     targets = [link.bounding_box() for link in tab.locator("header a, button").all()]
     assert min(min(box["width"], box["height"]) for box in targets) >= 44
@@ -52,8 +56,20 @@ def test_a_recovery_is_told_in_the_past_tense(tab, stage, first_screen):
 
     assert re.search(r"Recovered .* The incident ended at 22:16:3\d UTC. Since then, 0 of", said)
     assert "The cause was the limit on running requests." in said
+    assert "would have been enough: Raise --max-num-seqs from 8 to" in said
     assert "is taken" not in tab.locator("body").inner_text()
     assert tab.title() == "TTFT budget"
+
+
+def test_low_headroom_is_a_warning_with_a_remedy(tab, stage, first_screen):
+    tab.goto(stage("near-capacity"))
+
+    said = first_screen()
+
+    assert re.search(r"Low headroom .* Within budget: .* headroom", said)
+    assert re.search(r"would leave more room: .*Run 2 replicas", said)
+    assert tab.locator(".limit-label", has_text="Capacity").is_visible()
+    assert tab.title() == "Low headroom: TTFT budget"
 
 
 def test_an_outage(tab, stage, first_screen):

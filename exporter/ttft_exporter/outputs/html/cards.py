@@ -9,6 +9,7 @@ from ttft_exporter.diagnosis.marks import find_marks
 from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.model.status import State, Status
 from ttft_exporter.outputs.html import situation
+from ttft_exporter.outputs.html.remedies import unsized, with_remedies
 from ttft_exporter.outputs.html.situation import Situation
 from ttft_exporter.outputs.html.story import StoryEntry, tell
 from ttft_exporter.outputs.html.tiles import Tile, tiles
@@ -49,7 +50,8 @@ def _of_model(model: ModelReport, report: Report, is_live: bool) -> Card:
     engines = _engines_of(model, report)
     starts = [s for s in report.cold_starts if engines and s.target in ("", *engines)]
     marks = find_marks(model, starts)
-    now = situation.of_model(model, marks, engines, report.start)
+    model = unsized(model)
+    now = with_remedies(situation.of_model(model, marks, engines, report.start), model)
     seconds = None if report.start is None or report.end is None else report.end - report.start
     return Card(
         model.title,

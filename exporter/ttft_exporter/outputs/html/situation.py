@@ -38,6 +38,7 @@ class Situation:
     label: str
     headline: str
     said: Sequence[Said] = ()
+    remedies: Sequence[str] = ()  # they follow what to do
 
     @property
     def mood(self) -> str:
@@ -202,7 +203,9 @@ def _advice(report: ModelReport) -> list[Said]:
     if not verdict.remedy:
         return _filled([("Why" if verdict.phase else "", verdict.advice)])
     finding, remedy, rest = verdict.advice.partition(verdict.remedy)
-    return _filled([(TO_DO, remedy + rest), ("Why", " ".join([finding, *verdict.evidence]))])
+    return _filled(
+        [(TO_DO, remedy + rest), ("Why", " ".join([finding.strip(), *verdict.evidence]))]
+    )
 
 
 def _past(report: ModelReport, episode: Episode, marks: Sequence[TimeMark]) -> list[Said]:

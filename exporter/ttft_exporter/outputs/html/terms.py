@@ -35,6 +35,7 @@ _MEANINGS = {
     "hidden queueing": "waiting that the engine does not count as queue time",
     "decode": "making the tokens after the first, which is no part of TTFT",
     "p95": "95% of requests were at least this fast; likewise p50 and p99",
+    "headroom": "the share of capacity that is not in use",
     "error budget": "the number of misses that the target allows",
     "probe": "a small test request that is timed as a client would see it",
     "By area": "the phases added up as waiting, computing and streaming",

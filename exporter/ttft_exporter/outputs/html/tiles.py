@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ttft_exporter.capacity.outlook import SPARE
 from ttft_exporter.diagnosis.marks import arrival_rate
 from ttft_exporter.diagnosis.moments import Score
 from ttft_exporter.diagnosis.report import ModelReport
@@ -47,7 +48,7 @@ def _of_requests(report: ModelReport, when: str) -> Iterator[Tile]:
         meaning = "clients left before a first token (estimate)"
         yield Tile("Gave up", f"{report.abandoned:,.0f}", meaning)
     is_timed = report.incidents is not None and report.vantage == "engine"
-    if is_timed and (arrivals := arrival_rate(report.timeline)):
+    if is_timed and not report.outlook.headroom and (arrivals := arrival_rate(report.timeline)):
         yield Tile("Traffic", rate(arrivals), "requests a second, on average")
 
 
@@ -57,6 +58,14 @@ def _of_load(report: ModelReport, when: str) -> Iterator[Tile]:
         running = "" if gauges.running is None else f", with {gauges.running:,.0f} running"
         mood = "bad" if gauges.longest_wait > report.budget.ttft else ""
         yield Tile(f"Waiting {when}", f"{gauges.waiting:,.0f}", f"requests queued{running}", mood)
+    if (headroom := report.outlook.headroom) and not report.verdict.stalled:
+        yield Tile(f"Traffic {when}", rate(headroom.offered), "requests a second")
+        yield Tile(
+            "Headroom",
+            percent(round(headroom.ratio, 2)) if headroom.ratio >= 0.005 else "None",
+            f"of a capacity of {rate(headroom.most)} requests a second is free (estimate)",
+            "bad" if headroom.ratio < 0.005 else "warn" if headroom.ratio < SPARE else "",
+        )
     if known := [row.state for row in report.replicas if row.state]:
         serving = sum(state.is_serving for state in known)
         mood = "warn" if serving < len(known) else ""
@@ -86,6 +95,15 @@ def _of_days(report: ModelReport, review: Review) -> Iterator[Tile]:
     if peak := review.peak:
         meaning = f"requests a second, on {day(peak.start)}; the mean was "
         yield Tile("Peak load", rate(peak.per_second), meaning + rate(peak.mean_per_second))
+    if peak and (headroom := report.outlook.headroom):
+        used = peak.per_second / headroom.most
+        yield Tile(
+            "Peak against capacity",
+            percent(round(used, 2)),
+            f"of the {rate(headroom.most)} requests a second that fit the budget at the end of the "
+            "window (estimate)",
+            "warn" if used > 1 - SPARE else "",
+        )
 
 
 def _estimate(report: ModelReport, figure: str) -> str:

@@ -1,6 +1,7 @@
 """One model's charts over time, on a shared axis."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -20,6 +21,8 @@ from ttft_exporter.outputs.review.times import span
 FEWEST_COLUMNS, MOST_COLUMNS = 20, 170
 # With fewer requests to a column, the picture shows chance.
 LEAST_REQUESTS = 4
+# A capacity further above the traffic would flatten its chart.
+_MOST_ROOM_SHOWN = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,12 +153,12 @@ def _plain_charts(report: ModelReport, columns: Sequence[ChartColumn], x: Axis) 
         label: Callable[[float], str],
         least: float = 0.0,
         limit: tuple[float, str] | None = None,
+        colour: str = "var(--plain)",
     ) -> Iterator[Chart]:
         tops = [value or 0.0 for value in values]
         if max(tops, default=0) >= 0.005:
             y = Axis.up_to(max(*tops, least), label, steps=2)
             path = _boxes(columns, [0.0] * len(tops), tops, x, y)
-            colour = "var(--bad)" if limit else "var(--plain)"
             yield Chart(title, caption, y, [(colour, path)], label(max(tops)), limit)
 
     allowed = 1 - report.budget.target
@@ -167,12 +170,19 @@ def _plain_charts(report: ModelReport, columns: Sequence[ChartColumn], x: Axis) 
         percent,
         allowed,
         (allowed, f"Allowed {percent(allowed)}"),
+        "var(--bad)",
     )
     if report.vantage == "engine":
         title = (
             "Traffic" if any(b.counts_arrivals for b in report.backdrops) else "Traffic (estimate)"
         )
-        yield from chart(title, "Requests arriving a second.", [c.arrivals for c in columns], rate)
+        rates, caption = [c.arrivals for c in columns], "Requests arriving a second."
+        most = report.outlook.headroom.most if report.outlook.headroom else math.inf
+        if most <= _MOST_ROOM_SHOWN * max(filter(None, rates), default=0):
+            caption += " The dashed line is the most that would meet the budget."
+            yield from chart(title, caption, rates, rate, most, (most, f"Capacity {rate(most)}"))
+        else:
+            yield from chart(title, caption, rates, rate)
     waiting, hits = [c.waiting for c in columns], [c.hit_ratio for c in columns]
     yield from chart("Queue", "Requests waiting to start, on average.", waiting, rate, 2)
     yield from chart("Prefix cache hits", "Prompt tokens that were cached.", hits, percent, 1)
