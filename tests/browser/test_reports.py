@@ -16,7 +16,10 @@ HOSTILE = '<img src=x onerror="document.title=1">&amp;</h2>'
         (
             "stall",
             "The incident ended at 08:01:08 UTC.",
-            ["The engine stalled 08:00:55 to 08:01:05 UTC", "Incident 08:00:55 to 08:01:08 UTC"],
+            [
+                "The engine stalled 08:00:55 to 08:01:05 UTC",
+                "Incident: a stalled engine 08:00:55 to 08:01:08 UTC",
+            ],
         ),
         (
             "restart",

@@ -61,12 +61,13 @@ def _size(mark: TimeMark) -> tuple[bool, float]:
 
 def _incident(episode: Episode, report: ModelReport) -> StoryEntry:
     text = incidents.what_happened(episode, report)
+    cause = f": {incidents.CAUSES[episode.cause]}" if episode.cause else ""
     return StoryEntry(
         "incident",
         "Incident",
         episode.start,
         episode.end,
-        "Incident, still going on" if episode.is_ongoing else "Incident",
+        "Incident, still going on" if episode.is_ongoing else f"Incident{cause}",
         incidents.when(episode, report),
         text or "Requests have waited for longer than the budget.",
         "" if episode.is_ongoing else " ".join([*episode.evidence, episode.remedy]).strip(),
