@@ -45,16 +45,17 @@ def started_from(folder):
 
 
 @on_linux
-def test_the_tour_gives_three_verdicts_and_ctrl_c_leaves_nothing(tmp_path, env):
+def test_the_tour_begins_under_real_monitoring_and_ctrl_c_leaves_nothing(tmp_path, env):
+    """test_tour.py has all of it in simulated time, and `make test-deploy` in real time."""
     log = tmp_path / "demo.log"
     with running([TTFT, "demo"], log, env) as process:
-        wait_for(lambda: "Ctrl-C stops" in log.read_text(), 120)
-        _, cold, healthy, incident = re.split(r"\d/3  ", text := log.read_text())
+        wait_for(lambda: "2/5" in log.read_text(), 120)
+        text = log.read_text()
         engine_port, sidecar_port = re.findall(r"http://127\.0\.0\.1:(\d+)", text)[:2]
-        assert "Over budget" in get(f"http://127.0.0.1:{sidecar_port}/")
+        wait_for(lambda: "Within budget" in get(f"http://127.0.0.1:{sidecar_port}/"), 60)
         urls = dict(re.findall(r"^(Prometheus|Alertmanager): (http://127.0.0.1:\d+)/$", text, re.M))
         prometheus = PrometheusApi(urls["Prometheus"])
-        wait_for(lambda: prometheus.query("ttft_budget_breaches_total > 0"), 60)
+        wait_for(lambda: prometheus.query("ttft_budget_requests_total > 0"), 60)
         assert "ttft-budget.rules.yml" in json.dumps(prometheus.api("rules"))
         assert urls["Alertmanager"] in json.dumps(prometheus.api("alertmanagers"))
         alert = {"labels": {"alertname": "Slow", "severity": "critical"}}
@@ -67,9 +68,7 @@ def test_the_tour_gives_three_verdicts_and_ctrl_c_leaves_nothing(tmp_path, env):
             os.killpg(process.pid, 0)
         assert (started_from(tmp_path), list((tmp_path / "temporary").iterdir())) == ({}, [])
 
-    assert re.search(r"Cold start: [\d.]+ s from process start", cold)
-    assert "Within budget" in healthy
-    assert re.search(r"Over budget.*\n\d+% of the overrun is queue", incident)
+    assert re.search(r"Cold start: [\d.]+ s from process start", text)
     assert "Traceback" not in log.read_text()
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", int(engine_port)))
@@ -132,3 +131,16 @@ def test_the_simulated_engine_streams_caches_prefixes_and_observes_when_vllm_doe
     assert midway("vllm:time_to_first_token_seconds_count") == 2
     assert midway("vllm:request_queue_time_seconds_count") == 1
     assert midway("vllm:prompt_tokens_by_source_total", source="local_cache_hit") == 96
+
+
+def test_a_stopped_engine_fails_its_requests_and_another_takes_its_port():
+    body = json.dumps({"prompt": "hello", "max_tokens": 10_000, "stream": True}).encode()
+    with SimulatedEngine(Hardware(), load_seconds=0).running() as old:
+        old.ready.wait()
+        answer = urllib.request.urlopen(f"{old.url}/v1/completions", body, timeout=30)
+        answer.readline()
+    with answer, SimulatedEngine(Hardware(), 0, old.port).running() as new:
+        new.ready.wait()
+
+        assert b"[DONE]" not in answer.read()
+        assert Scrape(get(f"{old.url}/metrics"))("vllm:generation_tokens_total") == 0

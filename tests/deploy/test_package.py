@@ -88,7 +88,12 @@ def test_other_pythons_run_it_too(version, installer, source, sources, tmp_path,
 
 def check_tour(ttft, folder):
     tour = run(ttft, "demo", "--once", f"--web.listen-address=127.0.0.1:{free_port()}", cwd=folder)
-    assert ("of the overrun is queue" in tour.stdout, tour.stderr) == (True, "")
+    _, _, busy, incident, remedy, recovery = re.split(r"\d/5 ", " ".join(tour.stdout.split()))
+    (slots,) = re.findall(r"Raise --max-num-seqs from 8 to (\d+)", incident)
+
+    assert ("Within budget" in busy, "headroom" in busy, tour.stderr) == (True, True, "")
+    assert f"restarts with {slots} slots" in remedy
+    assert ("Over budget" in incident, "Within budget" in recovery) == (True, True)
 
 
 def test_installed_as_the_guide_says_it_gives_the_tour(sources, tmp_path):

@@ -23,25 +23,34 @@ _WITH_USAGE = {"include_usage": True}
 class SimulatedEngine:
     """Like vLLM, it binds its port at once but refuses connections until it has loaded."""
 
-    def __init__(self, hardware: Hardware, load_seconds: float) -> None:
+    def __init__(self, hardware: Hardware, load_seconds: float, port: int = 0) -> None:
         self.hardware, self._load_seconds = hardware, load_seconds
         self._started_at = time.time()
         self._arrivals: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._tokens: dict[Request, threading.Semaphore] = {}
         self._stopping = threading.Event()
-        self._server = _UnopenedServer(("127.0.0.1", 0), partial(_ApiHandler, self))
-        self.url = f"http://127.0.0.1:{self._server.port}"
+        self._server = _UnopenedServer(("127.0.0.1", port), partial(_ApiHandler, self))
+        self.port, self.url = self._server.port, f"http://127.0.0.1:{self._server.port}"
         self.ready = threading.Event()
         self.metrics: EngineMetrics
 
+    def start(self) -> None:
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def stop(self) -> None:
+        """The requests that are in it fail."""
+        self._stopping.set()
+        self._server.stop()
+        for tokens in list(self._tokens.values()):
+            tokens.release()
+
     @contextlib.contextmanager
     def running(self) -> Iterator["SimulatedEngine"]:
-        threading.Thread(target=self._run, daemon=True).start()
+        self.start()
         try:
             yield self
         finally:
-            self._stopping.set()
-            self._server.stop() if self.ready.is_set() else self._server.server_close()
+            self.stop()
 
     def generate(self, request: Request) -> Iterator[None]:
         """Yields as each token is made. Closing it early aborts the request."""
@@ -49,6 +58,8 @@ class SimulatedEngine:
         self._arrivals.put(request)
         try:
             for _ in range(request.max_tokens):
+                if self._stopping.is_set():
+                    raise ConnectionAbortedError("the engine has stopped")
                 tokens.acquire()
                 yield
         finally:
@@ -61,16 +72,22 @@ class SimulatedEngine:
         self.metrics, scheduler = EngineMetrics(MODEL, self._started_at), Scheduler(self.hardware)
         self._server.open()
         self.ready.set()
+        # Its own clock, which catches up after a late wake, so that a busy host does not slow it.
+        now = time.monotonic()
         while not self._stopping.is_set():
             # Arrivals are taken only between steps; that wait is the engine's overhead.
             with contextlib.suppress(queue.Empty):
                 while True:
                     is_idle = not (scheduler.running or scheduler.waiting)
-                    scheduler.enqueue(self._arrivals.get(is_idle, 0.2), time.monotonic())
+                    request = self._arrivals.get(is_idle, 0.2)
+                    now = max(now, request.arrived_at) if is_idle else now
+                    request.arrived_at = min(request.arrived_at, now)
+                    scheduler.enqueue(request, now)
             if scheduler.running or scheduler.waiting:
-                time.sleep(scheduler.begin_step(time.monotonic()))
+                now += scheduler.begin_step(now)
+                time.sleep(max(now - time.monotonic(), 0))
                 sampled = scheduler.end_step()
-                self.metrics.observe_step(scheduler, sampled, time.monotonic())
+                self.metrics.observe_step(scheduler, sampled, now)
                 for tokens in filter(None, map(self._tokens.get, sampled)):
                     tokens.release()
 

@@ -24,7 +24,7 @@ from ttft_exporter.plumbing.http_client import FAILURES, HttpClient
 from ttft_exporter.plumbing.http_server import Handler, Server
 
 LOOPBACK = "127.0.0.1"
-READY_SECONDS = 5.0  # more, after the tour's half minute
+READY_SECONDS = 30.0
 MAX_BODY_BYTES = 1 << 20
 OnAlert = Callable[[str, str], None]
 

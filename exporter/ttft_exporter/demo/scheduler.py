@@ -13,6 +13,7 @@ class Hardware:
     tokens_per_step: int = 2048
     kv_tokens: int = 65536
     step_seconds: float = 0.02
+    context_token_seconds: float = 0.0000002  # so that a fuller batch takes a little longer
     prompt_token_seconds: float = 0.0002
 
 
@@ -65,7 +66,12 @@ class Scheduler:
             self.running.append(request)
             room -= self._compute(request, room)
         prompt_tokens = self.hardware.tokens_per_step - room
-        return self.hardware.step_seconds + prompt_tokens * self.hardware.prompt_token_seconds
+        context = sum(request.computed + request.generated for request in self.running)
+        return (
+            self.hardware.step_seconds
+            + context * self.hardware.context_token_seconds
+            + prompt_tokens * self.hardware.prompt_token_seconds
+        )
 
     def end_step(self) -> list[Request]:
         """Returns the requests that got a token."""
