@@ -356,7 +356,7 @@ groups:
       )
     labels:
       cause: cold_start
-      advice: The rest carry the load of a replica that is still starting. Start the new one before the old one stops, keep a spare, and shorten the start's longest step.
+      advice: A replica is still starting, and the others carry its load. Start the new one before the old one stops, keep a spare, and shorten the start's longest step.
 - name: ttft-capacity
   interval: 15s
   rules:
@@ -691,15 +691,23 @@ groups:
         {{- if $blamed }} The slow requests are mostly on {{ range $index, $_ := query (printf `sort_desc(topk(5, replica:ttft_budget_breaches_per_requests:blamed5m{%s}))` $judged) }}{{ if $index }}, {{ end }}{{ label "target" . | reReplaceAll `\pC+` " " }} at {{ or (label "pod" .) (label "instance" .) | reReplaceAll `\pC+` " " }}{{ end }}.{{ end }}
         {{- with query (printf `model:ttft_budget_verdict:info{%s}` $judged) }}{{ with first . }}{{ $phase := label "phase" . }}
         {{- if eq $phase "unattributed" }} No phase is named, because these metrics do not split TTFT into phases.
-        {{- else }} The guilty phase is {{ $phase }}
-        {{- if eq (label "basis" .) "overrun" }}{{- with query (printf `model:ttft_budget_overrun_seconds:share5m{phase=%q,%s}` $phase $judged) }}{{ with first . }}, with {{ value . | printf "%.2g" | humanizePercentage }} of the overrun{{ end }}{{ end }}{{ end }}.{{ end }}
+        {{- else }}{{ $share := "The most time" }}
+        {{- if eq (label "basis" .) "overrun" }}{{- with query (printf `model:ttft_budget_overrun_seconds:share5m{phase=%q,%s}` $phase $judged) }}{{ with first . }}{{ $share = printf "%s of the time over budget" (value . | printf "%.2g" | humanizePercentage) }}{{ end }}{{ end }}{{ end }} {{ $share }} was spent {{ if eq $phase "network" }}on the network
+        {{- else if eq $phase "gateway" }}in the gateway
+        {{- else if eq $phase "cold_start" }}waiting for a cold start
+        {{- else if eq $phase "overhead" }}in the engine's overhead
+        {{- else if eq $phase "queue" }}in the queue
+        {{- else if eq $phase "kv_transfer" }}in KV transfer
+        {{- else if eq $phase "prefill" }}in prefill
+        {{- else if eq $phase "delivery" }}in delivery to the client
+        {{- else }}in {{ $phase }}{{ end }}.{{ end }}
         {{- if and $blamed (not (label "cause" .)) }} Send the slow replica's traffic to the others if they have room, then look at its GPU, its log and the prompts that it gets.
         {{- else if label "advice" . }} {{ label "advice" . | reReplaceAll `\pC+` " " }}
         {{- else if and (eq $phase "queue") (eq $labels.serving_role "decode") }} On this decode pool, queue includes the wait for KV from the prefill pool, and the engine does not tell the two apart. Look at the prefill pool and the link before adding replicas.
         {{- else if ne $phase "unattributed" }} {{ if eq $phase "network" }}Reaching the service is slow: DNS, connecting or TLS. Reuse connections, or serve from nearer the clients. Nothing in the engine will help.
         {{- else if eq $phase "gateway" }}The time goes before the engine sees the request. Look at the gateway's auth, rate limits, retries and its own queue. A faster GPU does not fix a gateway.
         {{- else if eq $phase "cold_start" }}Requests wait for a replica to load its model. Keep one warm or scale up earlier, and shorten the start's longest step. Tuning the scheduler will not help.
-        {{- else if eq $phase "overhead" }}The time went outside the engine's named phases. When large, that is mostly hidden queueing behind other requests' steps. What else it holds, such as the API server's work, depends on the engine's version and the route.
+        {{- else if eq $phase "overhead" }}Overhead is time in the engine that is neither queue nor prefill. When it is large, it is mostly hidden queueing behind other requests' steps. What else it holds, such as the API server's work, depends on the engine's version and the route.
         {{- else if eq $phase "queue" }}Requests arrive faster than the engine starts them. Add replicas or shed load.
         {{- else if eq $phase "kv_transfer" }}Requests wait for their KV from the prefill pool or an external cache. Check that source and the link to it. More slots or replicas here will not help.
         {{- else if eq $phase "prefill" }}Computing the prompt is slow. Shorten prompts, put their shared part first so that the prefix cache hits, or add compute.

@@ -435,7 +435,7 @@ def test_the_terminal_and_the_html_report_show_the_waterfall_and_the_remedy(save
     for shown in (result.stdout, (tmp_path / "report.html").read_text()):
         assert all(step in shown for step in VLLM_STEPS)
         assert "Cold start: 85 s (estimate)" in shown
-        assert "download is 36%. Cache the weights" in shown
+        assert "download step took 36% of it. Cache the weights" in shown
 
 
 def test_a_pods_name_stays_text():

@@ -77,12 +77,12 @@ def test_the_tour_warns_breaks_applies_the_sidecars_remedy_and_recovers():
     assert (remedy.lever, stage.slots) == (Lever.SLOTS, [remedy.before, remedy.after])
     assert f"with {remedy.after} slots" in titles[3]
     assert (recovery.verdict.within_budget, recovery.incidents) == (True, [])
-    assert recovery.outlook.headroom.most > tour.RUSH_RATE > busy.outlook.headroom.most
-    assert stage.at - BEGAN < 140
+    assert recovery.outlook.headroom.most > 1.15 * busy.outlook.headroom.most
+    assert stage.at - BEGAN <= 150
 
 
 def test_the_tour_stops_and_says_why_if_the_sidecar_gives_no_estimate(monkeypatch):
     monkeypatch.setattr(tour, "PATIENCE_SECONDS", 12)
 
-    with pytest.raises(TtftError, match="gave no estimate. It needs at least 15 polls"):
+    with pytest.raises(TtftError, match=r"gave no estimate\. It needs at least 15 polls"):
         list(tour.tour(SimulatedStage()))

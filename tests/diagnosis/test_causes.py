@@ -123,7 +123,7 @@ def test_the_what_ifs_take_away_only_the_overrun_and_half_the_prefill():
     assert report.what_if.faster_gpu_saves == pytest.approx((0.125, 0.2))
     assert dict(facts(report))["What if"] == (
         "With queue within its 500 ms, requests over budget would take about 910 ms, not 3.41 s. "
-        "A GPU twice as fast at prefill would save them 200 ms directly."
+        "A GPU twice as fast at prefill would save them 200 ms, in prefill alone."
     )
 
 

@@ -84,7 +84,7 @@ def test_the_text_has_the_verdict_the_waterfall_the_cache_and_decode():
     result = ttft("explain", "-", input=DUMP, env={**os.environ, "PYTHONIOENCODING": "ascii"})
 
     assert result.returncode == 0
-    for shown in ("Over budget: 20%", "overrun is queue", "0% of prompt tokens", "50 ms per token"):
+    for shown in ("Over budget: 20%", "in the queue", "0% of prompt tokens", "50 ms per token"):
         assert shown in result.stdout
     assert re.search(r"queue +600 ms +[|#]#+", result.stdout)
 

@@ -37,7 +37,9 @@ _ADVICE = {
         "If warm-up builds kernels, keep their caches (~/.cache/flashinfer, ~/.triton) on a volume."
     ),
 }
-_NO_STEPS = "For its steps, give the engine's log to `serve --engine.log` or to `explain`."
+_NO_STEPS = (
+    "To see its steps, give the engine's log to `ttft explain` or `ttft serve --engine.log`."
+)
 
 
 class StepBar(NamedTuple):
@@ -95,25 +97,25 @@ def advice(start: ColdStart) -> Iterator[str]:
         return
     for step in worth_shortening(start):
         if step in _ADVICE:
-            yield f"{step} is {percent(start.steps[step] / start.seconds)}. {_ADVICE[step]}"
+            share = percent(start.steps[step] / start.seconds)
+            yield f"The {step} step took {share} of it. {_ADVICE[step]}"
     if remedies(start) == [Remedy.KEEP_WARM]:
         cached = "Compilation is cached already. " if start.timings.compile_cached else ""
         yield f"{cached}Keep a replica warm: cached weights or compilation would save little."
     else:
-        yield "To be rid of the rest, keep a replica warm."
+        yield "To avoid the rest of the wait, keep a replica warm."
 
 
 def remarks(start: ColdStart) -> Iterator[str]:
     if start.penalty is not None and start.penalty >= LEAST_PENALTY_SECONDS:
         yield (
             f"The first requests after it took about {duration(start.penalty)} longer than those "
-            "that followed. That is in their own TTFT and not in the start; a warm-up request "
-            "before the replica gets traffic would spare them."
+            "that followed. To avoid that, send a warm-up request before the replica gets traffic."
         )
     elif start.penalty is not None:
         yield "The first requests after it were no slower than those that followed."
     caveat = f"{_CAVEATS[start.since]} " if start.since in _CAVEATS else ""
-    yield f"{caveat}The start is in no request's TTFT at the engine."
+    yield f"{caveat}The engine's TTFT leaves out any wait for this start."
 
 
 def starting_notes(name: str, starting: Starting | None, failed: int, now: float) -> list[str]:

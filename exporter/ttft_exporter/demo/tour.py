@@ -9,8 +9,8 @@ from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.model.errors import TtftError
 
 FIRST_SLOTS = 8
-# Requests a second. With its first slots, the engine can serve about 5.7.
-BUSY_RATE, RUSH_RATE = 5.2, 8.0
+# Requests a second. With its first slots, the engine can serve about 5.5.
+BUSY_RATE, RUSH_RATE = 5.2, 6.8
 # The sidecar renews an estimate within this time, even if its first try came too early.
 PATIENCE_SECONDS = 120
 

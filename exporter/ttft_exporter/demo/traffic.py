@@ -25,16 +25,17 @@ class Question(NamedTuple):
 class Questions:
     def __init__(self, seed: int = 1) -> None:
         self._random = random.Random(seed)
-        self._next = 0.0  # in mean gaps, from the end of the last stretch
+        self._turn, self._next = 0.0, 0.0  # in turns, from the end of the last stretch
 
     def between(self, start: float, end: float, per_second: float) -> Iterator[Question]:
-        """A little unevenly spaced."""
+        """Each comes at random within its turn, so that the rate holds over a few seconds."""
         expected, chance = (end - start) * per_second, self._random
         while self._next < expected:
             words = (f"w{chance.randrange(9999)}" for _ in range(chance.randint(100, 400)))
             yield Question(start + self._next / per_second, " ".join(words), chance.randint(40, 60))
-            self._next += chance.uniform(0.5, 1.5)
-        self._next -= expected
+            self._turn += 1
+            self._next = self._turn + chance.random()
+        self._turn, self._next = self._turn - expected, self._next - expected
 
 
 class LoadGenerator:

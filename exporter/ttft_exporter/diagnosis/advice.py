@@ -34,6 +34,18 @@ class Proviso(StrEnum):
 # Which limit was met, as opposed to what used up the capacity.
 LIMITS = (Cause.SLOTS_FULL, Cause.KV_CACHE_FULL, Cause.STATE_POOL_FULL, Cause.LONG_STEPS)
 
+# Each follows "was spent".
+PLACES: dict[str, str] = {
+    Phase.NETWORK: "on the network",
+    Phase.GATEWAY: "in the gateway",
+    Phase.COLD_START: "waiting for a cold start",
+    Phase.OVERHEAD: "in the engine's overhead",
+    Phase.QUEUE: "in the queue",
+    Phase.KV_TRANSFER: "in KV transfer",
+    Phase.PREFILL: "in prefill",
+    Phase.DELIVERY: "in delivery to the client",
+}
+OVERRUN = "the time over budget"
 PHASE_ADVICE = {
     Phase.NETWORK: (
         "Reaching the service is slow: DNS, connecting or TLS. Reuse connections, or serve from "
@@ -48,9 +60,9 @@ PHASE_ADVICE = {
         "shorten the start's longest step. Tuning the scheduler will not help."
     ),
     Phase.OVERHEAD: (
-        "The time went outside the engine's named phases. When large, that is mostly hidden "
-        "queueing behind other requests' steps. What else it holds, such as the API server's work, "
-        "depends on the engine's version and the route."
+        "Overhead is time in the engine that is neither queue nor prefill. When it is large, it is "
+        "mostly hidden queueing behind other requests' steps. What else it holds, such as the API "
+        "server's work, depends on the engine's version and the route."
     ),
     Phase.QUEUE: "Requests arrive faster than the engine starts them. Add replicas or shed load.",
     Phase.KV_TRANSFER: (
@@ -115,12 +127,12 @@ _CAUSE_ADVICE = {
     ),
     Cause.KV_TRANSFER: PHASE_ADVICE[Phase.KV_TRANSFER],
     Cause.COLD_START: (
-        "The rest carry the load of a replica that is still starting. Start the new one before "
+        "A replica is still starting, and the others carry its load. Start the new one before "
         "the old one stops, keep a spare, and shorten the start's longest step."
     ),
     Cause.STALL: (
-        "The engine stalled: requests were in it and no token came, which is hidden queueing. "
-        "Look in its log for a hang, a pause or a compilation."
+        "The engine stalled: it held requests and made no token. Look in its log for a hang, a "
+        "pause or a compilation."
     ),
 }
 NO_SINGLE_CAUSE = "The evidence does not single out a cause."

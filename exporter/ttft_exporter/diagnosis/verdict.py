@@ -43,6 +43,11 @@ class Verdict:
         return self.within_budget is False or self.stalled
 
     @property
+    def advice_beside_incidents(self) -> str:
+        """A budget can hold through an outage, since no engine counts the requests that it cost."""
+        return self.advice.replace(NOTHING_TO_DO, "").strip()
+
+    @property
     def mood(self) -> str:
         is_good = self.within_budget and Doubt.BUDGET not in self.doubts
         return "bad" if self.is_bad or self.unseen else "good" if is_good else ""
@@ -55,6 +60,7 @@ _ABSENT = {
 }
 NOTHING_TO_DO = "The budget holds; nothing to do."
 _IDLE = "No requests."
+_NO_BUCKETS = "The metrics have no histogram buckets."
 _STALLED = (
     "Requests are in the engine and no token is coming, though /health may say 200. Read its log, "
     "then restart it."
@@ -200,23 +206,24 @@ def _blame(
 ) -> tuple[Phase | None, str, bool]:
     if Caveat.NO_BUCKETS in tally.caveats:
         if not tally.split.requests:
-            return None, "The metrics have no histogram buckets.", False
-        return (*_largest(tally.split.phases, "mean TTFT (the metrics have no buckets)"), False)
+            return None, _NO_BUCKETS, False
+        phase, finding = _largest(tally.split.phases, "the mean TTFT")
+        return phase, f"{finding} {_NO_BUCKETS}", False
     # The split comes at the finish, so it can trail an incident by a whole decode.
     finished = judged.slow.requests
     overdue = gauges.longest_wait > budget.ttft and not (finished or gauges.absent)
     if overdue or (judged.breaches - finished > finished and _unfinished_ones_queued(tally)):
-        finding = "Most slow requests did not finish in time to be split, but they"
+        finding = "Most slow requests have not finished, so their phases are not known, but they"
         if gauges.role is Role.DECODE and mostly_deferred(tally, gauges):
             return Phase.KV_TRANSFER, f"{finding} waited for their KV.", True
-        return Phase.QUEUE, f"{finding} queued.", True
+        return Phase.QUEUE, f"{finding} waited in the queue.", True
     if finished:
-        phase, finding = _largest(judged.overruns, "the overrun")
+        phase, finding = _largest(judged.overruns, advice.OVERRUN)
         excess = sum(judged.slow.phases.values()) - finished * budget.ttft
         if sum(judged.overruns.values()) < excess / 2:
             finding += (
-                f" But most of their time is {largest(judged.slow.phases)}, and overruns explain "
-                "little of it: the phases' own budgets add up to more than the TTFT's."
+                f" But the slow requests' longest phase is {largest(judged.slow.phases)}, and the "
+                "phases' own budgets add up to more than the TTFT's, so they explain little."
             )
         return phase, finding, False
     if round(judged.breaches) and tail is None:
@@ -225,14 +232,14 @@ def _blame(
         return Phase.QUEUE, "No first token was timed, but requests queued.", True
     if tail is None:
         return None, "No request finished, so there is nothing to split.", False
-    return (*_largest(tail.phases, "the slowest requests' time"), False)
+    return (*_largest(tail.phases, "the slowest requests' TTFT"), False)
 
 
 def _largest(seconds: dict[Phase, float], of: str) -> tuple[Phase | None, str]:
     phase, whole = largest(seconds), sum(seconds.values())
     if phase is Phase.UNATTRIBUTED or whole <= 0:
         return None, "No phase is named: the source does not split this time."
-    return phase, f"{percent(seconds[phase] / whole)} of {of} is {phase}."
+    return phase, f"{percent(seconds[phase] / whole)} of {of} was spent {advice.PLACES[phase]}."
 
 
 def _only_waits_are_known(tally: Tally, gauges: Gauges) -> bool:

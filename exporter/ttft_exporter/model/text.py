@@ -4,15 +4,18 @@ from datetime import UTC, datetime
 
 
 def duration(seconds: float) -> str:
-    """Three significant figures, in the unit a person would choose."""
+    """About three significant figures, in the units a person would choose."""
     if seconds < 0.00995:
         return f"{round(seconds * 1000, 1):g} ms"
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 120:
         return f"{seconds:.3g} s"
+    if seconds < 600:
+        minutes, rest = divmod(round(seconds), 60)
+        return f"{minutes} min {rest} s" if rest else f"{minutes} min"
     if seconds < 7200:
-        return f"{seconds / 60:.3g} min"
+        return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h"
 
 

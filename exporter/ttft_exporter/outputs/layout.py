@@ -163,8 +163,8 @@ def _what_ifs(report: ModelReport) -> Iterator[str]:
     if saved:
         whom = "them" if met else "the slowest requests"
         whom, seconds = (whom, saved.tail) if saved.tail else ("a request", saved.mean)
-        how = ", with the queue that it would drain" if report.what_if.counts_queue else " directly"
-        yield f"A GPU twice as fast at prefill would save {whom} {duration(seconds)}{how}."
+        how = "counting a shorter queue" if report.what_if.counts_queue else "in prefill alone"
+        yield f"A GPU twice as fast at prefill would save {whom} {duration(seconds)}, {how}."
 
 
 def _estimate(report: ModelReport, figure: str) -> str:
@@ -178,8 +178,8 @@ def _breaches(budget: Budget, judged: Judged, has_bounds: bool) -> str:
     elif least != most:
         bounds = f" (estimate; between {least:,} and {most:,})"
     return (
-        f"{round(judged.breaches):,} of {counted(judged.requests, 'request')} missed "
-        f"{duration(budget.ttft)}{bounds}. Budget {budget.name!r} allows "
+        f"{round(judged.breaches):,} of {counted(judged.requests, 'request')} missed the "
+        f"{duration(budget.ttft)} budget{bounds}. The target of {budget.name!r} allows "
         f"{(1 - budget.target) * 100:.6g}%."
     )
 
@@ -234,7 +234,8 @@ def _load(report: ModelReport) -> str:
         oldest = f" (the oldest for about {duration(wait)})" if wait else ""
         parts.append(f"{round(gauges.waiting):,} waiting{oldest}")
     if gauges.running is not None:
-        parts.append(f"{round(gauges.running):,} running")
+        whole = f" on {len(report.replicas):,} replicas" if report.replicas[1:] else ""
+        parts.append(f"{round(gauges.running):,} running{whole}")
     if gauges.kv_usage is not None:
         parts.append(f"KV cache {percent(gauges.kv_usage)} full")
     return ", ".join(parts)

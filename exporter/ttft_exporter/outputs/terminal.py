@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import click
 
 from ttft_exporter.cold_starts import wording
+from ttft_exporter.diagnosis.marks import MarkKind, find_marks
 from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.model.cold_start import ColdStart
 from ttft_exporter.model.phases import COLOURS, Phase
@@ -14,11 +15,12 @@ from ttft_exporter.model.readings import Record
 from ttft_exporter.model.status import State
 from ttft_exporter.model.text import clock, duration, percent, printable
 from ttft_exporter.outputs import layout
+from ttft_exporter.outputs.html import story
 from ttft_exporter.outputs.layout import Waterfall
 from ttft_exporter.outputs.review import incidents, tables
 
 SLOWEST_SHOWN, INCIDENTS_SHOWN, REPLICAS_SHOWN = 5, 10, 12
-_LABEL = 14
+_LABEL, _AMOUNT = 14, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +37,11 @@ class Terminal:
         cold_starts, left_out = wording.shown(report.cold_starts)
         for line in (*report.notes, *left_out):
             head += self.wrap(line)
-        blocks = [head, *(list(self._model(model)) for model in report.models)]
+        blocks = [head, *(list(self._model(model, report)) for model in report.models)]
         blocks += [list(self._start(start)) for start in cold_starts]
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
-    def _model(self, report: ModelReport) -> Iterator[str]:
+    def _model(self, report: ModelReport, whole: Report) -> Iterator[str]:
         verdict, colour = report.verdict, {"bad": "red", "good": "green"}.get(report.verdict.mood)
         yield click.style(printable(report.title), bold=True)
         state = self.wrap(incidents.state_now(report))
@@ -47,12 +49,15 @@ class Terminal:
             yield from (click.style(line, fg="red", bold=True) for line in state)
         yield from (click.style(line, fg=colour, bold=True) for line in self.wrap(verdict.headline))
         yield from () if report.ongoing else state
-        yield from self.wrap(verdict.advice)
+        yield from self.wrap(
+            verdict.advice_beside_incidents if report.incidents else verdict.advice
+        )
         if doubt := verdict.in_doubt:
             yield from (click.style(line, fg="yellow") for line in self.wrap(doubt.text))
             if doubt.flag:  # never wrapped, so that it can be pasted
                 yield f"  {printable(doubt.flag)}"
         yield from self._incidents(report)
+        yield from self._events(report, whole)
         yield from self._review(report)
         if replicas := tables.replica_table(report):
             yield from self._table(replace(replicas, rows=replicas.rows[:REPLICAS_SHOWN]))
@@ -83,6 +88,16 @@ class Terminal:
                 yield from self.wrap(incidents.what_happened(episode, report), "    ")
         yield from _more(len(found) - INCIDENTS_SHOWN, "smaller")
 
+    def _events(self, report: ModelReport, whole: Report) -> Iterator[str]:
+        """Starts have a block of their own, and a review of days has its tables."""
+        marks = [] if report.review else find_marks(report, whole.cold_starts)
+        marks = [mark for mark in marks if mark.kind is not MarkKind.START][-INCIDENTS_SHOWN:]
+        if marks:
+            yield "\nEvents"
+        for entry in (story.of_mark(mark, report) for mark in marks):
+            yield f"  {entry.when}"
+            yield from self.wrap(f"{entry.title}. {entry.text}", "    ")
+
     def _review(self, report: ModelReport) -> Iterator[str]:
         if report.review:
             yield ""
@@ -106,7 +121,7 @@ class Terminal:
             first = min(round(bar.start * width), width - 1)
             cells = round((bar.start + bar.width) * width) - first
             drawn = self._paint(Phase.COLD_START, "█#" if cells > 0 else "▏|") * max(cells, 1)
-            amount = f"{duration(bar.seconds):>8} {percent(bar.width):>6}"
+            amount = f"{duration(bar.seconds):>{_AMOUNT}} {percent(bar.width):>6}"
             yield f"  {bar.step:<{_LABEL}}{amount}  {' ' * first}{drawn}"
         for line in (*wording.advice(start), *wording.remarks(start)):
             yield from self.wrap(line)
@@ -125,9 +140,9 @@ class Terminal:
                 cells[index] = self._paint(bar.phase, "▓#" if index == budget_at else "█#")
             if last <= first and bar.seconds >= 0.0005:
                 cells[first] = self._paint(bar.phase, "▏|")
-            amount = duration(bar.seconds)
-            yield f"  {bar.phase:<{_LABEL}}{amount:>8}  {''.join(cells)} {bar.remark}".rstrip()
-        total = f"  {'= TTFT':<{_LABEL}}{duration(waterfall.total):>8}"
+            amount = duration(bar.seconds).rjust(_AMOUNT)
+            yield f"  {bar.phase:<{_LABEL}}{amount}  {''.join(cells)} {bar.remark}".rstrip()
+        total = f"  {'= TTFT':<{_LABEL}}{duration(waterfall.total):>{_AMOUNT}}"
         yield f"{click.style(total, bold=True)}  {waterfall.against(report.budget)}"
 
     def _request(self, record: Record, report: ModelReport) -> Iterator[str]:
@@ -139,11 +154,11 @@ class Terminal:
             * (round((bar.start + bar.seconds) * cells) - round(bar.start * cells))
             for bar in waterfall.bars
         )
-        yield f"  {clock(record.arrived_at):<{_LABEL}}{duration(record.ttft):>8}  {strip}"
+        yield f"  {clock(record.arrived_at):<{_LABEL}}{duration(record.ttft):>{_AMOUNT}}  {strip}"
         yield from self.wrap(layout.request_details(record), "    ")
 
     def _bar_width(self) -> int:
-        return max(min(self.columns, 110) - _LABEL - 30, 16)
+        return max(min(self.columns, 110) - _LABEL - _AMOUNT - 22, 16)
 
     def _paint(self, phase: Phase, glyphs: str) -> str:
         red, green, blue = bytes.fromhex(COLOURS[phase][1:])

@@ -21,6 +21,7 @@ JUDGED = POOL | {"budget": "default", "vantage": "engine"}
 SLOTS = ("queue", "slots_full", "Raise --max-num-seqs.")
 LONG_QUEUE = "The wait in the queue was longer than the budget, with 40 requests waiting."
 AT = 4 * MINUTE
+QUEUED = "84% of the time over budget was spent in the queue."
 
 
 @pytest.fixture
@@ -44,8 +45,7 @@ def test_it_repeats_the_sidecars_verdict_with_its_window(rules):
         BURN,
         JUDGED,
         summary="TTFT over budget: queue (all slots taken).",
-        description=f"llama: {missed(41)} The guilty phase is queue, with 84% of the overrun. "
-        "Raise --max-num-seqs.",
+        description=f"llama: {missed(41)} {QUEUED} Raise --max-num-seqs.",
         phase="queue",
         cause="slots_full",
         replica="",
@@ -92,8 +92,8 @@ def test_the_slow_replica_is_named(rules):
         AT,
         BURN,
         JUDGED,
-        description=f"llama: {missed(51)} The slow requests are mostly on engine at b. The "
-        f"guilty phase is queue, with 84% of the overrun. {ONE_REPLICA}",
+        description=f"llama: {missed(51)} The slow requests are mostly on engine at b. "
+        f"{QUEUED} {ONE_REPLICA}",
         replica="b:10076/engine",
         cause="",
     )
@@ -171,7 +171,8 @@ def test_a_backlog_says_how_many_wait(rules):
         AT,
         BURN,
         JUDGED,
-        description=f"llama: {LONG_QUEUE} The guilty phase is queue. {PHASE_ADVICE['queue']}",
+        description=f"llama: {LONG_QUEUE} The most time was spent in the queue. "
+        + PHASE_ADVICE["queue"],
     )
     rules.run()
 
@@ -183,8 +184,7 @@ def test_an_older_sidecar_gives_the_overrun_of_finished_requests(rules):
         150,
         BURN,
         JUDGED,
-        description=f"llama: {missed(64)} {LONG_QUEUE} The guilty "
-        f"phase is queue, with 84% of the overrun. {PHASE_ADVICE['queue']}",
+        description=f"llama: {missed(64)} {LONG_QUEUE} {QUEUED} {PHASE_ADVICE['queue']}",
     )
     rules.run()
 
@@ -212,8 +212,7 @@ def test_a_decode_pool_is_judged_alone_and_not_told_to_add_replicas(rules):
         AT,
         BURN,
         JUDGED | {"serving_role": "decode"},
-        description=f"llama (decode pool): {missed(100)} The guilty phase is queue, with 84% of "
-        f"the overrun. {QUEUE_WITH_TRANSFER}",
+        description=f"llama (decode pool): {missed(100)} {QUEUED} {QUEUE_WITH_TRANSFER}",
     )
     rules.run()
 
@@ -237,8 +236,8 @@ def test_two_budgets_in_a_rollout_and_a_hostile_name_without_cluster_labels(rule
         AT,
         BURN,
         labels,
-        description=f"{plain} [2Jb: {missed(100, budget=3, allowed=10)} The guilty phase is "
-        f"prefill, with 100% of the overrun. {PHASE_ADVICE['prefill']}",
+        description=f"{plain} [2Jb: {missed(100, budget=3, allowed=10)} 100% of the time over "
+        f"budget was spent in prefill. {PHASE_ADVICE['prefill']}",
     )
     rules.run()
 

@@ -69,13 +69,13 @@ def test_every_rule_evaluates_in_vmalert_and_alerts_read_the_same(serve, stack, 
     expected = [
         'l"a: About 54% of requests missed the 2s TTFT budget in the last 5 minutes, and 54% in '
         "the last minute; the target allows 5%. The slow requests are mostly on engine at ",
-        "The guilty phase is queue, with 84% of the overrun. Add KV memory.",
+        "84% of the time over budget was spent in the queue. Add KV memory.",
         "Add slots. 8.5 requests a second are offered and a replica serves about 3.4 within "
         "budget: run 3 replicas. 1 is ready now.",
         "stuck: 1 of 1 replicas stalled: engine at b.",
         "gone: no replica is ready. Kubernetes asks for 2. 1 is down.",
         "fronted: About 100% of requests at the gateway missed the 2s TTFT budget",
-        "The guilty phase is gateway.",
+        "The most time was spent in the gateway.",
         "The sidecar at a runs on its last good config",
     ]
 

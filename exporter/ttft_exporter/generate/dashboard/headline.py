@@ -145,8 +145,8 @@ def _in_words(texts: Mapping[str, str]) -> dict[str, Style]:
 def _phase(models: ModelScope) -> Panel:
     about = About(
         "Guilty phase",
-        "An estimate of the phase in which slow requests lost the most time, as the alert names "
-        "it. For an incident that has ended, it is the one named most. Bad: any; open its row.",
+        "An estimate of the phase in which most of the time over budget was spent, as in the "
+        "alert. For an incident that has ended, it is the one named most. Bad: any; open its row.",
         "none",
         "None",
     )

@@ -1,6 +1,12 @@
 """What the burn alert says. Its facts are looked up as it is sent, so they can change midway."""
 
-from ttft_exporter.diagnosis.advice import ONE_REPLICA, PHASE_ADVICE, QUEUE_WITH_TRANSFER
+from ttft_exporter.diagnosis.advice import (
+    ONE_REPLICA,
+    OVERRUN,
+    PHASE_ADVICE,
+    PLACES,
+    QUEUE_WITH_TRANSFER,
+)
 from ttft_exporter.generate.rules import names as n
 from ttft_exporter.generate.rules import words
 from ttft_exporter.generate.rules.alert import (
@@ -90,7 +96,7 @@ def _finding(s: Grouping) -> str:
     decode = f'and (eq $phase "{Phase.QUEUE}") (eq $labels.serving_role "decode")'
     usual = choice("$phase", {str(phase): text for phase, text in PHASE_ADVICE.items()})
     share = lookup(n.OVERRUN_SHARE + "{phase=%q,%s}", "$phase", "$judged")
-    share += f", with {{{{ value . | {AS_PERCENT} }}}} of the overrun{END}"
+    share += f'{{{{ $share = printf "%s of {OVERRUN}" (value . | {AS_PERCENT}) }}}}{END}'
     doubt = (
         '\n{{- with label "doubt" . }} The histogram buckets of the engine are too coarse to be '
         "sure of the "
@@ -101,8 +107,9 @@ def _finding(s: Grouping) -> str:
         f"{{{{- with query (printf `{n.VERDICT}{{%s}}` $judged) }}}}{{{{ with first . }}}}"
         '{{ $phase := label "phase" . }}\n'
         f'{{{{- if eq $phase "{Phase.UNATTRIBUTED}" }}}} {_UNSPLIT}\n'
-        "{{- else }} The guilty phase is {{ $phase }}\n"
-        f'{{{{- if eq (label "basis" .) "overrun" }}}}{share}{{{{ end }}}}.{{{{ end }}}}\n'
+        '{{- else }}{{ $share := "The most time" }}\n'
+        f'{{{{- if eq (label "basis" .) "overrun" }}}}{share}{{{{ end }}}}'
+        f" {{{{ $share }}}} was spent {choice('$phase', PLACES, 'in {{ $phase }}')}.{{{{ end }}}}\n"
         f'{{{{- if and $blamed (not (label "cause" .)) }}}} {ONE_REPLICA}\n'
         f'{{{{- else if label "advice" . }}}} {found("advice")}\n'
         f"{{{{- else if {decode} }}}} {QUEUE_WITH_TRANSFER}\n"

@@ -43,7 +43,7 @@ def tell(report: ModelReport, marks: Sequence[TimeMark]) -> tuple[list[StoryEntr
     entries = [_incident(episode, report) for episode in episodes[:MOST_OF_A_KIND]]
     for kind in MarkKind:
         of_kind = sorted((mark for mark in marks if mark.kind is kind), key=_size, reverse=True)
-        entries += [_marked(mark, report) for mark in of_kind[:MOST_OF_A_KIND]]
+        entries += [of_mark(mark, report) for mark in of_kind[:MOST_OF_A_KIND]]
     # Of two that began in the same second, the incident is the consequence.
     entries.sort(key=lambda entry: (int(entry.start), entry.kind == "incident"))
     return entries, len(episodes) + len(marks) - len(entries)
@@ -74,7 +74,7 @@ def _incident(episode: Episode, report: ModelReport) -> StoryEntry:
     )
 
 
-def _marked(mark: TimeMark, report: ModelReport) -> StoryEntry:
+def of_mark(mark: TimeMark, report: ModelReport) -> StoryEntry:
     is_dated = day(report.timeline[0].start) != day(report.timeline[-1].end)
     when = f"{f'{day(mark.start)} ' if is_dated else ''}{clock(mark.start)} UTC"
     if mark.is_ongoing:

@@ -31,7 +31,8 @@ _MEANINGS = {
     "slot": "a place for one running request",
     "KV cache": "the GPU memory that holds the context of running requests",
     "prefix cache": "keeps computed prompts, so that a shared beginning is not computed again",
-    "overrun": "the time that slow requests spent in a phase, beyond any budget of that phase",
+    "time over budget": "the TTFT of the requests that missed the budget, less what their phases' "
+    "own budgets allow, if they have any",
     "hidden queueing": "waiting that the engine does not count as queue time",
     "decode": "making the tokens after the first, which is no part of TTFT",
     "p95": "95% of requests were at least this fast; likewise p50 and p99",
