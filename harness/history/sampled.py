@@ -7,8 +7,9 @@ from harness.interventions.incidents import draw
 from harness.interventions.runs import run
 from harness.interventions.scores import score_report
 from harness.interventions.truth import Truth, watch
+from ttft_exporter.accounting.history import History
 from ttft_exporter.config import Config
-from ttft_exporter.explain.past import PastMonitor, UnevenHistory
+from ttft_exporter.explain.past import PastMonitor
 from ttft_exporter.explain.prometheus.few_scrapes import without_unproven_limits
 from ttft_exporter.explain.prometheus.sparse_polls import SparsePolls, as_scraped
 
@@ -30,7 +31,7 @@ def sampled(watched, interval):
         random.Random(watched.incident.seed),
     )
     first, last = (int(watched.polls[index][0].at) for index in (0, -1))
-    monitor = PastMonitor(config, UnevenHistory(range(first - 1, last + interval, interval)))
+    monitor = PastMonitor(config, History(edges=range(first - 1, last + interval, interval)))
     for number, polls in enumerate(zip(*watched.polls, strict=True)):
         replica = SparsePolls(replace(config.engines[0], name=f"pod-{number}"), monitor)
         for poll in polls[chance.randrange(interval) :: interval]:

@@ -12,6 +12,7 @@ from enum import StrEnum, auto
 from functools import partial
 
 from ttft_exporter.accounting.abandoned import enter_abandoned
+from ttft_exporter.accounting.estimates.tail import MAX_GROUPS
 from ttft_exporter.accounting.polls.tracker import Progress
 from ttft_exporter.accounting.records import exact_entries
 from ttft_exporter.accounting.records.matching import SCRAPE_SECONDS
@@ -43,9 +44,14 @@ class Fate(StrEnum):
 
 class Accountant:
     def __init__(
-        self, budgets_for: BudgetsFor, book: Book, *, expects_records: bool = False
+        self,
+        budgets_for: BudgetsFor,
+        book: Book,
+        *,
+        expects_records: bool = False,
+        most_groups: int = MAX_GROUPS,
     ) -> None:
-        self._budgets_for, self._book = budgets_for, book
+        self._budgets_for, self._book, self._most_groups = budgets_for, book, most_groups
         self._reconcilers: dict[Pool, Reconciler] = {}
         self._serving: set[Pool] = set()
         self._unmatched: defaultdict[Pool | None, list[Record]] = defaultdict(list)  # by pool
@@ -92,7 +98,9 @@ class Accountant:
         for pool, of_pool in by_pool.items():
             if pool not in self._reconcilers:
                 budgets = self._budgets_for(pool.model)
-                self._reconcilers[pool] = Reconciler(budgets, partial(self._book, pool))
+                self._reconcilers[pool] = Reconciler(
+                    budgets, partial(self._book, pool), self._most_groups
+                )
             self._reconcilers[pool].enter(of_pool, expects_records=self.records_flow)
             for step in of_pool:
                 if step.abandoned:

@@ -3,6 +3,7 @@
 import math
 import pickle
 import zlib
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -83,26 +84,42 @@ class History:
     """
 
     def __init__(
-        self, horizon: float = math.inf, *, width: float = 1.0, origin: float = 0.0
+        self,
+        horizon: float = math.inf,
+        *,
+        width: float = 1.0,
+        origin: float = 0.0,
+        slices: int = MAX_SLICES,
+        edges: Sequence[float] = (),
     ) -> None:
+        """`slices`: the most that it keeps, if that is more than usual. Its memory grows alike.
+
+        `edges`: slices lie between these instead, each up to and with its end, and never widen.
+        Replicas can then be booked one after another, and `pack` is left to the caller.
+        """
         self._horizon, self._width, self._origin = horizon, width, origin
+        self._most, self._edges = max(slices, MAX_SLICES), edges
         self._slices: dict[int, TimeSlice] = {}
         self._unpacked: defaultdict[tuple[int, Subject], Tally] = defaultdict(Tally)
         self._turn: float | None = None
 
     def advance(self, now: float) -> None:
         """Call before booking what a poll brought."""
-        if (turn := now // min(self._width, PACK_WITHIN_SECONDS)) == self._turn:
+        if self._edges or (turn := now // min(self._width, PACK_WITHIN_SECONDS)) == self._turn:
             return
-        _pack(self._unpacked, self._slices)
-        self._unpacked.clear()
+        self.pack()
         reach = self._horizon + self._width  # in either direction, as the clock may be set back
         self._slices = {i: s for i, s in self._slices.items() if abs(now - s.start) <= reach}
-        while self._length(now) > MAX_SLICES and self._width * MAX_SLICES < reach:
+        while self._length(now) > self._most and self._width * MAX_SLICES < reach:
             self._widen()
-        while len(self._slices) > FEWEST_SLICES and self._size() > MAX_BYTES:
+        most_bytes = MAX_BYTES * self._most / MAX_SLICES
+        while len(self._slices) > FEWEST_SLICES and self._size() > most_bytes:
             self._widen()
         self._turn = turn
+
+    def pack(self) -> None:
+        _pack(self._unpacked, self._slices)
+        self._unpacked.clear()
 
     def book(self, subject: Subject, at: float, tally: Tally) -> None:
         self._unpacked[self._open(at), subject].merge(tally)
@@ -130,6 +147,8 @@ class History:
         return list(copies.values())
 
     def _index(self, at: float) -> int:
+        if self._edges:
+            return bisect_left(self._edges, at, 1, len(self._edges) - 1) - 1
         return math.floor((at - self._origin) / self._width)
 
     def _length(self, now: float) -> int:
@@ -142,7 +161,8 @@ class History:
     def _open(self, at: float) -> int:
         if (index := self._index(at)) not in self._slices:
             start = self._origin + index * self._width
-            self._slices[index] = TimeSlice(start, start + self._width)
+            start, end = self._edges[index : index + 2] or (start, start + self._width)
+            self._slices[index] = TimeSlice(start, end)
         return index
 
     def _widen(self) -> None:

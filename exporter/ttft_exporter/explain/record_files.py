@@ -8,7 +8,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
-from ttft_exporter.accounting.history import Subject
+from ttft_exporter.accounting.history import History, Subject
 from ttft_exporter.accounting.records import exact_entries
 from ttft_exporter.accounting.steps import Recast
 from ttft_exporter.accounting.tally import Caveat, Tally
@@ -17,7 +17,6 @@ from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.explain.observed import Observed
 from ttft_exporter.explain.other_formats import refusal_of_json
-from ttft_exporter.explain.past import FineHistory
 from ttft_exporter.model.errors import TtftError, UnreadableError, naming
 from ttft_exporter.model.phases import Phase, in_order
 from ttft_exporter.model.readings import UNKNOWN_MODEL, Count, Interval, Pool, Record, Role
@@ -113,7 +112,7 @@ def _spans_in(entry: Mapping[str, Any]) -> Iterator[Span]:
 
 def explain_records(records: Iterable[Record], config: Config, slices: int) -> Observed:
     """They come in order of finish."""
-    history, start, end = FineHistory(slices=slices), math.inf, -math.inf
+    history, start, end = History(slices=slices), math.inf, -math.inf
     engine, models = config.engines[0], set[str]()
     for second, together in itertools.groupby(records, lambda r: math.floor(r.finished_at)):
         by_pool = defaultdict(list)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ttft_exporter.accounting.accountant import Fate
-from ttft_exporter.accounting.history import MAX_SLICES
+from ttft_exporter.accounting.history import MAX_SLICES, History
 from ttft_exporter.accounting.polls.restarts import STEADY_POLLS
 from ttft_exporter.accounting.polls.tracker import BALANCER
 from ttft_exporter.cold_starts.wakes import wake_notes
@@ -13,7 +13,7 @@ from ttft_exporter.config import Config, Engine
 from ttft_exporter.diagnosis.report import Report
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.explain.observed import Observed
-from ttft_exporter.explain.past import FineHistory, PastMonitor
+from ttft_exporter.explain.past import PastMonitor
 from ttft_exporter.model.errors import UnreadableError
 from ttft_exporter.model.readings import Poll, Record
 from ttft_exporter.model.text import counted
@@ -39,8 +39,8 @@ class Replay:
         `beside`: another replica, whose history this one adds to under the name `instance`.
         """
         self._horizon = horizon
-        self._monitor: PastMonitor = PastMonitor(config, FineHistory(horizon, slices))
-        self._of_sidecars: FineHistory = FineHistory(horizon, slices)
+        self._monitor: PastMonitor = PastMonitor(config, History(horizon, slices=slices))
+        self._of_sidecars: History = History(horizon, slices=slices)
         if beside:
             self._monitor, self._of_sidecars = beside._monitor, beside._of_sidecars
         # A running sidecar may be following the log, which can be a pipe that a read empties.

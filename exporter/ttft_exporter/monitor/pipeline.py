@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ttft_exporter.accounting.accountant import Accountant
+from ttft_exporter.accounting.estimates.tail import MAX_GROUPS
 from ttft_exporter.accounting.polls.identity import Identity
 from ttft_exporter.accounting.polls.tracker import Progress, Tracker
 from ttft_exporter.cold_starts.watch import StartWatch
@@ -31,9 +32,10 @@ class Pipeline:
         in_sidecar: bool,
         expects_records: bool,
         read: Callable[[Poll], Reading] = read_poll,
+        most_groups: int = MAX_GROUPS,
     ) -> None:
         self._engine, self._monitor, self._expects_records = engine, monitor, expects_records
-        self._read = read
+        self._read, self._most_groups = read, most_groups
         self.account = monitor.open_account(engine)
         expects_spans = in_sidecar and monitor.config.records.enabled
         self._starts = StartWatch(engine, expects_spans=expects_spans, in_sidecar=in_sidecar)
@@ -51,6 +53,7 @@ class Pipeline:
             self._config.budgets_for,
             lambda pool, at, tally: self._bookings.append((pool, at, tally)),
             expects_records=self._expects_records,
+            most_groups=self._most_groups,
         )
 
     def take(self, poll: Poll, spans: Sequence[Record | Interval] = ()) -> Progress:

@@ -56,13 +56,13 @@ class Decoding:
 
 
 def estimate_requests(
-    finished: Finished, first_tokens: Iterable[Point]
+    finished: Finished, first_tokens: Iterable[Point], most_groups: int = MAX_GROUPS
 ) -> list[tuple[Phases, float]]:
     """Phases per request, and how many requests had them. They add up to the step's own sums."""
     count = finished.requests
     if count <= 0:
         return []
-    groups = min(count, MAX_GROUPS)  # of equal size, so that any pairing keeps every sum
+    groups = min(count, most_groups)  # of equal size, so that any pairing keeps every sum
     means = {phase: seconds / count for phase, seconds in finished.phases.items()}
     rows = [dict(means) for _ in range(groups)]
     for turn, (phase, histogram) in enumerate(finished.histograms.items()):

@@ -14,14 +14,19 @@ from ttft_exporter.model.phases import Phase
 
 
 def enter_estimated(
-    tally: Tally, finished: Finished, ttfts: Sequence[Point], budget: Budget, bounds: OverrunBounds
+    tally: Tally,
+    finished: Finished,
+    ttfts: Sequence[Point],
+    budget: Budget,
+    bounds: OverrunBounds,
+    most_groups: int,
 ) -> None:
     if finished.requests and finished.recast and finished.recast.into is Phase.UNATTRIBUTED:
         tally.notes.add(UNTOLD)
     elif finished.estimated and finished.requests:
         tally.caveats.add(Caveat.SPLIT_ESTIMATED)
     before = dict(tally.budgets.get(budget.name, Judged()).overruns)
-    for phases, requests in estimate_requests(finished, ttfts):
+    for phases, requests in estimate_requests(finished, ttfts, most_groups):
         enter_finished(tally, phases, requests, budget)
     if finished.requests > 1:  # the sums give a lone request's times
         for phase, most in bounds.take(finished, budget).items():

@@ -12,7 +12,7 @@ from operator import attrgetter
 from ttft_exporter.accounting import entries
 from ttft_exporter.accounting.estimates.breaches import BreachEstimator, Rounding, expected_among
 from ttft_exporter.accounting.estimates.placement import place
-from ttft_exporter.accounting.estimates.tail import Decoding
+from ttft_exporter.accounting.estimates.tail import MAX_GROUPS, Decoding
 from ttft_exporter.accounting.ranks import rank_names
 from ttft_exporter.accounting.records import exact_entries
 from ttft_exporter.accounting.records.estimated_entries import enter_estimated
@@ -44,8 +44,13 @@ _first_token, _finish = attrgetter("first_token_at"), attrgetter("finished_at")
 
 
 class Reconciler:
-    def __init__(self, budgets: ModelBudgets, book: Callable[[float, Tally], None]) -> None:
-        self.budgets, self._book = budgets, book
+    def __init__(
+        self,
+        budgets: ModelBudgets,
+        book: Callable[[float, Tally], None],
+        most_groups: int = MAX_GROUPS,
+    ) -> None:
+        self.budgets, self._book, self._most_groups = budgets, book, most_groups
         self._decoding: defaultdict[SeriesKey, Decoding] = defaultdict(Decoding)
         self._bounds = OverrunBounds()
         self._breaches: defaultdict[SeriesKey, BreachEstimator] = defaultdict(BreachEstimator)
@@ -175,7 +180,9 @@ class Reconciler:
 
     def _estimate(self, tally: Tally, ranks: Iterable[RankFinishes]) -> None:
         for finished, ttfts in ranks:
-            enter_estimated(tally, finished, ttfts, self.budgets.unsized, self._bounds)
+            enter_estimated(
+                tally, finished, ttfts, self.budgets.unsized, self._bounds, self._most_groups
+            )
 
     def _settle_finishes(self, now: float, everything: bool) -> int:
         due, patience = [], RECORD_WAIT_SECONDS

@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ttft_exporter.accounting.history import MAX_SLICES
+from ttft_exporter.accounting.history import MAX_SLICES, History
 from ttft_exporter.config import Config
 from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.explain.observed import Observed, with_coverage
-from ttft_exporter.explain.past import PastMonitor, UnevenHistory, alike_engine
+from ttft_exporter.explain.past import PastMonitor, alike_engine
 from ttft_exporter.explain.prometheus.few_scrapes import without_unproven_limits
-from ttft_exporter.explain.prometheus.sparse_polls import SparsePolls, as_scraped, in_time_for
+from ttft_exporter.explain.prometheus.sparse_polls import SparsePolls, as_scraped, groups_for
 from ttft_exporter.model.text import counted, duration
 from ttft_exporter.series import resolution
 from ttft_exporter.series.engines.polls import FAILED, PastScrapes
@@ -53,24 +53,26 @@ class EngineSeries:
             *own,
         ]
         edges = resolution.edges_of(grids)
-        histories = {labels: UnevenHistory(edges) for labels in sorted(self._groups.values())}
+        histories = {labels: History(edges=edges) for labels in sorted(self._groups.values())}
         monitors = {labels: PastMonitor(self._config, h) for labels, h in histories.items()}
         replicas = dict[ScrapedEngine, SparsePolls]()
         # The config's engines are not the fleet's, so their `model` would lump all models together.
         alike = replace(alike_engine(self._config), model=None, serving_role=None)
         scrapes = PastScrapes(self._prometheus, self._selector, self._interval, grids[0].time(0))
         done, instants = 0, len(edges) - 1
-        with in_time_for(instants * self._at_once):
-            for grid, engines in self._parts(grids, scrapes):
-                for engine, poll in scrapes.polls(engines, grid):
-                    if engine not in replicas:
-                        named = replace(alike, name=self._names[engine])
-                        replicas[engine] = SparsePolls(named, monitors[self._groups[engine]])
-                    replicas[engine].take(poll, grid.step)
-                for history in histories.values():
-                    history.pack()
-                done += grid.points
-                on_progress(done / instants)
+        most_groups = groups_for(instants * self._at_once)
+        for grid, engines in self._parts(grids, scrapes):
+            for engine, poll in scrapes.polls(engines, grid):
+                if engine not in replicas:
+                    named = replace(alike, name=self._names[engine])
+                    replicas[engine] = SparsePolls(
+                        named, monitors[self._groups[engine]], most_groups
+                    )
+                replicas[engine].take(poll, grid.step)
+            for history in histories.values():
+                history.pack()
+            done += grid.points
+            on_progress(done / instants)
         for replica in replicas.values():
             replica.finish()
         self.notes = [self._source_note(own), *self.notes, *self._unread(replicas)]

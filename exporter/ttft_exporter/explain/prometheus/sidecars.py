@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from ttft_exporter import catalogue as c
+from ttft_exporter.accounting.history import History
 from ttft_exporter.config import Config
 from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.diagnosis.report import ModelReport, Period, Report
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.explain.observed import Observed, side_by_side, with_coverage
-from ttft_exporter.explain.past import UnevenHistory
 from ttft_exporter.explain.prometheus.source_choice import Service
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.errors import UnreadableError
@@ -100,7 +100,7 @@ def _terms(budget: Budget) -> object:
 
 def _window(series: GroupSeries, grids: Grids, config: Config | None) -> Window:
     """Of the series that have one set of values of the `group_by` labels."""
-    history = UnevenHistory(resolution.edges_of(grids.slices))
+    history = History(edges=resolution.edges_of(grids.slices))
     reader = SeriesReader(history, config)
     # Each value goes in the middle of the time that it stands for, clear of the slices' edges.
     for end, seconds in (step for grid in grids.slices for step in grid.steps()):

@@ -1,14 +1,12 @@
 """Takes one replica's scrapes from Prometheus, which may be minutes apart, through the pipeline."""
 
-import contextlib
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 
 from ttft_exporter.accounting.entries import enter_step
-from ttft_exporter.accounting.estimates import tail
+from ttft_exporter.accounting.estimates.tail import MAX_GROUPS
 from ttft_exporter.accounting.history import TimeSlice
 from ttft_exporter.accounting.polls.backlog import MAX_GAP_SECONDS, Backlog
 from ttft_exporter.accounting.polls.restarts import continues
@@ -28,21 +26,17 @@ from ttft_exporter.series.queries import BRIDGE_MS
 GROUPS, FEWEST_GROUPS = 150_000, 24
 
 
-@contextlib.contextmanager
-def in_time_for(polls: int) -> Iterator[None]:
+def groups_for(polls: int) -> int:
     """Estimating takes most of the time, and the more polls are added up, the less each needs."""
-    usual = tail.MAX_GROUPS
-    tail.MAX_GROUPS = min(max(GROUPS // polls, FEWEST_GROUPS), usual)
-    try:
-        yield
-    finally:
-        tail.MAX_GROUPS = usual
+    return min(max(GROUPS // polls, FEWEST_GROUPS), MAX_GROUPS)
 
 
 class SparsePolls:
-    def __init__(self, engine: Engine, monitor: PastMonitor) -> None:
+    def __init__(self, engine: Engine, monitor: PastMonitor, most_groups: int = MAX_GROUPS) -> None:
         self._engine, self._monitor = engine, monitor
-        self._pipeline = Pipeline(engine, monitor, in_sidecar=False, expects_records=False)
+        self._pipeline = Pipeline(
+            engine, monitor, in_sidecar=False, expects_records=False, most_groups=most_groups
+        )
         self.account = self._pipeline.account
         self._backlogs: dict[SeriesKey, Backlog] = {}
         self.in_gaps: list[tuple[float, Histogram]] = []  # first tokens, with each gap's end
