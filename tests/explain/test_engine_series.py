@@ -9,6 +9,8 @@ from click.testing import CliRunner
 
 from harness.engine_samples import every_sample
 from harness.real.stores import prometheus_holding, victoria_metrics_holding
+from harness.rollouts import simulated
+from harness.simulators.batching_engine import Tuning
 from harness.simulators.offline_sidecar import OfflineSidecar
 from harness.simulators.scrapes import Scrapes
 from harness.simulators.vllm_metrics import T0, Rank, Request, polls_of
@@ -28,6 +30,7 @@ from ttft_exporter.model.sums import Sums
 
 MINUTE, DAY = 60, 86400
 START, END = T0, T0 + 10 * MINUTE
+BUSY = simulated.Service(Tuning(slots=4, shows_arrivals=True), rate=2, prompt=300, answer=60)
 ODD_NAME = 'a "model"\\ of %s'
 # Real captures are long, so only NIM's, which has no simulated one, is used where it is at hand.
 SAMPLES = [
@@ -54,11 +57,15 @@ def scrape(scrapes, polls, namespace, instance, **labels):
         scrapes.add(poll.at, f"up 1\n{poll.body}", namespace=namespace, instance=instance, **labels)
 
 
-def watch(scrapes, polls, namespace, instance):
+def watch(scrapes, polls, namespace, instance, copies=({},)):
+    """Of several copies, each misses the scrapes of a different few minutes."""
     sidecar = OfflineSidecar(Config(), polls[0].at)
-    for poll in polls:
+    for index, poll in enumerate(polls):
         sidecar.take(poll)
-        scrapes.add(poll.at, sidecar.scrape_text(), namespace=namespace, instance=instance)
+        text = sidecar.scrape_text()
+        for number, labels in enumerate(copies):
+            if not copies[1:] or index // 2 != number + 2:
+                scrapes.add(poll.at, text, namespace=namespace, instance=instance, **labels)
 
 
 @pytest.fixture(scope="module")
@@ -85,10 +92,22 @@ def scrapes():
     scrape(scrapes, engine(last=3) + engine(4, is_new=True), "churn", "c:8000", pod="restarted")
     scrape(scrapes, usual, "both", "a:8000")
     watch(scrapes, usual, "both", "a:10076")
+    watch(scrapes, usual, "twice", "a:10076", [{"monitor": "one"}, {"monitor": "two"}])
+    scrape(scrapes, engine(last=6), "gone", "a:8000")
     scrape(scrapes, usual, "late", "b:8000")
     watch(scrapes, usual[9:], "late", "b:10076")
     scrape(scrapes, usual, "watched", "c:8000")
     watch(scrapes, usual, "watcher", "c:10076")
+    busy, _ = simulated.polled(BUSY, seed=1, seconds=5 * MINUTE, every=15)
+    idle = [(busy[0], T0 - DAY / 2 + at) for at in (60, 120)] + [
+        (busy[-1], T0 + DAY / 2 - at) for at in (60, 0)
+    ]
+    scrape(
+        scrapes,
+        sorted([*busy, *(replace(p, at=at) for p, at in idle)], key=lambda p: p.at),
+        "peak",
+        "a:8000",
+    )
     hourly = [Request(at=T0 + hour * 3600 + 0.3) for hour in range(-30, 25)]
     scrape(scrapes, polls_of(hourly, 240, linger=1), "days", "a:8000")
     for at in (0, 60):
@@ -162,6 +181,14 @@ def test_an_incident_in_a_long_gap_is_not_passed_over_in_silence(servers):
     assert "mean TTFT was 1.4 s" in report["notes"][-1]
 
 
+@pytest.mark.parametrize(("minutes", "is_ongoing"), [(6, True), (20, False)])
+def test_an_incident_of_pods_that_are_long_gone_is_not_going_on(servers, minutes, is_ongoing):
+    (model,) = explained(servers["prometheus"], "gone", end=T0 + minutes * MINUTE)["models"]
+
+    assert [incident["ongoing"] for incident in model["incidents"]] == [is_ongoing]
+    assert ("The series stop" in " ".join(model.get("notes", ()))) is not is_ongoing
+
+
 def test_failed_scrapes_of_the_only_replica_are_an_incident(servers):
     (model,) = explained(servers["prometheus"], "down")["models"]
 
@@ -185,11 +212,11 @@ def test_a_few_scrapes_do_not_tell_full_slots_from_a_busy_gpu(scrapes_of_it, pre
     assert (verdict.cause, "GPU may be nearly full" in verdict.advice) == (cause, not cause)
 
 
-def test_a_week_is_read_by_the_minute_around_its_incident(servers):
-    report = explained(servers["prometheus"], "15s", start=T0 - 4 * DAY, end=T0 + 3 * DAY)
+def test_a_week_is_read_at_every_scrape_around_its_incident(servers):
+    report = explained(servers["prometheus"], "15s", start=T0 - 4 * DAY, end=T0 + 3 * DAY + 30)
 
     (model,) = report["models"]
-    assert [i["from"] for i in model["incidents"]] == [pytest.approx(T0 + 240, abs=MINUTE)]
+    assert [(i["from"], i["to"]) for i in model["incidents"]] == [(T0 + 240, T0 + 420)]
     assert model["coverage"] < 0.01
 
 
@@ -204,10 +231,26 @@ def test_the_period_before_a_day_is_read_too(servers):
     (model,) = explained(servers["prometheus"], "days", start=T0, end=T0 + DAY)["models"]
 
     assert (model["requests"], model["review"]["before"]["requests"]) == (24, 24)
+    assert "capacity" not in model["review"]["peak_load"]
+    assert model["review"]["peak_load"]["capacity_unknown"].startswith("It needs")
+
+
+def test_a_days_peak_is_set_against_the_capacity_of_that_time(servers):
+    (model,) = explained(servers["prometheus"], "peak", start=T0 - DAY / 2, end=T0 + DAY / 2)[
+        "models"
+    ]
+
+    peak = model["review"]["peak_load"]
+    assert T0 - MINUTE <= peak["from"] < peak["to"] <= T0 + 6 * MINUTE
+    assert peak["per_second"] == pytest.approx(BUSY.rate, rel=0.15)
+    # Its slots would all be taken at about 3.2 requests a second.
+    assert peak["per_second"] < peak["capacity"]["max_per_second"] < 3.5
+    assert "capacity" not in model
 
 
 @pytest.mark.parametrize(
-    ("namespaces", "is_of_engines"), [("both", False), ("late", True), ("watche.", False)]
+    ("namespaces", "is_of_engines"),
+    [("both", False), ("twice", False), ("late", True), ("watche.", False)],
 )
 def test_a_replica_with_both_kinds_of_series_counts_once(servers, namespaces, is_of_engines):
     report = explained(servers["prometheus"], namespaces)

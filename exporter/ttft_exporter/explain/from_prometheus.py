@@ -7,7 +7,7 @@ from dataclasses import replace
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.history import MAX_SLICES
 from ttft_exporter.config import Config
-from ttft_exporter.diagnosis.report import Report
+from ttft_exporter.diagnosis.report import ModelReport, Report
 from ttft_exporter.diagnosis.whole_path import with_whole_paths
 from ttft_exporter.explain.observed import Observed, joined, side_by_side
 from ttft_exporter.explain.prometheus.engines import EngineSeries
@@ -15,10 +15,12 @@ from ttft_exporter.explain.prometheus.sidecars import observe_sidecars
 from ttft_exporter.explain.prometheus.source_choice import SourceChoice, Watched, choose_sources
 from ttft_exporter.model.errors import UnreadableError, naming
 from ttft_exporter.model.status import State
+from ttft_exporter.model.text import duration
 from ttft_exporter.plumbing.address import Address
 from ttft_exporter.series.engines.targets import find_engines
 from ttft_exporter.series.grouping import FleetSplit
 from ttft_exporter.series.promql import selecting
+from ttft_exporter.series.queries import BRIDGE_MS
 from ttft_exporter.series.resolution import Span
 from ttft_exporter.sources.prometheus import Prometheus
 
@@ -99,11 +101,24 @@ def _choice(
     return choose_sources(engines, watched, grouping.group_by, window)
 
 
+def _as_last_seen(model: ModelReport, end: float) -> ModelReport:
+    """An incident of pods that are long gone is not still going on."""
+    if not model.ongoing or (unseen := end - model.timeline[-1].end) <= BRIDGE_MS / 1000:
+        return model
+    note = (
+        f"The series stop {duration(unseen)} before the end of the window, in the middle of an "
+        "incident. It may have lasted longer than is shown."
+    )
+    incidents = [replace(incident, is_ongoing=False) for incident in model.incidents or ()]
+    return replace(model, incidents=incidents, notes=[*model.notes, note])
+
+
 def _of_fleet(report: Report, start: float, end: float) -> Report:
+    models = with_whole_paths([_as_last_seen(model, end) for model in report.models])
     return replace(
         report,
         # In a large fleet, what is over budget must not scroll by among the rest.
-        models=sorted(with_whole_paths(report.models), key=lambda model: not model.verdict.is_bad),
+        models=sorted(models, key=lambda model: not model.verdict.is_bad),
         start=start,
         end=end,
         engines={name: s for name, s in report.engines.items() if s.state is not State.READY},

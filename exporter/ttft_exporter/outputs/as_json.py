@@ -178,6 +178,8 @@ def _review(review: Review) -> dict[str, Any]:
             "to": peak.end,
             "per_second": peak.per_second,
             "mean_per_second": peak.mean_per_second,
+            "capacity": _capacity(Outlook(peak.headroom)),
+            "capacity_unknown": peak.declined or None,
         },
         "before": review.before and _attainment(review.before),
     }

@@ -71,7 +71,9 @@ def fetch(
     monitoring: Monitoring,
     grids: Grids,
     on_progress: Callable[[float], None],
+    copied_by: Collection[str] = (),
 ) -> dict[Group, GroupSeries]:
+    """`copied_by`: series that differ only in these labels are of one sidecar, and count once."""
     groups, end_ms = defaultdict[Group, GroupSeries](GroupSeries), grids.own[-1].last_ms
     whole = Grid(end_ms, end_ms - round(grids.earlier.time(-1) * 1000), 1)
     if not prometheus.ask(_Queries(monitoring, whole.step_ms).any_sidecar(), whole):
@@ -88,7 +90,9 @@ def fetch(
         (part, name, query, grid)
         for part, (queries, own) in parts.items()
         for grid in own
-        for name, query in (queries(_Queries(monitoring, grid.step_ms)) if grid.points else ())
+        for name, query in (
+            queries(_Queries(monitoring, grid.step_ms, copied_by)) if grid.points else ()
+        )
     ]
     for done, (part, name, query, grid) in enumerate(asks, 1):
         steps = grid.steps()
@@ -112,8 +116,10 @@ def _groups_of(
 
 
 class _Queries:
-    def __init__(self, monitoring: Monitoring, width_ms: int) -> None:
-        self._monitoring, self._width = monitoring, width_ms
+    def __init__(
+        self, monitoring: Monitoring, width_ms: int, copied_by: Collection[str] = ()
+    ) -> None:
+        self._monitoring, self._width, self._copied_by = monitoring, width_ms, copied_by
         self._same_replica = f"on ({', '.join(dict.fromkeys((*monitoring.group_by, *REPLICA)))})"
 
     def any_sidecar(self) -> str:
@@ -166,10 +172,21 @@ class _Queries:
     def _increase(self, name: Name) -> str:
         """A difference is exact. increase() extrapolates, so it is kept for resets and starts."""
         series, width = self._series(name), f"{self._width}ms"
-        last = f"last_over_time({series}[{width}])"
-        before = f"last_over_time({series}[{max(self._width, BRIDGE_MS)}ms] offset {width})"
-        rise = f"({last} - {before} >= 0) unless (resets({series}[{width}]) > 0)"
-        return f"({rise}) or increase({series}[{width}])"
+        last, before, resets, increase = (
+            self._once(query)
+            for query in (
+                f"last_over_time({series}[{width}])",
+                f"last_over_time({series}[{max(self._width, BRIDGE_MS)}ms] offset {width})",
+                f"resets({series}[{width}])",
+                f"increase({series}[{width}])",
+            )
+        )
+        return f"(({last} - {before} >= 0) unless ({resets} > 0)) or {increase}"
+
+    def _once(self, query: str) -> str:
+        """Of a counter's copies the largest is the newest, so each fills the other's gaps."""
+        labels = ", ".join(sorted(self._copied_by))
+        return f"max without ({labels}) ({query})" if labels else query
 
     def _in_state(self, states: Iterable[State]) -> str:
         return self._series(c.STATE, f'state=~"{"|".join(states)}"') + " == 1"

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ttft_exporter.diagnosis.review.days import DAY, NEARLY
+from ttft_exporter.diagnosis.review.days import DAY, NEARLY, PEAK_SECONDS
 from ttft_exporter.sources.prometheus import Grid, Prometheus
 
 MINUTE_MS, DAY_MS = 60_000, DAY * 1000
@@ -22,6 +22,9 @@ POINTS_PER_TROUBLE = 4 * MARGIN_MINUTES + INSIDE_POINTS
 # Fewer slow requests, or fewer missing from a silence, are not worth a closer look.
 LEAST_SLOW, LEAST_MISSING = 4, 20
 FEWEST_TROUBLES, MOST_TROUBLES = 12, 40
+MOST_PEAKS = 4
+# The headroom at the end of a window is learnt from at least 16 polls in a row.
+END_POINTS = 20
 LEAST_RISE = 0.02  # in the share of slow requests
 
 _Key = frozenset[tuple[str, str]]
@@ -79,13 +82,18 @@ def in_parts(start_ms: int, end_ms: int, longest_ms: float) -> Grid:
 def find_troubles(
     prometheus: Prometheus, signals: Iterable[Signal], span: Span, points: float
 ) -> tuple[list[Trouble], list[str]]:
-    """The largest, as many as there are `points` to read them at; and a note on the rest."""
+    """The largest, as many as there are `points` to read them at; and a note on the rest.
+
+    The busiest minutes count too, as a long slice would average them away.
+    """
+    peaks = list[Trouble]()
     start_ms, end_ms = span
     minutes, found = Grid(end_ms, MINUTE_MS, (end_ms - start_ms) // MINUTE_MS), list[Trouble]()
     for signal in signals:
         every, slow = (_by_minute(prometheus, q, minutes) for q in (signal.every, signal.slow))
         for counts in every.values():
             found += _silences(counts)
+            peaks += _busiest(counts)
         for key, counts in slow.items():
             if of_all := every.get(frozenset(pair for pair in key if pair[0] != "le")):
                 found += _slow_runs(counts, of_all)
@@ -95,14 +103,23 @@ def find_troubles(
         f"Only the {most} largest of {len(found):,} slow or silent stretches were read by the "
         "minute, so smaller incidents may be missing or roughly timed. A shorter window shows them."
     )
-    return found[:most], [note] if found[most:] else []
+    return [*found[:most], *_joined(peaks)[:MOST_PEAKS]], [note] if found[most:] else []
 
 
-def around(troubles: Sequence[Trouble], span: Span, calm_ms: float) -> list[Grid]:
-    """Grids that follow one another over the window. Its end is read finely too."""
+def around(
+    troubles: Sequence[Trouble],
+    span: Span,
+    calm_ms: float,
+    interval_ms: int = MINUTE_MS,
+    points: float = 0,
+) -> list[Grid]:
+    """Grids that follow one another over the window. Its end is read finely too.
+
+    Finely is every minute, or down to every `interval_ms` while that takes at most `points`.
+    """
     start_ms, end_ms = span
     whole = (end_ms - start_ms) // MINUTE_MS
-    ends = [0, *(minute for trouble in troubles for minute in trouble[1:])]
+    ends = [minute for trouble in troubles for minute in trouble[1:]]
     fine = {m for end in ends for m in range(end - MARGIN_MINUTES, end + MARGIN_MINUTES)}
 
     def step_at(minute: int) -> float:
@@ -116,14 +133,21 @@ def around(troubles: Sequence[Trouble], span: Span, calm_ms: float) -> list[Grid
         """A report gives each day's figures, so no long slice lies across a midnight."""
         return step_at(minute), (end_ms - minute * MINUTE_MS - MINUTE_MS // 2) // DAY_MS
 
+    minutes = sum(step_at(minute) == MINUTE_MS for minute in range(whole))
+    fine_ms = affordable_step(minutes * MINUTE_MS, interval_ms, points)
+    fine.update(range(math.ceil(END_POINTS * fine_ms / MINUTE_MS)))
     grids, at = list[Grid](), start_ms
     for (step, _), run in itertools.groupby(range(whole - 1, -1, -1), kind):
         until = end_ms - min(run) * MINUTE_MS
-        grids += (
-            in_steps(at, until, MINUTE_MS) if step == MINUTE_MS else [in_parts(at, until, step)]
-        )
+        grids += in_steps(at, until, fine_ms) if step == MINUTE_MS else [in_parts(at, until, step)]
         at = until
     return grids
+
+
+def affordable_step(length_ms: int, interval_ms: int, points: float) -> int:
+    """Every scrape, or as few apart as takes at most `points`; but at least one a minute."""
+    scrapes = max(math.ceil(length_ms / interval_ms / max(points, 1)), 1)
+    return min(scrapes * interval_ms, MINUTE_MS)
 
 
 def edges_of(grids: Sequence[Grid]) -> list[float]:
@@ -160,6 +184,13 @@ def _slow_runs(slow: Sequence[float], every: Sequence[float]) -> Iterator[Troubl
         if peak >= LEAST_SLOW + 2 * math.sqrt(limit * requests):
             yield Trouble(peak, length - first, length - last - 1)
         first = last + 1
+
+
+def _busiest(every: Sequence[float]) -> Iterator[Trouble]:
+    width, length = round(PEAK_SECONDS / 60), len(every)
+    requests, first = max((sum(every[at : at + width]), at) for at in range(length))
+    if requests:
+        yield Trouble(requests, length - first, length - first - width)
 
 
 def _silences(every: Sequence[float]) -> Iterator[Trouble]:

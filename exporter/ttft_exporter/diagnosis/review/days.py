@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from ttft_exporter.accounting.tally import Split
+from ttft_exporter.capacity.outlook import Headroom
 from ttft_exporter.diagnosis.advice import Cause
 from ttft_exporter.diagnosis.episodes import Episode
 from ttft_exporter.diagnosis.moments import Moment, Score
@@ -64,6 +65,8 @@ class PeakLoad:
     start: float
     end: float
     mean_per_second: float  # of the whole window
+    headroom: Headroom | None = None  # as estimated for that time
+    declined: str = ""  # why there is none
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +100,7 @@ def review(
         whole,
         [Attainment.of(timeline, *day, budget) for day in edges],
         sorted(_spending(timeline, episodes, whole.score, budget), key=lambda s: -s.share),
-        _peak(timeline),
+        peak_load(timeline),
         before if before and before.is_met is not None else None,
     )
 
@@ -118,7 +121,7 @@ def _spending(
         yield Spending(rest / allowed, 0)
 
 
-def _peak(timeline: Sequence[Moment]) -> PeakLoad | None:
+def peak_load(timeline: Sequence[Moment]) -> PeakLoad | None:
     """Over a few minutes at least, since the busiest second of a week is chance."""
     arrived = [0.0, *itertools.accumulate(moment.arrivals for moment in timeline)]
     rates, first = [], 0
@@ -128,5 +131,5 @@ def _peak(timeline: Sequence[Moment]) -> PeakLoad | None:
         if (seconds := moment.end - timeline[first].start) >= PEAK_SECONDS:
             rate = (arrived[last + 1] - arrived[first]) / seconds
             rates.append((rate, timeline[first].start, moment.end))
-    mean = arrived[-1] / sum(moment.seconds for moment in timeline)
-    return PeakLoad(*max(rates), mean) if mean else None
+    seconds = sum(moment.seconds for moment in timeline)
+    return PeakLoad(*max(rates), arrived[-1] / seconds) if rates and arrived[-1] else None

@@ -1,8 +1,10 @@
 """Explains a window of a whole fleet from the series that Prometheus keeps of its sidecars."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.accounting.history import History
@@ -11,12 +13,17 @@ from ttft_exporter.config.monitoring import Monitoring
 from ttft_exporter.diagnosis.report import ModelReport, Period, Report
 from ttft_exporter.diagnosis.window import Window
 from ttft_exporter.explain.observed import Observed, side_by_side, with_coverage
+from ttft_exporter.explain.prometheus.peaks import with_peaks
 from ttft_exporter.explain.prometheus.source_choice import Service
 from ttft_exporter.model.budgets import Budget
 from ttft_exporter.model.errors import UnreadableError
+from ttft_exporter.model.readings import Pool
 from ttft_exporter.series import resolution
+from ttft_exporter.series.engines.families import Family
+from ttft_exporter.series.engines.targets import find_engines, labels_of_copies
 from ttft_exporter.series.grids import MAX_SLICES, Grids
 from ttft_exporter.series.grouping import FleetSplit, Group
+from ttft_exporter.series.promql import one_of
 from ttft_exporter.series.queries import GroupSeries, fetch, period_totals
 from ttft_exporter.series.read_gauges import BUDGETS, budget_of
 from ttft_exporter.series.reader import SeriesReader
@@ -25,6 +32,7 @@ from ttft_exporter.series.signals import breach_signal, histogram_signal, silenc
 from ttft_exporter.series.view import View
 from ttft_exporter.sources.prometheus import Prometheus
 
+MOST_PEAKS = 12  # each takes dozens of queries
 _REJUDGED = (
     "The budgets that you gave differ from the sidecars', so requests are judged again from their "
     "histograms, as an estimate."
@@ -44,7 +52,8 @@ def observe_sidecars(
 ) -> Observed:
     grids, notes = _grids(prometheus, config, span, own_budgets, slices)
     monitoring = replace(config.monitoring, group_by=grouping.of_sidecars)
-    fetched = fetch(prometheus, monitoring, grids, on_progress)
+    copied_by = _copied_by(prometheus, monitoring, span)
+    fetched = fetch(prometheus, monitoring, grids, on_progress, copied_by)
     for values, series in fetched.items():
         series.leave_out({model for of, model in left_out if of == values[: len(of)]})
     rejudged = {v for v, series in fetched.items() if own_budgets and _differ(series, config)}
@@ -56,12 +65,35 @@ def observe_sidecars(
             totals.update(dict.fromkeys(rejudged, View()))  # they are by the sidecars' budgets
     except UnreadableError as error:  # a period can be more than the server will read
         notes.append(f"The error budget of the whole period is left out: {error}.")
+    rereads = itertools.count()
+
+    def reread(values: Group, _: Pool, then: Span) -> Window:
+        if next(rereads) >= MOST_PEAKS:
+            raise UnreadableError(
+                f"that is done for {MOST_PEAKS} reports at most; give a --selector"
+            )
+        pairs = zip(monitoring.group_by, values, strict=True)
+        # A sidecar's budgets are those of all its targets.
+        own = [one_of(name, [value]) for name, value in pairs if name != "target"]
+        narrow = replace(monitoring, selector=", ".join(filter(None, (monitoring.selector, *own))))
+        closer = Grids.even(then, MAX_SLICES)
+        series = fetch(prometheus, narrow, closer, lambda _: None, copied_by).get(values)
+        return _window(series or GroupSeries(), closer, config if values in rejudged else None)
+
     parts = {}
     for values, series in fetched.items():
         window = _window(series, grids, config if values in rejudged else None)
         report = _with_totals(window.report(), series, span, totals[values], monitoring)
-        parts[grouping.labels_of_sidecars(values)] = Observed(report, {(): window})
+        parts[grouping.labels_of_sidecars(values)] = with_peaks(
+            Observed(report, {(): window}), partial(reread, values)
+        )
     return side_by_side(parts).noting(*notes)
+
+
+def _copied_by(prometheus: Prometheus, monitoring: Monitoring, span: Span) -> set[str]:
+    kinds, apart = [Family(c.FIRST_TOKEN.name, "")], monitoring.group_by
+    sidecars = find_engines(prometheus, monitoring.selector, span.survey, apart, kinds)
+    return {name for name in labels_of_copies(sidecars) - set(c.MODEL) if name.isidentifier()}
 
 
 def _grids(

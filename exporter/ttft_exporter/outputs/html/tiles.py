@@ -10,7 +10,7 @@ from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.diagnosis.review.days import Review
 from ttft_exporter.model.text import counted, duration, percent
 from ttft_exporter.outputs.html.terms import rate
-from ttft_exporter.outputs.review.tables import attainment
+from ttft_exporter.outputs.review.tables import against_capacity, attainment
 from ttft_exporter.outputs.review.times import day, length
 
 
@@ -94,7 +94,8 @@ def _of_days(report: ModelReport, review: Review) -> Iterator[Tile]:
     yield Tile("Incidents", f"{len(found):,}", lasted)
     if peak := review.peak:
         meaning = f"requests a second, on {day(peak.start)}; the mean was "
-        yield Tile("Peak load", rate(peak.per_second), meaning + rate(peak.mean_per_second))
+        meaning += f"{rate(peak.mean_per_second)}. {against_capacity(peak)}"
+        yield Tile("Peak load", rate(peak.per_second), meaning.strip())
     if peak and (headroom := report.outlook.headroom):
         used = peak.per_second / headroom.most
         yield Tile(

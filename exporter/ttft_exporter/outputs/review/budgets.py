@@ -50,7 +50,10 @@ def budgets_config(report: Report) -> str:
     for name, models in by_model.items():
         met = [found for model in models if (found := _at_target(model))]
         if len(met) < len(models):
-            comments.append(f"{name}: {_why_none(models)}.")
+            where = (
+                f" in {len(models) - len(met)} of its {len(models)} reports" if models[1:] else ""
+            )
+            comments.append(f"{name}{where}: {_why_none(models)}.")
         if met and not any(m.budget.target in m.fit.out_of_reach for m in models):
             budgets.append(_budget(name, models, met, len(budgets)))
             comments += _cautions(name, models, max(found.ttft for found in met))

@@ -16,6 +16,7 @@ PODS = ("pod", "exported_pod", "kubernetes_pod_name", "pod_name", "k8s_pod_name"
 ADDRESSES = ("instance", "exported_instance", "service_instance_id")
 PLACES = ("cluster", "namespace")
 USUAL_INTERVAL, LONGEST_INTERVAL = 15, 300
+TOGETHER = 3  # instants of a survey; fewer can be one pod that takes the place of another
 
 Pairs = frozenset[tuple[str, str]]
 
@@ -83,14 +84,18 @@ class TargetIndex:
 
 
 def find_engines(
-    prometheus: Prometheus, selector: str, survey: Grid, apart: Sequence[str]
+    prometheus: Prometheus,
+    selector: str,
+    survey: Grid,
+    apart: Sequence[str],
+    kinds: Sequence[Family] = FAMILIES,
 ) -> list[ScrapedEngine]:
     """Series that differ in a label of `apart` are never taken for copies."""
-    families, width = {family.counter: family for family in FAMILIES}, f"[{survey.step_ms}ms]"
+    families, width = {family.counter: family for family in kinds}, f"[{survey.step_ms}ms]"
     counters = selecting("", one_of("__name__", families), selector)
     found = prometheus.series(f"last_over_time({counters}{width})", survey)
     found = [(labels, values) for labels, values in found if labels.get("__name__") in families]
-    found.sort(key=lambda series: FAMILIES.index(families[series[0]["__name__"]]))
+    found.sort(key=lambda series: kinds.index(families[series[0]["__name__"]]))
     scraped = _scraped(prometheus, selector, survey, [labels for labels, _ in found])
     targets: dict[Pairs, ScrapeTarget] = {}
     for labels, values in found:
@@ -103,6 +108,17 @@ def find_engines(
             target.counts.merge({index: float(value) for index, value in values})
             target.listed |= {*listed, *target.counts}
     return _without_copies(targets.values(), apart)
+
+
+def labels_of_copies(engines: Iterable[ScrapedEngine]) -> set[str]:
+    """Those that only tell who scraped a target, as an HA pair's does."""
+    return {
+        name
+        for engine in engines
+        for one, other in itertools.combinations(engine.copies, 2)
+        if len(one.counts.keys() & other.counts.keys()) >= min(len(engine.answered), TOGETHER)
+        for name, _ in one.labels.items() ^ other.labels.items()
+    }
 
 
 def scrape_interval(
