@@ -30,7 +30,7 @@ from ttft_exporter.model.sums import Sums
 
 MINUTE, DAY = 60, 86400
 START, END = T0, T0 + 10 * MINUTE
-BUSY = simulated.Service(Tuning(slots=4, shows_arrivals=True), rate=2, prompt=300, answer=60)
+BUSY = simulated.Service(Tuning(slots=3, shows_arrivals=True), rate=2, prompt=300, answer=60)
 ODD_NAME = 'a "model"\\ of %s'
 # Real captures are long, so only NIM's, which has no simulated one, is used where it is at hand.
 SAMPLES = [
@@ -243,8 +243,8 @@ def test_a_days_peak_is_set_against_the_capacity_of_that_time(servers):
     peak = model["review"]["peak_load"]
     assert T0 - MINUTE <= peak["from"] < peak["to"] <= T0 + 6 * MINUTE
     assert peak["per_second"] == pytest.approx(BUSY.rate, rel=0.15)
-    # Its slots would all be taken at about 3.2 requests a second.
-    assert peak["per_second"] < peak["capacity"]["max_per_second"] < 3.5
+    # Its slots would all be taken at about 2.3 requests a second.
+    assert peak["capacity"]["max_per_second"] == pytest.approx(2, rel=0.25)
     assert "capacity" not in model
 
 

@@ -131,5 +131,6 @@ def peak_load(timeline: Sequence[Moment]) -> PeakLoad | None:
         if (seconds := moment.end - timeline[first].start) >= PEAK_SECONDS:
             rate = (arrived[last + 1] - arrived[first]) / seconds
             rates.append((rate, timeline[first].start, moment.end))
-    seconds = sum(moment.seconds for moment in timeline)
+    # Replicas are scraped at different instants, so a slice can seem watched for longer than it is.
+    seconds = min(sum(m.seconds for m in timeline), sum(m.end - m.start for m in timeline))
     return PeakLoad(*max(rates), arrived[-1] / seconds) if rates and arrived[-1] else None
