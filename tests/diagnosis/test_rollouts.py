@@ -69,6 +69,18 @@ def test_heavier_traffic_is_named_and_the_engine_is_not_blamed(change, words):
     assert abs(parts["prefill"].change.estimate) < 0.1
 
 
+def test_bursts_between_scrapes_do_not_pass_for_a_slower_prefill():
+    calm, wild = (
+        windows_of(polled(replace(USUAL, answer=30, burstiness=each), 3, every=15)[0])
+        for each in (1, 2.5)
+    )
+
+    (model,) = compare_windows(calm, wild, 0.1).models
+
+    assert model.after.whole.mean("prefill") > 1.5 * model.before.whole.mean("prefill")
+    assert model.result == "undecided"
+
+
 def test_a_faster_engine_is_better():
     model, _ = compared(simulated.slower_prefill(USUAL, 0.7))
 

@@ -20,6 +20,7 @@ from ttft_exporter.model.phases import Phase
 SHORTEST_DOUBLING = 16_000
 # A prefill of fewer steps' time than this is mostly not its tokens' cost.
 FEW_STEPS = 2.5
+SEEMS_FASTER = 0.9  # times a step's cost before
 
 
 def compare_speeds(before: Side, after: Side, tolerance: float) -> list[PartResult]:
@@ -69,8 +70,11 @@ def _cost_changes(before: Side, after: Side) -> tuple[Effect | None, Effect | No
         return None, None
     fits = fit_steps(before), fit_steps(after)
     token, step = changes_of_means(before, after, fits)
-    token = pooled([token, fitted_token_change(*fits)])
+    token = pooled([token, fitted := fitted_token_change(*fits)])
     step = pooled([step, fitted_step_change(*fits)])
+    # A fit of the time between tokens does not depend on how prompts crowd each other.
+    if token and _may_be_bursts(before, after, step) and not (fitted and fitted.low > 0):
+        token = token._replace(low=min(token.low, 0.0))
     has_preempted = any(side.whole.work.get(Work.PREEMPTIONS) for side in (before, after))
     if not (step or has_preempted) and TrafficRatio.of(before.whole, after.whole).is_alike:
         step = measured(lambda a, b: log_ratio(a.gap, b.gap), before.samples, after.samples)
@@ -79,6 +83,18 @@ def _cost_changes(before: Side, after: Side) -> tuple[Effect | None, Effect | No
         token = Effect(token.estimate, token.low - max(dearer, 0), token.high - min(dearer, 0))
         token = token.mapped((_lost_hits(before, after) - _lost_hits(after, before)).__add__)
     return token and token.mapped(math.expm1), step and step.mapped(math.expm1)
+
+
+def _may_be_bursts(before: Side, after: Side, step: Effect | None) -> bool:
+    """Scrapes cannot show how tight bursts are, so bursts can explain any rise in prefill.
+
+    They may not show at all. But dearer prompts hold up other requests' tokens for longer, and
+    crowded ones do not, so then the steps seem to have become faster.
+    """
+    if before.has_fine_gauges and after.has_fine_gauges:
+        return False
+    seems_faster = step is not None and step.estimate < math.log(SEEMS_FASTER)
+    return seems_faster or TrafficRatio.of(before.whole, after.whole).is_burstier
 
 
 def _attention(block: Block) -> float:
