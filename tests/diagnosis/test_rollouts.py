@@ -70,10 +70,9 @@ def test_heavier_traffic_is_named_and_the_engine_is_not_blamed(change, words):
 
 
 def test_bursts_between_scrapes_do_not_pass_for_a_slower_prefill():
-    calm, wild = (
-        windows_of(polled(replace(USUAL, answer=30, burstiness=each), 3, every=15)[0])
-        for each in (1, 2.5)
-    )
+    service = simulated.draw(522)
+    calm = windows_of(polled(service, 52200, every=15)[0])
+    wild = windows_of(polled(simulated.burstier(service), 52201, every=15)[0])
 
     (model,) = compare_windows(calm, wild, 0.1).models
 
