@@ -20,6 +20,7 @@ from ttft_exporter.model.phases import Phase
 SHORTEST_DOUBLING = 16_000
 # A prefill of fewer steps' time than this is mostly not its tokens' cost.
 FEW_STEPS = 2.5
+HINT_OF_BURSTS = 2.0  # less than is told of, as a few scrapes measure bursts only roughly
 SEEMS_FASTER = 0.9  # times a step's cost before
 
 
@@ -94,7 +95,7 @@ def _may_be_bursts(before: Side, after: Side, step: Effect | None) -> bool:
     if before.has_fine_gauges and after.has_fine_gauges:
         return False
     seems_faster = step is not None and step.estimate < math.log(SEEMS_FASTER)
-    return seems_faster or TrafficRatio.of(before.whole, after.whole).is_burstier
+    return seems_faster or TrafficRatio.of(before.whole, after.whole).bursts > HINT_OF_BURSTS
 
 
 def _attention(block: Block) -> float:
