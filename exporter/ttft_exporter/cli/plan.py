@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,8 @@ def plan(
     options.check(sources)
     options.check_html(html, sources)
     config = options.config()
+    if options.prometheus is None:
+        config = replace(config, engines=tuple(replace(e, is_skimmed=True) for e in config.engines))
     observed = observe(sources, options, config=config)
     stated = {engine.slots for engine in config.engines}
     slots, watched = stated.pop() if len(stated) == 1 else None, observed.report

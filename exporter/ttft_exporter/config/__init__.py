@@ -39,6 +39,7 @@ class Engine:
     gpus: EngineGpus = field(default_factory=EngineGpus)
     slots: int | None = None  # its limit on running requests, for each rank
     dns: bool = False  # it stands for every address of its host name
+    is_skimmed: bool = False  # no config key: only its ticks need every poll of a long source
 
     @property
     def keeps_records(self) -> bool:

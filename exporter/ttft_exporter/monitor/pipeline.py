@@ -12,6 +12,7 @@ from ttft_exporter.config import Engine
 from ttft_exporter.model.readings import Interval, Poll, Reading, Record
 from ttft_exporter.monitor.accounts import Booking
 from ttft_exporter.monitor.monitor import Monitor
+from ttft_exporter.monitor.skimming import Skimmer
 from ttft_exporter.sources.engines import read_poll
 from ttft_exporter.sources.engines.bucket_advice import with_bucket_advice
 from ttft_exporter.sources.spans.stages import StageJoiner
@@ -48,6 +49,8 @@ class Pipeline:
     def start_afresh(self) -> None:
         """The next poll is a new baseline. What was posted stays."""
         self._config, self._tracker = self._monitor.config, tracker_for(self._engine, self._read)
+        is_skimmed = self._engine.is_skimmed
+        self._skimmer = Skimmer(tracker_for(self._engine, self._read)) if is_skimmed else None
         self._bookings: list[Booking] = []
         self.accountant = Accountant(
             self._config.budgets_for,
@@ -70,12 +73,19 @@ class Pipeline:
             self._config = self._monitor.config
             self.accountant.reconfigure(self._config.budgets_for)
 
+        ticks, slots = None, self._starts.logged_slots or self._engine.slots
+        if self._skimmer and not (records or self.accountant.records_flow):
+            ticks, can_skip = self._skimmer.take(poll)
+            self._monitor.note_ticks(self._engine.name, ticks, (), slots)
+            if can_skip:
+                self.account.good_polls += 1
+                return Progress()
         self._tracker.identity.learn(records)
         progress, self._last_poll = self._tracker.observe(poll), poll
         self.accountant.advance(poll.at, progress, records)
         self._follow_starts(poll, progress, intervals)
-        slots = self._starts.logged_slots or self._engine.slots
-        self._monitor.note_ticks(self._engine.name, progress, records, slots)
+        if ticks is None:
+            self._monitor.note_ticks(self._engine.name, progress, records, slots)
         bookings, self._bookings = self._bookings, []
         status = self._tracker.status
         if not self.accountant.records_flow:

@@ -175,12 +175,12 @@ def _busiest_until(logs: Logs, since: float) -> float:
 def _requests(fleet: Fleet, today: Replica, since: float, variant: Variant) -> tuple[float, Routed]:
     """When the first came; and all of them, or else as many around the busiest time as is quick."""
     seconds = MOST_REQUESTS / today.demand.rate / len(fleet.serving)
-    since = max(since, fleet.until - seconds)
+    last = max(log.ends[-1] for log in fleet.logs.values() if log.ends)
+    since = max(since, min(fleet.until - seconds / 2, last - seconds))
     watched = {}
     for name, log in fleet.logs.items():
         with suppress(DeclinedError):
-            until = min(since + seconds, log.ends[-1]) if since > -math.inf else math.inf
-            watched[" ".join(name).strip()] = Watched.of(log, since, until, whole=True)
+            watched[" ".join(name).strip()] = Watched.of(log, since, since + seconds, whole=True)
     if not watched:
         raise DeclinedError("It needs more requests in this window.")
     start, routed = min(each.start for each in watched.values()), {}

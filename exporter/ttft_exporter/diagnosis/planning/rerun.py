@@ -17,6 +17,7 @@ from ttft_exporter.capacity.simulation import (
     EngineModel,
     Replayed,
     Simulation,
+    SoFar,
     simulate,
 )
 from ttft_exporter.diagnosis.window import Window
@@ -56,32 +57,13 @@ def rerun(
     history, statuses = History(width=seconds / SLICES, origin=start), {}
     for name, requests in routed.items():
         run = simulate(requests, model, marks)
-        by_slice = defaultdict(list)
+        served = defaultdict(list)
         for request, record in zip(requests, _records(requests, run, model), strict=True):
-            by_slice[min(int(record.first_token_at / seconds * SLICES), SLICES - 1)].append(
-                (request, record)
-            )
+            number = min(int(record.first_token_at / seconds * SLICES), SLICES - 1)
+            served[number].append((request, record))
         for number, load in enumerate(_loads(requests, run, marks, model)):
-            at, (before, after) = (
-                start + (marks[number] + marks[number + 1]) / 2,
-                run.marks[number : number + 2],
-            )
-            gaps = Histogram(
-                NO_BUCKETS,
-                (round(after.gaps - before.gaps),),
-                after.gap_seconds - before.gap_seconds,
-            )
-            computed = sum(request.computed for request, _ in by_slice[number])
-            cached = sum(request.prompt for request, _ in by_slice[number]) - computed
-            counts = {
-                Count.COMPUTED: computed,
-                Count.FINISHED_COMPUTED_TOKENS: computed,
-                Count.LOCAL_CACHE: cached,
-            }
-            tally = Tally()
-            enter_step(tally, Step(pool, (), at, at, inter_token=gaps, counts=counts, load=load))
-            enter_unpolled(tally, [record for _, record in by_slice[number]], budgets)
-            tally.caveats.add(Caveat.SPLIT_ESTIMATED)
+            at = start + (marks[number] + marks[number + 1]) / 2
+            tally = _tally(pool, served[number], load, run.marks[number : number + 2], budgets)
             tally.replicas[name] = tally.workload()
             gauges = Gauges(load.waiting, load.running, load.kv_usage)
             statuses[name] = Status(State.READY, pools={pool: gauges}, engine=engine)
@@ -91,22 +73,37 @@ def rerun(
     return Window(history.slices(), engines=statuses)
 
 
+def _tally(
+    pool: Pool,
+    served: Sequence[tuple[Replayed, Record]],
+    load: Load,
+    ends: Sequence[SoFar],
+    budgets: ModelBudgets,
+) -> Tally:
+    tally, (before, after) = Tally(), ends
+    seconds = after.gap_seconds - before.gap_seconds
+    gaps = Histogram(NO_BUCKETS, (round(after.gaps - before.gaps),), seconds)
+    computed = sum(request.computed for request, _ in served)
+    counts = dict.fromkeys((Count.COMPUTED, Count.FINISHED_COMPUTED_TOKENS), computed)
+    counts[Count.LOCAL_CACHE] = max(sum(request.prompt for request, _ in served) - computed, 0)
+    enter_step(tally, Step(pool, (), 0, 0, inter_token=gaps, counts=counts, load=load))
+    enter_unpolled(tally, [record for _, record in served], budgets)
+    tally.caveats.add(Caveat.SPLIT_ESTIMATED)
+    return tally
+
+
 def _records(requests: Sequence[Replayed], run: Simulation, model: EngineModel) -> Iterator[Record]:
-    for request, started, ttft, finished in zip(requests, *run[:3], strict=True):
-        # The wait for the step that is under way is overhead, as in the engine's own figures.
-        overhead = min(max(model.overhead + model.step, 0.0), ttft / 2)
-        queue = max(min(started - request.at + model.overhead, ttft) - overhead, 0.0)
-        queue = queue if queue > 3 * run.per_token else 0.0
-        parts = {
-            Phase.OVERHEAD: overhead,
-            Phase.QUEUE: queue,
-            Phase.PREFILL: ttft - overhead - queue,
-        }
-        phases = {phase: ROUGHER * part for phase, part in parts.items()}
-        duration = ROUGHER * ttft + max(finished - request.at - ttft, 0.0)
-        yield Record(
-            request.at, ROUGHER * ttft, duration, phases, round(request.prompt), request.answer + 1
-        )
+    # The wait for the step that is under way is overhead, as in the engine's own figures.
+    usual_overhead, shortest_queue = max(model.overhead + model.step, 0.0), 3 * run.per_token
+    names = (Phase.OVERHEAD, Phase.QUEUE, Phase.PREFILL)
+    for (at, _, prompt, answer), started, ttft, finished in zip(requests, *run[:3], strict=True):
+        overhead = min(usual_overhead, ttft / 2)
+        queue = min(started - at + model.overhead, ttft) - overhead
+        queue = queue if queue > shortest_queue else 0.0
+        decode, rough = max(finished - at - ttft, 0.0), ROUGHER * ttft
+        queue *= ROUGHER
+        phases = dict(zip(names, (overhead, queue, rough - overhead - queue), strict=True))
+        yield Record(at, rough, rough + decode, phases, round(prompt), answer + 1)
 
 
 def _loads(
