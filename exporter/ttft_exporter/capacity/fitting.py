@@ -302,10 +302,15 @@ def _compare(
 
 
 def _weights(residuals: Vector, sizes: Vector, least_spread: float) -> list[float]:
-    """Outliers count for less, and so do residuals that run alike from one block to the next."""
-    used = [r * math.sqrt(size) for r, size in zip(residuals, sizes, strict=True) if size]
-    if not used:
+    """Outliers count for less, and so do residuals that run alike from one block to the next.
+
+    An error that all blocks share is no noise, so it takes nothing from their weight.
+    """
+    if not any(sizes):
         return [0.0] * len(sizes)
+    shared = statistics.median(r for r, size in zip(residuals, sizes, strict=True) if size)
+    residuals = [residual - shared for residual in residuals]
+    used = [r * math.sqrt(size) for r, size in zip(residuals, sizes, strict=True) if size]
     spread = max(1.48 * statistics.median(map(abs, used)), least_spread)
     capped = [max(min(r, 2 * spread), -2 * spread) for r in used]
     alike = min(max(dot(capped, capped[1:]) / (dot(capped, capped) + 1e-12), 0.0), 0.8)
