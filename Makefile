@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SITE_PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
-BENCHMARKS ?= accuracy breaches paging drills causes capacity rollouts week probe cost effect serving spans recording soak fleet rules
+BENCHMARKS ?= accuracy breaches paging drills causes capacity rollouts week page probe cost effect serving spans recording soak fleet rules
 
-.PHONY: demo test lint test-newer-stack test-vllm test-sglang test-remedies test-litellm test-deploy preview rig sglang-rig bench generate lock clean
+.PHONY: demo test lint test-newer-stack test-vllm test-sglang test-remedies test-litellm test-browser test-deploy preview rig sglang-rig bench generate lock clean
 
 demo: .venv/runtime-installed
 	@exec $(BIN)/ttft demo
@@ -35,6 +35,9 @@ test-remedies: .venv/dev-installed rig sglang-rig
 
 test-litellm: .venv/dev-installed rig .tools/litellm/installed
 	$(BIN)/pytest -m litellm -s
+
+test-browser: .venv/dev-installed
+	$(BIN)/pytest -m browser
 
 test-deploy: .venv/dev-installed
 	$(BIN)/pytest -m deploy

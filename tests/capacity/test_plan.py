@@ -28,8 +28,8 @@ def planned(*arguments):
 
 @pytest.fixture
 def recorded(tmp_path):
-    def record(limit, name="llama"):
-        traffic, ran = watched_at(limit, 0.92)
+    def record(limit, name="llama", load=0.92):
+        traffic, ran = watched_at(limit, load)
         with new_recording(path := tmp_path / "engine.jsonl") as recording:
             for poll in ran.polls[0]:
                 recording.write(replace(poll, body=poll.body.replace("llama", name)))
@@ -41,15 +41,15 @@ def recorded(tmp_path):
 @pytest.mark.parametrize(
     ("limit", "flags", "change"),
     [
-        ("slots", ["--traffic", 1.5, "--slots", 32], {"slots": 32}),
-        ("slots", ["--traffic", 1.5, "--replicas", 3], {"replicas": 3}),
-        ("kv_cache", ["--traffic", 1.5, "--kv-scale", 3], {"kv_tokens": 36_000}),
-        ("compute", ["--traffic", 1.5, "--gpu-speed", 2], {"speed": 2}),
+        ("slots", ["--traffic", 2, "--slots", 32], {"slots": 32}),
+        ("slots", ["--traffic", 2, "--replicas", 3], {"replicas": 3}),
+        ("kv_cache", ["--traffic", 2, "--kv-scale", 3], {"kv_tokens": 36_000}),
+        ("compute", ["--traffic", 2, "--gpu-speed", 2], {"speed": 2}),
     ],
 )
 def test_it_predicts_the_p95_of_a_rerun(recorded, limit, flags, change):
-    path, traffic = recorded(limit)
-    true = simulated(replace(BOUND_BY[limit], **change), traffic.at_rate(1.5 * traffic.rate))
+    path, traffic = recorded(limit, load=0.65)
+    true = simulated(replace(BOUND_BY[limit], **change), traffic.at_rate(2 * traffic.rate))
 
     model = planned(path, *flags)
 

@@ -18,7 +18,7 @@ from ttft_exporter.outputs.as_json import report_json
 
 def overload(limit, times, replicas=1):
     top, deployment = true_top_rate(limit) * replicas, replace(BOUND_BY[limit], replicas=replicas)
-    traffic = poisson(limit, (0.6 * top, 50), (times * top, 60))._replace(
+    traffic = poisson(limit, (0.6 * top, 50), (times * top, 90))._replace(
         since=50, watched_before=45
     )
     return deployment, traffic, simulated(deployment, traffic, is_watched=True)

@@ -73,7 +73,7 @@ class Demand:
         # Bursts at its two ends must not join into one that never was.
         period = starts[-1] + max(levelled(b) - levelled(a) for a, b in pairwise(times))
         for guess in range(guesses):
-            seen = watched.again(guess) if guess else watched.seen
+            seen = watched.again(guess)
             new = [r for r in seen.requests if r.is_new and r.at >= since]
             some = grouped(new, group, fit.costs.clumping)
             requests += [Replayed(levelled(r.at) + guess * period, *r[1:]) for r in some]

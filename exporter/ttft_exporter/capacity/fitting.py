@@ -13,6 +13,7 @@ from operator import add
 from typing import NamedTuple
 
 from ttft_exporter.accounting.polls.blockers import RESERVING_ENGINES
+from ttft_exporter.capacity.blocks import Guess, blocks_of, guesses_of
 from ttft_exporter.capacity.declined import DeclinedError
 from ttft_exporter.capacity.known_limits import kv_size_of, slots_of
 from ttft_exporter.capacity.least_squares import Matrix, Vector, dot, solve
@@ -26,7 +27,7 @@ from ttft_exporter.capacity.simulation import (
 from ttft_exporter.capacity.watched import Watched, grouped
 from ttft_exporter.model.text import duration
 
-MOST_BLOCKS, PARTS = 60, 9  # every third part is kept back
+PARTS = 9  # every third part is kept back
 MOST_ROUNDS, SETTLED = 8, 0.3
 # The fit is refused if a GPU would have to be this much faster or slower to explain what it missed.
 WORST_MISFIT = 0.2
@@ -52,14 +53,6 @@ _OVERLAP, _CLUMPING, _FEWEST_TOKENS_PER_STEP = 0.4, 0.05, 256
 _DOUBTS = Costs(2.0, 0.8, 1.5, 0.35, 1.0, 0.15, 0.3, 0.03)
 _NUDGES = Costs(0.1, 0.7, 0.15, 0.6, 0.06, 0.4, 0.4, 0.01)  # for slopes
 _LONGEST_MOVES = Costs(0.4, 1.5, 0.6, 0.7, 0.1, 0.4, 0.5, 10.0)
-
-
-class _Block(NamedTuple):
-    end: float
-    members: list[int]  # the replayed requests whose TTFT it has
-    ttft: float
-    gaps: float
-    gap_seconds: float
 
 
 class _Predicted(NamedTuple):
@@ -104,18 +97,20 @@ def _moved(costs: Costs, index: int, by: float) -> Costs:
 
 class _Fitter:
     def __init__(self, watched: Watched) -> None:
-        self._watched, group = watched, watched.group
-        served = [request for request in watched.seen.requests if not request.has_left]
-        self._served, self._requests = served, grouped(served, group, 0.0)
-        timed_in = [request.timed_in if request.is_new else None for request in served]
-        self._blocks = _blocks(watched, timed_in[group // 2 :: group][: len(self._requests)])
-        self._timed = [block for block in self._blocks if block.members and block.ttft > 0]
+        self._watched = watched
+        self._blocks, self._guesses = blocks_of(watched), guesses_of(watched)
+        served = self._guesses[0].served
+        self._timed = [
+            b
+            for b in self._blocks
+            if b.ttft > 0 and all(g.members[b.number] for g in self._guesses)
+        ]
         self._paced = [block for block in self._blocks if block.gaps > 0 and block.gap_seconds > 0]
         if len(self._timed) < 4:
             raise DeclinedError("It needs requests that are spread over more polls.")
         self._seen = [math.log(block.ttft) for block in self._timed]
         self._seen += [math.log(block.gap_seconds / block.gaps) for block in self._paced]
-        self._sizes = [min(len(block.members) * group / 8, 1.0) for block in self._timed]
+        self._sizes = [min(block.first_tokens / 8, 1.0) for block in self._timed]
         self._sizes += [min(block.gaps / 200, 1.0) for block in self._paced]
         self._has_gaps = any(tick.gaps > 0 for tick in watched.ticks)
         self._kv = kv_size_of(watched)
@@ -176,9 +171,16 @@ class _Fitter:
         gaps = sorted(block.gap_seconds / block.gaps for block in self._paced)
         gaps = gaps or [min(block.ttft for block in timed) / 2]
         step = 0.85 * gaps[len(gaps) // 6]
-        tokens = [sum(self._requests[index].computed for index in b.members) + 1 for b in timed]
+        guess = self._guesses[0]
+        requests = grouped(guess.served, watched.group, 0.0)
+        sizes = [
+            statistics.fmean(requests[i].computed for i in guess.members[b.number]) for b in timed
+        ]
+        tokens = [
+            b.first_tokens * size / watched.group + 1 for b, size in zip(timed, sizes, strict=True)
+        ]
         by_ttft = sorted(
-            max(block.ttft - step, block.ttft / 5) * len(block.members) * watched.group / count
+            max(block.ttft - step, block.ttft / 5) * block.first_tokens / count
             for block, count in zip(timed, tokens, strict=True)
         )
         prefilling = max(1 - step / statistics.fmean(gaps), 0.3)
@@ -192,10 +194,15 @@ class _Fitter:
         return Costs(*(math.log(figure) for figure in figures), _OVERLAP, _CLUMPING, _OVERHEAD)  # type: ignore[call-arg]
 
     def _predict(self, costs: Costs) -> _Predicted:
+        ttfts, gaps, were_full = zip(*(self._replay(costs, g) for g in self._guesses), strict=True)
+        return _Predicted(_geometric_means(ttfts), _geometric_means(gaps), any(were_full))
+
+    def _replay(self, costs: Costs, guess: Guess) -> _Predicted:
         ends = [block.end for block in self._blocks]
-        requests = grouped(self._served, self._watched.group, costs.clumping)
+        requests = grouped(guess.served, self._watched.group, costs.clumping)
         run = simulate(requests, self._model(costs), [0.0, *ends])
-        ttfts = [sum([run.ttfts[i] for i in b.members]) / len(b.members) for b in self._timed]
+        members = (guess.members[block.number] for block in self._timed)
+        ttfts = [sum([run.ttfts[index] for index in some]) / len(some) for some in members]
         gaps = {
             end: (self._gap_seconds(then) - self._gap_seconds(now)) / (then.gaps - now.gaps)
             for end, (now, then) in zip(ends, pairwise(run.marks), strict=True)
@@ -265,7 +272,7 @@ class _Fitter:
         seen = list(map(math.exp, self._seen))
         # TTFT is weighed by its own size, so that a queue that the replay lacks counts in full.
         heavy = [
-            len(b.members) * (b.ttft + x) for b, x in zip(self._timed, predicted.ttfts, strict=True)
+            b.first_tokens * (b.ttft + x) for b, x in zip(self._timed, predicted.ttfts, strict=True)
         ]
         figures = {
             "TTFT": _compare(
@@ -283,6 +290,10 @@ class _Fitter:
                     f"{duration(true)}."
                 )
         return max(misfit for misfit, _, _ in figures.values())
+
+
+def _geometric_means(rows: Matrix) -> list[float]:
+    return [math.prod(column) ** (1 / len(rows)) for column in zip(*rows, strict=True)]
 
 
 def _compare(
@@ -319,33 +330,3 @@ def _weights(residuals: Vector, sizes: Vector, least_spread: float) -> list[floa
         each * size * min(1.5 * spread / (abs(r) * math.sqrt(size) + 1e-12), 1.0)
         for r, size in zip(residuals, sizes, strict=True)
     ]
-
-
-def _blocks(watched: Watched, timed_in: Sequence[int | None]) -> list[_Block]:
-    ticks, (_, times, decoding, *_) = watched.ticks, watched.seen
-    width = math.ceil(len(ticks) / MOST_BLOCKS)
-    members: list[list[int]] = [[] for _ in range(0, len(ticks), width)]
-    for index, tick_number in enumerate(timed_in):
-        if tick_number is not None:
-            members[tick_number // width].append(index)
-    # Those that came before the first poll waited for a time that is not known.
-    old = {
-        r.timed_in // width
-        for r in watched.seen.requests
-        if not r.is_new and r.timed_in is not None
-    }
-    blocks = []
-    for number, first in enumerate(range(0, len(ticks), width)):
-        gaps = seconds = 0.0
-        for index, tick in enumerate(some := ticks[first : first + width], first):
-            if tick.gaps > 0:
-                gaps, seconds = gaps + tick.gaps, seconds + tick.gap_seconds
-            elif math.isnan(tick.gaps) and tick.output_tokens > tick.first_tokens:
-                gaps += tick.output_tokens - tick.first_tokens
-                streaming = min((decoding[index] + decoding[index + 1]) / 2, tick.running + 1)
-                seconds += tick.seconds * streaming
-        first_tokens = sum(tick.first_tokens for tick in some)
-        ttft = sum(tick.ttft_seconds for tick in some) / first_tokens if first_tokens else 0.0
-        own = [] if number in old else members[number]
-        blocks.append(_Block(times[first + len(some)], own, ttft, gaps, seconds))
-    return blocks

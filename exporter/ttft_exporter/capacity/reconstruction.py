@@ -170,7 +170,7 @@ class _Reconstructor:
         for steps in self._answers_in[index][: len(self._decoding)]:
             # One that was passed over would stay for ever, if later picks did not make up for it.
             began = now - steps - (0 if finished else self._owed_steps)
-            if self._decoding[0].began < now - longest - doubt:
+            if self._decoding[0].began + longest < last:
                 began = self._decoding[0].began
             place = bisect_left(self._decoding, began, key=_began)
             near = range(max(place - 1, 0), min(place + 1, len(self._decoding)))
@@ -179,7 +179,7 @@ class _Reconstructor:
             age = now - request.began
             self._owed_steps = max(self._owed_steps + steps - age, 0.0)
             if request.began < 0:
-                request.answer = now
+                request.answer = min(now, steps)
             elif request.answer is None:
                 request.answer = max(min(max(steps, age - doubt), age + doubt, longest), 0.0)
                 self._ended.append(request)

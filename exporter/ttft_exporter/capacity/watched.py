@@ -69,7 +69,9 @@ class Watched:
         return least
 
     def again(self, seed: int) -> Reconstruction:
-        """Other requests that give the same counts."""
+        """Other requests that give the same counts. Seed 0 gives those of `seen`."""
+        if not seed:
+            return self.seen
         chance = random.Random(seed)
         return reconstruct(self.first, self.ticks, self.sizes, self.log.engine, chance)
 
