@@ -7,18 +7,18 @@ A third of the blocks, the latest among them, are kept back at first, to check t
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import add
 from typing import NamedTuple
 
 from ttft_exporter.accounting.polls.blockers import RESERVING_ENGINES
+from ttft_exporter.accounting.ticks import REFILLS
 from ttft_exporter.capacity.blocks import Guess, blocks_of, guesses_of
 from ttft_exporter.capacity.declined import DeclinedError
 from ttft_exporter.capacity.known_limits import kv_size_of, slots_of
 from ttft_exporter.capacity.least_squares import Matrix, Vector, dot, solve
 from ttft_exporter.capacity.simulation import (
-    TOKENS_A_REQUEST,
     Bottleneck,
     EngineModel,
     SoFar,
@@ -34,14 +34,15 @@ WORST_MISFIT = 0.2
 
 
 class Costs(NamedTuple):
-    """What is fitted. All but the last three are logarithms."""
+    """What is fitted. All but the last four are logarithms."""
 
     decode_step: float  # at the usual context
     context_token: float  # as a share of the constant
-    prompt_token: float
+    token: float
     tokens_per_step: float
     kv_tokens: float
     overlap: float
+    lookahead: float
     clumping: float  # of the arrivals, which the polls do not show
     overhead: float
 
@@ -49,10 +50,11 @@ class Costs(NamedTuple):
 # On GPUs, 45,000 to 140,000 tokens of context have doubled a step, and so have 166 to 314 prompt
 # tokens. These only decide what the polls leave open, and the doubt stays in the bounds.
 _CONTEXT_TO_DOUBLE, _PROMPT_TO_DOUBLE, _TOKENS_PER_STEP, _OVERHEAD = 100_000, 200, 4096, 0.005
-_OVERLAP, _CLUMPING, _FEWEST_TOKENS_PER_STEP = 0.4, 0.05, 256
-_DOUBTS = Costs(2.0, 0.8, 1.5, 0.35, 1.0, 0.15, 0.3, 0.03)
-_NUDGES = Costs(0.1, 0.7, 0.15, 0.6, 0.06, 0.4, 0.4, 0.01)  # for slopes
-_LONGEST_MOVES = Costs(0.4, 1.5, 0.6, 0.7, 0.1, 0.4, 0.5, 10.0)
+_OVERLAP, _CLUMPING, _FEWEST_TOKENS_PER_STEP = 0.55, 0.05, 256
+_LOOKAHEAD = 0.9  # recent versions of all the engines do
+_DOUBTS = Costs(2.0, 0.8, 1.0, 0.35, 1.0, 0.25, 0.35, 0.3, 0.03)
+_NUDGES = Costs(0.1, 0.7, 0.15, 0.6, 0.06, 0.4, 0.5, 0.4, 0.01)  # for slopes
+_LONGEST_MOVES = Costs(0.4, 1.5, 0.6, 0.7, 0.1, 0.4, 0.7, 0.5, 10.0)
 
 
 class _Predicted(NamedTuple):
@@ -120,7 +122,7 @@ class _Fitter:
             ((r.answer or 0) + 1) * ((r.prompt or 0) + (r.answer or 0) / 2) for r in served
         )
         running = [tick.running for tick in watched.ticks if tick.running] or [1]
-        self._usual_context = (context / steps + TOKENS_A_REQUEST) * statistics.fmean(running)
+        self._usual_context = context / steps * statistics.fmean(running)
 
     def fit(self) -> Fit:
         parts = [
@@ -144,19 +146,38 @@ class _Fitter:
                 pairs = zip(slopes, self._slopes(costs, predicted), strict=True)
                 slopes = [[(a + b) / 2 for a, b in zip(*pair, strict=True)] for pair in pairs]
                 since_slopes = 0.0
+        if self._shows_a_ceiling(costs, predicted):
+            log = replace(self._watched.log, refills=REFILLS)
+            return learn(replace(self._watched, log=log))
         misfit = self._check(predicted, slopes, [not fitted for fitted in is_fitted])
         self._check(predicted, slopes, [part == PARTS for part in parts])
         moves, covariance = self._moves(costs, predicted, slopes, [True] * len(parts))
         return Fit(self._watched, _plus(costs, moves, 0.5), covariance, self._model, misfit)
 
+    def _shows_a_ceiling(self, costs: Costs, predicted: _Predicted) -> bool:
+        """Whether TTFT is much better explained if the most that were seen to run is the limit."""
+        if not slots_of(self._watched).is_assumed:
+            return False
+        usual, self._slots = self._slots, self._watched.log.most_running
+        capped, self._slots = self._predict(costs), usual
+
+        def error(ttfts: Vector) -> float:
+            pairs = zip(self._timed, ttfts, strict=True)
+            return sum(block.first_tokens * abs(block.ttft - ttft) for block, ttft in pairs)
+
+        return bool(self._watched.log.most_running) and error(capped.ttfts) < 0.8 * error(
+            predicted.ttfts
+        )
+
     def _model(self, costs: Costs) -> EngineModel:
-        step, context, prompt, tokens_per_step, kv_tokens = map(math.exp, costs[:-3])
+        step, context, prompt, tokens_per_step, kv_tokens = map(math.exp, costs[:-4])
         constant = step / (1 + context * self._usual_context)
         return EngineModel(
             constant,
             constant * context,
             prompt,
             costs.overlap,
+            costs.lookahead,
             costs.overhead,
             tokens_per_step,
             self._slots,
@@ -191,7 +212,9 @@ class _Fitter:
         )
         kv_tokens = self._kv.tokens if self._kv else 1
         figures = (step, 1 / _CONTEXT_TO_DOUBLE, prompt, _TOKENS_PER_STEP, kv_tokens)
-        return Costs(*(math.log(figure) for figure in figures), _OVERLAP, _CLUMPING, _OVERHEAD)  # type: ignore[call-arg]
+        return Costs(
+            *(math.log(figure) for figure in figures), _OVERLAP, _LOOKAHEAD, _CLUMPING, _OVERHEAD
+        )  # type: ignore[call-arg]
 
     def _predict(self, costs: Costs) -> _Predicted:
         ttfts, gaps, were_full = zip(*(self._replay(costs, g) for g in self._guesses), strict=True)
@@ -219,7 +242,7 @@ class _Fitter:
         """Of the logarithm of each block's figure, by each cost."""
         base, columns = [*predicted.ttfts, *predicted.gaps], []
         for index, (name, nudge) in enumerate(zip(Costs._fields, _NUDGES, strict=True)):
-            if name in ("overlap", "clumping") and costs[index] > 0.5:
+            if name in ("overlap", "lookahead", "clumping") and costs[index] > 0.5:
                 nudge *= -1
             if name == "overhead":
                 nudged = [*(ttft + nudge for ttft in predicted.ttfts), *predicted.gaps]
@@ -243,6 +266,7 @@ class _Fitter:
             math.log(_TOKENS_PER_STEP),
             math.log(self._kv.tokens if self._kv else 1),
             _OVERLAP,
+            _LOOKAHEAD,
             _CLUMPING,
             _OVERHEAD,
         )
@@ -259,10 +283,10 @@ class _Fitter:
         moved = _plus(costs, moves, 1 / shrink)
         moved = moved._replace(
             tokens_per_step=max(moved.tokens_per_step, math.log(_FEWEST_TOKENS_PER_STEP)),
-            overlap=min(max(moved.overlap, 0.0), 0.9),
+            overlap=min(max(moved.overlap, 0.0), 0.97),
             clumping=min(max(moved.clumping, 0.0), 0.9),
-            # An engine that does not schedule ahead answers about a step sooner.
-            overhead=max(moved.overhead, -math.exp(costs.decode_step)),
+            lookahead=min(max(moved.lookahead, 0.0), 1.0),
+            overhead=max(moved.overhead, 0.0),
         )
         return [then - now for now, then in zip(costs, moved, strict=True)], covariance
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from ttft_exporter.accounting.ticks import SchedulerName, TickLog
@@ -45,9 +45,10 @@ class Fleet:
         # The idlest are left out, as they show the least.
         spacing = max(len(by_load) // (MOST_MODELLED + 1), 1)
         fits, refusals = {}, []
+        ceiling = max((log.ceiling or 0 for log in serving.values()), default=0)
         for name in by_load[::spacing][:MOST_MODELLED]:
             try:
-                fits[name] = _fit(logs[name], until, changed_at)
+                fits[name] = _fit(_like_its_peers(logs[name], ceiling), until, changed_at)
             except DeclinedError as refusal:
                 refusals.append(refusal)
         if len(refusals) > len(fits):
@@ -85,6 +86,11 @@ def arrivals(log: TickLog, since: float, until: float) -> float:
 
 def _longest_tick(log: TickLog, until: float) -> float:
     return next((2 * tick.seconds for _, tick in log.backwards(until)), 0.0)
+
+
+def _like_its_peers(log: TickLog, ceiling: float) -> TickLog:
+    """One that never met its limit on slots probably has the one that another met."""
+    return replace(log, slots=log.slots or ceiling or None)
 
 
 def _fit(log: TickLog, until: float, changed_at: float | None) -> Fit:

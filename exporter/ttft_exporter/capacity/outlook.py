@@ -20,7 +20,7 @@ from ttft_exporter.model.readings import Pool, Role
 SPARE = 0.15  # the headroom that replicas are sized for: more than the estimate's usual error
 # An incident that ended this lately still describes the traffic.
 LATELY_SECONDS = 60.0
-STEADY_SECONDS, BURSTY_SECONDS = 120.0, 300.0  # over which the present load is counted
+STEADY_SECONDS, BURSTY_SECONDS = 60.0, 300.0  # over which the present load is counted
 SEPARATE_POOLS = "The model cannot describe separate prefill and decode pools."
 _SURELY_MORE = 1.15
 _SETTINGS = frozenset((Lever.SLOTS, Lever.KV_SCALE))
@@ -63,6 +63,7 @@ class Outlook:
     remedies: Sequence[SizedRemedy] = ()
     is_precaution: bool = False  # the remedies are for low headroom, and not for a breach
     assumptions: Sequence[str] = ()
+    sized_for: float = math.inf  # the steady load that they were sized for
     assumes_slots: bool = False
     sidecars_say: str = ""  # their sized remedy, where only its words are known
 
@@ -200,6 +201,9 @@ def _with_remedies(
     return replace(
         outlook,
         remedies=size_remedies(replica, fleet.replicas, levers),
+        sized_for=math.inf
+        if replica.demand.is_bursty
+        else replica.demand.rate * len(fleet.serving),
         assumptions=outlook.assumptions or assumptions_of(fleet, replicas),
     )
 

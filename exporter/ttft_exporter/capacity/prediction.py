@@ -9,11 +9,13 @@ from typing import NamedTuple, Self
 
 from ttft_exporter.capacity.demand import Demand
 from ttft_exporter.capacity.fitting import Fit
-from ttft_exporter.capacity.simulation import TOKENS_A_REQUEST, Bottleneck, EngineModel, simulate
+from ttft_exporter.capacity.simulation import Bottleneck, EngineModel, simulate
 from ttft_exporter.model.budgets import Budget, ModelBudgets
 
 # Real steps and sizes vary more than a replay's, which in reruns lengthened the tail by this much.
 ROUGHER = 1.1
+# A token's cost is in doubt by this much, unless steps computed for this many times their constant.
+HIDDEN_COST, CLEARLY_COMPUTING = 0.3, 2.0
 
 
 class Prediction(NamedTuple):
@@ -88,13 +90,34 @@ class Replica:
         def seconds_a_request(fitted: EngineModel) -> float:
             model = self.change(fitted)
             running = max(min(most_running, model.kv_tokens / context), 1)
-            step = model.step + model.context_token * (context + TOKENS_A_REQUEST) * running
-            chunks, computing = computed / model.tokens_per_step, computed * model.prompt_token
-            steps = answer / running + chunks
-            hidden = model.overlap * min(computing, step * min(steps, 1 + chunks))
-            return steps * step + computing - hidden
+            reading = model.step + model.context_token * context * running
+            steps = answer / running + computed / model.tokens_per_step
+            with_prompts = min(steps, 1 + computed / model.tokens_per_step)
+            kinds = (
+                (with_prompts, running + computed / with_prompts),
+                (steps - with_prompts, running),
+            )
+            return sum(
+                count
+                * (
+                    reading
+                    + tokens * model.token
+                    - model.overlap * min(reading, tokens * model.token)
+                )
+                for count, tokens in kinds
+            )
 
-        return self.fit.doubt_of(seconds_a_request)
+        # Computing is partly hidden until it outlasts reading, so small steps do not show its cost.
+        model, ticks = self.fit.model, self.fit.watched.ticks
+        in_a_step = max(
+            sum(t.computed for t in ticks if t.computed > 0) / self.fit.watched.seen.steps,
+            _quantile(sorted(r.computed for r in requests), 0.9) / group,
+        )
+        unseen = max(1 - in_a_step * model.token / (CLEARLY_COMPUTING * model.step), 0.0)
+        share = (computed + answer) * self.model.token / seconds_a_request(model)
+        return math.hypot(
+            self.fit.doubt_of(seconds_a_request), HIDDEN_COST * unseen * min(share, 1.0)
+        )
 
 
 def _judge(budget: Budget, ttfts: list[float]) -> tuple[float, float]:

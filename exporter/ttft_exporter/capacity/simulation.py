@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 from ttft_exporter.capacity.declined import CANNOT_BE_FITTED, DeclinedError
 
-# Sampling and the like cost each running request about as much as this many tokens of context.
-TOKENS_A_REQUEST = 200
 # What is left in the prefix cache of a preempted request need not be computed again.
 RECOMPUTED = 0.5
 # Bounds the work, whatever the counters say. A run is a step, or several that only decode.
@@ -36,8 +34,9 @@ class EngineModel(NamedTuple):
 
     step: float
     context_token: float
-    prompt_token: float
+    token: float  # to compute one, of a prompt or of an answer
     overlap: float  # the share of the lesser of reading and computing that the other hides
+    lookahead: float  # 1 if the next step is scheduled while this one runs, and 0 if after it
     overhead: float  # of each request, outside the scheduler
     tokens_per_step: float
     slots: float = math.inf
@@ -47,7 +46,7 @@ class EngineModel(NamedTuple):
 
     def faster(self, times: float) -> "EngineModel":
         step, context, prompt = (cost / times for cost in self[:3])
-        return self._replace(step=step, context_token=context, prompt_token=prompt)
+        return self._replace(step=step, context_token=context, token=prompt)
 
 
 class SoFar(NamedTuple):
@@ -76,7 +75,7 @@ def simulate(  # noqa: C901 - one loop with no calls is three times as fast
     requests: Sequence[Replayed], model: EngineModel, marks: Sequence[float] = ()
 ) -> Simulation:
     """A request with no tokens to compute was running before the replay began."""
-    constant, per_context, per_token, overlap, overhead, step_room = model[:6]
+    constant, per_context, per_token, overlap, lookahead, overhead, step_room = model[:7]
     kv_tokens, reserves, group = model.kv_tokens, model.reserves_kv, model.group
     slots, count = model.slots / group, len(requests)
     started, ttfts, finished = [0.0] * count, [math.inf] * count, [0.0] * count
@@ -91,7 +90,6 @@ def simulate(  # noqa: C901 - one loop with no calls is three times as fast
     steps = current_steps = 0.0
     waiting = running = current = 0
     now = min(requests[0].at, 0.0)
-    each_request = TOKENS_A_REQUEST * group
 
     for _ in range(MOST_RUNS + RUNS_A_REQUEST * count):
         if not (waiting < count or running or preempted):
@@ -110,7 +108,6 @@ def simulate(  # noqa: C901 - one loop with no calls is three times as fast
                     left, room = left - room, 0.0
                     break
                 room, left, done = room - left, 0.0, [*(done or ()), (current, current_steps)]
-            # The next step is scheduled while this one runs, so a newcomer misses it.
             if bottleneck or not (
                 preempted or (waiting < count and requests[waiting].at <= now - ahead)
             ):
@@ -134,21 +131,23 @@ def simulate(  # noqa: C901 - one loop with no calls is three times as fast
                     left, started[index], waiting = computed or 1e-9, now, waiting + 1
 
         decoding, tokens = len(last_steps), step_room - room
-        seconds = constant + per_context * (context - left + running * each_request)
+        seconds = constant + per_context * (context - left)
+        computing = per_token * (tokens + decoding * group)
+        seconds += computing - overlap * (computing if computing < seconds else seconds)
         alike = 1.0
-        if done or left:
-            computing = per_token * tokens
-            seconds += computing - overlap * (computing if computing < seconds else seconds)
-        else:  # Decode steps go in one run, which can end in mid-step: a fit needs smooth results.
+        if not (done or left):
+            # Decode steps go in one run, which can end in mid-step: a fit needs smooth results.
             while last_steps.get(ends[0][1]) != ends[0][0]:
                 heappop(ends)
             alike = ends[0][0] - steps + 1e-9
             if not bottleneck and waiting < count:
-                alike = min(alike, max((requests[waiting].at - now) / seconds + 1.5, 1))
+                alike = min(
+                    alike, max((requests[waiting].at - now) / seconds + 0.5 + lookahead, 0.5)
+                )
             if context + alike * decoding * group > kv_tokens and decoding > 1 and not reserves:
                 alike = min(alike, max((kv_tokens - context) / decoding / group, 1))
             seconds += per_context * decoding * group * alike / 2
-        took, ahead = alike * seconds, seconds
+        took, ahead = alike * seconds, lookahead * seconds
         now, steps = now + took, steps + alike
         made = alike * decoding * group
         context, reserved = context + made, reserved - made * reserves

@@ -123,7 +123,8 @@ def _recent(log: TickLog, since: float, until: float, whole: bool) -> tuple[floa
         seconds += tick.seconds if requests else tick.seconds / 3
     if len(ticks) <= FEWEST_POLLS:
         raise DeclinedError(
-            f"It needs at least {FEWEST_POLLS} polls in a row, and a few minutes are better."
+            f"It needs at least {FEWEST_POLLS} polls in a row and has {max(len(ticks) - 1, 0)}, so it "
+            "needs more time."
         )
     return start, ticks[::-1]
 

@@ -20,6 +20,7 @@ from ttft_exporter.outputs.plan.text import render_text
 from ttft_exporter.plumbing.writing import write_files
 
 MOST_REPLICAS, MOST_SLOTS, MOST_TIMES = 200, 100_000, 100
+_ENDS = {"0": 0.0, "0%": 0.0, "100%": 1.0}  # which are no share for a budget
 
 
 def _times(text: str) -> float:
@@ -33,7 +34,7 @@ def _times(text: str) -> float:
 
 
 def _hits(text: str) -> float:
-    return 0.0 if text.strip() in ("0", "0%") else units.parse_share(text)
+    return _ENDS[text.strip()] if text.strip() in _ENDS else units.parse_share(text)
 
 
 _TIMES = Parsed("factor", _times)

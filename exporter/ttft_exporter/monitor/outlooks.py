@@ -13,13 +13,14 @@ from ttft_exporter.capacity.outlook import (
     Outlook,
     assess,
 )
-from ttft_exporter.capacity.remedies import Lever
+from ttft_exporter.capacity.remedies import LEAST_MARGIN, Lever
 from ttft_exporter.model.budgets import ModelBudgets
 from ttft_exporter.model.readings import Pool
 
 # It is made afresh after the longer time; in trouble, or if the traffic changed, after the shorter.
 OLDEST_SECONDS, YOUNGEST_SECONDS = 900.0, 60.0
 CHANGED = 1.3
+LATEST_SECONDS = 20.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,8 @@ class Outlooks:
         if kept is None or (is_in_trouble and kept.levers is None and _age(kept, logs) >= 10):
             return True
         age, headroom = _age(kept, logs), kept.outlook.headroom
+        if age >= 10 and _has_outgrown(kept.outlook, logs):
+            return True
         if age < (YOUNGEST_SECONDS if headroom else YOUNGEST_SECONDS / 2):
             return False
         if is_in_trouble or kept.levers is not None or len(logs) != kept.schedulers:
@@ -69,11 +72,12 @@ class Outlooks:
     def last(
         self, pool: Pool, logs: Logs, budgets: ModelBudgets, breach: Breach | None
     ) -> Outlook | None:
-        """With the load as it is now, and with no remedy that was sized for another cause."""
+        """With the load as it is now, and with no remedy that was sized for another cause or load."""
         if (kept := self._valid(pool, logs, budgets)) is None:
             return None
         outlook = kept.outlook
-        if kept.levers != _levers(breach):
+        is_going_on = breach is not None and breach.until >= _end(logs) - LATEST_SECONDS
+        if kept.levers != _levers(breach) or (is_going_on and _has_outgrown(outlook, logs)):
             outlook = replace(outlook, remedies=())
         if not outlook.headroom or _age(kept, logs) < YOUNGEST_SECONDS / 4:
             return outlook
@@ -98,6 +102,13 @@ class Outlooks:
 def _with_present_load(headroom: Headroom, first_at: float, logs: Logs) -> Headroom:
     end, seconds = _end(logs), BURSTY_SECONDS if headroom.is_bursty else STEADY_SECONDS
     return replace(headroom, offered=offered(logs, max(end - seconds, first_at), end))
+
+
+def _has_outgrown(outlook: Outlook, logs: Logs) -> bool:
+    """Whether more requests now come than chance and a remedy's margin allow for."""
+    expected, end = outlook.sized_for * LATEST_SECONDS, _end(logs)
+    came = offered(logs, end - LATEST_SECONDS, end) * LATEST_SECONDS
+    return came > LEAST_MARGIN * expected + 2 * math.sqrt(expected)
 
 
 def _levers(breach: Breach | None) -> frozenset[Lever] | None:

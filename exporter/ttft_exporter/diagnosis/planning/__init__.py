@@ -126,9 +126,9 @@ def _plan(window: Window, before: ModelReport, variant: Variant, slots: int | No
 
 
 def _require_known(variant: Variant, today: Replica, load: float) -> None:
-    if load > FURTHEST * (variant.gpu_speed or 1):
+    if (load := load / (variant.gpu_speed or 1)) > FURTHEST:
         raise DeclinedError(
-            f"That is {load:.2g} times the load that a replica was seen under, and the model is "
+            f"A GPU would be {load:.2g} times as busy as was seen, and the model is "
             f"trusted up to {FURTHEST:g} times. It needs a busier time."
         )
     if variant.kv_scale and today.model.kv_tokens == math.inf:

@@ -55,8 +55,8 @@ def with_outlook(report: ModelReport, outlook: Outlook | None) -> ModelReport:
     advice = verdict.advice
     if headroom and headroom.ratio < SPARE and not breach_in(report):
         advice = f"{advice.replace(NOTHING_TO_DO, 'The budget holds.')} {wording.warning(headroom)}"
-    if outlook.sidecars_say and outlook.sidecars_say not in advice:
-        advice = f"{advice} {outlook.sidecars_say}"
+    if said := outlook.sidecars_say:
+        advice = f"{advice.replace(said, '').rstrip()} {said}"
     if outlook.remedies:
         advice = f"{advice} {wording.first_remedies(outlook, engine)}"
     figures = {"capacity": headroom, "remedies": outlook.remedies}

@@ -45,12 +45,13 @@ def warning(headroom: Headroom) -> str:
 def action(remedy: SizedRemedy, engine: str | None) -> str:
     """In the imperative, in lower case."""
     before, after = remedy.before, remedy.after
+    today = "" if before == 1 else f" as today, and not {before:g} times"  # in a plan
     return {
         Lever.CACHE_HITS: f"bring cache hits from {before:.0%} to {after:.0%} of prompt tokens",
         Lever.SLOTS: f"raise {setting(engine, 'slots')} from {before:,.0f} to {after:,.0f}",
-        Lever.KV_SCALE: f"make the KV cache {after:g} times as large",
+        Lever.KV_SCALE: f"make the KV cache {after:g} times as large{today}",
         Lever.REPLICAS: f"run {counted(after, 'replica')} in place of {before:,.0f}",
-        Lever.GPU_SPEED: f"move to GPUs that are {after:g} times as fast",
+        Lever.GPU_SPEED: f"move to GPUs that are {after:g} times as fast{today}",
     }[remedy.lever]
 
 
@@ -76,6 +77,8 @@ def remedies_text(outlook: Outlook, engine: str | None) -> str:
 def first_remedies(outlook: Outlook, engine: str | None) -> str:
     aim = "for more room" if outlook.is_precaution else "this would be enough"
     actions = ", or ".join(action(remedy, engine) for remedy in outlook.remedies[:2])
+    if outlook.sidecars_say:
+        return f"Or {actions}."
     return f"By an estimate, {aim}{',' if outlook.is_precaution else ':'} {actions}."
 
 

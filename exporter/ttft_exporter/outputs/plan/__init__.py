@@ -27,17 +27,19 @@ def question(variant: Variant) -> str:
 
 
 def answer(plan: Plan) -> list[str]:
-    (low, high), (fewest, most) = plan.p95_bounds, plan.over_budget_bounds
+    (low, high), after = plan.p95_bounds, plan.after
+    likely, fewest, most = (
+        f"{share:.0%}" for share in (_over(after) or 0, *plan.over_budget_bounds)
+    )
+    between = "" if fewest == most else f" ({fewest} to {most})"
     sentences = [
-        f"{question(plan.variant)}, p95 TTFT would be about "
-        f"{duration(plan.after.quantiles['p95'])} "
-        f"({duration(low)} to {duration(high)}), and about {percent(_over(plan.after) or 0)} of "
-        f"requests ({percent(fewest)} to {percent(most)}) would take over "
-        f"{duration(plan.after.budget.ttft)}."
+        f"{question(plan.variant)}, p95 TTFT would be about {duration(after.quantiles['p95'])} "
+        f"({duration(low)} to {duration(high)}), and about {likely}{between} of requests would "
+        f"take over {duration(after.budget.ttft)}."
     ]
     over, p95 = _over(plan.before), plan.before.quantiles.get("p95")
     if over is not None and p95 is not None:
-        sentences.append(f"As it was, p95 was about {duration(p95)} and {percent(over)} did.")
+        sentences.append(f"As it was, p95 was about {duration(p95)}, and {over:.0%} did.")
     return [*sentences, "All that follows is an estimate for that case."]
 
 
