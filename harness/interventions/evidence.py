@@ -86,7 +86,7 @@ def _checks(pattern):
     return register
 
 
-@_checks(rf"Requests waited while the running count sat at {_NUMBER}\.")
+@_checks(rf"Requests waited while a replica was running {_NUMBER} at once\.")
 def _ceiling(facts, count):
     return _near(count, facts.tuning.slots, 1.1) and facts.stopped_by.get("slots", 0) >= 0.3
 

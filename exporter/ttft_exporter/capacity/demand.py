@@ -71,7 +71,7 @@ class Demand:
         group, requests = watched.group, list[Replayed]()
         guesses = min(math.ceil(ENOUGH_TO_JUDGE * group / len(times)), MOST_GUESSES)
         # Bursts at its two ends must not join into one that never was.
-        period = starts[-1] + max(levelled(b) - levelled(a) for a, b in pairwise(times))
+        period = starts[-1] + is_bursty * max(b - a for a, b in pairwise(times))
         for guess in range(guesses):
             seen = watched.again(guess)
             new = [r for r in seen.requests if r.is_new and r.at >= since]
@@ -91,6 +91,12 @@ class Demand:
             answer_seconds,
             len(times),
         )
+
+    def busiest(self, seconds: float) -> float:
+        """Its highest rate over so many seconds."""
+        times = [request.at for request in self.requests]
+        most = max(bisect_left(times, at + seconds) - index for index, at in enumerate(times))
+        return most * self.group / seconds
 
     def times(self, traffic: float) -> Self:
         """The same requests, closer together or further apart."""

@@ -28,7 +28,7 @@ from ttft_exporter.capacity.watched import Watched, grouped
 from ttft_exporter.model.text import duration
 
 PARTS = 9  # every third part is kept back
-MOST_ROUNDS, SETTLED = 8, 0.3
+MOST_ROUNDS, SETTLED = 8, 0.15
 # The fit is refused if a GPU would have to be this much faster or slower to explain what it missed.
 WORST_MISFIT = 0.2
 
@@ -54,6 +54,7 @@ _OVERLAP, _CLUMPING, _FEWEST_TOKENS_PER_STEP = 0.55, 0.05, 256
 _LOOKAHEAD = 0.9  # recent versions of all the engines do
 _DOUBTS = Costs(2.0, 0.8, 1.0, 0.35, 1.0, 0.25, 0.35, 0.3, 0.03)
 _NUDGES = Costs(0.1, 0.7, 0.15, 0.6, 0.06, 0.4, 0.5, 0.4, 0.01)  # for slopes
+_STEEPEST = 1.0
 _LONGEST_MOVES = Costs(0.4, 1.5, 0.6, 0.7, 0.1, 0.4, 0.7, 0.5, 10.0)
 
 
@@ -115,6 +116,7 @@ class _Fitter:
         self._sizes = [min(block.first_tokens / 8, 1.0) for block in self._timed]
         self._sizes += [min(block.gaps / 200, 1.0) for block in self._paced]
         self._has_gaps = any(tick.gaps > 0 for tick in watched.ticks)
+        self._dearest_token = watched.fastest_prefill()
         self._kv = kv_size_of(watched)
         self._slots = slots_of(watched).limit
         steps = sum(request.answer + 1 for request in served if request.answer is not None)
@@ -152,7 +154,8 @@ class _Fitter:
         misfit = self._check(predicted, slopes, [not fitted for fitted in is_fitted])
         self._check(predicted, slopes, [part == PARTS for part in parts])
         moves, covariance = self._moves(costs, predicted, slopes, [True] * len(parts))
-        return Fit(self._watched, _plus(costs, moves, 0.5), covariance, self._model, misfit)
+        costs = _plus(costs, moves, 0.5)
+        return Fit(self._watched, costs, covariance, self._model, misfit)
 
     def _shows_a_ceiling(self, costs: Costs, predicted: _Predicted) -> bool:
         """Whether TTFT is much better explained if the most that were seen to run is the limit."""
@@ -208,7 +211,7 @@ class _Fitter:
         prompt = min(
             0.7 * by_ttft[len(by_ttft) // 4],
             prefilling * watched.seconds / sum(tokens),
-            watched.fastest_prefill(),
+            self._dearest_token,
         )
         kv_tokens = self._kv.tokens if self._kv else 1
         figures = (step, 1 / _CONTEXT_TO_DOUBLE, prompt, _TOKENS_PER_STEP, kv_tokens)
@@ -251,11 +254,17 @@ class _Fitter:
             else:
                 ttfts, gaps, _ = self._predict(_moved(costs, index, nudge))
                 nudged = [*ttfts, *gaps]
-            columns.append([math.log(b / a) / nudge for a, b in zip(base, nudged, strict=True)])
+            # A request that just misses its turn makes a jump, which is no slope.
+            changes = (math.log(b / a) for a, b in zip(base, nudged, strict=True))
+            columns.append([min(max(change, -_STEEPEST), _STEEPEST) / nudge for change in changes])
         return columns
 
     def _moves(
-        self, costs: Costs, predicted: _Predicted, slopes: Matrix, is_used: Sequence[bool]
+        self,
+        costs: Costs,
+        predicted: _Predicted,
+        slopes: Matrix,
+        is_used: Sequence[bool],
     ) -> tuple[list[float], Matrix]:
         figures = (*predicted.ttfts, *predicted.gaps)
         residuals = [seen - math.log(x) for seen, x in zip(self._seen, figures, strict=True)]
@@ -282,6 +291,7 @@ class _Fitter:
         shrink = max(1.0, *(abs(m) / most for m, most in zip(moves, _LONGEST_MOVES, strict=True)))
         moved = _plus(costs, moves, 1 / shrink)
         moved = moved._replace(
+            token=min(moved.token, math.log(1.2 * self._dearest_token)),
             tokens_per_step=max(moved.tokens_per_step, math.log(_FEWEST_TOKENS_PER_STEP)),
             overlap=min(max(moved.overlap, 0.0), 0.97),
             clumping=min(max(moved.clumping, 0.0), 0.9),
@@ -351,6 +361,6 @@ def _weights(residuals: Vector, sizes: Vector, least_spread: float) -> list[floa
     alike = min(max(dot(capped, capped[1:]) / (dot(capped, capped) + 1e-12), 0.0), 0.8)
     each = (1 - alike) / (1 + alike) / spread**2
     return [
-        each * size * min(1.5 * spread / (abs(r) * math.sqrt(size) + 1e-12), 1.0)
+        each * size / (1 + size * (r / spread / 2.4) ** 2)
         for r, size in zip(residuals, sizes, strict=True)
     ]

@@ -50,15 +50,8 @@ def kv_size_of(watched: Watched) -> KvSize | None:
 def _shown_by_usage(watched: Watched) -> KvSize | None:
     """A running request's mean context, over the share of the cache that one holds."""
     busy = [tick for tick in watched.ticks if tick.running and tick.kv_usage > 0]
-    steps = context = 0.0
-    for request in watched.seen.requests:
-        if not math.isnan(request.began):
-            before = max(-request.began, 0)
-            own = min(request.answer or 0, watched.seen.steps - max(request.began, 0)) + 1
-            steps += own
-            context += own * ((request.prompt or 0) + before + own / 2)
-    if not (busy and steps):
+    if not (busy and watched.seen.context):
         return None
     each = sum(tick.kv_usage for tick in busy) / sum(tick.running for tick in busy)
-    samples = min(sum(tick.running for tick in busy), watched.seen.answers_seen)
-    return KvSize(context / steps / each, 0.03 + 0.7 / math.sqrt(samples + 1))
+    samples = min(sum(tick.running for tick in busy), sum(t.first_tokens for t in watched.ticks))
+    return KvSize(watched.seen.context / each, 0.03 + 0.7 / math.sqrt(samples + 1))

@@ -21,6 +21,7 @@ SPARE = 0.15  # the headroom that replicas are sized for: more than the estimate
 # An incident that ended this lately still describes the traffic.
 LATELY_SECONDS = 60.0
 STEADY_SECONDS, BURSTY_SECONDS = 60.0, 300.0  # over which the present load is counted
+LATEST_SECONDS = 20.0  # and that which a remedy must keep up with
 SEPARATE_POOLS = "The model cannot describe separate prefill and decode pools."
 _SURELY_MORE = 1.15
 _SETTINGS = frozenset((Lever.SLOTS, Lever.KV_SCALE))
@@ -63,7 +64,7 @@ class Outlook:
     remedies: Sequence[SizedRemedy] = ()
     is_precaution: bool = False  # the remedies are for low headroom, and not for a breach
     assumptions: Sequence[str] = ()
-    sized_for: float = math.inf  # the steady load that they were sized for
+    sized_for: float = math.inf  # the requests a second that they were sized for
     assumes_slots: bool = False
     sidecars_say: str = ""  # their sized remedy, where only its words are known
 
@@ -198,12 +199,12 @@ def _with_remedies(
     replica, levers = typical(fleet, replicas), breach.levers
     if slots_of(replica.fit.watched).is_assumed:
         levers -= {Lever.SLOTS}
+    demand = replica.demand
+    load = demand.busiest(LATEST_SECONDS) if demand.is_bursty else demand.rate
     return replace(
         outlook,
         remedies=size_remedies(replica, fleet.replicas, levers),
-        sized_for=math.inf
-        if replica.demand.is_bursty
-        else replica.demand.rate * len(fleet.serving),
+        sized_for=load * len(fleet.serving),
         assumptions=outlook.assumptions or assumptions_of(fleet, replicas),
     )
 

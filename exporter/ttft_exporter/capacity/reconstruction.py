@@ -17,6 +17,8 @@ from ttft_exporter.accounting.ticks import Size, Tick
 # These count a request's tokens only when it finishes, and the second its TTFT too.
 SIZED_AT_THE_FINISH, TIMED_AT_THE_FINISH = ("sglang", "tensorrt-llm"), ("tensorrt-llm",)
 _FEWEST_LONE, _FEWEST_EARLY, _DRAWS = 20, 50, 6
+_CONTEXT_POLLS = 400
+_USUAL_SHAPE, _USUAL_WEIGHT = 2.0, 4  # the second in polls
 _began = attrgetter("began")
 
 
@@ -40,7 +42,7 @@ class Reconstruction(NamedTuple):
     times: list[float]  # at which the first tick begins, and each ends
     decoding: list[int]  # at those times
     steps: float  # that a decoding request would have had in all that time
-    answers_seen: int
+    context: float | None  # the mean tokens of a request that was decoding at a poll
     are_answers_known: bool  # the first to finish are the shortest, and say little of the rest
 
 
@@ -85,6 +87,7 @@ class _Reconstructor:
     def run(self, before: Tick, sizes: deque[Size]) -> Reconstruction:
         self._begin_with(before)
         decoding, owed, unstarted = [len(self._decoding)], 0.0, 0.0
+        polled: list[tuple[float, list[Inferred]]] = []
         for index, tick in enumerate(self._ticks):
             came = tick.arrivals
             if isnan(came):
@@ -105,6 +108,8 @@ class _Reconstructor:
                 request.timed_in = index
             self._drop_those_gone(tick, came, self._steps[index + 1])
             decoding.append(len(self._decoding))
+            # The newest are the ones to be preempted.
+            polled.append((self._steps[index + 1], self._decoding[: round(tick.running)]))
             before = tick
         seen, now = sum(map(len, self._answers_in)), self._steps[-1]
         # Those that began so early would have been seen to finish, however long they were.
@@ -113,7 +118,10 @@ class _Reconstructor:
         self._fill_in(sorted(early) if are_many_early else self._answers)
         self._all.sort(key=attrgetter("at"))
         are_known = are_many_early or seen >= sum(tick.first_tokens for tick in self._ticks) / 2
-        return Reconstruction(self._all, self._times, decoding, now, seen, are_known)
+        sampled = polled[:: len(polled) // _CONTEXT_POLLS + 1]
+        contexts = [(r.prompt or 0) + min(at - r.began, self._answers[-1]) for at, some in sampled for r in some]
+        context = statistics.fmean(contexts) if contexts else None
+        return Reconstruction(self._all, self._times, decoding, now, context, are_known)
 
     def _begin_with(self, gauges: Tick) -> None:
         """Those that run at the first poll are part of the way through their answers."""
@@ -240,6 +248,8 @@ class _Reconstructor:
     def _keep_the_total(self) -> None:
         """Ages run on while a request is preempted, and are vague for short answers."""
         made = sum(tick.gaps for tick in self._ticks)
+        if isnan(made) and not self._sized_late:
+            made = sum(tick.output_tokens - tick.first_tokens for tick in self._ticks)
         fitted = sum(request.answer or 0 for request in self._ended)
         if isnan(made) or self._timed_late or not fitted:
             return
@@ -298,9 +308,11 @@ def _usual_gap(ticks: Sequence[Tick]) -> float:
 def _shape(totals: Sequence[tuple[float, float]]) -> float:
     """Of a gamma distribution for single requests, from how the means of neighbours differ."""
     means = [(total / count, count) for total, count in totals if count >= 1 and total > 0]
-    if len(means) < 3:
-        return 2.0
+    if not means:
+        return _USUAL_SHAPE
     mean = statistics.fmean([m for m, _ in means], [count for _, count in means])
-    pairs = pairwise(means)
-    variance = statistics.fmean((a - b) ** 2 / (1 / m + 1 / n) for (a, m), (b, n) in pairs)
-    return min(max(mean**2 / max(variance, 1e-9), 0.3), 1000.0)
+    spreads = [(a - b) ** 2 / (1 / m + 1 / n) / mean**2 for (a, m), (b, n) in pairwise(means)]
+    # A few polls say little, and a change of traffic between two of them is no spread.
+    usual = [1 / _USUAL_SHAPE] * _USUAL_WEIGHT
+    most = 20 * statistics.median([*spreads, *usual])
+    return max(1 / statistics.fmean(min(spread, most) + 1e-3 for spread in (*spreads, *usual)), 0.3)

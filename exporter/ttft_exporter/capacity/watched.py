@@ -147,7 +147,8 @@ def _require_enough(ticks: Sequence[Tick]) -> None:
         raise DeclinedError("It needs most requests to be streamed, or their TTFT is not known.")
     if first_tokens < FEWEST_FIRST_TOKENS:
         raise DeclinedError(
-            f"It needs at least {FEWEST_FIRST_TOKENS} requests, and has seen {round(first_tokens)}."
+            f"It needs at least {FEWEST_FIRST_TOKENS} requests since the engine last started or "
+            f"stalled, and has seen {round(first_tokens)}."
         )
     if any(isnan(tick.running + tick.waiting) for tick in ticks):
         raise DeclinedError("It needs the engine's gauges of running and waiting requests.")

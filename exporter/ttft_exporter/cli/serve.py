@@ -11,7 +11,7 @@ from ttft_exporter.cli.common import POLL_INTERVAL, Parsed, config_option
 from ttft_exporter.config import DEFAULT_ENGINE_URL, DEFAULT_PORT
 from ttft_exporter.config.loader import loopback_listener
 from ttft_exporter.config.overrides import Overrides
-from ttft_exporter.config.units import one_of, parse_listen_address, parse_name
+from ttft_exporter.config.units import one_of, parse_listen_address, parse_name, parse_requests
 from ttft_exporter.model.errors import TtftError
 from ttft_exporter.model.readings import Role
 from ttft_exporter.plumbing.address import collector_address
@@ -46,6 +46,12 @@ def _flag(name: str, variable: str, **settings: Any) -> Callable[[Any], Any]:
     "serving_role",
     type=Parsed("both|prefill|decode", one_of(Role)),
     help="The engine's part in disaggregated serving. Default: detected.",
+)
+@_flag(
+    "--engine.slots",
+    "slots",
+    type=Parsed("number", parse_requests),
+    help="The engine's limit on running requests.",
 )
 @_flag("--engine.log", "log", metavar="FILE|-", help="The engine's log, for a start's steps.")
 @_flag(

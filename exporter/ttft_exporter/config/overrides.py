@@ -19,6 +19,7 @@ class Overrides:
     urls: tuple[str, ...] = ()
     model: str | None = None
     serving_role: Role | None = None
+    slots: int | None = None
     log: str | None = None
     records_path: str | None = None
     gpus_file: str | None = None
@@ -41,6 +42,7 @@ class Overrides:
             engine,
             model=self.model,
             serving_role=self.serving_role,
+            slots=self.slots,
             log=self.log,
             records_path=self.records_path,
             gpus=_with(engine.gpus, file=self.gpus_file),

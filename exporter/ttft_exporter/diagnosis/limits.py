@@ -72,7 +72,8 @@ def _limit_met(tally: Tally, pressure: Pressure) -> Limit:
         return Limit(Cause.KV_CACHE_FULL, evidence, Proviso.SLOTS_AND_KV if are_both_met else None)
     if shares.get(Blocker.SLOTS, 0) < MOSTLY:
         return Limit(None)
-    sat = f"Requests waited while the running count sat at {pressure.ceiling or 'its limit'}."
+    running = pressure.ceiling or "all that it can"
+    sat = f"Requests waited while a replica was running {running} at once."
     is_known = Total.KV_SECONDS in tally.totals or pressure.kv_usage is not None
     return Limit(
         Cause.SLOTS_FULL, [sat, *_kv_usage(pressure)], None if is_known else Proviso.KV_UNKNOWN

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ttft_exporter.capacity.fleet import Logs, offered
 from ttft_exporter.capacity.outlook import (
     BURSTY_SECONDS,
+    LATEST_SECONDS,
     SPARE,
     STEADY_SECONDS,
     Breach,
@@ -20,7 +21,6 @@ from ttft_exporter.model.readings import Pool
 # It is made afresh after the longer time; in trouble, or if the traffic changed, after the shorter.
 OLDEST_SECONDS, YOUNGEST_SECONDS = 900.0, 60.0
 CHANGED = 1.3
-LATEST_SECONDS = 20.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,10 +105,10 @@ def _with_present_load(headroom: Headroom, first_at: float, logs: Logs) -> Headr
 
 
 def _has_outgrown(outlook: Outlook, logs: Logs) -> bool:
-    """Whether more requests now come than chance and a remedy's margin allow for."""
+    """Whether more requests now come than either chance or a remedy's margin allows for."""
     expected, end = outlook.sized_for * LATEST_SECONDS, _end(logs)
     came = offered(logs, end - LATEST_SECONDS, end) * LATEST_SECONDS
-    return came > LEAST_MARGIN * expected + 2 * math.sqrt(expected)
+    return came > expected + max(2 * math.sqrt(expected), (LEAST_MARGIN - 1) * expected)
 
 
 def _levers(breach: Breach | None) -> frozenset[Lever] | None:

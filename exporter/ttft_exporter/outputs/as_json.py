@@ -42,6 +42,7 @@ def report_json(report: Report) -> dict[str, Any]:
 def _model(report: ModelReport) -> dict[str, Any]:
     phases = report.split.means()
     tail, gauges, verdict = report.tail, report.gauges, report.verdict
+    advice = verdict.advice_beside_incidents if report.incidents else verdict.advice
     met, saved = report.what_if.phase_met_budget, report.what_if.faster_gpu_saves
     return {
         **_subject(report),
@@ -118,7 +119,7 @@ def _model(report: ModelReport) -> dict[str, Any]:
             "cause": verdict.cause,
             "in_doubt": _in_doubt(verdict.in_doubt) if verdict.in_doubt else None,
             "replicas": list(verdict.replicas) or None,
-            "advice": f"{verdict.headline} {verdict.advice}",
+            "advice": f"{verdict.headline} {advice}",
             "evidence": list(verdict.evidence) or None,
         },
         "notes": list(report.notes) or None,
