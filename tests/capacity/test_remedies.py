@@ -7,7 +7,7 @@ import pytest
 from harness.capacity.estimates import report_of, watched_by_the_product
 from harness.capacity.examples import BOUND_BY, poisson, true_top_rate, watched_at
 from harness.capacity.runs import simulated
-from harness.capacity.truth import changed, is_near_the_least
+from harness.capacity.truth import changed
 from harness.replays import replayed
 from harness.simulators.offline_sidecar import OfflineSidecar
 from ttft_exporter.config import Config
@@ -37,7 +37,8 @@ def test_the_first_remedy_ends_the_overload_and_is_not_much_too_large(limit, rep
     assert not ran.holds
     assert first.lever == change
     assert simulated(changed(deployment, change, first.after), traffic).holds
-    assert is_near_the_least(simulated, deployment, traffic, change, first.after)
+    less = {"replicas": first.after - 2, "slots": first.after // 1.5}.get(change, first.after / 1.5)
+    assert not simulated(changed(deployment, change, less), traffic).holds
     assert report.outlook.headroom.offered == pytest.approx(traffic.rate, rel=0.1)
     assert report.outlook.headroom.ratio < 0
 

@@ -15,7 +15,7 @@ from ttft_exporter.capacity.simulation import Replayed
 from ttft_exporter.capacity.watched import FEWEST_FIRST_TOKENS, grouped
 
 # Few requests are worked out several times over, so that no one guess at their times decides.
-ENOUGH_TO_JUDGE, MOST_GUESSES = 1500, 5
+ENOUGH_TO_JUDGE, MOST_GUESSES, MOST_JUDGED = 1500, 5, 5000
 # A load must be borne for this long, and for this many answers in a row.
 SUSTAINED_SECONDS, SUSTAINED_ANSWERS, MOST_SUSTAINED = 120.0, 8, 8000
 # The rate has changed, and not just varied, if it differs this much for this long.
@@ -77,12 +77,17 @@ class Demand:
             new = [r for r in seen.requests if r.is_new and r.at >= since]
             some = grouped(new, group, fit.costs.clumping)
             requests += [Replayed(levelled(r.at) + guess * period, *r[1:]) for r in some]
+        seconds = guesses * period
+        if len(requests) > MOST_JUDGED and not is_bursty:  # the latest are as good as all
+            cut = requests[-MOST_JUDGED - 1].at
+            requests = [r._replace(at=r.at - cut) for r in requests[-MOST_JUDGED:]]
+            seconds -= cut
         answer_seconds = statistics.fmean(r.answer for r in requests)
         answer_seconds *= watched.seconds / watched.seen.steps
         levels = list(pairwise(watched.start + min(edge, watched.seconds) for edge in edges))
         return cls(
             requests,
-            guesses * period,
+            seconds,
             rate,
             levels[rates.index(rate)],
             levels[-1],

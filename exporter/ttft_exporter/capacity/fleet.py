@@ -11,6 +11,7 @@ from ttft_exporter.capacity.fitting import Fit, learn
 from ttft_exporter.capacity.watched import Watched
 
 MOST_MODELLED = 3
+ENOUGH = 4000  # replayed requests, after which no more schedulers are modelled
 # A scheduler that was not read for this long, or for two polls, no longer serves.
 GONE_SECONDS = 20.0
 _RANKED_OVER_SECONDS = 300.0
@@ -44,9 +45,11 @@ class Fleet:
         )
         # The idlest are left out, as they show the least.
         spacing = max(len(by_load) // (MOST_MODELLED + 1), 1)
-        fits, refusals = {}, []
+        fits, refusals = dict[SchedulerName, Fit](), list[DeclinedError]()
         ceiling = max((log.ceiling or 0 for log in serving.values()), default=0)
         for name in by_load[::spacing][:MOST_MODELLED]:
+            if sum(len(f.watched.seen.requests) / f.watched.group for f in fits.values()) > ENOUGH:
+                break
             try:
                 fits[name] = _fit(_like_its_peers(logs[name], ceiling), until, changed_at)
             except DeclinedError as refusal:

@@ -119,7 +119,11 @@ class _Reconstructor:
         self._all.sort(key=attrgetter("at"))
         are_known = are_many_early or seen >= sum(tick.first_tokens for tick in self._ticks) / 2
         sampled = polled[:: len(polled) // _CONTEXT_POLLS + 1]
-        contexts = [(r.prompt or 0) + min(at - r.began, self._answers[-1]) for at, some in sampled for r in some]
+        contexts = [
+            (r.prompt or 0) + min(at - r.began, self._answers[-1])
+            for at, some in sampled
+            for r in some
+        ]
         context = statistics.fmean(contexts) if contexts else None
         return Reconstruction(self._all, self._times, decoding, now, context, are_known)
 
@@ -161,21 +165,21 @@ class _Reconstructor:
         return started
 
     def _answers_of(self, index: int, tick: Tick) -> list[float]:
-        """The steps that those which finished in it had, longest first."""
+        """The steps that those which finished in it had."""
         total = tick.finished_tokens - tick.finished
         if tick.finished and isnan(total):
             now = (self._times[index] + self._times[index + 1]) / 2
             began = now - tick.decode_seconds / tick.finished
             total = tick.finished * (self._step_at(now) - self._step_at(began))
-        parts = self._split(max(total, 0), round(tick.finished), self._answer_shape)
-        return sorted(parts, reverse=True)
+        return self._split(max(total, 0), round(tick.finished), self._answer_shape)
 
     def _finish(self, index: int) -> list[Inferred]:
         """Those whose ages best fit the lengths of the answers that finished."""
         first, last = self._steps[index : index + 2]
-        now, doubt, finished = (first + last) / 2, (last - first) * 0.75, list[Inferred]()
+        doubt, finished = (last - first) * 0.75, list[Inferred]()
         longest = self._answers[-1]
         for steps in self._answers_in[index][: len(self._decoding)]:
+            now = self._chance.uniform(first, last)
             # One that was passed over would stay for ever, if later picks did not make up for it.
             began = now - steps - (0 if finished else self._owed_steps)
             if self._decoding[0].began + longest < last:
@@ -312,7 +316,5 @@ def _shape(totals: Sequence[tuple[float, float]]) -> float:
         return _USUAL_SHAPE
     mean = statistics.fmean([m for m, _ in means], [count for _, count in means])
     spreads = [(a - b) ** 2 / (1 / m + 1 / n) / mean**2 for (a, m), (b, n) in pairwise(means)]
-    # A few polls say little, and a change of traffic between two of them is no spread.
-    usual = [1 / _USUAL_SHAPE] * _USUAL_WEIGHT
-    most = 20 * statistics.median([*spreads, *usual])
-    return max(1 / statistics.fmean(min(spread, most) + 1e-3 for spread in (*spreads, *usual)), 0.3)
+    usual = [1 / _USUAL_SHAPE] * _USUAL_WEIGHT  # a few polls say little
+    return max(1 / statistics.fmean([*spreads, *usual]), 0.3)

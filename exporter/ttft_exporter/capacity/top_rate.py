@@ -50,7 +50,7 @@ def doubt_at(replica: Replica, predicted: Prediction, times: float = 1.0) -> flo
     unseen_bursts = 0.06 if replica.demand.is_bursty else 0.03  # between two polls
     return math.hypot(
         replica.doubt(predicted.most_running),
-        0.02,  # no GPU's costs have quite this form
+        0.03,  # no GPU's costs have quite this form
         0.03 * max(math.log(times), 0),
         0.5 / math.sqrt(replica.demand.seen),  # when in its poll each came, and its size
         0.3 * cache_hits(replica.demand.requests) * is_short_of_kv,  # who shares KV with whom

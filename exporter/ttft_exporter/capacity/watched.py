@@ -20,7 +20,7 @@ from ttft_exporter.capacity.simulation import Replayed
 
 FEWEST_POLLS, FEWEST_FIRST_TOKENS = 15, 30
 # It looks back until it has the polls, seconds and requests of one of these.
-ENOUGH = ((FEWEST_POLLS, 30, 20_000), (30, 60, 6000), (30, 300, 600), (30, 900, 0))
+ENOUGH = ((FEWEST_POLLS, 60, 6000), (30, 300, 600), (30, 900, 0))
 MOST_REQUESTS, LONGEST_POLL_SECONDS = 150_000, 150.0
 # Above this many, requests are replayed in groups, of which at least so many still run at once.
 MOST_REPLAYED, GROUPS_RUNNING = 2500, 24
@@ -123,8 +123,8 @@ def _recent(log: TickLog, since: float, until: float, whole: bool) -> tuple[floa
         seconds += tick.seconds if requests else tick.seconds / 3
     if len(ticks) <= FEWEST_POLLS:
         raise DeclinedError(
-            f"It needs at least {FEWEST_POLLS} polls in a row and has {max(len(ticks) - 1, 0)}, so it "
-            "needs more time."
+            f"It needs at least {FEWEST_POLLS} polls in a row and has {max(len(ticks) - 1, 0)}, "
+            "so it needs more time."
         )
     return start, ticks[::-1]
 

@@ -72,7 +72,7 @@ class Outlooks:
     def last(
         self, pool: Pool, logs: Logs, budgets: ModelBudgets, breach: Breach | None
     ) -> Outlook | None:
-        """With the load as it is now, and with no remedy that was sized for another cause or load."""
+        """With the present load, and with no remedy that was sized for another cause or load."""
         if (kept := self._valid(pool, logs, budgets)) is None:
             return None
         outlook = kept.outlook
