@@ -49,7 +49,9 @@ def watched(scenario):
     for polls in scenario.polls():
         for take, poll in zip(takes, polls, strict=True):
             take(poll)
+        sidecar.gives_verdicts = len(scrapes) % 10 == 0  # about as often as its thread does
         scrapes.append(Poll(polls[0].at, 200, sidecar.scrape_text()))
+    sidecar.gives_verdicts = True
     sidecar.estimate_capacity()
     scrapes[-1] = replace(scrapes[-1], body=sidecar.scrape_text())
     return report_json(sidecar.monitor.report_last(900, scrapes[-1].at)), scrapes

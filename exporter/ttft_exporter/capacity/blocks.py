@@ -12,7 +12,7 @@ MOST_BLOCKS = 60
 ENOUGH_TO_FIT, MOST_GUESSES = 800, 3
 
 
-class Block(NamedTuple):
+class TimeBlock(NamedTuple):
     number: int
     end: float
     first_tokens: float
@@ -21,12 +21,12 @@ class Block(NamedTuple):
     gap_seconds: float
 
 
-class Guess(NamedTuple):
+class GuessedRequests(NamedTuple):
     served: Sequence[Inferred]
     members: Sequence[Sequence[int]]  # by block: the replayed requests whose TTFT it has
 
 
-def blocks_of(watched: Watched) -> list[Block]:
+def blocks_of(watched: Watched) -> list[TimeBlock]:
     ticks, seen, width = watched.ticks, watched.seen, _width(watched)
     # Those that came before the first poll waited for a time that is not known.
     old = {r.timed_in // width for r in seen.requests if not r.is_new and r.timed_in is not None}
@@ -43,17 +43,17 @@ def blocks_of(watched: Watched) -> list[Block]:
         count, ttft = sum(tick.first_tokens for tick in some), 0.0
         if count and number not in old:
             ttft = sum(tick.ttft_seconds for tick in some) / count
-        blocks.append(Block(number, seen.times[first + len(some)], count, ttft, gaps, seconds))
+        blocks.append(TimeBlock(number, seen.times[first + len(some)], count, ttft, gaps, seconds))
     return blocks
 
 
-def guesses_of(watched: Watched) -> list[Guess]:
+def guesses_of(watched: Watched) -> list[GuessedRequests]:
     served = sum(tick.first_tokens for tick in watched.ticks)
     count = min(math.ceil(ENOUGH_TO_FIT / served), MOST_GUESSES)
     return [_guess(watched, watched.again(number)) for number in range(count)]
 
 
-def _guess(watched: Watched, seen: Reconstruction) -> Guess:
+def _guess(watched: Watched, seen: Reconstruction) -> GuessedRequests:
     served, group, width = (
         [r for r in seen.requests if not r.has_left],
         watched.group,
@@ -63,7 +63,7 @@ def _guess(watched: Watched, seen: Reconstruction) -> Guess:
     for index, request in enumerate(served[group // 2 :: group][: len(served) // group]):
         if request.is_new and request.timed_in is not None:
             members[request.timed_in // width].append(index)
-    return Guess(served, members)
+    return GuessedRequests(served, members)
 
 
 def _width(watched: Watched) -> int:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ttft_exporter.accounting.polls.blockers import RESERVING_ENGINES
 from ttft_exporter.accounting.ticks import REFILLS
-from ttft_exporter.capacity.blocks import Guess, blocks_of, guesses_of
+from ttft_exporter.capacity.blocks import GuessedRequests, blocks_of, guesses_of
 from ttft_exporter.capacity.declined import DeclinedError
 from ttft_exporter.capacity.known_limits import kv_size_of, slots_of
 from ttft_exporter.capacity.least_squares import Matrix, Vector, dot, solve
@@ -223,7 +223,7 @@ class _Fitter:
         ttfts, gaps, were_full = zip(*(self._replay(costs, g) for g in self._guesses), strict=True)
         return _Predicted(_geometric_means(ttfts), _geometric_means(gaps), any(were_full))
 
-    def _replay(self, costs: Costs, guess: Guess) -> _Predicted:
+    def _replay(self, costs: Costs, guess: GuessedRequests) -> _Predicted:
         ends = [block.end for block in self._blocks]
         requests = grouped(guess.served, self._watched.group, costs.clumping)
         run = simulate(requests, self._model(costs), [0.0, *ends])

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -74,15 +74,15 @@ class Outlook:
         sized = (round(r.after) for r in self.remedies if r.lever is Lever.REPLICAS)
         return next(sized, self.headroom.replicas_needed if self.headroom else None)
 
-    def with_ready(self, ready: int) -> "Outlook":
+    def with_ready(self, ready: Collection[str]) -> "Outlook":
         """A replica that has just stopped or stalled serves nothing, whatever it did before."""
         if not ready:
             return Outlook(declined="No replica is serving.", remedies=self.remedies)
-        if (headroom := self.headroom) is None or ready >= headroom.replicas:
+        if (headroom := self.headroom) is None or len(ready) >= headroom.replicas:
             return self
-        left, bounds = ready / headroom.replicas, headroom.bounds
-        bounds = bounds and (bounds[0] * left, bounds[1] * left)
-        headroom = replace(headroom, most=headroom.most * left, bounds=bounds, replicas=ready)
+        tops = [top for name, top in headroom.by_replica.items() if name in ready]
+        most, low, high, _ = _sum(tops or list(headroom.by_replica.values()), len(ready))
+        headroom = replace(headroom, most=most, bounds=(low, high), replicas=len(ready))
         return replace(self, headroom=headroom)
 
 

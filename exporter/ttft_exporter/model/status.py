@@ -1,6 +1,6 @@
 """What is true of an engine or a probe at one moment, as opposed to over a window."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
@@ -97,8 +97,8 @@ class ProbeStatus:
     notes: Sequence[str] = ()
 
 
-def ready_for(pool: Pool, statuses: Iterable[Status]) -> int:
-    return sum(pool in status.pools and status.state is State.READY for status in statuses)
+def ready_for(pool: Pool, statuses: Mapping[str, Status]) -> set[str]:
+    return {name for name, s in statuses.items() if pool in s.pools and s.state is State.READY}
 
 
 def _total(values: Sequence[float | None]) -> float | None:

@@ -152,7 +152,7 @@ class Monitor:
         if self.assesses_when_asked and self._outlooks.is_due(pool, logs, budgets, bool(breach)):
             self._outlooks.refresh(pool, logs, budgets, breach)
         with self.lock:
-            statuses = [account.status for account in self.engines.values() if account.status]
+            statuses = {name: e.status for name, e in self.engines.items() if e.status}
         outlook = self._outlooks.last(pool, logs, budgets, breach)
         return outlook.with_ready(ready_for(pool, statuses)) if outlook else None
 

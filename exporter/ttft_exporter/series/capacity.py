@@ -39,7 +39,7 @@ def outlook_of(gauges: View, statuses: Mapping[str, Status], report: ModelReport
         return Outlook(declined=SEPARATE_POOLS)
     own = gauges.only(c.CAPACITY, c.CAPACITY_BOUND, c.CAPACITY_INFO).by_pool().get(pool, View())
     each = [value for _, value in own.rows(c.CAPACITY) if value > 0]
-    replicas = ready_for(pool, statuses.values())
+    replicas = len(ready_for(pool, statuses))
     lately = report.timeline[-1].end - STEADY_SECONDS if report.timeline else 0.0
     offered = arrival_rate([moment for moment in report.timeline if moment.end > lately])
     if not (each and replicas) or offered is None:
