@@ -35,9 +35,7 @@ def on_the_rig(scenario):
         run = partial(on_vllm, servers)
         watched = run(deployment, traffic, is_watched=True)
         top = top_rate(run, deployment, traffic, 0.95 * scenario.top, step=1.1, runs=2)
-        p95s = {traffic.rate: watched.p95}
-        if top:
-            p95s[0.85 * top] = run(deployment, traffic.at_rate(0.85 * top)).p95
+        p95s = {0.85 * top: run(deployment, traffic.at_rate(0.85 * top)).p95} if top else {}
     return Trial(scenario, watched, top, p95s)
 
 
