@@ -77,6 +77,15 @@ def test_after_the_load_falls_the_capacity_stays_and_the_offered_load_is_the_pre
     assert headroom.most == pytest.approx(top, rel=0.15)
 
 
+def test_the_end_of_a_burst_among_few_requests_is_not_taken_for_a_fall():
+    top = true_top_rate("slots")
+    ran = simulated(SLOTS, poisson("slots", (0.8 * top, 45), (0.1 * top, 120)), is_watched=True)
+
+    headroom = report_on(SLOTS, ran).outlook.headroom
+
+    assert headroom.ratio < 0.4
+
+
 def test_at_a_tenth_of_the_load_it_gives_no_number():
     ran = simulated(SLOTS, poisson("slots", (true_top_rate("slots") / 10, 200)), is_watched=True)
 

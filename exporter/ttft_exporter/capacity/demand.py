@@ -20,6 +20,7 @@ ENOUGH_TO_JUDGE, MOST_GUESSES, MOST_JUDGED = 1500, 5, 5000
 SUSTAINED_SECONDS, SUSTAINED_ANSWERS, MOST_SUSTAINED = 120.0, 8, 8000
 # The rate has changed, and not just varied, if it differs this much for this long.
 NEW_LEVEL, LEVEL_SECONDS, LONGEST_BURST_SECONDS = 1.5, 15.0, 60.0
+FEWEST_FOR_A_FALL = 250
 _BIN_SECONDS, _BURSTY, _SIGNIFICANT = 5.0, 1.7, 25.0
 
 
@@ -201,6 +202,12 @@ def _levels(times: Sequence[float], width: float) -> list[float]:
     has_silence = any(
         3 * means[at] < min(max(means[:at]), max(means[at:])) for at in range(1, len(means) - 1)
     )
+    # Among few requests the end of a burst looks like a fall, which would promise too much room.
+    is_unsure = len(times) < FEWEST_FOR_A_FALL and means[-1] < max(means)
     # A change seldom falls on the edge of a bin, so one bin is left out for each.
     is_bursty = statistics.fmean(spreads[: bins - len(means) + 1]) > _BURSTY
-    return [] if is_bursty or has_spike or has_silence else [edges[index] for index in found]
+    return (
+        []
+        if is_bursty or has_spike or has_silence or is_unsure
+        else [edges[index] for index in found]
+    )
