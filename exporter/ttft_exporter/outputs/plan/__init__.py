@@ -40,7 +40,7 @@ def answer(plan: Plan) -> list[str]:
     over, p95 = _over(plan.before), plan.before.quantiles.get("p95")
     if over is not None and p95 is not None:
         sentences.append(f"As it was, p95 was about {duration(p95)}, and {over:.0%} did.")
-    return [*sentences, "All that follows is an estimate for that case."]
+    return [*sentences, "All that follows is an estimate for the changed case."]
 
 
 def curves(plan: Plan) -> list[tuple[str, Curve]]:
