@@ -151,5 +151,5 @@ def test_whatever_the_counters_say_it_answers_with_sound_figures_or_declines(see
 def test_half_a_minute_on_a_real_gpu_predicts_the_whole_run(name):
     made, early = gpu_runs.forecast(name, 30), gpu_runs.forecast(name, 12)
 
-    assert made.predicted == pytest.approx(made.true, rel=0.25)  # docs/figures.md has each error
+    assert made.predicted == pytest.approx(made.true, rel=0.15)  # docs/figures.md has each error
     assert early.declined or early.predicted == pytest.approx(early.true, rel=0.15)

@@ -15,8 +15,8 @@ CAPACITY_BOUND = _define(
     "capacity_bound_requests_per_second",
     "gauge",
     (*MODEL, "bound"),
-    "The `low` and the `high` bound of that estimate. They are made to hold the truth nine times "
-    "in ten.",
+    "The `low` and the `high` bound of that estimate. In reruns, they held the truth about seven "
+    "times in eight.",
 )
 CAPACITY_INFO = _define(
     "capacity_info",
