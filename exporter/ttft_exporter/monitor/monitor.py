@@ -142,7 +142,7 @@ class Monitor:
                 breach = None
                 if subject in troubled:
                     breach = breach_in(self._window(now - WINDOW_SECONDS)[0].model(subject))
-                self._outlooks.refresh(pool, logs, budgets, breach)
+                self._outlooks.refresh(pool, logs, budgets, breach, subject in troubled)
             outlooks[pool] = self._outlooks.as_made(pool, logs, budgets) or Outlook()
         return outlooks
 
@@ -150,7 +150,7 @@ class Monitor:
         pool, breach = report.pool, breach_in(report)
         logs, budgets = self._logs_of(pool), self.config.budgets_for(pool.model)
         if self.assesses_when_asked and self._outlooks.is_due(pool, logs, budgets, bool(breach)):
-            self._outlooks.refresh(pool, logs, budgets, breach)
+            self._outlooks.refresh(pool, logs, budgets, breach, bool(breach))
         with self.lock:
             statuses = {name: e.status for name, e in self.engines.items() if e.status}
         outlook = self._outlooks.last(pool, logs, budgets, breach)

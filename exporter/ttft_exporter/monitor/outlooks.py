@@ -32,6 +32,7 @@ class _Kept:
     levers: frozenset[Lever] | None  # None: there was no breach
     traffic: tuple[float, ...]
     schedulers: int
+    was_in_trouble: bool  # which it can be without a breach
 
 
 class Outlooks:
@@ -42,7 +43,7 @@ class Outlooks:
 
     def is_due(self, pool: Pool, logs: Logs, budgets: ModelBudgets, is_in_trouble: bool) -> bool:
         kept = self._valid(pool, logs, budgets)
-        if kept is None or (is_in_trouble and kept.levers is None and _age(kept, logs) >= 10):
+        if kept is None or (is_in_trouble and not kept.was_in_trouble and _age(kept, logs) >= 10):
             return True
         age, headroom = _age(kept, logs), kept.outlook.headroom
         if age >= 10 and _has_outgrown(kept.outlook, logs):
@@ -62,11 +63,18 @@ class Outlooks:
         pairs = zip(_traffic(logs), kept.traffic, strict=True)
         return any(max(now, then) > CHANGED * min(now, then) for now, then in pairs)
 
-    def refresh(self, pool: Pool, logs: Logs, budgets: ModelBudgets, breach: Breach | None) -> None:
+    def refresh(
+        self,
+        pool: Pool,
+        logs: Logs,
+        budgets: ModelBudgets,
+        breach: Breach | None,
+        is_in_trouble: bool,
+    ) -> None:
         outlook, levers = assess(pool, logs, budgets, breach), _levers(breach)
         first_at = min((log.ends[0] for log in logs.values() if log.ends), default=0.0)
         self._kept[pool] = _Kept(
-            outlook, _end(logs), first_at, budgets, levers, _traffic(logs), len(logs)
+            outlook, _end(logs), first_at, budgets, levers, _traffic(logs), len(logs), is_in_trouble
         )
 
     def last(
