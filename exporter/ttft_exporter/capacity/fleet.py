@@ -67,6 +67,10 @@ class Fleet:
         return offered(self.logs, since, until)
 
 
+def last_poll(logs: Logs) -> float:
+    return max((log.ends[-1] for log in logs.values() if log.ends), default=0.0)
+
+
 def offered(logs: Logs, since: float, until: float) -> float:
     return sum(arrivals(log, since, until) for log in logs.values()) / max(until - since, 1e-3)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ttft_exporter.capacity.declined import BROKEN_FIGURES, CANNOT_BE_FITTED, DeclinedError
 from ttft_exporter.capacity.demand import Demand
-from ttft_exporter.capacity.fleet import Fleet, Logs
+from ttft_exporter.capacity.fleet import Fleet, Logs, last_poll
 from ttft_exporter.capacity.known_limits import slots_of
 from ttft_exporter.capacity.prediction import Replica
 from ttft_exporter.capacity.remedies import Lever, SizedRemedy, size_remedies
@@ -97,7 +97,7 @@ def assess(pool: Pool, logs: Logs, budgets: ModelBudgets, breach: Breach | None)
 
 
 def _assess(logs: Logs, budgets: ModelBudgets, breach: Breach | None) -> Outlook:
-    end = max((log.ends[-1] for log in logs.values() if log.ends), default=0.0)
+    end = last_poll(logs)
     recent = breach if breach and breach.until >= end - LATELY_SECONDS else None
     outlook, fleet = Outlook(), None
     try:

@@ -117,6 +117,10 @@ class Monitor:
         ]
         return replace(window.report(), start=since, end=now, notes=notes)
 
+    def statuses(self) -> dict[str, Status]:
+        with self.lock:
+            return {name: e.status for name, e in self.engines.items() if e.status}
+
     def window(self, since: float = -math.inf) -> Window:
         return self._window(since)[0]
 
@@ -125,7 +129,7 @@ class Monitor:
         with self._history_lock:
             subjects = self._troubles.recent(now)
         if subjects:
-            yield from map(self._window(now - WINDOW_SECONDS)[0].sized_model, subjects)
+            yield from map(self.window(now - WINDOW_SECONDS).sized_model, subjects)
 
     def refresh_outlooks(self, now: float) -> dict[Pool, Outlook]:
         """Estimates the capacity of each pool that is due. Returns the last estimate of each."""
@@ -141,7 +145,7 @@ class Monitor:
             if self._outlooks.is_due(pool, logs, budgets, subject in troubled):
                 breach = None
                 if subject in troubled:
-                    breach = breach_in(self._window(now - WINDOW_SECONDS)[0].model(subject))
+                    breach = breach_in(self.window(now - WINDOW_SECONDS).model(subject))
                 self._outlooks.refresh(pool, logs, budgets, breach, subject in troubled)
             outlooks[pool] = self._outlooks.as_made(pool, logs, budgets) or Outlook()
         return outlooks
@@ -151,10 +155,8 @@ class Monitor:
         logs, budgets = self._logs_of(pool), self.config.budgets_for(pool.model)
         if self.assesses_when_asked and self._outlooks.is_due(pool, logs, budgets, bool(breach)):
             self._outlooks.refresh(pool, logs, budgets, breach, bool(breach))
-        with self.lock:
-            statuses = {name: e.status for name, e in self.engines.items() if e.status}
         outlook = self._outlooks.last(pool, logs, budgets, breach)
-        return outlook.with_ready(ready_for(pool, statuses)) if outlook else None
+        return outlook.with_ready(ready_for(pool, self.statuses())) if outlook else None
 
     def _logs_of(self, pool: Pool) -> Logs:
         with self._history_lock:

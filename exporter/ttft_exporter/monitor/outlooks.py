@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from ttft_exporter.capacity.fleet import Logs, offered
+from ttft_exporter.capacity.fleet import Logs, last_poll, offered
 from ttft_exporter.capacity.outlook import (
     BURSTY_SECONDS,
     LATEST_SECONDS,
@@ -74,7 +74,14 @@ class Outlooks:
         outlook, levers = assess(pool, logs, budgets, breach), _levers(breach)
         first_at = min((log.ends[0] for log in logs.values() if log.ends), default=0.0)
         self._kept[pool] = _Kept(
-            outlook, _end(logs), first_at, budgets, levers, _traffic(logs), len(logs), is_in_trouble
+            outlook,
+            last_poll(logs),
+            first_at,
+            budgets,
+            levers,
+            _traffic(logs),
+            len(logs),
+            is_in_trouble,
         )
 
     def last(
@@ -84,7 +91,7 @@ class Outlooks:
         if (kept := self._valid(pool, logs, budgets)) is None:
             return None
         outlook = kept.outlook
-        is_going_on = breach is not None and breach.until >= _end(logs) - LATEST_SECONDS
+        is_going_on = breach is not None and breach.until >= last_poll(logs) - LATEST_SECONDS
         if kept.levers != _levers(breach) or (is_going_on and _has_outgrown(outlook, logs)):
             outlook = replace(outlook, remedies=())
         if not outlook.headroom or _age(kept, logs) < YOUNGEST_SECONDS / 4:
@@ -108,13 +115,13 @@ class Outlooks:
 
 
 def _with_present_load(headroom: Headroom, first_at: float, logs: Logs) -> Headroom:
-    end, seconds = _end(logs), BURSTY_SECONDS if headroom.is_bursty else STEADY_SECONDS
+    end, seconds = last_poll(logs), BURSTY_SECONDS if headroom.is_bursty else STEADY_SECONDS
     return replace(headroom, offered=offered(logs, max(end - seconds, first_at), end))
 
 
 def _has_outgrown(outlook: Outlook, logs: Logs) -> bool:
     """Whether more requests now come than either chance or a remedy's margin allows for."""
-    expected, end = outlook.sized_for * LATEST_SECONDS, _end(logs)
+    expected, end = outlook.sized_for * LATEST_SECONDS, last_poll(logs)
     came = offered(logs, end - LATEST_SECONDS, end) * LATEST_SECONDS
     return came > expected + max(2 * math.sqrt(expected), (LEAST_MARGIN - 1) * expected)
 
@@ -123,17 +130,13 @@ def _levers(breach: Breach | None) -> frozenset[Lever] | None:
     return breach.levers if breach else None
 
 
-def _end(logs: Logs) -> float:
-    return max((log.ends[-1] for log in logs.values() if log.ends), default=0.0)
-
-
 def _age(kept: _Kept, logs: Logs) -> float:
-    return abs(_end(logs) - kept.at)
+    return abs(last_poll(logs) - kept.at)
 
 
 def _traffic(logs: Logs) -> tuple[float, ...]:
     """Of late: the rate, the size of a prompt and of an answer, and the time between tokens."""
-    since = _end(logs) - BURSTY_SECONDS
+    since = last_poll(logs) - BURSTY_SECONDS
     sums = [0.0] * 6
     for log in logs.values():
         for end, t in log.backwards(math.inf):

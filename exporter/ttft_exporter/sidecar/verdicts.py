@@ -1,12 +1,12 @@
 """Keeps a recent verdict for each model in trouble, so that a scrape never waits for one."""
 
 import threading
-import time
 
 from ttft_exporter import catalogue as c
 from ttft_exporter.monitor.monitor import Monitor
 from ttft_exporter.series.families import Families
 from ttft_exporter.series.verdicts import Row, verdict_rows
+from ttft_exporter.sidecar.workers import repeat
 
 EVERY_SECONDS = 10.0
 MOST_OF_A_CORE = 0.1
@@ -18,12 +18,8 @@ class Verdicts:
         self._rows: list[Row] = []
 
     def run(self, stop: threading.Event) -> None:
-        took = 0.0
         try:
-            while not stop.wait(max(EVERY_SECONDS, took / MOST_OF_A_CORE)):
-                began = time.thread_time()
-                self.refresh(time.time())
-                took = time.thread_time() - began
+            repeat(self.refresh, stop, EVERY_SECONDS, MOST_OF_A_CORE)
         finally:
             self._rows = []
 

@@ -54,6 +54,17 @@ class Worker:
         self._pause = min(2 * self._pause or 1.0, LONGEST_PAUSE_SECONDS)
 
 
+def repeat(
+    work: Callable[[float], None], stop: threading.Event, every: float, most_of_a_core: float
+) -> None:
+    """`work` is given the time. If it is slow, it is called less often."""
+    took = 0.0
+    while not stop.wait(max(every, took / most_of_a_core)):
+        began = time.thread_time()
+        work(time.time())
+        took = time.thread_time() - began
+
+
 def stop_all(workers: Sequence[Worker], seconds: float) -> None:
     """Waits only this long, since any of them may hang."""
     deadline = time.monotonic() + seconds

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ttft_exporter.accounting.history import Subject
 from ttft_exporter.capacity.declined import BROKEN_FIGURES, CANNOT_BE_FITTED, DeclinedError
 from ttft_exporter.capacity.demand import hitting
-from ttft_exporter.capacity.fleet import Fleet, Logs
+from ttft_exporter.capacity.fleet import Fleet, Logs, last_poll
 from ttft_exporter.capacity.outlook import (
     SEPARATE_POOLS,
     Headroom,
@@ -175,7 +175,7 @@ def _busiest_until(logs: Logs, since: float) -> float:
 def _requests(fleet: Fleet, today: Replica, since: float, variant: Variant) -> tuple[float, Routed]:
     """When the first came; and all of them, or else as many around the busiest time as is quick."""
     seconds = MOST_REQUESTS / today.demand.rate / len(fleet.serving)
-    last = max(log.ends[-1] for log in fleet.logs.values() if log.ends)
+    last = last_poll(fleet.logs)
     since = max(since, min(fleet.until - seconds / 2, last - seconds))
     watched = {}
     for name, log in fleet.logs.items():

@@ -6,6 +6,7 @@ from typing import Self
 
 from ttft_exporter.diagnosis.report import ModelReport
 from ttft_exporter.diagnosis.review.days import DAY, NEARLY, Attainment, PeakLoad, Spending
+from ttft_exporter.diagnosis.sizing.wording import rate
 from ttft_exporter.model.status import State
 from ttft_exporter.model.text import counted, duration, percent
 from ttft_exporter.outputs.review.incidents import CAUSES
@@ -90,19 +91,19 @@ def review_facts(report: ModelReport) -> Iterator[tuple[str, str]]:
     if peak := review.peak:
         yield (
             "Peak load",
-            f"{_rate(peak.per_second)} requests a second came from {span(peak.start, peak.end)}. "
-            f"The mean was {_rate(peak.mean_per_second)}. {against_capacity(peak)}".strip(),
+            f"{rate(peak.per_second)} requests a second came from {span(peak.start, peak.end)}. "
+            f"The mean was {rate(peak.mean_per_second)}. {against_capacity(peak)}".strip(),
         )
 
 
 def against_capacity(peak: PeakLoad) -> str:
     if not (headroom := peak.headroom):
         return peak.declined and f"The capacity at the peak is not known. {peak.declined}"
-    bounds = f" ({' to '.join(map(_rate, headroom.bounds))})" if headroom.bounds else ""
+    bounds = f" ({' to '.join(map(rate, headroom.bounds))})" if headroom.bounds else ""
     return (
         f"By an estimate, the peak was {round(100 * headroom.offered / headroom.most):,}% of "
         f"capacity: {counted(headroom.replicas, 'replica')} could then serve about "
-        f"{_rate(headroom.most)}{bounds} within budget."
+        f"{rate(headroom.most)}{bounds} within budget."
     )
 
 
@@ -113,10 +114,6 @@ def attainment(share: float) -> str:
 
 def _attained(period: Attainment) -> str:
     return f"{attainment(period.within_budget or 0)} of {counted(period.score.requests, 'request')}"
-
-
-def _rate(per_second: float) -> str:
-    return f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.2g}"
 
 
 def _spent_on(spending: Spending) -> str:
